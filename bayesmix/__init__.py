@@ -1,0 +1,45 @@
+"""Bayesian Gaussian mixtures on PyMC and ArviZ, beside a fast EM and BIC baseline."""
+
+from importlib import import_module
+from typing import Any
+
+from bayesmix._version import __version__
+
+# Everything loads on first use, so that `import bayesmix` pays for none of PyMC, ArviZ, Numba and matplotlib.
+_SUBMODULES = ("cluster", "datasets", "models", "plot")
+_HOMES = {
+    "BayesmixWarning": "core.exceptions",
+    "ConvergenceWarning": "core.exceptions",
+    "DataWarning": "core.exceptions",
+    "read_table": "data.files",
+    "ConjugatePrior": "priors",
+    "HierarchicalPrior": "priors",
+    "IndependentPrior": "priors",
+    "EMMixture": "estimators.em_mixture",
+    "BayesMixture": "estimators.bayes_mixture",
+    "RecursiveMixture": "estimators.recursive_mixture",
+    "DecisionDirected": "estimators.decision_directed",
+    "MixtureDiscriminant": "estimators.discriminant",
+    "Evidence": "comparison.evidence",
+    "BayesFactor": "comparison.evidence",
+    "log_evidence": "comparison.evidence",
+    "bayes_factor": "comparison.evidence",
+    "Comparison": "comparison.result",
+    "compare": "comparison.job",
+    "save": "storage",
+    "load": "storage",
+}
+
+__all__ = ["__version__", *_SUBMODULES, *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"bayesmix.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"bayesmix.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'bayesmix' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Gaussian densities, covariance types and the plumbing that every layer shares."""

@@ -1,0 +1,43 @@
+"""Array aliases and the small pieces of batched linear algebra that several layers need."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+
+def outer(vectors: Floats) -> Floats:
+    """vvᵀ for each vector along the last axis."""
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def diagonal(matrices: Floats) -> Floats:
+    """The diagonal of each matrix on the last two axes."""
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def log_sum_exp(values: Floats, axis: int) -> Floats:
+    """log Σ exp, several times as fast as SciPy's, and −inf where every term is."""
+    peak = values.max(axis=axis, keepdims=True)
+    peak = np.where(np.isfinite(peak), peak, 0.0)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(values - peak).sum(axis=axis)) + peak.squeeze(axis)
+
+
+def evenly_spaced(total: int, most: int) -> Ints:
+    """At most `most` indices, spread evenly over `range(total)`."""
+    return np.linspace(0, total - 1, min(total, most)).round().astype(np.intp)
+
+
+def missing_patterns(X: Floats) -> list[tuple[Ints, Ints]]:
+    """The rows of `X` grouped by which cells they have, as (rows, observed columns) pairs."""
+    observed = ~np.isnan(X)
+    if observed.all():
+        return [(np.arange(len(X)), np.arange(X.shape[1]))]
+    patterns, which, sizes = np.unique(observed, axis=0, return_inverse=True, return_counts=True)
+    groups = np.split(np.argsort(which.ravel(), kind="stable"), np.cumsum(sizes)[:-1])
+    return [(rows, np.flatnonzero(pattern)) for rows, pattern in zip(groups, patterns, strict=True)]

@@ -1,0 +1,26 @@
+"""The package's warnings. Bad input raises the built-in `ValueError` or `TypeError`."""
+
+import sys
+import warnings
+from types import FrameType
+
+
+class BayesmixWarning(UserWarning):
+    """An answer that needs a second look."""
+
+
+class DataWarning(BayesmixWarning):
+    """Something in the data changed how they were fitted, or limits what they can say."""
+
+
+class ConvergenceWarning(BayesmixWarning):
+    """An optimiser or a sampler may not have reached its answer."""
+
+
+def warn(message: str, category: type[BayesmixWarning] = BayesmixWarning) -> None:
+    """Warn from the first line outside the package, which is the one that a user can change."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("bayesmix."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

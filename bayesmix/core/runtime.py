@@ -1,0 +1,56 @@
+"""Seeds, progress bars and threads, the same way everywhere."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+def resolve_seed(random_state: Seed) -> int:
+    """One integer that reproduces a run, whatever kind of `random_state` was given."""
+    if isinstance(random_state, Integral) and not isinstance(random_state, bool) and random_state >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31 - 1))
+    raise ValueError(
+        f"random_state={random_state!r} must be None, a non-negative integer or a NumPy generator."
+    )
+
+
+def generator(random_state: Seed) -> np.random.Generator:
+    return np.random.default_rng(resolve_seed(random_state))
+
+
+@contextmanager
+def progress_bar(description: str, total: float, show: bool | None) -> Iterator[Callable[[float], None]]:
+    """Yield a function that advances a bar on standard error. `show=None` means in a terminal or notebook."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter if show is None else show):
+        yield lambda amount: None
+        return
+    from rich.markup import escape
+
+    with Progress(console=console, transient=show is None, redirect_stdout=False) as progress:
+        task = progress.add_task(escape(description), total=total)
+        yield lambda amount: progress.advance(task, amount)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> Any:
+    """A context in which BLAS uses one thread: faster on small matrices, and the same sums for any `n_jobs`."""
+    return _thread_pools().limit(limits=1, user_api="blas")

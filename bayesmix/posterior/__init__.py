@@ -1,0 +1,1 @@
+"""From draws to answers: relabelling, partitions, diagnostics and ArviZ."""

@@ -1,0 +1,42 @@
+"""Loaders for the reference answers and the data sets that they are about."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayesmix as bm
+
+_HERE = Path(__file__).parent
+EXACT = json.loads((_HERE / "exact.json").read_text())
+MCLUST = json.loads((_HERE / "mclust.json").read_text())
+RICHARDSON_GREEN = json.loads((_HERE / "richardson_green.json").read_text())
+LABELLED = [name for name, answers in MCLUST.items() if "ari" in answers]
+
+
+def load(name):
+    """(features, known classes or None) of any data set in `MCLUST`."""
+    if name == "penguins_complete":
+        frame = bm.datasets.load("penguins").rename(columns={"species": "label"})
+        frame = frame.drop(columns=["island", "sex", "year"]).dropna().reset_index(drop=True)
+    elif name in bm.datasets.names():
+        frame = bm.datasets.load(name)
+    else:
+        frame = pd.read_csv(_HERE / f"{name}.csv")
+    labels = frame.pop("label").to_numpy(dtype=object) if "label" in frame else None
+    return frame, labels
+
+
+def folds(n_rows):
+    """The five (train, test) masks behind mclust's held-out figures."""
+    fold = np.arange(n_rows) % 5
+    return [(fold != f, fold == f) for f in range(5)]
+
+
+def two_groups(seed=0, n_rows=200):
+    """Two unit-variance groups, 6 apart on the first of two columns, and which group each row is in."""
+    group = np.arange(n_rows) % 2
+    X = np.random.default_rng(seed).normal(size=(n_rows, 2))
+    X[:, 0] += 6 * group
+    return X, group
