@@ -1,0 +1,71 @@
+import subprocess
+import sys
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy.cluster import hierarchy
+from sklearn.metrics import adjusted_rand_score
+
+from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
+
+
+def term(rows, ridge, covariance_type):
+    n, d = rows.shape
+    scatter = (rows - rows.mean(axis=0)).T @ (rows - rows.mean(axis=0))
+    if covariance_type == "VII":
+        return n * d * np.log((np.trace(scatter) + ridge) / n)
+    return n * np.linalg.slogdet((scatter + ridge * np.eye(d)) / n)[1]
+
+
+def merged_by_definition(X, covariance_type):
+    def cost(pair):
+        a, b = (clusters[node] for node in pair)
+        both, first, second = (term(X[rows], X.var(axis=0).mean(), covariance_type) for rows in (a + b, a, b))
+        return both - first - second
+
+    clusters = {row: [row] for row in range(len(X))}
+    for node in range(len(X), 2 * len(X) - 1):
+        a, b = min(combinations(clusters, 2), key=cost)
+        yield a, b, cost((a, b))
+        clusters[node] = clusters.pop(a) + clusters.pop(b)
+
+
+@pytest.mark.parametrize("covariance_type", ["VVV", "VII"])
+@pytest.mark.parametrize("n_features", [1, 2, 5, 30])
+def test_each_merge_is_the_best_of_all_pairs(covariance_type, n_features):
+    rng = np.random.default_rng(n_features)
+    X = rng.normal(size=(24, n_features)) + 3 * rng.normal(size=(6, n_features)).repeat(4, axis=0)
+    expected = np.array(list(merged_by_definition(X, covariance_type)))
+    linkage = likelihood_linkage(X, covariance_type)
+    np.testing.assert_array_equal(linkage[:, :2], expected[:, :2])
+    heights = np.maximum.accumulate(expected[:, 2]) + 2 * n_features * np.log(2)
+    np.testing.assert_allclose(linkage[:, 2], heights, atol=1e-9)
+
+
+def test_a_rotation_a_shift_and_a_common_unit_change_nothing():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 3))
+    moved = 1e-170 * (X @ np.linalg.qr(rng.normal(size=(3, 3)))[0] + 100)
+    np.testing.assert_allclose(likelihood_linkage(moved), likelihood_linkage(X), rtol=1e-7)
+
+
+@pytest.mark.parametrize("X", [np.ones((9, 2)), np.eye(3).repeat(5, axis=0), np.arange(4.0).reshape(2, 2)])
+def test_ties_give_a_valid_hierarchy(X):
+    linkage = likelihood_linkage(X)
+    assert hierarchy.is_valid_linkage(linkage) and hierarchy.is_monotonic(linkage)
+    assert [len(set(labels)) for labels in cut_at_counts(linkage, [1, 2, len(X)])] == [1, 2, len(X)]
+
+
+def test_cuts_agree_with_scipy():
+    linkage = hierarchy.linkage(np.random.default_rng(0).normal(size=(70, 2)), "single")
+    for count, labels in enumerate(cut_at_counts(linkage, range(1, 70)), start=1):
+        assert adjusted_rand_score(labels, hierarchy.fcluster(linkage, count, "maxclust")) == 1
+        assert list(dict.fromkeys(labels)) == list(range(count))
+    with pytest.raises(ValueError, match="ask for 1 to 70"):
+        cut_at_counts(linkage, [71])
+
+
+def test_importing_loads_no_numba():
+    code = "import sys, bayesmix.cluster.likelihood_merging; from bayesmix.cluster import *; "
+    subprocess.run([sys.executable, "-c", code + "assert 'numba' not in sys.modules"], check=True)
