@@ -1,0 +1,236 @@
+"""Densities of a stack of mixtures: one for an EM fit, one a draw for a posterior.
+
+Components are Gaussian, or Student's t where a conjugate posterior has been integrated out. Empty cells of a
+row are integrated out too, which for either family means dropping those columns.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp, missing_patterns
+
+_BLOCK_NUMBERS = 2**19
+_FARTHEST = 1e300
+
+
+@dataclass(frozen=True)
+class Mixtures:
+    """S mixtures of K components in d dimensions. Their average is the density.
+
+    Attributes
+    ----------
+    weights : (S, K)
+        Zero marks padding.
+    means : (S, K, d)
+    scales : (S, K, d, d)
+        Covariances, or the scale matrices of Student components.
+    dof : (S, K) or None
+        Degrees of freedom; None for Gaussians.
+    independent : bool
+        Whether a Student component is a product of one t a column, as under a diagonal type.
+    noise_weight, noise_box : float and (2, d)
+        An optional uniform component with these corners. Its height is kept outside the box too, so that a
+        far row counts as noise.
+    """
+
+    weights: Floats
+    means: Floats
+    scales: Floats
+    dof: Floats | None = None
+    independent: bool = False
+    noise_weight: float = 0.0
+    noise_box: Floats | None = None
+
+    def take(self, draws: Ints | slice) -> Self:
+        """Some of the mixtures."""
+        dof = None if self.dof is None else self.dof[draws]
+        return replace(
+            self, weights=self.weights[draws], means=self.means[draws], scales=self.scales[draws], dof=dof
+        )
+
+    def pooled(self, share: Floats | float = 1.0) -> Self:
+        """The average as one long mixture without padding, each weight times `share` (S, K)."""
+        weights = self.weights * share / len(self.weights)
+        used = weights > 0
+        dof = None if self.dof is None else self.dof[used][None]
+        return replace(
+            self,
+            weights=weights[used][None],
+            means=self.means[used][None],
+            scales=self.scales[used][None],
+            dof=dof,
+        )
+
+    def marginal(self, columns: Sequence[int] | Ints) -> Self:
+        kept = np.asarray(columns, dtype=np.intp)
+        box = None if self.noise_box is None else self.noise_box[:, kept]
+        return replace(
+            self, means=self.means[..., kept], scales=self.scales[..., kept[:, None], kept], noise_box=box
+        )
+
+    def log_terms(self, X: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Blocks of (rows, log wₖ p(x | k)), the latter (S, K, rows), with noise as one more component."""
+        for rows, observed in missing_patterns(X):
+            for block, terms in self.marginal(observed)._complete_log_terms(X[np.ix_(rows, observed)]):
+                yield rows[block], terms
+
+    def _complete_log_terms(self, X: Floats) -> Iterator[tuple[slice, Floats]]:
+        used = self.weights > 0
+        components = _Components(
+            self.means[used],
+            self.scales[used],
+            None if self.dof is None else self.dof[used],
+            self.independent,
+        )
+        log_weights = np.log(self.weights[used])[:, None]
+        n_draws, n_components = used.shape
+        step = max(16, _BLOCK_NUMBERS // max(1, used.size * X.shape[1]))
+        for start in range(0, len(X), step):
+            block = slice(start, start + step)
+            terms = np.full((n_draws, n_components + (self.noise_box is not None), len(X[block])), -np.inf)
+            terms[:, :n_components][used] = components.log_density(X[block]) + log_weights
+            if self.noise_box is not None and self.noise_weight > 0:
+                terms[:, -1] = np.log(self.noise_weight) - np.log(np.ptp(self.noise_box, axis=0)).sum()
+            yield block, terms
+
+    def log_joint(self, X: Floats) -> Floats:
+        """log p(x, component) averaged over the stack, (n, K)."""
+        result = np.empty((len(X), self.weights.shape[1] + (self.noise_box is not None)))
+        for rows, terms in self.log_terms(X):
+            result[rows] = (terms[0] if len(terms) == 1 else log_sum_exp(terms, 0)).T
+        return result - np.log(len(self.weights))
+
+    def log_density_by_draw(self, X: Floats) -> Floats:
+        """log p(x) under each mixture, (S, n)."""
+        result = np.empty((len(self.weights), len(X)))
+        for rows, terms in self.log_terms(X):
+            result[:, rows] = log_sum_exp(terms, 1)
+        return result
+
+    def log_density(self, X: Floats) -> Floats:
+        """log p(x) averaged over the stack, (n,)."""
+        return self.pooled().log_density_by_draw(X)[0]
+
+    def responsibilities(self, X: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Blocks of (rows, P(component | x) under each mixture), the latter (S, K, rows)."""
+        for rows, terms in self.log_terms(X):
+            odds = np.exp(terms - terms.max(axis=1, keepdims=True))
+            yield rows, odds / odds.sum(axis=1, keepdims=True)
+
+    def cdf_by_draw(self, x: Floats) -> Floats:
+        """The distribution function of a one-dimensional stack, (S, n)."""
+        result = np.zeros((len(self.weights), len(x)))
+        used = self.weights > 0
+        weights, means, spreads = (
+            self.weights[used],
+            self.means[used][:, 0],
+            np.sqrt(self.scales[used][:, 0, 0]),
+        )
+        draw = np.nonzero(used)[0]
+        for position, point in enumerate(x):
+            z = (point - means) / spreads
+            below = special.ndtr(z) if self.dof is None else special.stdtr(self.dof[used], z)
+            result[:, position] = np.bincount(draw, weights * below, len(result))
+        if self.noise_box is not None:
+            result += self.noise_weight * np.interp(x, self.noise_box[:, 0], [0.0, 1.0])
+        return result
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """Independent rows from the averaged density."""
+        flat = self.pooled()
+        chosen = rng.choice(flat.weights.size, n_rows, p=flat.weights[0] / flat.weights.sum())
+        noise = rng.standard_normal((n_rows, self.means.shape[-1]))
+        roots = np.linalg.cholesky(flat.scales[0])
+        for column in reversed(range(noise.shape[1])):
+            noise[:, column] = np.einsum("ij,ij->i", roots[chosen, column], noise)
+        if flat.dof is not None:
+            dof = flat.dof[0, chosen, None]
+            noise /= np.sqrt(rng.chisquare(dof, noise.shape if self.independent else dof.shape) / dof)
+        rows = flat.means[0, chosen] + noise
+        if self.noise_box is not None:
+            clutter = rng.random(n_rows) < self.noise_weight
+            rows[clutter] = rng.uniform(*self.noise_box, size=rows[clutter].shape)
+        return rows
+
+    def sample_by_draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+        """A data set from each Gaussian mixture, (S, n, d), and the component of each row, (S, n)."""
+        n_draws, n_components, d = self.means.shape
+        rows, labels = np.empty((n_draws, n_rows, d)), np.empty((n_draws, n_rows), dtype=np.intp)
+        for draw, weights in enumerate(self.weights):
+            labels[draw] = rng.choice(n_components, n_rows, p=weights / weights.sum())
+            for component in np.unique(labels[draw]):
+                members = labels[draw] == component
+                root = np.linalg.cholesky(self.scales[draw, component])
+                rows[draw, members] = (
+                    self.means[draw, component] + rng.standard_normal((members.sum(), d)) @ root.T
+                )
+        return rows, labels
+
+    def impute(self, X: Floats) -> tuple[Floats, Floats]:
+        """Each empty cell's mean and standard deviation given the rest of its row, for Gaussian components."""
+        flat = self.pooled()
+        means, scales = flat.means[0], flat.scales[0]
+        centre = np.median(means, axis=0)
+        filled, spread = X.copy(), np.zeros_like(X)
+        for rows, seen in missing_patterns(X):
+            unseen = np.setdiff1d(np.arange(X.shape[1]), seen)
+            if not len(unseen):
+                continue
+            cross = scales[:, seen[:, None], unseen]
+            slopes = np.linalg.solve(scales[:, seen[:, None], seen], cross)
+            residual = diagonal(scales)[:, unseen] - (cross * slopes).sum(axis=1)
+            for block, (shares,) in flat.responsibilities(X[rows]):
+                offsets = X[np.ix_(rows[block], seen)] - means[:, None, seen]
+                guesses = (means - centre)[:, None, unseen] + offsets @ slopes
+                squares = guesses**2 + residual[:, None]
+                first, second = (np.einsum("kn,knj->nj", shares[: len(means)], m) for m in (guesses, squares))
+                if self.noise_box is not None:
+                    low, high = (self.noise_box - centre)[:, unseen]
+                    first += shares[-1, :, None] * (low + high) / 2
+                    second += shares[-1, :, None] * (low**2 + low * high + high**2) / 3
+                cells = np.ix_(rows[block], unseen)
+                filled[cells], spread[cells] = (
+                    first + centre[unseen],
+                    np.sqrt(np.maximum(second - first**2, 0)),
+                )
+        return filled, spread
+
+
+class _Components:
+    """M components, factorised once so that each block of rows costs one matrix product."""
+
+    def __init__(self, means: Floats, scales: Floats, dof: Floats | None, independent: bool) -> None:
+        n_components, d = means.shape
+        spreads = np.sqrt(diagonal(scales))
+        # Inverting the root of the correlations keeps columns in wildly different units accurate.
+        roots = np.linalg.cholesky(scales / spreads[:, :, None] / spreads[:, None, :])
+        whitening = np.linalg.inv(roots) / spreads[:, None, :]
+        self.centre = np.median(means, axis=0)
+        self.whitening = whitening.reshape(n_components * d, d)
+        self.offsets = whitening @ (means - self.centre)[:, :, None]
+        self.dof, self.independent = dof, independent
+        self.constant = -np.log(diagonal(roots) * spreads).sum(axis=1)
+        if dof is None:
+            self.constant -= d / 2 * np.log(2 * np.pi)
+        else:
+            factors, width = (d, 1) if independent else (1, d)
+            log_ratio = special.gammaln((dof + width) / 2) - special.gammaln(dof / 2)
+            self.constant += factors * (log_ratio - width / 2 * np.log(np.pi * dof))
+
+    def log_density(self, X: Floats) -> Floats:
+        """(M, n)."""
+        n_components, d, _ = self.offsets.shape
+        with np.errstate(over="ignore"):
+            white = (self.whitening @ (X - self.centre).T).reshape(n_components, d, len(X))
+            white -= self.offsets
+            if self.dof is not None and self.independent:
+                tails = np.log1p(np.minimum(white**2, _FARTHEST) / self.dof[:, None, None]).sum(axis=1)
+                return self.constant[:, None] - (self.dof[:, None] + 1) / 2 * tails
+            distance = np.minimum(np.einsum("mjn,mjn->mn", white, white), _FARTHEST)
+        if self.dof is None:
+            return self.constant[:, None] - distance / 2
+        return self.constant[:, None] - (self.dof[:, None] + d) / 2 * np.log1p(distance / self.dof[:, None])

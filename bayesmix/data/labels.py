@@ -1,0 +1,40 @@
+"""Known classes and starting partitions, as integer codes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core.arrays import Ints
+
+UNLABELLED = -1
+
+
+def encode_labels(labels: Any, n_rows: int, name: str = "labels") -> tuple[np.ndarray, Ints]:
+    """The sorted classes, and each row's position among them; `UNLABELLED` for None or NaN."""
+    values = np.asarray(labels, dtype=object)
+    if np.ma.isMaskedArray(labels):
+        values = np.where(np.ma.getmaskarray(labels), np.array(None), values)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"{name} has shape {values.shape}, but X has {n_rows} rows. Give one label a row.")
+    values = values.ravel()
+    known = ~pd.isna(values)
+    codes = np.full(n_rows, UNLABELLED)
+    try:
+        classes, codes[known] = np.unique(values[known], return_inverse=True)
+    except TypeError as error:
+        raise ValueError(
+            f"{name} mixes text and numbers. Use one kind, with None for a row with no label."
+        ) from error
+    dtype = getattr(labels, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        return classes.astype(dtype), codes
+    return (classes if len(classes) and isinstance(classes[0], str) else np.array(classes.tolist())), codes
+
+
+def encode_partition(start: Any, n_rows: int) -> Ints:
+    """Codes from 0 for an array of labels, or for any fitted clusterer's `labels_`."""
+    codes = encode_labels(getattr(start, "labels_", start), n_rows, "start")[1]
+    if (codes == UNLABELLED).any():
+        raise ValueError(f"start has no label for row {np.argmax(codes == UNLABELLED)}. Give every row one.")
+    return codes

@@ -1,0 +1,186 @@
+"""Anything table-like in, float64 columns with names out. An empty cell is NaN."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from scipy import sparse
+
+from bayesmix.core.arrays import Floats
+from bayesmix.core.summary import listing
+
+_LARGEST = 1e150
+
+
+@dataclass(frozen=True)
+class Table:
+    """The numeric columns of an input.
+
+    Attributes
+    ----------
+    values : (n, d) float64
+        May share memory with the input, so it is never written to.
+    columns : names of the numeric columns; x0, x1, ... where the input had none
+    index : the input's row labels
+    input_columns : names of all the input's columns
+    named : whether the input had column names
+    left_out : why each other column is not numeric
+    """
+
+    values: Floats
+    columns: tuple[str, ...]
+    index: pd.Index
+    input_columns: tuple[str, ...]
+    named: bool
+    left_out: dict[str, str]
+
+
+def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
+    """`X` as a DataFrame whose column names are strings, and whether it had names."""
+    library = type(X).__module__.partition(".")[0]
+    if sparse.issparse(X):
+        raise TypeError(
+            "A sparse matrix is not supported: Gaussian mixtures need dense data. Use X.toarray()."
+        )
+    if library == "dask":
+        raise TypeError(
+            "A Dask collection is taken only by the fit of EMMixture, or of BayesMixture with n_components fixed, "
+            "and must be an array. Here, pass X.compute() or a slice of it."
+        )
+    if library == "polars":
+        X = X if hasattr(X, "columns") else X.to_frame()
+        X = pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
+    elif library == "xarray":
+        X = _from_xarray(X)
+    elif isinstance(X, dict):
+        X = pd.DataFrame(X)
+    if isinstance(X, pd.Series):
+        X = X.to_frame()
+    if not isinstance(X, pd.DataFrame):
+        X = pd.DataFrame(_as_matrix(X), copy=False)
+    named = list(X.columns) != list(range(X.shape[1]))
+    names = [str(name) if named else f"x{name}" for name in X.columns]
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"More than one column is named {listing(map(repr, repeated))}. Rename them.")
+    return X.set_axis(names, axis=1), named
+
+
+def _from_xarray(X: Any) -> Any:
+    if hasattr(X, "data_vars"):
+        return X.to_dataframe()[list(X.data_vars)]
+    return X.to_pandas() if X.ndim in (1, 2) else X.to_numpy()
+
+
+def _as_matrix(X: Any) -> np.ndarray:
+    if isinstance(X, str) or hasattr(X, "__fspath__"):
+        raise TypeError(f"X is a path, {X!s}. Read it first with bayesmix.read_table.")
+    if np.ma.isMaskedArray(X):
+        X = X.astype(object if X.dtype.kind in "OUSc" else float).filled(np.nan)
+    try:
+        matrix = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(
+            "The rows of X differ in length. Give each a value, or NaN, in every column."
+        ) from error
+    if matrix.ndim not in (1, 2):
+        raise ValueError(
+            f"X has {matrix.ndim} dimensions. Pass a table: a row a case and a column a feature."
+        )
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _numbers(column: pd.Series, *, required: bool) -> Floats | str:
+    """A column's numbers, or the reason that it has none."""
+    if types.is_complex_dtype(column):
+        raise ValueError(f"Complex data not supported, in column {column.name!r}. Pass its two parts apart.")
+    if types.is_bool_dtype(column) and not required:
+        return "it holds true and false"
+    if types.is_numeric_dtype(column):
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    if isinstance(column.dtype, pd.CategoricalDtype) and not required:
+        return "it is categorical"
+    if types.infer_dtype(column).startswith(("date", "time", "period", "interval")):
+        return "it holds dates or times"
+    return _numbers_from_text(column, required=required)
+
+
+def _numbers_from_text(column: pd.Series, *, required: bool) -> Floats | str:
+    text = column.astype("string").str.strip()
+    present = (text.fillna("") != "").to_numpy(dtype=bool) & (text.fillna("").str.lower() != "nan").to_numpy(
+        dtype=bool
+    )
+    numbers = pd.to_numeric(text, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    stray = np.flatnonzero(present & np.isnan(numbers))
+    if not required and text.str.fullmatch(r"0\d+").any() and not text.str.contains(".", regex=False).any():
+        return "it holds codes with leading zeros"
+    if not len(stray):
+        return numbers
+    cell = column.iloc[stray[0]]
+    where = f"Column {column.name!r} has {cell!r} in row {column.index[stray[0]]}"
+    if text.iloc[stray].str.fullmatch(r"[-+−]?[$€£]? ?\d[\d.,' ]* ?[%$€£]?").mean() > 0.5:
+        raise ValueError(
+            f"{where}: numbers written as text. Convert the column, name its decimal or thousands mark when "
+            "reading (--decimal, --thousands), or choose other columns."
+        )
+    if not required and len(stray) > present.sum() / 2:
+        return "it holds text"
+    if isinstance(cell, dict | list | set):
+        raise TypeError(f"{where}. Each cell of the argument must be a string or a number.")
+    raise ValueError(
+        f"{where}, which is not a number. Correct it, empty the cell if the value is missing "
+        "(--na on the command line), or choose other columns."
+    )
+
+
+def _check_finite(values: Floats, columns: list[str], index: pd.Index) -> None:
+    if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > _LARGEST:
+        row, column = np.argwhere(np.abs(values) > _LARGEST)[0]
+        what = "infinity" if np.isinf(values[row, column]) else "too large to square"
+        raise ValueError(
+            f"Column {columns[column]!r} has {values[row, column]} in row {index[row]}, which is {what}. "
+            "Correct it, or make it NaN if the value is missing."
+        )
+
+
+def as_table(X: Any, columns: Iterable[object] | None = None) -> Table:
+    """Read an array (1-D is one feature), a pandas or Polars frame, or an xarray array.
+
+    Columns that hold no numbers are left out with a reason, unless `columns` asks for them by name.
+    """
+    frame, named = as_frame(X)
+    if not len(frame):
+        raise ValueError(f"X has no rows (shape={frame.shape}). Check the file or the filter that made it.")
+    if not frame.shape[1]:
+        raise ValueError(f"X has 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required.")
+    wanted = list(frame.columns) if columns is None else _chosen(frame, columns)
+    left_out = {name: "it was not chosen" for name in frame.columns if name not in wanted}
+    if wanted == list(frame.columns) and (frame.dtypes == np.float64).all():
+        values = frame.to_numpy()
+    else:
+        read = {name: _numbers(frame[name], required=columns is not None or not named) for name in wanted}
+        reasons = {name: reason for name, reason in read.items() if isinstance(reason, str)}
+        wanted = [name for name in wanted if name not in reasons]
+        if not wanted or (reasons and columns is not None):
+            why = listing(f"{name!r}: {reason}" for name, reason in reasons.items())
+            raise ValueError(
+                f"X lacks the numeric columns that a fit needs ({why}). Convert them to numbers."
+            )
+        left_out |= reasons
+        values = np.column_stack([read[name] for name in wanted])
+    _check_finite(values, wanted, frame.index)
+    return Table(values, tuple(wanted), frame.index, tuple(frame.columns), named, left_out)
+
+
+def _chosen(frame: pd.DataFrame, columns: Iterable[object]) -> list[str]:
+    wanted = [columns] if isinstance(columns, str) else list(dict.fromkeys(map(str, columns)))
+    absent = [name for name in wanted if name not in frame.columns]
+    if absent or not wanted:
+        raise ValueError(
+            f"X has no column {listing(map(repr, absent))}. Its columns are {listing(map(repr, frame.columns), 30)}."
+        )
+    return wanted

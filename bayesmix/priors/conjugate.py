@@ -1,0 +1,150 @@
+"""The normal–inverse-Wishart prior."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesmix.core.arguments import whole_number
+from bayesmix.core.arrays import Floats, outer
+from bayesmix.core.covariance_types import SPHERICAL, parse_type
+from bayesmix.data.labels import UNLABELLED, encode_labels
+from bayesmix.data.table import as_table
+from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_positive
+from bayesmix.priors.parameters import reduce_to_form
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ConjugatePrior(Prior):
+    """Σ ~ InvWishart(dof, scale), μ | Σ ~ N(mean, Σ / shrinkage) and w ~ Dirichlet(concentration).
+
+    With ν = dof − d + 1, diagonal types have σⱼ² ~ InvGamma(ν/2, scaleⱼⱼ/2), and spherical types
+    σ² ~ InvGamma(ν/2, trace(scale)/2d). E types draw one covariance for all components. Any argument may
+    differ by component, along a leading axis.
+
+    Parameters
+    ----------
+    mean : (d,)
+    shrinkage : float
+        How many rows the prior mean is worth. Infinity pins the mean.
+    dof : float
+        Above d − 1. Infinity pins the covariance at `scale`.
+    scale : (d, d)
+        A number or a vector is read as the diagonal.
+    concentration : float
+    classes : tuple, optional
+        The class that each component stands for. `from_labelled` sets it.
+    """
+
+    mean: Any
+    shrinkage: Any
+    dof: Any
+    scale: Any
+    concentration: Any = 1.0
+    _: KW_ONLY
+    classes: tuple[Any, ...] | None = None
+
+    def __post_init__(self) -> None:
+        mean = checked_mean(self.mean, self.scale)
+        d = mean.shape[-1]
+        self._set(
+            mean=mean,
+            shrinkage=checked_positive(self.shrinkage, "shrinkage", pinnable=True),
+            dof=checked_positive(self.dof, "dof", above=d - 1, pinnable=True),
+            scale=checked_matrix(self.scale, "scale", d),
+            concentration=checked_positive(self.concentration, "concentration"),
+            classes=None if self.classes is None else tuple(self.classes),
+        )
+        n_components = self.n_components
+        if self.classes is not None and len(self.classes) != n_components:
+            raise ValueError("classes must name each component of a prior that differs by component.")
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("mean", "shrinkage", "dof", "scale", "concentration")}
+
+    @classmethod
+    def from_data(cls, X: Any, n_components: int = 1) -> Self:
+        """The prior of Fraley & Raftery 2007: the sample mean, 0.01, d + 2, and the covariance over K^(2/d)."""
+        values = as_table(X).values
+        counts = (~np.isnan(values)).sum(axis=0)
+        if counts.min() < 2:
+            raise ValueError("from_data needs at least two values in each column.")
+        mean, d = np.nanmean(values, axis=0), values.shape[1]
+        centred = np.nan_to_num(values - mean) / np.sqrt(counts - 1)
+        return cls(
+            mean, 0.01, d + 2, centred.T @ centred / whole_number(n_components, "n_components") ** (2 / d)
+        )
+
+    @classmethod
+    def from_labelled(
+        cls, X: Any, y: ArrayLike, covariance_type: str = "VVV", *, prior: "ConjugatePrior | None" = None
+    ) -> Self:
+        """The posterior after a labelled sample, with one component a class, in sorted order.
+
+        Parameters
+        ----------
+        covariance_type : str
+            The type that the result will be used with, since it decides what is pooled.
+        prior : ConjugatePrior, optional
+            What was believed before the sample; by default `from_data`.
+        """
+        values = as_table(X).values
+        classes, codes = encode_labels(y, len(values), "y")
+        unusable = (codes == UNLABELLED) | np.isnan(values).any(axis=1)
+        if unusable.any():
+            raise ValueError(
+                f"from_labelled needs a label and every cell in each row, but row {unusable.argmax()} lacks one. "
+                "Leave such rows out, or pass them to a mixture's fit with labels=."
+            )
+        d = values.shape[1]
+        kind = parse_type(covariance_type, d, conjugate=True)
+        before = (prior or cls.from_data(values, len(classes))).parameters(len(classes), d).for_type(kind)
+        counts = np.bincount(codes)
+        centres, scatters = _class_moments(values, codes)
+        pull = counts / (counts + before.shrinkage)
+        offsets = centres - before.mean
+        scatters += (counts * (1 - pull))[:, None, None] * outer(offsets)
+        # Each row holds d looks at a spherical variance.
+        looks = d if kind.form == SPHERICAL else 1
+        gained_dof, gained_scale = looks * counts, looks * reduce_to_form(scatters, kind.form)
+        if kind.shared:
+            gained_dof, gained_scale = gained_dof.sum(), gained_scale.sum(axis=0)
+        return cls(
+            before.mean + pull[:, None] * offsets,
+            before.shrinkage + counts,
+            before.dof + gained_dof,
+            before.scale + gained_scale * ~before.pinned_covariances[:, None, None],
+            before.concentration + counts,
+            classes=tuple(classes.tolist()),
+        )
+
+    def pin(
+        self, component: int, mean: Any = None, covariance: Any = None, *, n_components: int | None = None
+    ) -> Self:
+        """A copy in which one component's mean, covariance or both are known.
+
+        `n_components` is needed unless the prior already differs by component.
+        """
+        count = whole_number(self.n_components if n_components is None else n_components, "n_components")
+        if whole_number(component, "component", 0) >= count or (mean is None and covariance is None):
+            raise ValueError(
+                f"pin needs a component from 0 to {count - 1}, and its mean, its covariance or both."
+            )
+        each = self.parameters(count, self.n_features)
+        if mean is not None:
+            each.mean[component], each.shrinkage[component] = checked_mean(mean, each.scale), np.inf
+        if covariance is not None:
+            each.scale[component], each.dof[component] = (
+                checked_matrix(covariance, "covariance", self.n_features),
+                np.inf,
+            )
+        return replace(self, mean=each.mean, shrinkage=each.shrinkage, dof=each.dof, scale=each.scale)
+
+
+def _class_moments(values: Floats, codes: np.ndarray) -> tuple[Floats, Floats]:
+    members = [values[codes == code] for code in range(codes.max() + 1)]
+    centres = np.array([rows.mean(axis=0) for rows in members])
+    return centres, np.array(
+        [(rows - centre).T @ (rows - centre) for rows, centre in zip(members, centres, strict=True)]
+    )

@@ -1,0 +1,105 @@
+"""The default prior, which learns how wide the components are and how far apart."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, outer
+from bayesmix.core.scaling import robust_moments
+from bayesmix.data.sample import prepare
+from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_positive
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class HierarchicalPrior(Prior):
+    """The conjugate prior with its `scale` and `shrinkage` unknown and shared by all components.
+
+    scale ~ Wishart(scale_dof) with mean `scale_mean`, as in Richardson & Green 1997, and
+    shrinkage ~ Gamma(shrinkage_shape, rate shrinkage_rate), as in Escobar & West 1995. Whatever is left as None
+    is set from the data, so that the prior follows their units. It does not depend on the number of components.
+
+    Parameters
+    ----------
+    mean : (d,), default the columns' means
+    scale_mean : (d, d), default (C + I)/4 on standardised columns with correlations C
+    scale_dof : float, default d + 1
+    dof : float, default d + 2
+    shrinkage_shape, shrinkage_rate : float
+    concentration : float
+    """
+
+    mean: Any = None
+    scale_mean: Any = None
+    scale_dof: Any = None
+    dof: Any = None
+    shrinkage_shape: float = 1.0
+    shrinkage_rate: float = 10.0
+    concentration: Any = 1.0
+
+    def __post_init__(self) -> None:
+        for name in ("shrinkage_shape", "shrinkage_rate", "scale_dof", "dof"):
+            if getattr(self, name) is not None:
+                self._set(**{name: checked_positive(getattr(self, name), name, most_axes=0)})
+        self._set(concentration=checked_positive(self.concentration, "concentration"))
+        if self.mean is not None:
+            self._set(mean=checked_mean(self.mean, self.scale_mean))
+        if self.mean is None or self.scale_mean is None:
+            return
+        d = self.mean.shape[-1]
+        self._set(
+            scale_mean=checked_matrix(self.scale_mean, "scale_mean", d),
+            scale_dof=checked_positive(self.scale_dof or d + 1, "scale_dof", above=d - 1),
+            dof=checked_positive(self.dof or d + 2, "dof", above=d - 1),
+        )
+        if self.scale_mean.ndim > 2:
+            raise ValueError("scale_mean is shared by all components, so it must be one matrix.")
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing is left to be set from data."""
+        return self.mean is not None and self.scale_mean is not None
+
+    @classmethod
+    def from_data(cls, X: Any, **arguments: Any) -> Self:
+        """The prior that a fit of `X` would use, with any of its arguments replaced."""
+        return cls(**arguments)._completed(prepare(X).training)
+
+    def _completed(self, rows: Floats) -> Self:
+        if self.is_complete:
+            return self
+        centre, deviation, correlation = robust_moments(rows)
+        scale_mean = (correlation + np.eye(len(centre))) / 4 * outer(deviation)
+        return replace(
+            self,
+            mean=centre if self.mean is None else self.mean + np.zeros_like(centre),
+            scale_mean=scale_mean if self.scale_mean is None else self.scale_mean,
+        )
+
+    def _arguments(self) -> dict[str, Any]:
+        if not self.is_complete:
+            raise ValueError("This prior takes its units from data. Use HierarchicalPrior.from_data(X).")
+        return {
+            "mean": self.mean,
+            "shrinkage": self.shrinkage_shape / self.shrinkage_rate,
+            "dof": self.dof,
+            "scale": self.scale_mean,
+            "concentration": self.concentration,
+            "scale_dof": self.scale_dof,
+            "shrinkage_shape": self.shrinkage_shape,
+        }
+
+
+def is_given(prior: object) -> bool:
+    """Whether a `prior=` argument is fully written out, and so takes nothing from the data."""
+    return isinstance(prior, Prior) and getattr(prior, "is_complete", True)
+
+
+def resolve_prior(prior: object, rows: Floats) -> Prior:
+    """The prior that a `prior=` argument stands for, completed from the training rows where it has gaps."""
+    prior = HierarchicalPrior() if prior is None else prior
+    if not isinstance(prior, Prior):
+        raise TypeError(
+            f"prior={prior!r} must be None, a HierarchicalPrior, a ConjugatePrior or an IndependentPrior."
+        )
+    return prior._completed(rows) if isinstance(prior, HierarchicalPrior) else prior

@@ -1,0 +1,100 @@
+"""The one form in which every prior reaches every engine."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesmix.core.arrays import Bools, Floats, diagonal
+from bayesmix.core.covariance_types import DIAGONAL, FULL, CovarianceType
+from bayesmix.core.scaling import Scaling
+
+# A pinned value enters the samplers as a prior worth this many rows. Marginal likelihoods keep five decimals.
+STIFFNESS = 1e9
+
+
+@dataclass(frozen=True)
+class PriorParameters:
+    """A prior for K components in d dimensions.
+
+    w ~ Dirichlet(concentration) and Σₖ ~ InvWishart(dofₖ, scaleₖ). With ν = dof − d + 1, diagonal types have
+    σⱼ² ~ InvGamma(ν/2, scaleⱼⱼ/2), and spherical types σ² ~ InvGamma(ν/2, trace(scale)/2d).
+
+    Attributes
+    ----------
+    mean : (K, d)
+    shrinkage : (K,)
+        μ ~ N(mean, Σ / shrinkage). Infinity pins the mean. Unused if there is a `mean_covariance`.
+    dof : (K,)
+        Infinity pins the covariance at `scale`.
+    scale : (K, d, d)
+    concentration : (K,)
+    mean_covariance : (K, d, d) or None
+        If given, μ ~ N(mean, mean_covariance), independent of Σ.
+    scale_dof : float or None
+        If given, all components share one unknown scale, Wishart with these degrees of freedom and mean
+        `scale`. For diagonal types each scaleⱼⱼ, and for spherical types trace(scale)/d, is instead Gamma with
+        shape `scale_dof`/2 and the mean that `scale` gives it.
+    shrinkage_shape : float or None
+        If given, all components share one unknown shrinkage, Gamma with this shape and mean `shrinkage`.
+    """
+
+    mean: Floats
+    shrinkage: Floats
+    dof: Floats
+    scale: Floats
+    concentration: Floats
+    mean_covariance: Floats | None = None
+    scale_dof: float | None = None
+    shrinkage_shape: float | None = None
+
+    @property
+    def pinned_means(self) -> Bools:
+        return np.isinf(self.shrinkage)
+
+    @property
+    def pinned_covariances(self) -> Bools:
+        return np.isinf(self.dof)
+
+    @property
+    def kinds(self) -> np.ndarray:
+        """A code for each component, equal for those that the prior cannot tell apart."""
+        fields = [self.mean, self.shrinkage, self.dof, self.scale, self.concentration, self.mean_covariance]
+        rows = np.hstack([field.reshape(len(self.dof), -1) for field in fields if field is not None])
+        return np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+
+    def for_type(self, kind: CovarianceType) -> Self:
+        """Check that the prior suits a type, and reduce `scale` to its form: diagonal, or trace/d times I."""
+        d = self.mean.shape[1]
+        if self.mean_covariance is not None and kind.form != FULL and d > 1:
+            raise ValueError(f"IndependentPrior covers EEE and VVV, not {kind.code}. Use a ConjugatePrior.")
+        if kind.shared and not ((self.dof == self.dof[0]).all() and (self.scale == self.scale[0]).all()):
+            raise ValueError(
+                f"{kind.code} has one covariance for all components, so their dof and scale must be the same. "
+                f"If the prior is from_labelled, pass it covariance_type={kind.code!r}."
+            )
+        return replace(self, scale=reduce_to_form(self.scale, kind.form))
+
+    def rescaled(self, scaling: Scaling) -> Self:
+        """The same prior in an engine's units."""
+        spread = None if self.mean_covariance is None else scaling.apply_to_covariances(self.mean_covariance)
+        scale = scaling.apply_to_covariances(self.scale)
+        return replace(self, mean=scaling.apply(self.mean), scale=scale, mean_covariance=spread)
+
+    def finite(self) -> Self:
+        """With each pinned value written as a very tight prior, so that an engine needs no special case."""
+        pinned = self.pinned_covariances
+        return replace(
+            self,
+            shrinkage=np.where(self.pinned_means, STIFFNESS, self.shrinkage),
+            dof=np.where(pinned, STIFFNESS, self.dof),
+            scale=self.scale * np.where(pinned, STIFFNESS, 1.0)[:, None, None],
+        )
+
+
+def reduce_to_form(matrices: Floats, form: int) -> Floats:
+    """The matrices themselves, their diagonals, or their mean variance times the identity."""
+    if form == FULL:
+        return matrices
+    variances = diagonal(matrices) if form == DIAGONAL else diagonal(matrices).mean(axis=-1, keepdims=True)
+    return variances[..., None] * np.eye(matrices.shape[-1])
