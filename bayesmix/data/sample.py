@@ -214,12 +214,9 @@ def _stated_steps(rounding: Any, names: list[str]) -> dict[str, float]:
     if rounding is None or rounding is False:
         return {}
     try:
-        pairs = (
-            rounding.items()
-            if isinstance(rounding, Mapping)
-            else zip(names, np.broadcast_to(rounding, len(names)))
-        )  # noqa: B905
-        steps = {str(name): float(step) for name, step in pairs}
+        if not isinstance(rounding, Mapping):
+            rounding = dict(zip(names, np.broadcast_to(rounding, len(names)).tolist(), strict=True))
+        steps = {str(name): float(step) for name, step in rounding.items()}
     except (TypeError, ValueError):
         steps = {"": -1.0}
     if not all(name in names and 0 <= step < np.inf for name, step in steps.items()):

@@ -1,0 +1,66 @@
+"""The differences between ArviZ 0.x and 1.x, kept in one place. ArviZ loads on first use."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesmix.core.arrays import Floats
+
+
+def _arviz() -> Any:
+    with warnings.catch_warnings():
+        # 0.23 announces its successor on import.
+        warnings.simplefilter("ignore", FutureWarning)
+        import arviz
+    return arviz
+
+
+def _is_legacy() -> bool:
+    return bool(_arviz().__version__.startswith("0."))
+
+
+def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:
+    """An `InferenceData` on ArviZ 0.x, and a `DataTree` on 1.x."""
+    return _arviz().InferenceData(**groups) if _is_legacy() else xr.DataTree.from_dict(dict(groups))
+
+
+def group_of(idata: Any, name: str) -> xr.Dataset:
+    group = idata[name]
+    return group if isinstance(group, xr.Dataset) else group.to_dataset()
+
+
+def _diagnose(statistic: str, series: Floats, **options: Any) -> Floats:
+    flat = xr.Dataset(
+        {"x": (("chain", "draw", "quantity"), series.reshape(*series.shape[:2], -1).astype(float))}
+    )
+    with np.errstate(all="ignore"):
+        return getattr(_arviz(), statistic)(flat, **options)["x"].to_numpy().reshape(series.shape[2:])
+
+
+def rhat(series: Floats) -> Floats:
+    """Rank-normalised split R-hat (Vehtari et al. 2021) of (chain, draw, ...) values."""
+    if len(series) == 1:
+        half = series.shape[1] // 2
+        series = series[0, : 2 * half].reshape(2, half, *series.shape[2:])
+    return _diagnose("rhat", series)
+
+
+def ess(series: Floats, method: str = "bulk") -> Floats:
+    """The effective sample size of (chain, draw, ...) values."""
+    return _diagnose("ess", series, method=method)
+
+
+def loo(idata: Any) -> tuple[float, float, float]:
+    """PSIS-LOO (Vehtari, Gelman & Gabry 2017): the expected log density, its error, and the largest Pareto k."""
+    with warnings.catch_warnings():
+        # The caller reports the Pareto k in its own words.
+        warnings.simplefilter("ignore")
+        result = _arviz().loo(idata, pointwise=True)
+    return (
+        float(result.elpd_loo if _is_legacy() else result.elpd),
+        float(result.se),
+        float(result.pareto_k.max()),
+    )
