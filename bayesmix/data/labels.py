@@ -32,9 +32,13 @@ def encode_labels(labels: Any, n_rows: int, name: str = "labels") -> tuple[np.nd
     return (classes if len(classes) and isinstance(classes[0], str) else np.array(classes.tolist())), codes
 
 
-def encode_partition(start: Any, n_rows: int) -> Ints:
+def encode_partition(start: Any, n_rows: int, name: str = "start") -> Ints:
     """Codes from 0 for an array of labels, or for any fitted clusterer's `labels_`."""
-    codes = encode_labels(getattr(start, "labels_", start), n_rows, "start")[1]
+    if hasattr(start, "fit") and not hasattr(start, "labels_"):
+        raise ValueError(
+            f"{name} is a {type(start).__name__} with no labels_. Fit it to the same rows first."
+        )
+    codes = encode_labels(getattr(start, "labels_", start), n_rows, name)[1]
     if (codes == UNLABELLED).any():
-        raise ValueError(f"start has no label for row {np.argmax(codes == UNLABELLED)}. Give every row one.")
+        raise ValueError(f"{name} has no label for row {np.argmax(codes == UNLABELLED)}. Give every row one.")
     return codes

@@ -107,7 +107,7 @@ def prepare(
     notes: list[str] = []
     left_out = dict(table.left_out)
     if screen and columns is None:
-        left_out |= _bookkeeping(table, notes)
+        left_out |= bookkeeping_columns(table, notes)
     values, names = _without(table.values, list(table.columns), left_out)
     used = ~np.isnan(values).all(axis=1)
     _check_enough_rows(int(used.sum()), min_rows)
@@ -157,7 +157,7 @@ def _check_columns(values: Floats, names: list[str], left_out: Mapping[str, str]
         raise ValueError(f"Column {names[np.argmax(empty)]!r} is empty. Remove it.")
 
 
-def _bookkeeping(table: Table, notes: list[str]) -> dict[str, str]:
+def bookkeeping_columns(table: Table, notes: list[str]) -> dict[str, str]:
     """Columns to leave out as IDs and the like. Without names to go by, or as the only ones, they get a note."""
     columns = dict(zip(table.columns, table.values.T, strict=True))
     reasons = {name: why for name, column in columns.items() if (why := bookkeeping_reason(name, column))}
