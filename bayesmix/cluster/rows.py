@@ -1,0 +1,117 @@
+"""A user's table as complete rows of numbers, and the changes of units that come before a distance."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.summary import listing
+from bayesmix.data.labels import encode_partition
+from bayesmix.data.sample import bookkeeping_columns
+from bayesmix.data.table import Table, as_table
+
+Names = Iterable[object] | None
+
+
+def require_complete(table: Table) -> Table:
+    empty = np.isnan(table.values)
+    if empty.any():
+        row, column = np.argwhere(empty)[0]
+        raise ValueError(
+            f"Column {table.columns[column]!r} is empty (NaN) in row {table.index[row]}, and classical clustering "
+            "cannot take missing cells. Drop such rows, or use EMMixture or BayesMixture, which take them and can "
+            "also impute them."
+        )
+    return table
+
+
+def read_rows(X: Any, columns: Names = None, metric: object = None) -> Table:
+    """The measurements of `X`, without the text, IDs and known classes that a mixture leaves out too."""
+    if isinstance(metric, str) and metric == "precomputed":
+        return _read_matrix(X)
+    table = as_table(X, columns)
+    if columns is None and table.named:
+        notes: list[str] = []
+        left_out = table.left_out | bookkeeping_columns(table, notes)
+        if left_out:
+            notes.append(
+                f"Left out of the fit: {listing((f'{name} ({why})' for name, why in left_out.items()), 20)}."
+            )
+            kept = [name for name in table.columns if name not in left_out]
+            values = table.values[:, np.isin(table.columns, kept)]
+            table = replace(table, values=values, columns=tuple(kept), left_out=left_out)
+        for note in notes:
+            warn(note, DataWarning)
+    return require_complete(table)
+
+
+def _read_matrix(X: Any) -> Table:
+    table = require_complete(as_table(squareform(X) if np.ndim(X) == 1 else X))
+    matrix = table.values
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"A precomputed matrix must be square, but X has shape {matrix.shape}.")
+    tolerance = 1e-6 * max(matrix.max(), -matrix.min())
+    for row, values in enumerate(matrix):  # a row at a time, so as not to copy the matrix
+        if (uneven := np.abs(values - matrix[:, row]) > tolerance).any():
+            raise ValueError(
+                f"A precomputed matrix must be symmetric, but rows {row} and {uneven.argmax()} disagree. "
+                "Use (X + X.T) / 2."
+            )
+    return table
+
+
+def read_partition(X: Any, labels: Any, columns: Names = None, metric: object = None) -> tuple[Table, Ints]:
+    """The rows, and their clusters as codes from 0."""
+    table = read_rows(X, columns, metric)
+    return table, encode_partition(labels, len(table.values), "labels")
+
+
+class Projection(NamedTuple):
+    """The map x → (x − centre) @ axes, where a vector of axes stands for a diagonal matrix."""
+
+    centre: Floats
+    axes: Floats
+
+    def apply(self, values: Floats) -> Floats:
+        centred = values - self.centre
+        return centred * self.axes if self.axes.ndim == 1 else centred @ self.axes
+
+    def then(self, matrix: Floats) -> "Projection":
+        return Projection(self.centre, (np.diag(self.axes) if self.axes.ndim == 1 else self.axes) @ matrix)
+
+
+def varies(values: Floats) -> np.ndarray:
+    """Whether each column differs by more than rounding."""
+    return np.ptp(values, axis=0) > 4 * np.spacing(np.abs(values[0]))
+
+
+def normalizing(values: Floats, method: str | None) -> Projection:
+    n_rows, n_features = values.shape
+    if method is None:
+        return Projection(np.zeros(n_features), np.ones(n_features))
+    if method not in ("standardize", "pca"):
+        raise ValueError(f"normalize={method!r} must be None, 'standardize' or 'pca'.")
+    standard = Projection(values.mean(axis=0), 1 / np.where(varies(values), values.std(axis=0), np.inf))
+    if method == "standardize" or not standard.axes.any():
+        return standard
+    _, lengths, axes = np.linalg.svd(np.linalg.qr(standard.apply(values), mode="r"), full_matrices=False)
+    axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+    kept = lengths > 1e-6 * lengths[0]
+    return standard.then(axes[kept].T * np.sqrt(n_rows) / lengths[kept])
+
+
+def normalize(X: Any, method: str = "standardize", *, columns: Names = None) -> Floats:
+    """The rows in units that do not depend on those of the columns.
+
+    Parameters
+    ----------
+    method : {"standardize", "pca"}
+        Give each column mean 0 and variance 1; or go on to the principal components, each with variance 1,
+        so that no invertible linear map changes a Euclidean distance. Components with no variance are dropped.
+    """
+    values = read_rows(X, columns).values
+    return normalizing(values, method).apply(values)
