@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -49,6 +50,21 @@ def lean_kernel(function: _F) -> _F:
     Counting them for every array in a tuple of state costs more than a small kernel's arithmetic.
     """
     return cast(_F, _compile(function, _nrt=False))
+
+
+def _register(function: Any, **options: Any) -> Any:
+    _source_digest(function)
+    return register_jitable(error_model="numpy", fastmath=_FAST_MATH, _nrt=False, **options)(function)
+
+
+def step(function: _F) -> _F:
+    """A part of a `lean_kernel`. It compiles faster, since Python calls it as plain Python."""
+    return cast(_F, _register(function))
+
+
+def inlined_step(function: _F) -> _F:
+    """A `step` that runs for each row, where passing it a tuple of arrays would cost more than its work."""
+    return cast(_F, _register(function, forceinline=True))
 
 
 class _FirstCompile(event.Listener):

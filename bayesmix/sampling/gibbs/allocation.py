@@ -1,0 +1,212 @@
+"""The partition given the parameters, and its sufficient statistics.
+
+This is the whole cost on many rows, so complete rows go a few hundred at a time with the rows innermost, where
+every loop vectorises.
+"""
+
+import math
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.compiled import inlined_step, step
+from bayesmix.core.covariance_types import FULL
+from bayesmix.sampling.gibbs.arrays import Parameters, Rows, Scratch, Slots, Tally
+from bayesmix.sampling.linalg import cholesky, draw_from_precision, draw_index, forward_solve, gram
+
+ROWS_AT_A_TIME = 256
+_HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
+
+
+@step
+def take_tally(values: Floats, labels: Ints, full: bool, tally: Tally, sums: Floats, offset: Floats) -> None:
+    """Sum about each slot's first row, which keeps a tight cluster far from the origin accurate."""
+    d, (counts, centres, scatters) = len(values), tally
+    for slot in range(len(counts)):
+        counts[slot] = 0
+    for row in range(len(labels)):
+        slot = np.uintp(labels[row])
+        if counts[slot] == 0:
+            for i in range(d):
+                centres[slot, i], sums[slot, i] = values[i, row], 0.0
+                for j in range(0 if full else i, i + 1):
+                    scatters[slot, i, j] = 0.0
+        counts[slot] += 1
+        for i in range(d):
+            value = offset[i] = values[i, row] - centres[slot, i]
+            sums[slot, i] += value
+            if full:
+                for j in range(i):
+                    scatters[slot, i, j] += value * offset[j]
+            scatters[slot, i, i] += value * value
+    for slot in range(len(counts)):
+        for i in range(d if counts[slot] else 0):
+            shift = sums[slot, i] / counts[slot]
+            centres[slot, i] += shift
+            for j in range(0 if full else i, i + 1):
+                scatters[slot, i, j] -= shift * sums[slot, j]
+
+
+@inlined_step
+def _exp_of_negative(x: float) -> float:
+    """exp(x) to nine digits for x ≤ 0, and 0 below −40. Unlike the library's, it vectorises."""
+    y = max(x, -40.0) / 64
+    high = 1 / 720 + y * (1 / 5040 + y * (1 / 40320 + y * (1 / 362880 + y * (1 / 3628800 + y / 39916800))))
+    result = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y * high)))))
+    for _ in range(6):
+        result *= result
+    return result if x > -40.0 else 0.0
+
+
+@step
+def _log_height(whitening: Floats, weight: float) -> float:
+    total = math.log(weight)
+    for i in range(len(whitening)):
+        total += math.log(whitening[i, i]) - _HALF_LOG_TWO_PI
+    return total
+
+
+@step
+def _subtract_distances(
+    values: Floats, start: int, mean: Floats, whitening: Floats, full: bool, terms: Floats, white: Floats
+) -> None:
+    """Take half of each row's squared Mahalanobis distance off its term."""
+    size = len(terms)
+    for i in range(len(mean)):
+        first, shift = 0 if full else i, 0.0
+        for j in range(first, i + 1):
+            shift += whitening[i, j] * mean[j]
+        column, slope = values[first, start : start + size], whitening[i, first]
+        for row in range(size):
+            white[row] = slope * column[row] - shift
+        for j in range(first + 1, i, 2):
+            column, other = values[j, start : start + size], values[j + 1, start : start + size]
+            slope, other_slope = whitening[i, j], whitening[i, j + 1]
+            for row in range(size):
+                white[row] += slope * column[row] + other_slope * other[row]
+        column, slope = values[i, start : start + size], whitening[i, i] if (i - first) % 2 else 0.0
+        for row in range(size):
+            terms[row] -= 0.5 * (white[row] + slope * column[row]) ** 2
+
+
+@step
+def _draw_from_terms(terms: Floats, n_active: int, ranks: Ints, rng: np.random.Generator) -> float:
+    """Draw each row's rank among the active slots from its log terms, and return the log-likelihood."""
+    size = len(ranks)
+    peaks, totals = terms[-1, :size], terms[-2, :size]
+    for row in range(size):
+        peaks[row], totals[row], ranks[row] = -math.inf, 0.0, 0
+    for rank in range(n_active):
+        own = terms[rank, :size]
+        for row in range(size):
+            peaks[row] = own[row] if own[row] > peaks[row] else peaks[row]
+    for rank in range(n_active):
+        own = terms[rank, :size]
+        for row in range(size):
+            own[row] = totals[row] = totals[row] + _exp_of_negative(own[row] - peaks[row])
+    log_likelihood, product = 0.0, 1.0
+    for row in range(size):
+        log_likelihood, product = log_likelihood + peaks[row], product * totals[row]
+        if product > 1e200:
+            log_likelihood, product = log_likelihood + math.log(product), 1.0
+        totals[row] *= rng.random()
+    for rank in range(n_active - 1):
+        own = terms[rank, :size]
+        for row in range(size):
+            ranks[row] += own[row] <= totals[row]
+    return log_likelihood + math.log(product)
+
+
+@step
+def allocate_complete(
+    slots: Slots, rows: Rows, parameters: Parameters, scratch: Scratch, labels: Ints, rng: np.random.Generator
+) -> float:
+    """Draw the slot of each complete row, and return their log-likelihood."""
+    active, heights, n_active = scratch.places, scratch.odds, 0
+    for slot in range(len(slots.group)):
+        if parameters.active[slot]:
+            active[n_active] = slot
+            heights[n_active] = _log_height(parameters.whitening[slots.group[slot]], parameters.weights[slot])
+            n_active += 1
+    n_complete, log_likelihood = len(labels) - len(rows.empty), 0.0
+    for start in range(0, n_complete, ROWS_AT_A_TIME):
+        size = min(ROWS_AT_A_TIME, n_complete - start)
+        low, high, drawn = rows.low[start:], rows.high[start:], labels[start : start + size]
+        for rank in range(n_active):
+            slot, terms, height = active[rank], scratch.terms[rank, :size], heights[rank]
+            for row in range(size):
+                terms[row] = height
+            for row in range(size if rows.restricted else 0):
+                terms[row] = height if low[row] <= slot and slot < high[row] else -math.inf
+            mean, whitening = parameters.means[slot], parameters.whitening[slots.group[slot]]
+            _subtract_distances(
+                rows.values, start, mean, whitening, slots.form == FULL, terms, scratch.terms[-1]
+            )
+        log_likelihood += _draw_from_terms(scratch.terms, n_active, drawn, rng)
+        for row in range(size):
+            drawn[row] = active[drawn[row]]
+    return log_likelihood
+
+
+@step
+def _integrate_gaps(
+    row: Floats, empty: np.ndarray, gaps: Ints, mean: Floats, precision: Floats, root: Floats, pull: Floats
+) -> float:
+    """The log density of a row's measured cells, less the Gaussian's log height.
+
+    It leaves in `root` and `pull` what `draw_from_precision` needs to fill the gaps.
+    """
+    distance, gap = 0.0, 0
+    for i in range(len(mean)):
+        image = 0.0
+        for j in range(len(mean)):
+            image += 0.0 if empty[j] else precision[i, j] * (row[j] - mean[j])
+        if empty[i]:
+            pull[gap] = -image
+            for other in range(gap + 1):
+                root[gap, other] = precision[i, gaps[other]]
+            gap += 1
+        else:
+            distance += image * (row[i] - mean[i])
+    log_det = cholesky(root, True, root)
+    forward_solve(root, pull)
+    for gap in range(len(gaps)):
+        distance -= pull[gap] ** 2
+    return len(gaps) * _HALF_LOG_TWO_PI - (distance + log_det) / 2
+
+
+@step
+def allocate_incomplete(
+    slots: Slots, rows: Rows, parameters: Parameters, scratch: Scratch, labels: Ints, rng: np.random.Generator
+) -> float:
+    """Draw the slot of each incomplete row with its empty cells integrated out, then draw those cells."""
+    odds, heights, log_likelihood = scratch.odds, scratch.terms[:, 0], 0.0
+    for slot in range(len(odds) if len(rows.empty) else 0):
+        if parameters.active[slot]:
+            whitening = parameters.whitening[slots.group[slot]]
+            gram(whitening, slots.form == FULL, scratch.precisions[slot], 0.0)
+            heights[slot] = _log_height(whitening, parameters.weights[slot])
+    for incomplete in range(len(rows.empty)):
+        row, empty, n_gaps = len(labels) - len(rows.empty) + incomplete, rows.empty[incomplete], 0
+        for i in range(len(empty)):
+            scratch.places[n_gaps] = i
+            n_gaps += empty[i]
+        cells, gaps = rows.values[:, row], scratch.places[:n_gaps]
+        root, pull = scratch.matrices[0, :n_gaps], scratch.matrices[1, 0, :n_gaps]
+        peak, total = -math.inf, 0.0
+        for slot in range(len(odds)):
+            odds[slot] = -math.inf
+            if parameters.active[slot] and rows.low[row] <= slot < rows.high[row]:
+                mean, precision = parameters.means[slot], scratch.precisions[slot]
+                odds[slot] = heights[slot] + _integrate_gaps(cells, empty, gaps, mean, precision, root, pull)
+                peak = max(peak, odds[slot])
+        for slot in range(len(odds)):
+            odds[slot] = _exp_of_negative(odds[slot] - peak) if parameters.active[slot] else 0.0
+            total += odds[slot]
+        log_likelihood += peak + math.log(total)
+        slot = labels[row] = draw_index(odds, rng)
+        _integrate_gaps(cells, empty, gaps, parameters.means[slot], scratch.precisions[slot], root, pull)
+        draw_from_precision(root, pull, rng)
+        for gap in range(n_gaps):
+            cells[gaps[gap]] = parameters.means[slot, gaps[gap]] + pull[gap]
+    return log_likelihood

@@ -1,0 +1,149 @@
+"""Compiled linear algebra and random draws for small matrices, all written into arrays that the caller owns.
+
+Triangular matrices are lower, and only the lower half of a symmetric one is read or written. Where `full` is
+false the matrices are diagonal, and nothing else is touched.
+"""
+
+import math
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats
+from bayesmix.core.compiled import inlined_step, step
+from bayesmix.core.covariance_types import FULL, SPHERICAL
+
+_TINY = 1e-150
+
+
+@step
+def copy_lower(source: Floats, full: bool, out: Floats) -> None:
+    for i in range(len(source)):
+        for j in range(0 if full else i, i + 1):
+            out[i, j] = source[i, j]
+
+
+@step
+def cholesky(matrix: Floats, full: bool, root: Floats) -> float:
+    """Factor `matrix` as root·rootᵀ, in place if the two are one, and return its log determinant."""
+    log_det = 0.0
+    for i in range(len(matrix)):
+        first = 0 if full else i
+        for j in range(first, i + 1):
+            rest = matrix[i, j]
+            for k in range(first, j):
+                rest -= root[i, k] * root[j, k]
+            if j < i:
+                root[i, j] = rest / root[j, j]
+            else:
+                # Rounding can take the pivot of a nearly singular matrix below zero.
+                rest = max(rest, 1e-15 * matrix[i, i])
+                root[i, i] = math.sqrt(rest)
+                log_det += math.log(rest)
+    return log_det
+
+
+@step
+def invert_triangle(triangle: Floats, full: bool, out: Floats) -> None:
+    """The inverse, in place if the two are one."""
+    for i in range(len(triangle)):
+        reciprocal = 1.0 / triangle[i, i]
+        for j in range(0 if full else i, i):
+            total = 0.0
+            for k in range(j, i):
+                total -= triangle[i, k] * out[k, j]
+            out[i, j] = total * reciprocal
+        out[i, i] = reciprocal
+
+
+@step
+def gram(triangle: Floats, full: bool, out: Floats, keep: float) -> None:
+    """out ← keep·out + triangleᵀ·triangle, on both halves."""
+    d = len(triangle)
+    for i in range(d):
+        for j in range(0 if full else i, i + 1):
+            total = keep * out[i, j] if keep else 0.0
+            for k in range(i, d if full else i + 1):
+                total += triangle[k, i] * triangle[k, j]
+            out[i, j] = out[j, i] = total
+
+
+@step
+def square(root: Floats, full: bool, out: Floats) -> None:
+    """out ← root·rootᵀ."""
+    for i in range(len(root)):
+        first = 0 if full else i
+        for j in range(first, i + 1):
+            total = 0.0
+            for k in range(first, j + 1):
+                total += root[i, k] * root[j, k]
+            out[i, j] = total
+
+
+@step
+def forward_solve(root: Floats, vector: Floats) -> None:
+    """vector ← root⁻¹·vector."""
+    for i in range(len(vector)):
+        for j in range(i):
+            vector[i] -= root[i, j] * vector[j]
+        vector[i] /= root[i, i]
+
+
+@step
+def draw_from_precision(root: Floats, whitened: Floats, rng: np.random.Generator) -> None:
+    """Overwrite root⁻¹b with a draw from N(P⁻¹b, P⁻¹), where P = root·rootᵀ."""
+    d = len(whitened)
+    for i in range(d - 1, -1, -1):
+        whitened[i] += rng.standard_normal()
+        for j in range(i + 1, d):
+            whitened[i] -= root[j, i] * whitened[j]
+        whitened[i] /= root[i, i]
+
+
+@step
+def draw_gamma(shape: float, rng: np.random.Generator) -> float:
+    """Gamma(shape, 1), kept above zero, to which a small shape underflows."""
+    return max(rng.standard_gamma(shape), _TINY)
+
+
+@step
+def draw_wishart_root(form: int, dof: float, rate: Floats, out: Floats, rng: np.random.Generator) -> None:
+    """A triangle W with WᵀW ~ Wishart(dof, rate⁻¹), by the decomposition of Bartlett 1933 in reverse order.
+
+    For the other forms WᵀW is χ²(dof) over the diagonal of `rate`: one draw a column, or one for all.
+    """
+    d, full = len(rate), form == FULL
+    cholesky(rate, full, out)
+    invert_triangle(out, full, out)
+    chi = 0.0
+    for i in range(d - 1, -1, -1):
+        if form != SPHERICAL or i == d - 1:
+            chi = math.sqrt(2 * draw_gamma((dof - (d - 1 - i if full else 0)) / 2, rng))
+        first = 0 if full else i
+        for j in range(first, i + 1):
+            out[i, j] *= chi
+        for k in range(first, i):
+            normal = rng.standard_normal()
+            for j in range(k + 1):
+                out[i, j] += normal * out[k, j]
+
+
+@inlined_step
+def draw_below(count: int, rng: np.random.Generator) -> int:
+    """A uniform integer in range(count)."""
+    return min(int(rng.random() * count), count - 1)
+
+
+@inlined_step
+def draw_index(odds: Floats, rng: np.random.Generator) -> int:
+    """An index with probability in proportion to `odds`."""
+    total = 0.0
+    for index in range(len(odds)):
+        total += odds[index]
+    rest, chosen = total * rng.random(), 0
+    for index in range(len(odds)):
+        if odds[index] > 0:
+            chosen = index
+            rest -= odds[index]
+            if rest < 0:
+                break
+    return chosen
