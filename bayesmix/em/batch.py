@@ -1,0 +1,137 @@
+"""The state of B fits with K components in d dimensions. The first axis of every array is the fit."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from bayesmix.core.arrays import Bools, Floats, Ints, outer
+from bayesmix.core.covariance_types import ALL_TYPES, CovarianceType
+
+_Batch = TypeVar("_Batch", bound=tuple[Any, ...])
+
+# A fit's "kind" is its position here. E and V, for one feature, are EII and VII.
+TYPES = tuple(CovarianceType(code) for code in ALL_TYPES)
+FORMS = np.array([kind.form for kind in TYPES])
+SHARED = np.array([kind.shared for kind in TYPES])
+VOLUMES, SHAPES, ORIENTATIONS = np.array([list(code) for code in ALL_TYPES]).T
+
+
+def kind_of(covariance_type: CovarianceType) -> int:
+    return ALL_TYPES.index(covariance_type.letters)
+
+
+class Moments(NamedTuple):
+    """Expected sufficient statistics. Each scatter matrix is about its own mean."""
+
+    counts: Floats  # (B, K)
+    means: Floats  # (B, K, d)
+    scatters: Floats  # (B, K, d, d)
+    noise: Floats  # (B,), the count of the uniform component
+
+    @classmethod
+    def from_sums(cls, counts: Floats, first: Floats, second: Floats, noise: Floats) -> "Moments":
+        """From Σ r, Σ r x and Σ r xxᵀ."""
+        means = first / np.maximum(counts, 1e-300)[..., None]
+        return cls(counts, means, second - first[..., :, None] * means[..., None, :], noise)
+
+    def pooled_with(self, other: "Moments") -> "Moments":
+        """The statistics of both sets of rows together (Chan, Golub & LeVeque 1979)."""
+        counts = self.counts + other.counts
+        share = other.counts / np.maximum(counts, 1e-300)
+        gap = other.means - self.means
+        between = (self.counts * share)[..., None, None] * outer(gap)
+        means = self.means + share[..., None] * gap
+        return Moments(counts, means, self.scatters + other.scatters + between, self.noise + other.noise)
+
+
+class Parameters(NamedTuple):
+    weights: Floats  # (B, K); with `noise` they sum to 1
+    noise: Floats  # (B,)
+    means: Floats  # (B, K, d)
+    covariances: Floats  # (B, K, d, d)
+    precisions: Floats  # (B, K, d, d)
+    log_dets: Floats  # (B, K), of the covariances
+    axes: Floats  # (B, d, d), the common orientation of EVE and VVE, in columns
+
+    def of_components(self, members: slice) -> "Parameters":
+        names = ("weights", "means", "covariances", "precisions", "log_dets")
+        return self._replace(**{name: getattr(self, name)[:, members] for name in names})
+
+
+class Expectation(NamedTuple):
+    """What an E-step learns from some rows. Those of disjoint sets of rows add up."""
+
+    moments: Moments
+    log_likelihood: Floats  # (B,)
+    log_certainty: Floats  # (B,), Σ log of each row's largest probability; ICL = BIC + twice this
+
+    def __add__(self, other: Any) -> "Expectation":
+        return Expectation(
+            self.moments.pooled_with(other.moments),
+            self.log_likelihood + other.log_likelihood,
+            self.log_certainty + other.log_certainty,
+        )
+
+
+class Status(IntEnum):
+    """How a fit stands. From `SINGULAR` on it has failed."""
+
+    UNFINISHED = 0
+    CONVERGED = 1
+    SINGULAR = 2
+    BELOW_GRID = 3
+    EMPTY = 4
+    FEW_ROWS = 5
+    CHANCE = 6
+    BELOW_NESTED = 7
+
+
+class Starts(NamedTuple):
+    """Fits that have had no E-step yet."""
+
+    kinds: Ints
+    parameters: Parameters
+
+
+class Fits(NamedTuple):
+    kinds: Ints
+    parameters: Parameters
+    expectation: Expectation  # under `parameters`
+    objective: Floats  # the log-likelihood, plus the log prior if there is one
+    n_iter: Ints
+    status: Ints
+
+    @property
+    def size(self) -> int:
+        return len(self.kinds)
+
+    @property
+    def n_components(self) -> int:
+        return self.parameters.weights.shape[1]
+
+    @property
+    def sound(self) -> Bools:
+        return self.status < Status.SINGULAR
+
+
+def take(batch: _Batch, index: Any) -> _Batch:
+    """The fits that a mask, a slice or an array of positions picks."""
+    return type(batch)(*[take(part, index) if isinstance(part, tuple) else part[index] for part in batch])
+
+
+def join(batches: Sequence[_Batch]) -> _Batch:
+    if len(batches) == 1:
+        return batches[0]
+    fields = zip(*batches, strict=True)
+    return type(batches[0])(*[join(f) if isinstance(f[0], tuple) else np.concatenate(f) for f in fields])
+
+
+def overwrite(batch: _Batch, source: _Batch, where: Bools) -> None:
+    """Copy some of the fits in `source` over the same positions of `batch`."""
+    for target, part in zip(batch, source, strict=True):
+        if isinstance(target, tuple):
+            overwrite(target, part, where)
+        else:
+            target[where] = part[where]

@@ -1,0 +1,135 @@
+"""The E-step over rows held in memory: it cuts them into blocks and picks the form for each fit."""
+
+from functools import reduce
+from operator import add
+from typing import Any, Protocol
+
+import numpy as np
+
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
+from bayesmix.em import row_blocks
+from bayesmix.em.batch import Expectation, Parameters, join, take
+from bayesmix.em.maximisation import Objective
+from bayesmix.em.row_blocks import Block
+
+_BLOCK_ROWS = 2048
+_CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
+_KEPT_FLOATS = 2**24  # Φ is kept between iterations up to this size, 128 MB
+_MOST_EXPANDED_FEATURES = 64
+# The expanded form loses this factor of precision: the squared distance to the origin in a component's units.
+_MOST_CANCELLATION = 1e6
+
+
+class RowSource(Protocol):
+    """Rows that can run an E-step, wherever they are held."""
+
+    n_rows: int
+    total_weight: float
+
+    def expect(self, parameters: Parameters, objective: Objective) -> Expectation: ...
+
+
+class Rows:
+    """Rows arranged for the E-step.
+
+    Parameters
+    ----------
+    X : array of shape (n, d)
+        NaN marks a missing cell.
+    weights : array of shape (n,), optional
+    allowed : boolean array of shape (n, K), optional
+        The components that each row may belong to. A row that is barred from any cannot be noise either.
+    origin : array of shape (d,), optional
+        Subtracted from the rows. Put it near their middle, or the slower form will be needed.
+    """
+
+    def __init__(
+        self,
+        X: Floats,
+        weights: Floats | None = None,
+        allowed: Bools | None = None,
+        origin: Floats | float = 0.0,
+    ) -> None:
+        self.n_rows, self.n_features = X.shape
+        weights = np.ones(len(X)) if weights is None else weights
+        self.total_weight = float(weights.sum())
+        self._blocks = [
+            _block(X[rows] - origin, weights[rows], None if allowed is None else allowed[rows])
+            for rows in _cut(np.isnan(X))
+        ]
+        self._terms: dict[int, Floats] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_terms": {}}
+
+    def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
+        """Sufficient statistics and log-likelihood under each fit, with missing cells integrated out."""
+        if self.n_features > _MOST_EXPANDED_FEATURES or self._blocks[0].gaps is not None:
+            return _centred(self._blocks, parameters, objective)
+        cancellation = np.einsum("bki,bki->bk", parameters.means**2, diagonal(parameters.precisions))
+        far = cancellation.max(axis=1) > _MOST_CANCELLATION
+        if not far.any():
+            return self._mostly_expanded(parameters, objective)
+        if far.all():
+            return _centred(self._blocks, parameters, objective)
+        parts = [
+            self._mostly_expanded(take(parameters, ~far), objective),
+            _centred(self._blocks, take(parameters, far), objective),
+        ]
+        return take(join(parts), np.argsort(np.argsort(far, kind="stable")))
+
+    def _mostly_expanded(self, parameters: Parameters, objective: Objective) -> Expectation:
+        factors = row_blocks.coefficients(parameters)
+        sums = np.zeros((len(factors), factors[0].size + 3))
+        for index, block in enumerate(self._blocks):
+            if block.gaps is None:
+                terms = self._expansion(index)
+                # Reading a large Φ once for many fits matters more than keeping their densities in cache.
+                room = max(_CACHE_FLOATS, terms.size)
+                for fits in _slices(len(factors), factors.shape[1] * terms.shape[1], room):
+                    noise = parameters.noise[fits]
+                    row_blocks.expanded_sums(block, terms, factors[fits], noise, objective, sums[fits])
+        complete = row_blocks.from_expanded_sums(sums, self.n_features)
+        with_gaps = [block for block in self._blocks if block.gaps is not None]
+        return complete + _centred(with_gaps, parameters, objective) if with_gaps else complete
+
+    def _expansion(self, index: int) -> Floats:
+        if index in self._terms:
+            return self._terms[index]
+        terms = row_blocks.expand(self._blocks[index].values)
+        if self.n_rows * len(terms) <= _KEPT_FLOATS:
+            self._terms[index] = terms
+        return terms
+
+
+def _slices(n_fits: int, floats_per_fit: int, room: int) -> list[slice]:
+    step = max(1, room // floats_per_fit)
+    return [slice(start, start + step) for start in range(0, n_fits, step)]
+
+
+def _centred(blocks: list[Block], parameters: Parameters, objective: Objective) -> Expectation:
+    def on_block(block: Block) -> Expectation:
+        n_fits, n_components = parameters.weights.shape
+        groups = _slices(n_fits, n_components * block.values.size, _CACHE_FLOATS)
+        return join([row_blocks.centred_expectation(block, take(parameters, g), objective) for g in groups])
+
+    return reduce(add, map(on_block, blocks))
+
+
+def _cut(missing: Bools) -> list[Ints]:
+    """The rows of each block. A block's rows lack equally many cells, and complete blocks come first."""
+    n_missing = missing.sum(axis=1)
+    size = min(_BLOCK_ROWS, max(256, _CACHE_FLOATS * 2 // row_blocks.n_terms(missing.shape[1])))
+    blocks = []
+    for count in np.unique(n_missing):
+        rows = np.flatnonzero(n_missing == count)
+        rows = rows[np.lexsort(missing[rows].T)] if count else rows
+        blocks += np.array_split(rows, -(-len(rows) // size))
+    return blocks
+
+
+def _block(X: Floats, weights: Floats, allowed: Bools | None) -> Block:
+    missing = np.isnan(X)
+    gaps = row_blocks.find_gaps(missing) if missing[0].any() else None
+    values = np.ascontiguousarray((X if gaps is None else np.where(missing, 0.0, X)).T)
+    return Block(values, weights, None if allowed is None else np.where(allowed.T, 0.0, -np.inf), gaps)

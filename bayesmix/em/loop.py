@@ -1,0 +1,142 @@
+"""The one EM loop, accelerated by SQUAREM (Varadhan & Roland 2008).
+
+A cycle is two plain steps and a third from a point extrapolated along them, which is kept only if it does
+better. It is the sufficient statistics that are extrapolated, so the M-step that follows restores the
+constraints of any covariance type.
+
+On a plateau a plain step gains almost nothing, however far off the maximum is. A fit therefore stops only
+after several cycles in a row have gained little, while the extrapolation was allowed ever longer strides.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, Ints, diagonal, outer
+from bayesmix.core.runtime import single_threaded_blas
+from bayesmix.em import spurious
+from bayesmix.em.batch import Fits, Moments, Parameters, Starts, Status, join, overwrite, take
+from bayesmix.em.expectation import RowSource
+from bayesmix.em.maximisation import Objective, log_prior, maximise
+
+PATIENCE = 3
+_STRIDE_GROWTH = 4.0
+_NEGLIGIBLE = 1e-4  # a gain this far below the tolerance needs no second opinion
+
+
+class Target(NamedTuple):
+    """What is maximised, on which rows."""
+
+    rows: RowSource
+    objective: Objective
+    resolution: spurious.Resolution
+
+
+class Stopping(NamedTuple):
+    tol: float  # a cycle is calm if it gains less than this per unit of row weight
+    patience: int  # calm cycles in a row that end a fit
+    max_iter: int  # of a fit's whole life
+    max_steps: int | None = None  # of this call
+
+
+class _Pace(NamedTuple):
+    """What a fit remembers from cycle to cycle."""
+
+    position: Ints  # in the batch that the caller gave
+    longest_stride: Floats
+    calm_cycles: Ints
+
+
+def climb(target: Target, fits: Fits | Starts, stopping: Stopping) -> Fits:
+    """Run EM until each fit converges, fails or runs out of steps. The fits keep their order."""
+    with np.errstate(all="ignore"), single_threaded_blas():
+        fits = begin(target, fits) if isinstance(fits, Starts) else fits
+        return spurious.screen(_iterate(target, fits, stopping), target.objective, target.resolution)
+
+
+def begin(target: Target, starts: Starts) -> Fits:
+    """The first E-step."""
+    with np.errstate(all="ignore"):
+        return _evaluate(target, *starts, n_iter=np.ones(len(starts.kinds), dtype=int))
+
+
+def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
+    fits = fits._replace(status=np.where(fits.sound, 0, fits.status))
+    pace = _Pace(np.arange(fits.size), np.full(fits.size, _STRIDE_GROWTH), np.zeros(fits.size, dtype=int))
+    steps_left = stopping.max_steps or stopping.max_iter
+    retired, positions = [], []
+    while True:
+        done = (fits.status != Status.UNFINISHED) | (fits.n_iter >= stopping.max_iter) | (steps_left <= 0)
+        if done.any():
+            retired.append(take(fits, done))
+            positions.append(pace.position[done])
+            if done.all():
+                return take(join(retired), np.argsort(np.concatenate(positions)))
+            fits, pace = take(fits, ~done), take(pace, ~done)
+        if min(steps_left, stopping.max_iter - fits.n_iter.max()) >= 3:
+            fits, pace = _cycle(target, fits, pace, stopping)
+            steps_left -= 3
+        else:
+            fits = _step(target, fits, fits.expectation.moments)
+            steps_left -= 1
+
+
+def _cycle(target: Target, start: Fits, pace: _Pace, stopping: Stopping) -> tuple[Fits, _Pace]:
+    first = _step(target, start, start.expectation.moments)
+    second = _step(target, first, first.expectation.moments)
+    path = [fits.expectation.moments for fits in (start, first, second)]
+    moments, strides = _extrapolate(path, second.parameters, pace.longest_stride)
+    result = _step(target, second, moments)
+    overshot = ~(result.sound & (result.objective >= second.objective))
+    if overshot.any():
+        overwrite(result, second._replace(n_iter=result.n_iter), overshot)
+
+    longest = np.where(strides >= pace.longest_stride, strides * _STRIDE_GROWTH, pace.longest_stride)
+    longest = np.where(overshot, np.maximum(strides / _STRIDE_GROWTH, 2.0), longest)
+    gain, allowance = np.abs(result.objective - start.objective), stopping.tol * target.rows.total_weight
+    calm_cycles = np.where(gain < allowance, pace.calm_cycles + 1, 0)
+    converged = (calm_cycles >= stopping.patience) | (gain < _NEGLIGIBLE * allowance)
+    result.status[converged & result.sound] = Status.CONVERGED
+    return result, _Pace(pace.position, longest, calm_cycles)
+
+
+def _step(target: Target, fits: Fits, moments: Moments) -> Fits:
+    parameters = maximise(fits.kinds, moments, target.objective, fits.parameters)
+    result = _evaluate(target, fits.kinds, parameters, fits.n_iter + 1)
+    np.copyto(result.status, fits.status, where=fits.status > 0)  # the first failure is the reason
+    return result
+
+
+def _evaluate(target: Target, kinds: Ints, parameters: Parameters, n_iter: Ints) -> Fits:
+    expectation = target.rows.expect(parameters, target.objective)
+    values, penalty = expectation.log_likelihood.copy(), target.objective.penalty
+    if penalty is not None:
+        values += log_prior(kinds, parameters, target.objective)
+    on_grid = penalty is None and parameters.weights.shape[1] > 1
+    status = spurious.collapse(parameters, values, target.resolution, on_grid)
+    return Fits(kinds, parameters, expectation, values, n_iter, status)
+
+
+def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -> tuple[Moments, Floats]:
+    """The SQUAREM point from three successive statistics, and the stride taken, where 1 means none."""
+    counts, means, scatters, noise = (np.array(field) for field in zip(*path, strict=True))
+    n_fits, n_components, n_features = parameters.means.shape
+    # Square roots keep the counts positive. Each coordinate is measured roughly in its standard errors.
+    parts = [np.sqrt(counts), means, scatters / counts[..., None, None], np.sqrt(noise)]
+    points = np.concatenate([part.reshape(3, n_fits, -1) for part in parts], axis=2)
+    size, sharpness = counts[2, ..., None], diagonal(parameters.precisions)
+    scales = [np.full((n_fits, n_components), 4.0), size * sharpness, size[..., None] * outer(sharpness) / 2]
+    metric = np.concatenate([*(s.reshape(n_fits, -1) for s in scales), scales[0][:, :1]], axis=1)
+
+    change = points[1] - points[0]
+    bend = points[2] - points[1] - change
+    squared = np.einsum("bp,bp,bp->b", change, change, metric) / np.einsum("bp,bp,bp->b", bend, bend, metric)
+    # Strides lie on a grid, so that rounding error, as from another order of summing, does not steer the path.
+    strides = np.fmin(np.fmax(np.exp2(np.floor(4 * np.log2(squared) + 0.3) / 8), 1.0), longest)
+    point = points[0] + strides[:, None] * (2 * change + strides[:, None] * bend)
+
+    end_of_means = n_components * (1 + n_features)
+    new_counts = point[:, :n_components] ** 2
+    new_means = point[:, n_components:end_of_means].reshape(means.shape[1:])
+    new_scatters = point[:, end_of_means:-1].reshape(scatters.shape[1:]) * new_counts[..., None, None]
+    return Moments(new_counts, new_means, new_scatters, point[:, -1] ** 2), strides

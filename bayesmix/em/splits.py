@@ -1,0 +1,67 @@
+"""Ways to cut one component of a fit in two, as starts for the fit with one component more."""
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, diagonal
+
+
+def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) -> list[Floats]:
+    """Responsibilities (K + 1, n) that split one of the K components in `shares`.
+
+    `values` is (d, n), in the units that define a component's long axis, with NaN for a missing cell.
+    The two quick proposals cut the widest component across its long axis, and the least Gaussian one along its
+    most bimodal direction, which finds two thin, parallel groups. A thorough list cuts every component in both
+    ways, and also into a core and a halo.
+    """
+    masses = shares * weights
+    counts = masses.sum(axis=1) + 1e-300
+    masses = masses / counts[:, None]
+    residuals = _residuals(values, masses)
+    covariances = (residuals * masses[:, None]) @ residuals.mT
+    spreads, axes = np.linalg.eigh(covariances)
+    floor = 1e-12 * spreads[:, -1:] + 1e-100
+    whitened = (axes / np.sqrt(np.maximum(spreads, floor))[:, None]).mT @ residuals
+    radii = np.einsum("kin,kin->kn", whitened, whitened)
+    columns = residuals / np.sqrt(np.maximum(diagonal(covariances), floor))[..., None]
+    projections = np.concatenate([whitened, columns, _pursued(whitened, radii, masses)], axis=1)
+
+    squares = projections * projections
+    skewness = ((squares * projections) @ masses[..., None])[..., 0]
+    kurtosis = ((squares * squares) @ masses[..., None])[..., 0]
+    # Kurtosis − skewness² is 3 for a Gaussian, and falls to 1 for two points, whatever their weights.
+    unimodality = np.where(kurtosis > 0.5, np.maximum(kurtosis - skewness**2, 1.0), 1e6)
+    components, best = np.arange(len(shares)), unimodality.argmin(axis=1)
+    bimodal_sides = projections[components, best] > skewness[components, best, None] / 2
+    long_sides = whitened[:, -1] > 0
+    if thorough:
+        halos = radii > len(values)
+        cuts = [(k, sides[k]) for sides in (long_sides, bimodal_sides, halos) for k in components]
+    else:
+        widest = (counts * spreads[:, -1]).argmax()
+        least_gaussian = (np.sqrt(counts) * np.log(3 / unimodality[components, best])).argmax()
+        cuts = [(widest, long_sides[widest]), (least_gaussian, bimodal_sides[least_gaussian])]
+    return [_cut(shares, int(k), side) for k, side in cuts]
+
+
+def _residuals(values: Floats, masses: Floats) -> Floats:
+    """(K, d, n), from each component's mean, and 0 in a missing cell."""
+    observed = ~np.isnan(values)
+    filled = np.where(observed, values, 0.0)
+    means = (masses @ filled.T) / (masses @ observed.T + 1e-300)
+    return (filled - means[..., None]) * observed
+
+
+def _pursued(whitened: Floats, radii: Floats, masses: Floats) -> Floats:
+    """Projections on the direction of least kurtosis (Cardoso 1989), and on that of the skewness."""
+    weighted = whitened * (masses * radii)[:, None]
+    flattest = np.linalg.eigh(weighted @ whitened.mT)[1][..., 0]
+    skewed = weighted.sum(axis=2)
+    skewed /= np.linalg.norm(skewed, axis=1, keepdims=True) + 1e-300
+    return np.stack([flattest, skewed], axis=1) @ whitened
+
+
+def _cut(shares: Floats, component: int, side: np.ndarray) -> Floats:
+    # An eigenvector's sign is arbitrary, and must not decide which half keeps the component's place.
+    result = np.concatenate([shares, shares[component, None] * (side != side[shares[component].argmax()])])
+    result[component] -= result[-1]
+    return result

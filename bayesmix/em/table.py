@@ -1,0 +1,159 @@
+"""The table of models that a search leaves, and what to tell the user about it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core.arrays import Floats
+from bayesmix.core.covariance_types import CovarianceType, parse_type
+from bayesmix.core.summary import Block, count_of, listing
+from bayesmix.em.fitting import Cell, Estimate, Results
+from bayesmix.em.task import Task
+
+_RUNNERS_UP = 4
+_LEVEL = 1e-6  # scores this close are one model under several names, and the first name wins
+
+
+@dataclass(frozen=True)
+class ModelTable:
+    """Every candidate's fit, or the reason that it has none. Both are keyed as in "VVV,3"."""
+
+    counts: list[int]
+    codes: list[str]
+    estimates: dict[str, Estimate]
+    reasons: dict[str, str]
+    noise_box: Floats | None
+    at_mode: bool
+    n_rows: int
+    n_features: int
+    total_weight: float
+
+    @classmethod
+    def of(cls, task: Task, kinds: Sequence[CovarianceType], results: Results) -> Self:
+        """Also puts the components that nothing tells apart in the order of their first mean."""
+        estimates = {}
+        for (count, code), estimate in results.estimates.items():
+            order, identities = np.arange(count), task.identities(count)
+            for identity in np.unique(identities):
+                alike = np.flatnonzero(identities == identity)
+                order[alike] = alike[np.argsort(estimate.means[alike, 0], kind="stable")]
+            estimates[_key((count, code))] = estimate.reordered(order)
+        return cls(
+            list(task.objectives),
+            [kind.code for kind in kinds],
+            estimates,
+            {_key(cell): reason for cell, reason in results.reasons.items()},
+            task.noise_box,
+            any(objective.penalty is not None for objective in task.objectives.values()),
+            task.rows.n_rows,
+            task.n_features,
+            task.rows.total_weight,
+        )
+
+    def estimate(self, cell: Cell) -> Estimate:
+        return self.estimates[_key(cell)]
+
+    def scores(self, criterion: str) -> pd.DataFrame:
+        return self._frame({key: getattr(each, criterion) for key, each in self.estimates.items()}, np.nan)
+
+    def why_empty(self) -> pd.DataFrame:
+        return self._frame(self.reasons, "")
+
+    def best(
+        self, criterion: str, n_components: int | None = None, covariance_type: str | None = None
+    ) -> Cell:
+        """The best cell, in one row or column if it is given."""
+        counts = self.counts if n_components is None else [n_components]
+        codes = self.codes if covariance_type is None else [parse_type(covariance_type, self.n_features).code]
+        if counts[0] not in self.counts or codes[0] not in self.codes:
+            raise ValueError(
+                f"The search covered n_components {listing(self.counts, 20)} and covariance_type "
+                f"{listing(self.codes, 14)}. Fit again for any other."
+            )
+        cells = [(int(count), code) for count in counts for code in codes]
+        scores = self._scored(cells, criterion)
+        if not scores:
+            reason = Counter(self.reasons[_key(cell)] for cell in cells).most_common(1)[0][0]
+            what = (
+                "No model could be"
+                if len(cells) > 1
+                else f"{codes[0]} with {count_of(counts[0], 'component')} could not be"
+            )
+            advice = "" if self.at_mode else ", or prior='auto', which keeps covariances regular"
+            raise ValueError(
+                f"{what} fitted: {reason}. Try fewer components or another covariance_type{advice}."
+            )
+        top = max(scores.values())
+        return next(cell for cell, score in scores.items() if score >= top - _LEVEL - 1e-12 * abs(top))
+
+    def data_notes(self) -> list[str]:
+        """Why the data may not support a choice among models."""
+        notes = []
+        if len(self.counts) > 1 and self.n_rows <= self.n_features:
+            notes.append(
+                f"With {count_of(self.n_rows, 'distinct row')} and {count_of(self.n_features, 'column')}, the data "
+                "cannot support a full search, and BIC is a poor guide. Use fewer columns or more rows."
+            )
+        if len(self.estimates) > 1 and self.total_weight < self.n_rows / 2:
+            notes.append(
+                f"sample_weight sums to {self.total_weight:g} over {self.n_rows:,} rows. Weights are counts, and "
+                "BIC takes their sum as the sample size. If they are shares, scale them to average 1."
+            )
+        return notes
+
+    def notes(self, cell: Cell, *, chosen: bool = True) -> list[str]:
+        """Doubts about one cell. Its K was `chosen` by a criterion, or else by the user."""
+        notes, estimate = [], self.estimate(cell)
+        if chosen and len(self.counts) > 1 and cell[0] == self.counts[-1]:
+            notes.append(
+                f"The best number of components, {cell[0]}, is the largest tried, so more may be better. "
+                f"Try n_components=range({self.counts[0]}, {2 * cell[0] + 1})."
+            )
+        if not estimate.polished:
+            notes.append(
+                "This model was out of contention, so EM ran to a looser tolerance. For its exact maximum, fit "
+                f"EMMixture({cell[0]}, {cell[1]!r})."
+            )
+        elif not estimate.converged:
+            notes.append(f"EM did not converge in {count_of(estimate.n_iter, 'step')}. Raise max_iter.")
+        return notes
+
+    def rivals(self, cell: Cell, criterion: str) -> list[Block]:
+        """The best other models and their gaps to `cell`, and how many cells are empty."""
+        scores = self._scored([(count, code) for count in self.counts for code in self.codes], criterion)
+        own, name = scores.pop(cell), criterion.upper()
+        blocks: list[Block] = []
+        if others := sorted(scores, key=lambda other: -scores[other])[:_RUNNERS_UP]:
+            rows = [
+                (count, f"{scores[count, code]:.2f}", f"{scores[count, code] - own:+.2f}")
+                for count, code in others
+            ]
+            table = pd.DataFrame(rows, [code for _, code in others], ["components", name, "gap"])
+            blocks += [
+                f"Runners-up by {name}. A gap under 2 is no evidence, and one over 10 is strong.",
+                table,
+            ]
+        if self.reasons:
+            total = len(self.counts) * len(self.codes)
+            blocks.append(f"No fit for {len(self.reasons)} of {total} models; reasons_ says why.")
+        return blocks
+
+    def _scored(self, cells: list[Cell], criterion: str) -> dict[Cell, float]:
+        return {
+            cell: getattr(self.estimate(cell), criterion) for cell in cells if _key(cell) in self.estimates
+        }
+
+    def _frame(self, values: dict[str, Any], default: Any) -> pd.DataFrame:
+        return pd.DataFrame(
+            [[values.get(_key((count, code)), default) for code in self.codes] for count in self.counts],
+            pd.Index(self.counts, name="n_components"),
+            pd.Index(self.codes, name="covariance_type"),
+        )
+
+
+def _key(cell: Cell) -> str:
+    return f"{cell[1]},{cell[0]}"

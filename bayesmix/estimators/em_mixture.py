@@ -1,0 +1,280 @@
+"""Gaussian mixtures by EM, with the number of components and the covariance type chosen by BIC or ICL."""
+
+from copy import copy
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmix.core.arguments import whole_number
+from bayesmix.core.covariance_types import CovarianceType, parse_types
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
+from bayesmix.core.limits import check_stored
+from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
+from bayesmix.core.summary import Summary, count_of
+from bayesmix.data.sample import Sample, prepare
+from bayesmix.em import fitting, posing
+from bayesmix.em.assignment import assign
+from bayesmix.em.fitting import Cell, Results
+from bayesmix.em.table import ModelTable
+from bayesmix.em.task import Cases, Task
+from bayesmix.estimators.base import NOISE, MixtureBase
+from bayesmix.priors.conjugate import ConjugatePrior
+
+
+class EMMixture(MixtureBase):
+    """A Gaussian mixture fitted by EM, and the search of Fraley & Raftery (2002) for its size and shape.
+
+    BIC is 2 log L − ν log n, so higher is better, as in mclust.
+
+    Parameters
+    ----------
+    n_components : int, iterable of int or "auto"
+        The candidates; "auto" is 1 to 9.
+    covariance_type : str, iterable of str or "auto"
+        Any of mclust's 14 codes or scikit-learn's four names; "auto" is all 14.
+    prior : None, "auto" or ConjugatePrior
+        None is maximum likelihood. With a prior the fit is the posterior mode, and BIC is taken there.
+        "auto" is `ConjugatePrior.from_data` for each K.
+    criterion : {"bic", "icl"}
+    tol : float
+        EM stops after three accelerated cycles in a row that each gain less than this a row. Models that are
+        out of contention stop at 10,000 times this, or after about `max_iter` / 40 steps.
+    max_iter : int
+        The most EM steps for one model.
+    weights : array of shape (K,), optional
+        Known mixing weights.
+    noise : bool
+        Add a component that is uniform on the data's bounding box. Its rows get the label −1.
+    columns : names, optional
+        The columns to use.
+    screen : bool
+        Set aside ID, constant and collinear columns, gross outliers and heavy ties, with a warning.
+    rounding : "auto", None, a step, or a mapping from column to step
+    random_state : int, generator or None
+    n_jobs : int, optional
+        Values of K to fit at once, through joblib. The answer does not depend on it.
+    progress : bool, optional
+        Show a bar; by default in a terminal or notebook.
+
+    Attributes
+    ----------
+    n_components_, covariance_type_ : the chosen model
+    weights_, means_, covariances_ : arrays of shape (K,), (K, d) and (K, d, d)
+        In the order of the first column's means, unless labels, known weights or a prior tell components apart.
+    noise_weight_ : float
+        What `weights_` leaves of 1.
+    labels_, uncertainty_ : arrays of shape (n,)
+        Each row's most probable component, and the probability that it is another.
+    classes_ : ndarray
+        The class of each of the first components, if `labels` or the prior named any.
+    log_likelihood_, bic_, icl_, n_parameters_, n_iter_, converged_ : of the chosen model
+    bic_table_, icl_table_ : DataFrame
+        K by type, NaN where there is no fit.
+    reasons_ : DataFrame
+        The same shape: why each such cell is empty, and "" elsewhere.
+    seed_ : int
+        The `random_state` that repeats this fit.
+    """
+
+    def __init__(
+        self,
+        n_components: Any = "auto",
+        covariance_type: Any = "auto",
+        *,
+        prior: ConjugatePrior | str | None = None,
+        criterion: str = "bic",
+        tol: float = fitting.TOL,
+        max_iter: int = fitting.MAX_ITER,
+        weights: Any = None,
+        noise: bool = False,
+        columns: Any = None,
+        screen: bool = True,
+        rounding: Any = "auto",
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.prior = prior
+        self.criterion = criterion
+        self.tol = tol
+        self.max_iter = max_iter
+        self.weights = weights
+        self.noise = noise
+        self.columns = columns
+        self.screen = screen
+        self.rounding = rounding
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(
+        self, X: Any, y: Any = None, *, labels: Any = None, start: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Fit every candidate and keep the best.
+
+        Parameters
+        ----------
+        X : array or table of shape (n, d)
+            Empty cells are integrated out.
+        y : ignored
+        labels : array of shape (n,), optional
+            The known class of some rows, with None or NaN elsewhere.
+        start : array of shape (n,) or a fitted clusterer, optional
+            A partition to start from, and then the only start.
+        sample_weight : array of shape (n,), optional
+            How many times each row counts.
+        """
+        criterion, seed = _checked_criterion(self.criterion), resolve_seed(self.random_state)
+        self._check_options()
+        given = isinstance(self.prior, ConjugatePrior)
+        sample = prepare(
+            X, columns=self.columns, screen=self.screen, rounding=self.rounding, given_prior=given
+        )
+        n_rows, d = sample.values.shape
+        kinds = parse_types(self.covariance_type, d)
+        plan = posing.plan(n_rows, self.n_components, self.prior, self.weights, labels, start, self.noise)
+        check_stored(
+            40.0 * len(kinds) * sum(plan.counts) * d * d, "The search", "Try fewer models or columns."
+        )
+        row_weights = posing.row_weights(sample_weight, n_rows)
+        self._warn_about(sample)
+
+        cases, used = _cases(sample, plan, row_weights)
+        task = Task.of(cases, sample.grid, noise=self.noise, seed=seed)
+        task = task.with_objectives(plan.objectives(d, lambda: ConjugatePrior.from_data(cases.X)))
+        if plan.start is None:
+            results = self._search(task, kinds, seed)
+        else:
+            shares = plan.start[used] == np.arange(plan.counts[0])[:, None]
+            results = fitting.fit_from(
+                task, kinds, fitting.start_moments(task, cases, shares), self.tol, self.max_iter
+            )
+        table = ModelTable.of(task, kinds, results)
+        del task, cases
+        cell = table.best(criterion)
+        data_notes, fit_notes = table.data_notes(), table.notes(cell)
+        for note in data_notes:
+            warn(note, DataWarning)
+        for note in fit_notes:
+            warn(note, ConvergenceWarning)
+
+        self._adopt_cell(table, cell, criterion, sample.values, plan.labels)
+        self._adopt_sample(sample)
+        self._data_notes = [*sample.notes, *data_notes]
+        self.notes_, self.classes_, self.seed_ = [*self._data_notes, *fit_notes], plan.classes, seed
+        # Only `select` needs the rows again.
+        self._rows = sample.values.copy() if len(table.estimates) > 1 else None
+        self._known = plan.labels
+        return self
+
+    def select(
+        self,
+        n_components: int | None = None,
+        covariance_type: str | None = None,
+        criterion: str | None = None,
+    ) -> Self:
+        """A fitted copy for another cell of the table, without searching again.
+
+        Whichever of `n_components` and `covariance_type` is not given is chosen by `criterion`.
+        """
+        check_is_fitted(self)
+        criterion = self._criterion if criterion is None else _checked_criterion(criterion)
+        cell = self._table.best(criterion, n_components, covariance_type)
+        other = copy(self)
+        if self._rows is not None:
+            other._adopt_cell(self._table, cell, criterion, self._rows, self._known)
+            other.notes_ = [*self._data_notes, *self._table.notes(cell, chosen=n_components is None)]
+        return other
+
+    def summary(self) -> Summary:
+        """The model in words, its scores, its clusters, the runners-up, and every warning."""
+        check_is_fitted(self)
+        model = f"{count_of(self.n_components_, 'component')}, {self.covariance_type_}"
+        noise = "" if self._mixtures.noise_box is None else ", plus uniform noise"
+        scores = (
+            f"{model} ({CovarianceType(self.covariance_type_).describe()}){noise}.\n"
+            f"Log-likelihood {self.log_likelihood_:.2f} with {count_of(self.n_parameters_, 'parameter')}, "
+            f"on {self._table.total_weight:,.10g} rows.\n"
+            f"BIC {self.bic_:.2f} and ICL {self.icl_:.2f}; higher is better."
+        )
+        cell = (self.n_components_, self.covariance_type_)
+        return Summary(
+            f"Gaussian mixture by EM, at the {'posterior mode' if self._table.at_mode else 'maximum likelihood'}",
+            scores,
+            self._schema.describe(),
+            self._clusters(),
+            *self._table.rivals(cell, self._criterion),
+            "\n".join(f"Warning: {note}" for note in self.notes_),
+        )
+
+    def _check_options(self) -> None:
+        whole_number(self.max_iter, "max_iter")
+        if not isinstance(self.tol, Real) or not 0 <= self.tol < np.inf:
+            raise ValueError(f"tol={self.tol!r} must be a number, 0 or more.")
+        if not isinstance(self.noise, bool | np.bool_):
+            raise ValueError(
+                f"noise={self.noise!r} must be True or False. In start, −1 marks a row as noise."
+            )
+
+    def _search(self, task: Task, kinds: list[CovarianceType], seed: int) -> Results:
+        with progress_bar("EM", 1.0, self.progress) as advance:
+            return fitting.search_cells(
+                task,
+                kinds,
+                tol=self.tol,
+                max_iter=self.max_iter,
+                seed=seed,
+                n_jobs=self.n_jobs,
+                advance=advance,
+            )
+
+    def _adopt_cell(self, table: ModelTable, cell: Cell, criterion: str, rows: Any, known: Any) -> None:
+        estimate = table.estimate(cell)
+        mixtures = estimate.mixtures(table.noise_box)
+        self.labels_, self.uncertainty_ = assign(mixtures, rows, known)
+        self._table, self._criterion, self._mixtures = table, criterion, mixtures
+        self.n_components_, self.covariance_type_ = cell
+        self.weights_, self.means_, self.covariances_ = estimate.weights, estimate.means, estimate.covariances
+        self.noise_weight_, self.log_likelihood_ = estimate.noise_weight, estimate.log_likelihood
+        self.bic_, self.icl_, self.n_parameters_ = estimate.bic, estimate.icl, estimate.n_parameters
+        self.n_iter_, self.converged_ = estimate.n_iter, estimate.converged
+        self.bic_table_, self.icl_table_, self.reasons_ = (
+            table.scores("bic"),
+            table.scores("icl"),
+            table.why_empty(),
+        )
+
+    def _clusters(self) -> pd.DataFrame:
+        count = self.n_components_
+        sizes = np.asarray(np.bincount(self.labels_ - NOISE, minlength=count + 1))
+        clusters = pd.DataFrame(self.means_, columns=[f"mean {name}" for name in self.columns_])
+        clusters.insert(0, "weight", self.weights_)
+        if self._mixtures.noise_box is not None:
+            clusters = clusters.reindex([*range(count), NOISE]).fillna({"weight": self.noise_weight_})
+        clusters.insert(0, "rows", sizes[clusters.index - NOISE])
+        if len(self.classes_):
+            clusters.insert(
+                0, "class", pd.Series(self.classes_.astype(str)).reindex(clusters.index, fill_value="")
+            )
+        return clusters.rename(index={NOISE: "noise"}).rename_axis(columns="cluster")
+
+
+def _checked_criterion(criterion: object) -> str:
+    if not isinstance(criterion, str) or criterion.lower() not in ("bic", "icl"):
+        raise ValueError(f"criterion={criterion!r} must be 'bic' or 'icl'.")
+    return criterion.lower()
+
+
+def _cases(sample: Sample, plan: posing.Plan, row_weights: np.ndarray) -> tuple[Cases, np.ndarray]:
+    """The rows that inform the fit, and their positions in the input."""
+    allowed = None if plan.labels is None else fitting.allowed_by(plan.labels[sample.fitted], plan.counts[-1])
+    cases = Cases(sample.training, row_weights[sample.fitted], allowed)
+    counted = cases.weights > 0
+    if not counted.any():
+        raise ValueError("sample_weight is zero for every row that could be fitted. Give some rows a weight.")
+    return (cases, sample.fitted) if counted.all() else (cases.take(counted), sample.fitted[counted])
