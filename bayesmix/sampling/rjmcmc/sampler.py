@@ -1,0 +1,202 @@
+"""From a problem to chains, and from their records to draws in the user's units."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats
+from bayesmix.core.draws import Draws
+from bayesmix.core.limits import check_stored
+from bayesmix.core.scaling import Scaling
+from bayesmix.data.labels import UNLABELLED
+from bayesmix.priors.parameters import PriorParameters
+from bayesmix.priors.problem import Problem
+from bayesmix.sampling.chains import Run, run_chains
+from bayesmix.sampling.rjmcmc.state import (
+    BLOCK_ROWS,
+    LOG_WEIGHT,
+    MEAN,
+    MOVES,
+    SCALE,
+    SHRINKAGE,
+    VARIANCE,
+    Model,
+    State,
+)
+from bayesmix.sampling.rjmcmc.sweeps import Record, run_sweeps
+
+_MOST_AT_START = 10
+_SECONDS_A_CALL = 0.2
+_MOST_SWEEPS_IN_A_GAP = 2_000_000
+# About 1 sweep in 150 is an effective draw of K, so p(K | y) to 0.004 takes 250 sweeps for each of 4,000 draws.
+_MOST_THIN, _MOST_THIN_TUNING, _MOST_THIN_FIXED = 250, 50, 10
+_ROWS_A_DRAW = 60_000
+
+
+class Chain(NamedTuple):
+    state: State
+    k: int
+    rng: np.random.Generator
+
+
+def sample_rjmcmc(problem: Problem, run: Run) -> Draws:
+    """Draw K and the parameters of a mixture in one feature, by the reversible jump of Richardson & Green 1997.
+
+    A sweep is one round of Gibbs steps, one split or combine, and one birth or death. `Draws.acceptance` has the
+    rates of those four after tuning. Components come in increasing order of their means.
+    """
+    _check_supported(problem)
+    check_stored(
+        12.0 * run.chains * run.draws * problem.most_components, "The draws", "Lower draws or n_components."
+    )
+    scaling = problem.scaling()
+    prior = problem.prior.finite().rescaled(scaling)
+    model = model_of(problem, prior, scaling)
+    chains = [
+        Chain(start(model, prior, problem.log_count_prior, k), k, rng)
+        for k, rng in zip(starting_counts(model, run.chains), run.generators(), strict=True)
+    ]
+    thin = run.thin or default_thin(problem)
+    advance_chain = partial(advance, model, thin, run.thin or min(thin, _MOST_THIN_TUNING))
+    rounds = run_chains(advance_chain, chains, run, thin * _seconds_a_sweep(model), "the reversible jump")
+    return _as_draws(rounds, model, scaling)
+
+
+def default_thin(problem: Problem) -> int:
+    """Sweeps to a draw: enough for an accurate p(K | y) on small data, and fewer as the rows grow dear."""
+    most = _MOST_THIN_FIXED if problem.fixed else _MOST_THIN
+    return int(np.clip(_ROWS_A_DRAW // max(len(problem.X), 1), 2, most))
+
+
+def _check_supported(problem: Problem) -> None:
+    obstacles = {
+        f"is for one feature, and the data have {problem.X.shape[1]}": problem.X.shape[1] != 1,
+        "cannot take labels": (problem.labels != UNLABELLED).any(),
+        "cannot take known weights": problem.weights is not None,
+        "cannot take a prior that differs by component": problem.prior.kinds.any(),
+    }
+    for obstacle, present in obstacles.items():
+        if present:
+            raise ValueError(f"sampler='rjmcmc' {obstacle}. Use sampler='gibbs'.")
+
+
+def model_of(problem: Problem, prior: PriorParameters, scaling: Scaling) -> Model:
+    """`prior` is already in the units of `scaling`."""
+    y = scaling.apply(problem.X)[:, 0]
+    allowed = np.isfinite(problem.log_count_prior)
+    scale_shape, shrinkage_shape = (prior.scale_dof or 0.0) / 2, float(prior.shrinkage_shape or 0.0)
+    return Model(
+        y=np.sort(y[~np.isnan(y)]),
+        allowed=allowed,
+        fewest=int(allowed.argmax()),
+        most=problem.most_components,
+        shared=problem.kind.shared,
+        concentration=float(prior.concentration[0]),
+        mean=float(prior.mean[0, 0]),
+        mean_variance=0.0 if prior.mean_covariance is None else float(prior.mean_covariance[0, 0, 0]),
+        dof=float(prior.dof[0]),
+        scale_shape=scale_shape,
+        scale_rate=scale_shape / float(prior.scale[0, 0, 0]),
+        shrinkage_shape=shrinkage_shape,
+        shrinkage_rate=shrinkage_shape / float(prior.shrinkage[0]),
+    )
+
+
+def starting_counts(model: Model, n_chains: int) -> list[int]:
+    """Allowed counts from the smallest upwards, far enough apart for R-hat to notice chains that do not meet."""
+    counts = np.flatnonzero(model.allowed)[:_MOST_AT_START]
+    return counts[np.linspace(0, len(counts) - 1, n_chains).round().astype(int)].tolist()
+
+
+def start(model: Model, prior: PriorParameters, log_count_prior: Floats, k: int) -> State:
+    """The sorted rows cut into K equal runs."""
+    allocations = (np.arange(len(model.y)) * k // max(len(model.y), 1)).astype(np.int32)
+    counts = np.bincount(allocations, minlength=model.most)
+    components = np.zeros((model.most, 3))
+    components[:, MEAN] = np.bincount(allocations, model.y, model.most) / np.maximum(counts, 1)
+    components[:, VARIANCE] = 1 / k**2
+    support = np.flatnonzero(model.allowed)
+    return State(
+        components=components,
+        proposal=components.copy(),
+        allocations=allocations,
+        counts=counts,
+        hyperparameters=np.array([prior.scale[0, 0, 0], prior.shrinkage[0]]),
+        log_count_prior=np.interp(np.arange(model.most + 1), support, log_count_prior[support]),
+        tallies=np.zeros((len(MOVES), 2), dtype=np.int64),
+        scratch=np.zeros((model.most + 1, BLOCK_ROWS)),
+    )
+
+
+def _seconds_a_sweep(model: Model) -> float:
+    typical_count = min(model.most, model.fewest + 7)
+    return (len(model.y) + 100) * (typical_count + 3) * 3e-9
+
+
+def _blank_record(n_draws: int, most: int) -> Record:
+    components = np.empty((n_draws, most, 3))
+    components[..., [LOG_WEIGHT, MEAN, VARIANCE]] = -np.inf, 0.0, 1.0
+    return Record(
+        components=components,
+        counts=np.zeros((n_draws, most), dtype=np.int64),
+        hyperparameters=np.zeros((n_draws, 2)),
+        log_likelihood=np.zeros(n_draws),
+        component_visits=np.zeros((n_draws, most + 1)),
+        cluster_visits=np.zeros((n_draws, most + 1)),
+    )
+
+
+def advance(
+    model: Model, thin: int, thin_tuning: int, chain: Chain, n_draws: int, tuning: bool
+) -> tuple[Chain, tuple[Record, np.ndarray]]:
+    """Move a chain on by `n_draws`, and return it with its record and its tallies of moves."""
+    # A backend with processes may hand over read-only arrays.
+    state, k = State(*(np.array(part) for part in chain.state)), chain.k
+    state.tallies[:] = 0
+    record, thin = _blank_record(n_draws, model.most), int(thin_tuning if tuning else thin)
+    budget = 1 + int(_SECONDS_A_CALL / _seconds_a_sweep(model))
+    done = stranded = 0
+    while True:
+        before = done
+        k, done = run_sweeps(model, state, k, record, thin, done, budget, tuning, chain.rng)
+        if done == thin * n_draws:
+            return Chain(state, k, chain.rng), (record, state.tallies)
+        stranded = stranded + budget if done == before else 0
+        if stranded > _MOST_SWEEPS_IN_A_GAP:
+            raise RuntimeError(
+                f"The reversible jump cannot get from {k} components to a count that the prior allows. "
+                "Raise tune, list counts without gaps, or use sampler='gibbs'."
+            )
+
+
+def _as_draws(rounds: list[list[tuple[Record, np.ndarray]]], model: Model, scaling: Scaling) -> Draws:
+    by_chain = [map(np.concatenate, zip(*(record for record, _ in chain), strict=True)) for chain in rounds]
+    record = Record(*map(np.stack, zip(*by_chain, strict=True)))
+    tallies = np.sum([tally for chain in rounds for _, tally in chain], axis=0)
+    used = np.isfinite(record.components[..., LOG_WEIGHT])
+    width = used.sum(axis=-1).max()
+    components, used = record.components[:, :, :width], used[..., :width]
+    hyperparameters = {}
+    if model.scale_shape:
+        hyperparameters["scale"] = scaling.undo_covariances(record.hyperparameters[..., SCALE, None, None])
+    if model.shrinkage_shape:
+        hyperparameters["shrinkage"] = record.hyperparameters[..., SHRINKAGE]
+    thin = record.component_visits[0, 0].sum()
+    varies = model.fewest < model.most
+    return Draws(
+        # A weight that underflowed to 0 would pass for an unused place.
+        weights=used * np.maximum(np.exp(components[..., LOG_WEIGHT]), 1e-300),
+        means=scaling.undo(components[..., MEAN, None]),
+        covariances=scaling.undo_covariances(components[..., VARIANCE, None, None]),
+        counts=record.counts[..., :width],
+        log_likelihood=record.log_likelihood + scaling.log_jacobian(model.y[:, None]),
+        hyperparameters=hyperparameters,
+        component_shares=record.component_visits / thin if varies else None,
+        cluster_shares=record.cluster_visits / thin if varies else None,
+        acceptance={
+            move: accepted / tried
+            for move, (tried, accepted) in zip(MOVES, tallies.tolist(), strict=True)
+            if tried
+        },
+    )
