@@ -1,0 +1,171 @@
+"""The pieces of a mixture model, for users who assemble their own."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.data.labels import UNLABELLED, encode_partition
+from bayesmix.models import likelihood
+from bayesmix.models.algebra import Tensor
+from bayesmix.models.anchor import Components, matched, refined_anchor, ward_partition
+from bayesmix.models.inputs import read, sample_coords
+from bayesmix.models.variables import ComponentVariables, proportions
+from bayesmix.priors import PriorParameters, is_given
+from bayesmix.priors.problem import Problem, pose
+
+
+def components_of(prior: PriorParameters, kind: CovarianceType) -> Components:
+    count = len(prior.dof)
+    return Components(prior, kind.form, np.zeros(count, dtype=np.intp) if kind.shared else np.arange(count))
+
+
+def allowed_by(labels: Ints, owners: Ints) -> Bools:
+    """Which components each row may come from, (n, K), given the label that each component answers to."""
+    return (labels[:, None] == UNLABELLED) | (labels[:, None] == owners)
+
+
+class Blocks:
+    """The parts of `mixture`, each added to the current `pm.Model` by one call, so that any can be replaced.
+
+    Takes the arguments of `mixture`.
+
+    Attributes
+    ----------
+    X : (n, d)
+        The rows that the model observes.
+    coords : dict
+        The labels of `component`, `feature`, `feature_bis` and `row`.
+    prior : Prior
+        The prior, with whatever it takes from the data filled in.
+
+    Examples
+    --------
+    >>> blocks = Blocks(X, 2)
+    >>> with pm.Model(coords=blocks.coords):
+    ...     covariances = blocks.covariances()
+    ...     blocks.observe(blocks.weights(), blocks.means(covariances), covariances)
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        n_components: int,
+        covariance_type: str = "VVV",
+        *,
+        prior: Any = None,
+        labels: Any = None,
+        weights: Any = None,
+        start: Any = None,
+        columns: Iterable[object] | None = None,
+        screen: bool = True,
+        rounding: Any = "auto",
+    ) -> None:
+        sample = read(X, is_given(prior), columns=columns, screen=screen, rounding=rounding)
+        problem, self.prior, _ = pose(
+            sample, n_components, covariance_type, prior, labels=labels, weights=weights
+        )
+        if not problem.fixed:
+            raise ValueError(
+                f"n_components={n_components!r} must be one number. For several, use models.unknown_components."
+            )
+        count = problem.most_components
+        if start is None:
+            groups = ward_partition(problem.X, count)
+        else:
+            codes = encode_partition(start, len(sample.values))[sample.fitted]
+            if codes.max() >= count:
+                raise ValueError(f"start has {codes.max() + 1} groups, but n_components is {count}.")
+            groups = np.eye(count)[codes]
+        self._adopt(problem, groups, sample_coords(sample))
+
+    @classmethod
+    def _posed(cls, problem: Problem, groups: Floats, coords: dict[str, Any]) -> Self:
+        blocks = cls.__new__(cls)
+        blocks._adopt(problem, groups, coords)
+        return blocks
+
+    def _adopt(self, problem: Problem, groups: Floats, coords: dict[str, Any]) -> None:
+        components, parts = np.arange(problem.most_components), components_of(problem.prior, problem.kind)
+        self.X, self.coords = problem.X, {"component": components.tolist(), **coords}
+        self._problem, self._allowed = problem, allowed_by(problem.labels, components)
+        setting = parts, self._allowed, problem.weights
+        anchor = refined_anchor(self.X, matched(self.X, groups, *setting), *setting)
+        self._variables = ComponentVariables(parts, anchor)
+
+    def _declare_coords(self) -> None:
+        model = pm.modelcontext(None)
+        for name, values in self.coords.items():
+            if name not in model.coords:
+                model.add_coord(name, values)
+            elif model.coords[name] is not None and len(model.coords[name]) != len(values):
+                raise ValueError(
+                    f"The model's dimension {name!r} has {len(model.coords[name])} entries, but this mixture "
+                    f"needs {len(values)}. Give the other dimension another name."
+                )
+
+    def weights(self) -> Tensor:
+        """Add `weights` (K,): Dirichlet, or the known ones."""
+        self._declare_coords()
+        return proportions("weights", self._problem.prior.concentration, "component", self._problem.weights)
+
+    def covariances(self) -> Tensor:
+        """Add `covariances` (K, d, d), and `scale` if the prior leaves it unknown."""
+        self._declare_coords()
+        return self._variables.covariances()
+
+    def means(self, covariances: Tensor) -> Tensor:
+        """Add `means` (K, d) given any `covariances`, and `shrinkage` if the prior leaves it unknown."""
+        self._declare_coords()
+        return self._variables.means(self._checked_covariances(covariances))
+
+    def observe(self, weights: Tensor, means: Tensor, covariances: Tensor) -> Tensor:
+        """Add the observed rows `X`, with their components summed out.
+
+        Parameters
+        ----------
+        weights : (K,), or (n, K) to differ by row
+            They are divided by their sum.
+        means : (K, d), or (n, K, d) to differ by row
+        covariances : (K, d, d), or (d, d) for all components
+            Under a diagonal or spherical `covariance_type`, only the diagonals are read.
+        """
+        self._declare_coords()
+        (n, d), count = self.X.shape, self._problem.most_components
+        weights = _shaped(weights, "weights", (count,), (n, count))
+        weights = weights / weights.sum(axis=-1, keepdims=True)
+        return likelihood.observe(
+            "X",
+            self.X,
+            self._problem.kind.form,
+            weights if self._allowed.all() else weights * self._allowed,
+            _shaped(means, "means", (count, d), (n, count, d)),
+            self._checked_covariances(covariances),
+        )
+
+    def _checked_covariances(self, covariances: Tensor) -> Tensor:
+        count, d = self._problem.prior.mean.shape
+        checked = _shaped(covariances, "covariances", (count, d, d), (d, d))
+        return checked if checked.ndim == 3 else pt.broadcast_to(checked, (count, d, d))
+
+    def _model(self) -> pm.Model:
+        with pm.Model(coords=self.coords) as model:
+            weights, covariances = self.weights(), self.covariances()
+            self.observe(weights, self.means(covariances), covariances)
+        return model
+
+
+def _shaped(value: Tensor, name: str, *shapes: tuple[int, ...]) -> Tensor:
+    """`value` as a tensor of one of the shapes. Lengths that PyTensor does not know yet are checked at run time."""
+    tensor = pt.as_tensor(value).astype("float64")
+    found = tensor.type.shape
+    for shape in shapes:
+        if len(shape) == len(found) and all(
+            has in (None, needs) for has, needs in zip(found, shape, strict=True)
+        ):
+            return pt.specify_shape(tensor, shape)
+    raise ValueError(f"{name} has shape {found}, but must have shape {' or '.join(map(str, shapes))}.")

@@ -1,0 +1,57 @@
+"""The mixture with a known number of components."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pymc as pm
+
+from bayesmix.models.blocks import Blocks
+
+
+def mixture(
+    X: Any,
+    n_components: int,
+    covariance_type: str = "VVV",
+    *,
+    prior: Any = None,
+    labels: Any = None,
+    weights: Any = None,
+    start: Any = None,
+    columns: Iterable[object] | None = None,
+    screen: bool = True,
+    rounding: Any = "auto",
+) -> pm.Model:
+    """The prior and likelihood of `BayesMixture` as a PyMC model, with the allocations summed out.
+
+    Parameters
+    ----------
+    X : table with no missing cells
+    covariance_type : EII, VII, EEI, VVI, EEE or VVV
+    prior : HierarchicalPrior (the default), ConjugatePrior or IndependentPrior
+    labels : (n,), optional
+        Known classes, with None or NaN where unknown. They take the first components, in sorted order.
+    weights : (K,), optional
+        Known mixing weights.
+    start : (n,) or a fitted clusterer, optional
+        A partition near which sampling starts; by default Ward's. It does not change the posterior.
+    columns, screen, rounding
+        How the table is read, as in the estimators.
+
+    Returns
+    -------
+    pm.Model
+        With `weights`, `means` and `covariances` in the user's units, `scale` and `shrinkage` where the prior
+        leaves them unknown, and the observed `X`.
+    """
+    return Blocks(
+        X,
+        n_components,
+        covariance_type,
+        prior=prior,
+        labels=labels,
+        weights=weights,
+        start=start,
+        columns=columns,
+        screen=screen,
+        rounding=rounding,
+    )._model()

@@ -1,0 +1,96 @@
+"""The priors on weights, covariances and means, as variables of the current model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmix.core.arrays import Floats
+from bayesmix.core.covariance_types import FULL
+from bayesmix.models import laws, transforms
+from bayesmix.models.algebra import Tensor
+from bayesmix.models.anchor import Anchor, Components, scale_dof
+from bayesmix.models.layout import Layout
+
+_MATRIX = ("feature", "feature_bis")
+
+
+def constant(name: str, value: Floats, dims: tuple[str, ...]) -> Tensor:
+    """A known value, which still appears in the trace."""
+    return pm.Deterministic(name, pt.as_tensor(value), dims=dims)
+
+
+def proportions(name: str, concentration: Floats, dim: str, known: Floats | None = None) -> Tensor:
+    """Dirichlet proportions, unless they are known or there is only one."""
+    if known is None and len(concentration) > 1:
+        return pm.Dirichlet(name, concentration, dims=dim)
+    return constant(name, np.ones(1) if known is None else known, (dim,))
+
+
+@dataclass(frozen=True)
+class ComponentVariables:
+    """The covariances and means of some components, along the dimension `dim`. Names start with `prefix`."""
+
+    parts: Components
+    anchor: Anchor
+    dim: str = "component"
+    prefix: str = ""
+
+    @property
+    def _d(self) -> int:
+        return int(self.anchor.means.shape[1])
+
+    def covariance_law(self) -> laws.InverseWishart:
+        prior = self.parts.prior
+        layout = Layout.of(prior.scale, prior.pinned_covariances, self.parts.owners)
+        return laws.InverseWishart(self.parts.form, self._d, layout)
+
+    def mean_law(self) -> laws.Normal:
+        prior = self.parts.prior
+        form = self.parts.form if prior.mean_covariance is None else FULL
+        return laws.Normal(form, self._d, Layout.of(prior.mean, prior.pinned_means))
+
+    def covariances(self) -> Tensor:
+        prior = self.parts.prior.finite()
+        scale = prior.scale if prior.scale_dof is None else self._scale()
+        return self.covariances_under(self.covariance_law(), [prior.dof, scale])
+
+    def means(self, covariances: Tensor) -> Tensor:
+        prior = self.parts.prior.finite()
+        shrinkage = prior.shrinkage
+        if prior.shrinkage_shape is not None:
+            rate = prior.shrinkage_shape / shrinkage[0]
+            shrinkage = pm.Gamma(f"{self.prefix}shrinkage", alpha=prior.shrinkage_shape, beta=rate)
+        spread = covariances if prior.mean_covariance is None else prior.mean_covariance
+        return self.means_under(self.mean_law(), [prior.mean, shrinkage, spread])
+
+    def covariances_under(self, law: laws.Law, parameters: list[Tensor]) -> Tensor:
+        name, dims, layout = f"{self.prefix}covariances", (self.dim, *_MATRIX), self.covariance_law().layout
+        if not len(layout.free):
+            return constant(name, layout.known, dims)
+        centres = self.anchor.covariances
+        transform = transforms.covariance_transform(
+            centres, self.anchor.covariance_dof, layout, self.parts.form
+        )
+        return laws.register(name, law, parameters, centres, transform, dims)
+
+    def means_under(self, law: laws.Law, parameters: list[Tensor]) -> Tensor:
+        name, dims, layout = f"{self.prefix}means", (self.dim, "feature"), self.mean_law().layout
+        if not len(layout.free):
+            return constant(name, layout.known, dims)
+        anchor = self.anchor
+        fixed = None if self.parts.prior.mean_covariance is None else anchor.covariances
+        transform = transforms.Means(anchor.means, anchor.mean_rows, layout, self.parts.form, fixed)
+        return laws.register(name, law, parameters, anchor.means, transform, dims)
+
+    def _scale(self) -> Tensor:
+        prior, form, centre = self.parts.prior, self.parts.form, self.anchor.scale[0]
+        return laws.register(
+            f"{self.prefix}scale",
+            laws.Wishart(form, self._d),
+            [np.float64(prior.scale_dof), prior.scale[0]],
+            centre,
+            transforms.Scale(centre, scale_dof(self.parts), form),
+            _MATRIX,
+        )
