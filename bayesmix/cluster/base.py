@@ -59,7 +59,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Record a partition. Call it once the fit has succeeded, so that a failed one changes nothing."""
         self._schema = Schema(table.input_columns, table.columns, table.named, table.left_out)
         self.n_features_in_ = len(table.input_columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if table.named:
             self.feature_names_in_ = np.array(table.input_columns, dtype=object)
         self.columns_, self.left_out_ = list(table.columns), dict(table.left_out)

@@ -65,7 +65,7 @@ def _log_determinant(root: Floats) -> float:
     return 2 * np.log(np.abs(root.diagonal())).sum()
 
 
-def _pair_sum(points: Floats, codes: Ints, between: Callable[[Floats, Floats], Floats]) -> float:
+def _pair_sum(points: np.ndarray, codes: Ints, between: Callable[[Any, Any], Floats]) -> float:
     """½ Σₖ nₖ s̄ₖ, where s̄ₖ is the mean over the nₖ² pairs of a cluster, in blocks of bounded memory."""
     total = 0.0
     for code in range(codes.max() + 1):

@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
 from bayesmix.cluster.batch import assign, batch_k_means
-from bayesmix.cluster.scatter import SINGULAR_BELOW, cluster_means
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.cluster.scatter import SINGULAR_BELOW
+from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 
 # What the search lowers. The last two are for points whose total scatter is the identity.
 SQUARED_ERROR, LOG_DETERMINANT, INVERSE_TRACE = "tr W", "log |W|", "-tr inv(W)"
@@ -38,13 +38,15 @@ class Partition:
     """The sizes, centres and objective of a partition, which a sweep keeps up to date."""
 
     def __init__(self, points: Floats, labels: Ints, objective: str) -> None:
+        from bayesmix.cluster import kernels
+
         self.objective = objective
         self.sizes = np.bincount(labels).astype(float)
-        self.centres = cluster_means(points, labels)
-        offsets = points - self.centres.take(labels, axis=0)
+        self.centres = np.zeros((len(self.sizes), points.shape[1]))
+        self.value = kernels.fill_moments(points, labels, self.sizes, self.centres)
         if objective == SQUARED_ERROR:
-            self.value = float(np.vdot(offsets, offsets))
             return
+        offsets = points - self.centres.take(labels, axis=0)
         _, spreads, axes = np.linalg.svd(np.linalg.qr(offsets, mode="r"))
         if len(spreads) < points.shape[1] or spreads[-1] <= SINGULAR_BELOW:
             raise Collapsed(labels)
@@ -75,8 +77,8 @@ class Partition:
 
 
 def _settle_borders(partition: Partition, points: Floats, labels: Ints, margins: Floats) -> None:
-    rank = len(points) // _BORDER_SHARE
-    rows = np.flatnonzero(margins <= np.partition(margins, rank)[rank])
+    some = np.sort(margins[evenly_spaced(len(margins), _FEW_ROWS)])
+    rows = np.flatnonzero(margins <= some[len(some) // _BORDER_SHARE])
     border, border_labels = points[rows], labels[rows]
     for _ in range(_BORDER_SWEEPS):
         if np.isnan(partition.value) or not partition.sweep(border, border_labels)[0]:
@@ -97,10 +99,10 @@ def descend(points: Floats, start: Ints, objective: str, hybrid: bool, max_iter:
     """Move single rows until none gains. With `hybrid`, batch k-means runs before each sweep."""
     from bayesmix.core.compiled import announce_compile
 
-    labels = start.astype(np.intp)
-    partition = Partition(points, labels, objective)
-    history = [partition.value]
+    labels: Ints = start.astype(np.intp)
     with announce_compile("the single-row optimiser"):
+        partition = Partition(points, labels, objective)
+        history = [partition.value]
         for _ in range(max_iter):
             if hybrid:
                 partition, labels = _after_batch(partition, points, labels)

@@ -8,7 +8,7 @@ Both sweeps write each row's best change to `margins`, and return the number of 
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.compiled import kernel, lean_kernel
+from bayesmix.core.compiled import inlined_step, kernel, lean_kernel
 
 # A gain below this fraction of its terms may be rounding, and chasing it could cycle for ever.
 _SLACK = 1e-11
@@ -16,7 +16,7 @@ _SLACK = 1e-11
 _COLLAPSE = 1e-4
 
 
-@lean_kernel
+@inlined_step
 def _move(points: Floats, row: int, target: int, labels: Ints, sizes: Floats, centres: Floats) -> None:
     source = labels[row]
     sizes[source] -= 1
@@ -28,35 +28,69 @@ def _move(points: Floats, row: int, target: int, labels: Ints, sizes: Floats, ce
 
 
 @lean_kernel
+def fill_moments(points: Floats, labels: Ints, sizes: Floats, centres: Floats) -> float:
+    """Add each cluster's mean to the zeroed `centres`, and return the squared error."""
+    for row in range(len(points)):
+        for j in range(points.shape[1]):
+            centres[labels[row], j] += points[row, j]
+    for k in range(len(sizes)):
+        for j in range(points.shape[1]):
+            centres[k, j] /= sizes[k]
+    error = 0.0
+    for row in range(len(points)):
+        for j in range(points.shape[1]):
+            error += (points[row, j] - centres[labels[row], j]) ** 2
+    return error
+
+
+@inlined_step
+def _fill_distances(points: Floats, row: int, centres: Floats, distances: Floats) -> None:
+    """Squared distances to the centres, four at a time, since a loop over a few columns is mostly overhead."""
+    last = len(centres) - 1
+    for a in range(0, len(centres), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        to_a = to_b = to_c = to_d = 0.0
+        for j in range(points.shape[1]):
+            to_a += (points[row, j] - centres[a, j]) ** 2
+            to_b += (points[row, j] - centres[b, j]) ** 2
+            to_c += (points[row, j] - centres[c, j]) ** 2
+            to_d += (points[row, j] - centres[d, j]) ** 2
+        distances[a], distances[b], distances[c], distances[d] = to_a, to_b, to_c, to_d
+
+
+@kernel
 def sweep_squared_error(
     points: Floats, labels: Ints, margins: Floats, sizes: Floats, centres: Floats
 ) -> tuple[int, float]:
     """Move each row in turn to the cluster where it lowers the squared error most."""
+    distances, joins = np.empty(len(sizes)), np.empty(len(sizes))
+    for k in range(len(sizes)):
+        joins[k] = sizes[k] / (sizes[k] + 1)
     n_moves, change = 0, 0.0
     for row in range(len(points)):
-        source = target = labels[row]
-        saved, least = 0.0, np.inf
+        source = labels[row]
+        _fill_distances(points, row, centres, distances)
+        saved = distances[source] * sizes[source] / (sizes[source] - 1) if sizes[source] > 1 else 0.0
+        distances[source] = least = np.inf
         for k in range(len(sizes)):
-            distance = 0.0
-            for j in range(points.shape[1]):
-                distance += (points[row, j] - centres[k, j]) ** 2
-            cost = np.inf if k == source else distance * sizes[k] / (sizes[k] + 1)
-            saved = distance if k == source else saved
-            target = k if cost < least else target
-            least = min(cost, least)
-        saved = saved * sizes[source] / (sizes[source] - 1) if sizes[source] > 1 else 0.0
+            distances[k] *= joins[k]
+            least = distances[k] if distances[k] < least else least
         margins[row] = least - saved
         if least < saved * (1 - _SLACK):
-            length = 0.0
+            length, target = 0.0, source
             for j in range(points.shape[1]):
                 length += points[row, j] ** 2
+            for k in range(len(sizes)):
+                target = k if distances[k] == least else target
             if saved - least > _SLACK**2 * length:  # equal rows are not exactly at their computed mean
                 _move(points, row, target, labels, sizes, centres)
+                for k in (source, target):
+                    joins[k] = sizes[k] / (sizes[k] + 1)
                 n_moves, change = n_moves + 1, change + least - saved
     return n_moves, change
 
 
-@lean_kernel
+@inlined_step
 def _multiply(matrix: Floats, vectors: Floats, row: int, products: Floats, at: int) -> None:
     for i in range(len(matrix)):
         total = 0.0
@@ -65,7 +99,7 @@ def _multiply(matrix: Floats, vectors: Floats, row: int, products: Floats, at: i
         products[at, i] = total
 
 
-@lean_kernel
+@inlined_step
 def _forms(
     points: Floats, row: int, centres: Floats, images: Floats, a: int, b: int, weight: float
 ) -> tuple[float, float]:
@@ -78,7 +112,7 @@ def _forms(
     return weight * once, weight * twice
 
 
-@lean_kernel
+@inlined_step
 def _update_inverse(
     inverse: Floats, images: Floats, source: int, target: int, uu: float, uv: float, vv: float
 ) -> None:

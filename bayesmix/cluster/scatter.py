@@ -63,7 +63,7 @@ def scatter_root(table: Table, codes: Ints | None = None) -> Floats:
     name = "S_T" if codes is None else "S_W"
     codes = np.zeros(len(values), dtype=np.intp) if codes is None else codes
     if len(values) - codes.max() > values.shape[1] and varies(values).all():
-        root = np.linalg.qr(residuals(values, codes), mode="r")
+        root = np.asarray(np.linalg.qr(residuals(values, codes), mode="r"))
         spreads = np.sqrt(len(values)) * values.std(axis=0)
         if np.linalg.svd(root / spreads, compute_uv=False)[-1] > SINGULAR_BELOW:
             return root

@@ -39,7 +39,7 @@ def _prim(
             distances = distances_to(count)
             closer = (distances < lengths[:count]).nonzero()[0]
             lengths[closer], anchors[closer] = distances[closer], rows[count]
-            nearest, last = lengths[:count].argmin(), count - 1
+            nearest, last = int(lengths[:count].argmin()), count - 1
             points[[nearest, last]] = points[[last, nearest]]
             for array in (rows, anchors, lengths):
                 array[nearest], array[last] = array[last], array[nearest]

@@ -37,7 +37,8 @@ def test_linkages_and_threshold_cuts_are_scipys(ours, scipys):
 def test_gaps_tell_natural_groups_from_forced_ones(linkage):
     natural, forced = (Agglomerative(linkage=linkage).fit(X) for X in (GROUPS, NOISE))
     np.testing.assert_array_equal(natural.cut(3), GROUP)
-    assert natural.gaps_[3] > 3 * max(forced.gaps_.max(), natural.gaps_.loc[4:].max())
+    assert natural.gaps_[3] > 10 * natural.gaps_.loc[4:].max()
+    assert forced.gaps_[3] < 10 * forced.gaps_.loc[4:].max()
     assert natural.n_clusters_ == natural.gaps_.idxmax()
 
 
