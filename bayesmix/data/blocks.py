@@ -1,12 +1,86 @@
-"""Rows in a Dask array: look at a few of them, and sum a function of each block where the block lives."""
+"""Rows in a Dask array: screen a few of them, and sum a function of each block where the block lives.
 
-from typing import Any
+Nothing is kept on the workers, so Dask can make up for a lost one. Every pass therefore reads the array
+again: `X.persist()` saves that work if the cluster has the room.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from bayesmix.core.arrays import Ints
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.limits import check_size
+from bayesmix.core.scaling import robust_spread
+from bayesmix.core.summary import count_of, listing
+from bayesmix.data.rounding import spread_over_cells
+from bayesmix.data.rows import FAR, far_and_alone, heavy_ties
+from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.table import as_table
 
 SUBSAMPLE_ROWS = 100_000
+_Result = TypeVar("_Result")
+
+
+class RowBlock(NamedTuple):
+    """What a function is given on a worker."""
+
+    number: int  # of the block, for seeding
+    rows: Floats  # those that inform the fit, as in `Sample.training`
+    beside: tuple[Any, ...]  # the same rows of each array given to `RowBlocks.with_beside`
+
+
+@dataclass(frozen=True)
+class RowBlocks:
+    """A Dask array made ready for an engine, by `prepare_blocks`.
+
+    Attributes
+    ----------
+    sample : Sample
+        A screened subsample, for scaling, priors and starts. Its schema, notes and `outliers` are those of the
+        whole array, and its `index` holds positions in it.
+    values : Dask array of shape (n, d)
+        Every row, in the used columns, as float64.
+    n_fitted : how many rows inform the fit
+    """
+
+    sample: Sample
+    values: Any
+    n_fitted: int
+    _set_aside: tuple[Ints, ...]  # by block
+    _beside: tuple[Any, ...] = ()
+
+    def with_beside(self, *arrays: np.ndarray | None) -> Self:
+        """Send arrays that have an entry for every row, such as weights, to the workers once."""
+        import dask.array as da
+
+        def sent(array: np.ndarray) -> Any:
+            return da.from_array(array, (self.values.chunks[0], *array.shape[1:])).persist()
+
+        return replace(self, _beside=tuple(None if array is None else sent(array) for array in arrays))
+
+    def sum(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        """The sum of `function(block, *arguments)` over the `RowBlock`s that have rows, in their order.
+
+        The arguments and the results should be small. Results that are lists are joined.
+        """
+        calls = [
+            partial(_on_training_rows, function, arguments, number, aside, self._steps)
+            for number, aside in enumerate(self._set_aside)
+        ]
+        return reduce(add, (each for each in _run(calls, self.values, *self._beside) if each is not None))
+
+    def collect(self, function: Callable[[Floats], _Result]) -> list[_Result]:
+        """`function` of each block of `values`, with the rows that were set aside."""
+        return _run([function] * self.values.numblocks[0], self.values)
+
+    @property
+    def _steps(self) -> dict[int, float]:
+        return {self.sample.schema.columns.index(name): step for name, step in self.sample.rounding.items()}
 
 
 def is_dask_array(X: Any) -> bool:
@@ -18,3 +92,109 @@ def subsample_positions(n_rows: int, most: int = SUBSAMPLE_ROWS) -> Ints:
     if n_rows <= most:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
+
+
+def prepare_blocks(X: Any, *, screen: bool = True, given_prior: bool = False, **options: Any) -> RowBlocks:
+    """`prepare` for a Dask array, in two passes. Columns, grids and ties are judged on a subsample."""
+    X = _whole_rows(X)
+    firsts = np.cumsum([0, *X.chunks[0]])
+    positions = subsample_positions(X.shape[0])
+    local = np.split(positions, np.searchsorted(positions, firsts[1:-1]))
+    picks = [partial(_checked_rows, at - first, first) for at, first in zip(local, firsts, strict=False)]
+    frame = pd.DataFrame(np.concatenate(_run(picks, X)), positions)
+    sample = prepare(frame, screen=screen, given_prior=given_prior, **options)
+    used = [sample.schema.input_columns.index(name) for name in sample.schema.columns]
+    values = X.map_blocks(
+        partial(_used_columns, used), chunks=(X.chunks[0], len(used)), meta=np.empty((0, 0))
+    )
+    if len(positions) == X.shape[0]:
+        aside = np.setdiff1d(positions, sample.fitted)
+    else:
+        sample, aside = _screen_all(values, firsts, sample, screen=screen, keep_outliers=given_prior)
+    by_block = np.split(aside, np.searchsorted(aside, firsts[1:-1]))
+    within = tuple(rows - first for rows, first in zip(by_block, firsts, strict=False))
+    return RowBlocks(sample, values, X.shape[0] - len(aside), within)
+
+
+def _whole_rows(X: Any) -> Any:
+    if X.ndim not in (1, 2):
+        raise ValueError(f"X has {X.ndim} dimensions. Pass a table: a row a case and a column a feature.")
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    X = X[:, None] if X.ndim == 1 else X
+    if not X.size:
+        raise ValueError(f"X has no rows or no columns (shape={X.shape}). Check the filter that made it.")
+    check_size(n_features=X.shape[1])
+    return X.rechunk({1: -1})
+
+
+def _run(calls: list[Any], *arrays: Any) -> list[Any]:
+    """Call the i-th function on the i-th block of each array."""
+    import dask
+
+    parts = [[None] * len(calls) if array is None else array.to_delayed().ravel() for array in arrays]
+    return list(dask.compute(*(dask.delayed(call)(*own) for call, *own in zip(calls, *parts, strict=True))))
+
+
+def _checked_rows(picked: Ints, first: int, block: Any) -> Floats:
+    if not len(block):
+        return np.empty(block.shape)
+    frame = pd.DataFrame(block, pd.RangeIndex(first, first + len(block)), copy=False)
+    return as_table(frame).values[picked]
+
+
+def _used_columns(used: list[int], block: Any) -> Floats:
+    values = np.ma.filled(block.astype(float, copy=False), np.nan)
+    return values if used == list(range(block.shape[1])) else values[:, used]
+
+
+def _screen_all(
+    values: Any, firsts: Ints, sample: Sample, *, screen: bool, keep_outliers: bool
+) -> tuple[Sample, Ints]:
+    """Find in every block what `prepare` found in the subsample. Returns the positions of the rows to set aside."""
+    ties = [rows[0] for rows in heavy_ties(sample.values)] if screen else []
+    centre, spread = robust_spread(sample.values)
+    finder = partial(_suspects, centre, spread * screen, sample.values[ties])
+    found = _run([partial(finder, first) for first in firsts[:-1]], values)
+    outliers, unusable = (np.concatenate(each) for each in zip(*found, strict=True))
+    aside = np.union1d(
+        np.setdiff1d(unusable, sample.index[ties]), outliers[:0] if keep_outliers else outliers
+    )
+    notes = list(sample.notes)
+    if len(aside) or len(outliers):
+        notes = [f"In a subsample of {len(sample.values):,} rows: {note}" for note in notes]
+        far = f" (row {listing(outliers)})" if len(outliers) else ""
+        notes.append(
+            f"The whole array has {count_of(len(outliers), 'outlier')} over {FAR:.0f} robust standard deviations "
+            f"out{far}. In all, {count_of(len(aside), 'row')} had to be set aside from the fit as empty, tied or "
+            "far; they are labelled from it."
+        )
+    return replace(sample, outliers=outliers, notes=tuple(notes)), aside
+
+
+def _suspects(centre: Floats, spread: Floats, tied: Floats, first: int, block: Floats) -> tuple[Ints, Ints]:
+    """The positions of a block's gross outliers, and of its empty or heavily tied rows."""
+    unusable = np.isnan(block).all(axis=1)
+    for row in tied:
+        unusable |= np.isclose(block, row, rtol=0, atol=0, equal_nan=True).all(axis=1)
+    return first + far_and_alone(block, centre, spread), first + np.flatnonzero(unusable)
+
+
+def _on_training_rows(
+    function: Callable[..., _Result],
+    arguments: tuple[Any, ...],
+    number: int,
+    aside: Ints,
+    steps: dict[int, float],
+    *arrays: Any,
+) -> _Result | None:
+    rows, *beside = (
+        each if each is None or not len(aside) else np.delete(each, aside, axis=0) for each in arrays
+    )
+    if not len(rows):
+        return None
+    if steps:
+        rows, rng = rows.copy(), np.random.default_rng(number)
+        for column, step in steps.items():
+            rows[:, column] = spread_over_cells(rows[:, column], step, rng)
+    return function(RowBlock(number, rows, tuple(beside)), *arguments)

@@ -18,7 +18,11 @@ def gross_outliers(X: Floats) -> Ints:
     if not len(measured):
         return measured
     X = X if len(measured) == X.shape[1] else X[:, measured]
-    median, spread = robust_spread(X)
+    return far_and_alone(X, *robust_spread(X))
+
+
+def far_and_alone(X: Floats, median: Floats, spread: Floats) -> Ints:
+    """`gross_outliers`, by a given centre and spread. A column whose spread is 0 is not judged."""
     spread = np.where(spread > 0, spread, np.inf)
     far = np.flatnonzero(((median + FAR * spread < X) | (median - FAR * spread > X)).any(axis=1))
     if len(far) < _SMALLEST_GROUP:

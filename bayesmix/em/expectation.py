@@ -41,6 +41,8 @@ class Rows:
         The components that each row may belong to. A row that is barred from any cannot be noise either.
     origin : array of shape (d,), optional
         Subtracted from the rows. Put it near their middle, or the slower form will be needed.
+    reused : bool
+        Whether there will be more than one E-step, so that Φ is worth keeping.
     """
 
     def __init__(
@@ -49,6 +51,8 @@ class Rows:
         weights: Floats | None = None,
         allowed: Bools | None = None,
         origin: Floats | float = 0.0,
+        *,
+        reused: bool = True,
     ) -> None:
         self.n_rows, self.n_features = X.shape
         weights = np.ones(len(X)) if weights is None else weights
@@ -58,6 +62,7 @@ class Rows:
             for rows in _cut(np.isnan(X))
         ]
         self._terms: dict[int, Floats] = {}
+        self._keeps_terms = reused and self.n_rows * row_blocks.n_terms(self.n_features) <= _KEPT_FLOATS
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_terms": {}}
@@ -97,7 +102,7 @@ class Rows:
         if index in self._terms:
             return self._terms[index]
         terms = row_blocks.expand(self._blocks[index].values)
-        if self.n_rows * len(terms) <= _KEPT_FLOATS:
+        if self._keeps_terms:
             self._terms[index] = terms
         return terms
 

@@ -18,6 +18,7 @@ from bayesmix.em.loop import PATIENCE, Stopping, climb
 from bayesmix.em.maximisation import Group, Objective, Penalty
 from bayesmix.em.racing import best_of, entries
 from bayesmix.em.search import Search
+from bayesmix.em.sources import allowed_by, start_moments
 from bayesmix.em.task import Cases, Task
 from bayesmix.priors.parameters import PriorParameters
 
@@ -63,11 +64,6 @@ def penalty_of(prior: PriorParameters) -> Penalty:
     """A conjugate prior as EM takes it. Below a concentration of 1 the weights have no mode, so 1 is used."""
     prior = prior.finite()
     return Penalty(prior.mean, prior.shrinkage, prior.dof, prior.scale, np.maximum(prior.concentration, 1.0))
-
-
-def allowed_by(labels: Ints, n_components: int) -> Bools:
-    """The mask for each row's known component, or a negative number where it has none."""
-    return (labels[:, None] < 0) | (labels[:, None] == np.arange(n_components))
 
 
 def search_cells(
@@ -149,11 +145,11 @@ def fit_allowed(
         Group(kind_of(kind), end - size, end) for (size, kind), end in zip(groups, ends, strict=True)
     )
     objective = Objective(None if prior is None else penalty_of(prior), masked=True, groups=runs)
-    cases = Cases(X, np.ones(len(X)) if sample_weight is None else sample_weight, allowed)
-    task = Task.of(cases.take(cases.weights > 0), grid, seed=seed).with_objectives({count: objective})
+    cases = Cases(X, np.ones(len(X)) if sample_weight is None else sample_weight, allowed, start).counted()
+    task = Task.of(cases, grid, seed=seed).with_objectives({count: objective})
     if start is None:
         return search_cells(task, kinds, tol=tol, max_iter=max_iter, seed=seed)
-    return fit_from(task, kinds, start_moments(task, cases, start.T), tol, max_iter)
+    return fit_from(task, kinds, start_moments(lambda function: function(cases), task), tol, max_iter)
 
 
 def quick_fit(
@@ -174,25 +170,6 @@ def quick_fit(
     spherical = np.eye(X.shape[1]) * weak.scale[0].diagonal().mean()
     scales = np.broadcast_to(spherical, weak.scale.shape) if kind.letters[1] == "I" else weak.scale
     return Mixtures(np.full((1, n_components), 1 / n_components), weak.mean[None], scales[None].copy())
-
-
-def start_moments(task: Task, cases: Cases, shares: Floats | Bools) -> Moments:
-    """The statistics of (K, n) responsibilities. An empty cell is filled from its group, or else its column."""
-    count, d = len(shares), task.n_features
-    counts, means, scatters = np.zeros(count), np.zeros((count, d)), np.zeros((count, d, d))
-    for k, share in enumerate(shares):
-        members = np.flatnonzero(share)
-        rows, masses = cases.X[members] - task.origin, cases.weights[members] * share[members]
-        measured = masses @ ~np.isnan(rows)
-        counts[k], means[k] = masses.sum(), masses @ np.nan_to_num(rows) / np.maximum(measured, 1e-300)
-        residuals = np.nan_to_num(rows - means[k])
-        scatters[k] = (residuals.T * masses) @ residuals
-        scatters[k] += np.diag(
-            (counts[k] - measured) * (measured < counts[k] * (1 - 1e-9)) * task.starter.variances
-        )
-    total = cases.weights.sum()
-    noise = 0.0 if task.noise_box is None else max(total - counts.sum(), 0.01 * total)
-    return Moments(counts[None], means[None], scatters[None], np.array([noise]))
 
 
 def _weak_penalty(X: Floats, n_components: int) -> Penalty:

@@ -79,9 +79,9 @@ def plan(
     return Plan(counts, weights, prior, classes, codes, start)
 
 
-def row_weights(sample_weight: Any, n_rows: int) -> Floats:
+def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if sample_weight is None:
-        return np.ones(n_rows)
+        return None
     weights = np.asarray(sample_weight, dtype=float)
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (n_rows,):

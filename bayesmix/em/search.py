@@ -84,7 +84,7 @@ class Search:
     def _each(
         self, job: Callable[..., Fits], arguments: Mapping[int, tuple[Any, ...]], share: float = 0
     ) -> Cells:
-        parallel = Parallel(self.n_jobs, return_as="list")
+        parallel = Parallel(self.n_jobs) if self.task.in_memory else Parallel(backend="sequential")
         calls = (delayed(job)(self.task, count, *rest) for count, rest in self._counted(arguments, share))
         return dict(zip(arguments, parallel(calls), strict=True))
 

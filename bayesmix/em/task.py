@@ -24,19 +24,25 @@ class Cases(NamedTuple):
     """Rows in the user's units, NaN where a cell is empty."""
 
     X: Floats
-    weights: Floats  # positive
+    weights: Floats
     allowed: Bools | None = None  # (n, K), the components that each row may belong to
+    start: Floats | Bools | None = None  # (n, K), responsibilities to start from
 
     def take(self, rows: Ints | Bools) -> "Cases":
-        return Cases(self.X[rows], self.weights[rows], None if self.allowed is None else self.allowed[rows])
+        return Cases(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
+
+    def counted(self) -> "Cases":
+        """Without the rows of weight 0."""
+        return self if self.weights.all() else self.take(self.weights > 0)
 
 
 @dataclass(frozen=True)
 class Task:
-    """EM works on rows less `origin`. Starts race on `scout`, which is `rows` itself if they are few."""
+    """EM works on rows less `origin`. Starts race on `scout`, which is `subsampled` if they are many."""
 
     rows: RowSource
     scout: RowSource
+    subsampled: bool
     starter: Starter
     origin: Floats
     resolution: Resolution
@@ -48,10 +54,10 @@ class Task:
     def of(cls, cases: Cases, grid: Floats | float = 0.0, *, noise: bool = False, seed: int = 0) -> Self:
         """The task for rows in memory. `grid` is the step that each column is rounded to, or 0."""
         box = bounding_box(cases.X) if noise else None
-        cases = _distinct(cases)
+        cases = distinct(cases)
         everyone = cases.allowed is not None or len(cases.X) <= _MOST_SORTED_ROWS
         pool = cases if everyone else cases.take(subsample_positions(len(cases.X)))
-        return cls.around(Rows(*cases, origin=middle(pool)), pool, grid, box, seed)
+        return cls.around(Rows(*cases[:3], middle(pool)), pool, grid, box, seed)
 
     @classmethod
     def around(
@@ -63,29 +69,29 @@ class Task:
         squares = np.nan_to_num(pool.X) ** 2
         variances = pool.weights @ squares / pool.weights.sum()
         size = max(_SCOUT_ROWS, _SCOUT_ROWS_PER_FEATURE * len(origin), len(pool.X) // 25)
-        scout, n_classes = rows, 0
+        n_classes, subsampled = 0, len(pool.X) > 1.5 * size
         if pool.allowed is not None:
             owners = np.flatnonzero(pool.allowed[~pool.allowed.all(axis=1)].any(axis=0))
             n_classes = int(owners.max(initial=-1)) + 1
-        if len(pool.X) > 1.5 * size:
+        if subsampled:
             pool = _coreset(pool, squares @ (1 / np.where(variances > 0, variances, 1)), size, rng)
             pool = pool._replace(weights=pool.weights * (rows.total_weight / pool.weights.sum()))
-            scout = Rows(*pool)
-        starter = Starter(*pool.take(rng.permutation(len(pool.X))), rng, noise=box is not None)
+        scout = rows if isinstance(rows, Rows) and not subsampled else Rows(*pool[:3])
+        starter = Starter(*pool.take(rng.permutation(len(pool.X)))[:3], rng, noise=box is not None)
         resolution = Resolution(
             _FINEST**2 * variances + np.spacing(origin) ** 2,
             np.broadcast_to(np.square(grid) / 12, origin.shape),
             max(1.0, rows.n_rows / rows.total_weight),
         )
-        return cls(rows, scout, starter, origin, resolution, box, n_classes)
+        return cls(rows, scout, subsampled, starter, origin, resolution, box, n_classes)
 
     @property
     def n_features(self) -> int:
         return len(self.origin)
 
     @property
-    def subsampled(self) -> bool:
-        return self.scout is not self.rows
+    def in_memory(self) -> bool:
+        return isinstance(self.rows, Rows)
 
     def with_objectives(self, objectives: Mapping[int, Objective]) -> Self:
         """Set what is maximised at each K, given in the user's units."""
@@ -134,7 +140,7 @@ def bounding_box(X: Floats) -> Floats:
     return np.array([np.fmin.reduce(X, axis=0), np.fmax.reduce(X, axis=0)])
 
 
-def _distinct(cases: Cases) -> Cases:
+def distinct(cases: Cases) -> Cases:
     """Sorted rows with copies merged, so that neither their order nor how a weight is written steers a search."""
     if len(cases.X) > _MOST_SORTED_ROWS:
         return cases

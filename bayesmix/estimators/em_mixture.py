@@ -1,6 +1,8 @@
 """Gaussian mixtures by EM, with the number of components and the covariance type chosen by BIC or ICL."""
 
+from collections.abc import Callable
 from copy import copy
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -9,17 +11,20 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import whole_number
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType, parse_types
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.limits import check_stored
+from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import Summary, count_of
+from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.em import fitting, posing
 from bayesmix.em.assignment import assign
-from bayesmix.em.fitting import Cell, Results
+from bayesmix.em.fitting import Cell
+from bayesmix.em.sources import InMemory, Marks, OnWorkers, Source, prior_from_data, start_moments
 from bayesmix.em.table import ModelTable
-from bayesmix.em.task import Cases, Task
 from bayesmix.estimators.base import NOISE, MixtureBase
 from bayesmix.priors.conjugate import ConjugatePrior
 
@@ -119,7 +124,7 @@ class EMMixture(MixtureBase):
 
         Parameters
         ----------
-        X : array or table of shape (n, d)
+        X : array, table or Dask array of shape (n, d)
             Empty cells are integrated out.
         y : ignored
         labels : array of shape (n,), optional
@@ -131,31 +136,21 @@ class EMMixture(MixtureBase):
         """
         criterion, seed = _checked_criterion(self.criterion), resolve_seed(self.random_state)
         self._check_options()
-        given = isinstance(self.prior, ConjugatePrior)
-        sample = prepare(
-            X, columns=self.columns, screen=self.screen, rounding=self.rounding, given_prior=given
-        )
-        n_rows, d = sample.values.shape
+        blocks, sample = self._prepare(X)
+        n_rows, d = (sample if blocks is None else blocks).values.shape
         kinds = parse_types(self.covariance_type, d)
         plan = posing.plan(n_rows, self.n_components, self.prior, self.weights, labels, start, self.noise)
         check_stored(
             40.0 * len(kinds) * sum(plan.counts) * d * d, "The search", "Try fewer models or columns."
         )
-        row_weights = posing.row_weights(sample_weight, n_rows)
+        marks, most = (
+            Marks(posing.row_weights(sample_weight, n_rows), plan.labels, plan.start),
+            plan.counts[-1],
+        )
         self._warn_about(sample)
 
-        cases, used = _cases(sample, plan, row_weights)
-        task = Task.of(cases, sample.grid, noise=self.noise, seed=seed)
-        task = task.with_objectives(plan.objectives(d, lambda: ConjugatePrior.from_data(cases.X)))
-        if plan.start is None:
-            results = self._search(task, kinds, seed)
-        else:
-            shares = plan.start[used] == np.arange(plan.counts[0])[:, None]
-            results = fitting.fit_from(
-                task, kinds, fitting.start_moments(task, cases, shares), self.tol, self.max_iter
-            )
-        table = ModelTable.of(task, kinds, results)
-        del task, cases
+        source = InMemory(sample, marks, most) if blocks is None else OnWorkers(blocks, marks, most)
+        table = self._fit_table(source, plan, kinds, seed)
         cell = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(cell)
         for note in data_notes:
@@ -163,12 +158,12 @@ class EMMixture(MixtureBase):
         for note in fit_notes:
             warn(note, ConvergenceWarning)
 
-        self._adopt_cell(table, cell, criterion, sample.values, plan.labels)
+        self._adopt_cell(table, cell, criterion, source.assign)
         self._adopt_sample(sample)
         self._data_notes = [*sample.notes, *data_notes]
         self.notes_, self.classes_, self.seed_ = [*self._data_notes, *fit_notes], plan.classes, seed
         # Only `select` needs the rows again.
-        self._rows = sample.values.copy() if len(table.estimates) > 1 else None
+        self._rows = sample.values.copy() if blocks is None and len(table.estimates) > 1 else None
         self._known = plan.labels
         return self
 
@@ -186,9 +181,13 @@ class EMMixture(MixtureBase):
         criterion = self._criterion if criterion is None else _checked_criterion(criterion)
         cell = self._table.best(criterion, n_components, covariance_type)
         other = copy(self)
-        if self._rows is not None:
-            other._adopt_cell(self._table, cell, criterion, self._rows, self._known)
-            other.notes_ = [*self._data_notes, *self._table.notes(cell, chosen=n_components is None)]
+        other._criterion = criterion
+        if cell == (self.n_components_, self.covariance_type_):
+            return other
+        if self._rows is None:
+            raise ValueError(f"A fit to a Dask array keeps no rows to label. Fit EMMixture{cell} instead.")
+        other._adopt_cell(self._table, cell, criterion, partial(assign, X=self._rows, known=self._known))
+        other.notes_ = [*self._data_notes, *self._table.notes(cell, chosen=n_components is None)]
         return other
 
     def summary(self) -> Summary:
@@ -221,9 +220,28 @@ class EMMixture(MixtureBase):
                 f"noise={self.noise!r} must be True or False. In start, −1 marks a row as noise."
             )
 
-    def _search(self, task: Task, kinds: list[CovarianceType], seed: int) -> Results:
+    def _prepare(self, X: Any) -> tuple[RowBlocks | None, Sample]:
+        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
+        options["given_prior"] = isinstance(self.prior, ConjugatePrior)
+        if is_dask_array(X):
+            blocks = prepare_blocks(X, **options)
+            return blocks, blocks.sample
+        return None, prepare(X, **options)
+
+    def _fit_table(
+        self, source: Source, plan: posing.Plan, kinds: list[CovarianceType], seed: int
+    ) -> ModelTable:
+        task = source.task(self.noise, seed)
+        task = task.with_objectives(
+            plan.objectives(task.n_features, partial(prior_from_data, source, task.origin))
+        )
+        if plan.start is not None:
+            results = fitting.fit_from(
+                task, kinds, start_moments(source.total, task), self.tol, self.max_iter
+            )
+            return ModelTable.of(task, kinds, results)
         with progress_bar("EM", 1.0, self.progress) as advance:
-            return fitting.search_cells(
+            results = fitting.search_cells(
                 task,
                 kinds,
                 tol=self.tol,
@@ -232,11 +250,14 @@ class EMMixture(MixtureBase):
                 n_jobs=self.n_jobs,
                 advance=advance,
             )
+        return ModelTable.of(task, kinds, results)
 
-    def _adopt_cell(self, table: ModelTable, cell: Cell, criterion: str, rows: Any, known: Any) -> None:
+    def _adopt_cell(
+        self, table: ModelTable, cell: Cell, criterion: str, label: Callable[[Mixtures], tuple[Ints, Floats]]
+    ) -> None:
         estimate = table.estimate(cell)
         mixtures = estimate.mixtures(table.noise_box)
-        self.labels_, self.uncertainty_ = assign(mixtures, rows, known)
+        self.labels_, self.uncertainty_ = label(mixtures)
         self._table, self._criterion, self._mixtures = table, criterion, mixtures
         self.n_components_, self.covariance_type_ = cell
         self.weights_, self.means_, self.covariances_ = estimate.weights, estimate.means, estimate.covariances
@@ -268,13 +289,3 @@ def _checked_criterion(criterion: object) -> str:
     if not isinstance(criterion, str) or criterion.lower() not in ("bic", "icl"):
         raise ValueError(f"criterion={criterion!r} must be 'bic' or 'icl'.")
     return criterion.lower()
-
-
-def _cases(sample: Sample, plan: posing.Plan, row_weights: np.ndarray) -> tuple[Cases, np.ndarray]:
-    """The rows that inform the fit, and their positions in the input."""
-    allowed = None if plan.labels is None else fitting.allowed_by(plan.labels[sample.fitted], plan.counts[-1])
-    cases = Cases(sample.training, row_weights[sample.fitted], allowed)
-    counted = cases.weights > 0
-    if not counted.any():
-        raise ValueError("sample_weight is zero for every row that could be fitted. Give some rows a weight.")
-    return (cases, sample.fitted) if counted.all() else (cases.take(counted), sample.fitted[counted])
