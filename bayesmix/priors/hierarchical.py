@@ -22,11 +22,15 @@ class HierarchicalPrior(Prior):
     Parameters
     ----------
     mean : (d,), default the columns' means
-    scale_mean : (d, d), default (C + I)/4 on standardised columns with correlations C
+    scale_mean : (d, d), default dof·(C + I)/6 on standardised columns with correlations C
+        A typical component then has a third of the data's variance.
     scale_dof : float, default d + 1
     dof : float, default d + 2
-    shrinkage_shape, shrinkage_rate : float
+    shrinkage_shape : float
+    shrinkage_rate : float, default 10·d^2.5
+        It grows with d because there are then more ways for a skewed group to pass for two that overlap.
     concentration : float
+        4 makes a component with almost no rows improbable (Frühwirth-Schnatter 2011).
     """
 
     mean: Any = None
@@ -34,8 +38,8 @@ class HierarchicalPrior(Prior):
     scale_dof: Any = None
     dof: Any = None
     shrinkage_shape: float = 1.0
-    shrinkage_rate: float = 10.0
-    concentration: Any = 1.0
+    shrinkage_rate: Any = None
+    concentration: Any = 4.0
 
     def __post_init__(self) -> None:
         for name in ("shrinkage_shape", "shrinkage_rate", "scale_dof", "dof"):
@@ -51,6 +55,7 @@ class HierarchicalPrior(Prior):
             scale_mean=checked_matrix(self.scale_mean, "scale_mean", d),
             scale_dof=checked_positive(self.scale_dof or d + 1, "scale_dof", above=d - 1),
             dof=checked_positive(self.dof or d + 2, "dof", above=d - 1),
+            shrinkage_rate=self.shrinkage_rate or 10 * d**2.5,
         )
         if self.scale_mean.ndim > 2:
             raise ValueError("scale_mean is shared by all components, so it must be one matrix.")
@@ -69,7 +74,8 @@ class HierarchicalPrior(Prior):
         if self.is_complete:
             return self
         centre, deviation, correlation = robust_moments(rows)
-        scale_mean = (correlation + np.eye(len(centre))) / 4 * outer(deviation)
+        d = len(centre)
+        scale_mean = (self.dof or d + 2) * (correlation + np.eye(d)) / 6 * outer(deviation)
         return replace(
             self,
             mean=centre if self.mean is None else self.mean + np.zeros_like(centre),

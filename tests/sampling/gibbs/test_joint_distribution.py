@@ -1,0 +1,117 @@
+"""The joint-distribution test of Geweke 2004, on independent replicates.
+
+Parameters, labels and rows are drawn from the prior, and a chain that starts there sweeps a few times. A correct
+sampler leaves the joint distribution as it was, so each statistic's change has mean zero.
+"""
+
+import numpy as np
+import pytest
+
+import bayesmix as bm
+from bayesmix.core.covariance_types import CONJUGATE_TYPES, parse_type
+from bayesmix.priors.counts import count_log_prior
+from bayesmix.priors.simulation import draw_parameters
+from bayesmix.sampling.gibbs import conditionals
+from bayesmix.sampling.gibbs.arrays import Schedule
+from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_record, new_state
+from bayesmix.sampling.gibbs.sweep import run_sweeps
+
+N_ROWS, MOST = 7, 3
+SCALE = [[2.0, 0.6], [0.6, 1.0]]
+PRIORS = {
+    "conjugate": bm.ConjugatePrior([0.5, -1.0], 0.4, 4.5, SCALE, 1.5),
+    "hierarchical": bm.HierarchicalPrior(
+        mean=[0.5, -1.0], scale_mean=SCALE, scale_dof=3, dof=4, shrinkage_shape=2, shrinkage_rate=4
+    ),
+    "independent": bm.IndependentPrior([0.5, -1.0], [[3.0, -1.0], [-1.0, 2.0]], 4.5, SCALE),
+    "independent with a learned scale": bm.IndependentPrior([0.5, -1.0], 3.0, 4.5, SCALE, scale_dof=2.5),
+}
+CASES = [
+    (name, code)
+    for name in PRIORS
+    for code in (("EEE", "VVV") if name.startswith("independent") else CONJUGATE_TYPES)
+]
+# About 400 z-scores are checked in all; a correct sampler puts one of them past 4.2 once in a hundred seeds.
+LIMIT = 4.2
+
+
+def statistics(X, weights, means, covariances, counts, scale, shrinkage):
+    """Of one draw, and blind to the order of its components."""
+    used = weights > 0
+    weights, means, covariances, counts = weights[used], means[used], covariances[used], counts[used]
+    variances = covariances[:, [0, 1], [0, 1]]
+    return [
+        used.sum(),
+        (counts > 0).sum(),
+        weights @ weights,
+        weights @ counts,
+        np.tanh(means[:, 0]).mean(),
+        weights @ np.log(np.abs(means[:, 1] - X[0, 1])),
+        np.log(variances[:, 0]).mean(),
+        counts @ np.log(variances[:, 1]),
+        (covariances[:, 1, 0] ** 2 / variances.prod(axis=1)).mean(),
+        counts @ np.log(np.abs(means[:, 0] - 0.5) / np.sqrt(variances[:, 0])),
+        np.log(scale[1, 1]),
+        np.log(scale[0, 0] / variances[:, 0]).mean(),
+        np.log(shrinkage),
+    ]
+
+
+def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, sweeper=run_sweeps):
+    rng, kind = np.random.default_rng(0), parse_type(code, 2)
+    log_counts = count_log_prior(range(1, MOST + 1) if unknown else MOST, "uniform")
+    block = Block(prior.parameters(MOST, 2).for_type(kind), log_counts)
+    model = build_model([block], kind, N_ROWS)
+    schedule = Schedule(n_sweeps, 0, 0, 0, 0) if model.families.independent else Schedule(n_sweeps, 1, 2, 0, 2)
+    truth = draw_parameters(block.prior, kind, n_replicates, rng)
+    scales = truth.get("scale", np.broadcast_to(block.prior.scale[0], (n_replicates, 2, 2)))
+    shrinkages = truth.get("shrinkage", np.full(n_replicates, block.prior.shrinkage[0]))
+    changes = []
+    for means, covariances, scale, shrinkage in zip(
+        truth["means"], truth["covariances"], scales, shrinkages, strict=True
+    ):
+        count = rng.choice(MOST + 1, p=np.exp(log_counts))
+        weights = np.pad(rng.dirichlet(block.prior.concentration[:count]), (0, MOST - count))
+        labels = rng.choice(MOST, N_ROWS, p=weights)
+        X = means[labels] + (np.linalg.cholesky(covariances)[labels] @ rng.normal(size=(N_ROWS, 2, 1)))[..., 0]
+        seen = X.copy()
+        if missing:
+            seen[-4:-2, 0] = seen[-2:, 1] = np.nan
+        rows, _ = build_rows(seen, np.zeros(N_ROWS), np.full(N_ROWS, MOST), MOST)
+        rows.values[:] = X.T
+        state, record = new_state([block], model, rows, labels), new_record(model, 1)
+        state.parameters.means[:], state.parameters.scales[:] = means, scale
+        state.parameters.shrinkages[:] = shrinkage
+        sweeper(model, rows, state, schedule, n_sweeps, record, rng)
+        before = statistics(X, weights, means, covariances, np.bincount(labels, minlength=MOST), scale, shrinkage)
+        after = statistics(X, *(part[0] for part in record[:4]), record.scales[0, 0], record.shrinkages[0, 0])
+        changes.append(np.subtract(after, before))
+    errors = np.std(changes, axis=0) / np.sqrt(n_replicates)
+    return np.abs(np.mean(changes, axis=0) / np.maximum(errors, 1e-9)).max()
+
+
+@pytest.mark.parametrize(("name", "code"), CASES)
+def test_sweeps_keep_the_joint_distribution(name, code):
+    assert largest_z(PRIORS[name], code, 1000, unknown=True) < LIMIT
+
+
+@pytest.mark.parametrize(
+    ("name", "code"), [("hierarchical", "VVV"), ("hierarchical", "EII"), ("conjugate", "VVI"), ("independent", "EEE")]
+)
+def test_with_empty_cells_and_a_fixed_count(name, code):
+    assert largest_z(PRIORS[name], code, 1000, unknown=False, missing=True) < LIMIT
+
+
+def test_a_planted_error_is_caught(monkeypatch):
+    right = conditionals.posterior_dof
+    monkeypatch.setattr(conditionals, "posterior_dof", lambda *arguments: right(*arguments) + 1)
+    options = {"unknown": False, "n_sweeps": 1, "sweeper": run_sweeps.py_func}
+    with np.errstate(all="ignore"):
+        assert largest_z(PRIORS["conjugate"], "VVV", 500, **options) > LIMIT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "code"), CASES)
+@pytest.mark.parametrize("unknown", [False, True])
+def test_at_length(name, code, unknown):
+    assert largest_z(PRIORS[name], code, 10_000, unknown=unknown, missing=not unknown, n_sweeps=10) < LIMIT
