@@ -152,7 +152,7 @@ def advance(
 ) -> tuple[Chain, tuple[Record, np.ndarray]]:
     """Move a chain on by `n_draws`, and return it with its record and its tallies of moves."""
     # A backend with processes may hand over read-only arrays.
-    state, k = State(*(np.array(part) for part in chain.state)), chain.k
+    state, k = State._make(map(np.array, chain.state)), chain.k
     state.tallies[:] = 0
     record, thin = _blank_record(n_draws, model.most), int(thin_tuning if tuning else thin)
     budget = 1 + int(_SECONDS_A_CALL / _seconds_a_sweep(model))
