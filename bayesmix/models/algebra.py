@@ -11,8 +11,14 @@ from bayesmix.core.covariance_types import FULL
 Tensor = Any
 
 
+def _identity(matrices: Tensor) -> Tensor:
+    d = matrices.type.shape[-1]
+    return pt.eye(matrices.shape[-1]) if d is None else np.eye(d)
+
+
 def diagonal(matrices: Tensor) -> Tensor:
-    return pt.diagonal(matrices, axis1=-2, axis2=-1)
+    # The gradient of pt.diagonal runs in Python.
+    return (matrices * _identity(matrices)).sum(axis=-1)
 
 
 def gram(roots: Tensor) -> Tensor:
@@ -47,7 +53,7 @@ class Roots:
     @property
     def inverse(self) -> Tensor:
         """L⁻¹, for full covariances."""
-        identity = pt.eye(self.pivots.type.shape[-1] or self.pivots.shape[-1])
+        identity = _identity(self.lower)
         return pt.linalg.solve_triangular(self.lower, identity, lower=True, b_ndim=2, check_finite=False)
 
     def whiten(self, vectors: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from bayesmix.core.scaling import Scaling
 from bayesmix.priors.parameters import PriorParameters, reduce_to_form
 
 _STEPS = 30
+# The cost, in nats a row, of matching a group to a component that its labels rule out.
+_FORBIDDEN = 1e6
 _HYPERPARAMETER_STEPS = 5
 _MOST_LINKED_ROWS = 2000
 
@@ -110,7 +112,7 @@ def matched(X: Floats, groups: Floats, parts: Components, allowed: Bools, weight
     known = conditional_anchor(X, labelled.astype(float), parts)
     predictive = known.covariances * (1 + 1 / known.mean_rows)[:, None, None]
     shares = parts.prior.concentration if weights is None else weights
-    fit = groups.T @ _log_joint(X, shares, known.means, predictive)
+    fit = groups.T @ (_log_joint(X, shares, known.means, predictive) - _FORBIDDEN * ~allowed)
     group, component = optimize.linear_sum_assignment(fit, maximize=True)
     return np.where(labelled.any(axis=1, keepdims=True), labelled, groups[:, group[np.argsort(component)]])
 

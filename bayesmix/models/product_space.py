@@ -1,0 +1,140 @@
+"""The number of components as a variable, on a product space (Carlin & Chib 1995; Godsill 2001).
+
+The model holds the largest K components, and a discrete variable says which are in use. The others follow their
+prior, and any subset of Dirichlet shares is again Dirichlet once renormalised, so each subset of size K is exactly
+the K-component model.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesmix.core import stacks
+from bayesmix.core.arguments import is_auto
+from bayesmix.core.arrays import Bools, Floats
+from bayesmix.core.exceptions import ConvergenceWarning, warn
+from bayesmix.models import likelihood
+from bayesmix.models.algebra import Tensor, log_or_minus_infinity, log_sum_exp
+from bayesmix.models.anchor import Anchor, Components, refined_anchor, ward_partition
+from bayesmix.models.blocks import components_of
+from bayesmix.models.inputs import read, sample_coords
+from bayesmix.models.variables import ComponentVariables, proportions
+from bayesmix.priors import is_given
+from bayesmix.priors.problem import pose
+
+# Up to here every subset is listed, so that any component can be dropped. Beyond, only the last one can.
+_MOST_FOR_SUBSETS = 6
+_ANCHOR_ROWS = 3.0
+_LEAST_ESS = 100
+_MOST_RHAT = 1.05
+
+
+def unknown_components(
+    X: Any,
+    n_components: object,
+    covariance_type: str = "VVV",
+    *,
+    prior: Any = None,
+    n_components_prior: Any = None,
+    columns: Iterable[object] | None = None,
+    screen: bool = True,
+    rounding: Any = "auto",
+) -> pm.Model:
+    """A mixture whose number of components is unknown. Read p(K | X) from its trace with `n_components_posterior`.
+
+    Parameters
+    ----------
+    n_components : iterable of int, or "auto" for 1 to 6
+    n_components_prior : None, "uniform", a mapping or a frozen SciPy distribution
+
+    The other arguments are those of `mixture`.
+
+    Returns
+    -------
+    pm.Model
+        With `n_components`, and `n_components_probability`, its distribution given the continuous variables.
+        `weights` is zero for the components that are not in use.
+    """
+    sample = read(X, is_given(prior), columns=columns, screen=screen, rounding=rounding)
+    if is_auto(n_components) and not isinstance(n_components_prior, Mapping):
+        n_components = range(1, _MOST_FOR_SUBSETS + 1)
+    problem = pose(sample, n_components, covariance_type, prior, n_components_prior=n_components_prior)[0]
+    if problem.fixed:
+        raise ValueError(
+            f"n_components={n_components!r} leaves one candidate. List several, such as range(1, 5), or use "
+            "models.mixture."
+        )
+    counts = np.flatnonzero(np.isfinite(problem.log_count_prior))
+    subsets, log_prior = _subsets(counts.tolist(), problem.log_count_prior)
+    parts = components_of(problem.prior, problem.kind)
+    variables = ComponentVariables(parts, _loose_anchor(problem.X, parts))
+    coords = {"component": range(counts[-1]), "count": counts.tolist(), **sample_coords(sample)}
+    with pm.Model(coords=coords) as model:
+        shares = proportions("shares", problem.prior.concentration, "component")
+        covariances = variables.covariances()
+        means = variables.means(covariances)
+        subset = pm.Categorical("subset", p=np.exp(log_prior))
+        in_use = pt.as_tensor(subsets.astype(float))[subset]
+        weights = pm.Deterministic("weights", shares * in_use / (shares * in_use).sum(), dims="component")
+        pm.Deterministic("n_components", pt.as_tensor(subsets.sum(axis=1))[subset])
+        likelihood.observe("X", problem.X, parts.form, weights, means, covariances)
+        densities = likelihood.Rows(parts.form, problem.X.shape).log_components(problem.X, means, covariances)
+        of_size = subsets.sum(axis=1) == counts[:, None]
+        probabilities = (of_size * _subset_probabilities(subsets, log_prior, shares, densities)).sum(axis=1)
+        pm.Deterministic("n_components_probability", probabilities, dims="count")
+    return model
+
+
+def _subsets(counts: list[int], log_count_prior: Floats) -> tuple[Bools, Floats]:
+    """The sets of components that may be in use, (S, K), and the log prior probability of each."""
+    most = counts[-1]
+    members = [
+        chosen
+        for count in counts
+        for chosen in combinations(range(most if most <= _MOST_FOR_SUBSETS else count), count)
+    ]
+    subsets = np.array([np.isin(np.arange(most), chosen) for chosen in members])
+    sizes = subsets.sum(axis=1)
+    return subsets, log_count_prior[sizes] - np.log(np.bincount(sizes)[sizes])
+
+
+def _loose_anchor(X: Floats, parts: Components) -> Anchor:
+    """A fit with every component in use, held loosely, since any of them may fall back to its prior."""
+    count = len(parts.owners)
+    anchor = refined_anchor(X, ward_partition(X, count), parts, np.ones((len(X), count), dtype=bool))
+    excess = np.maximum(anchor.counts - _ANCHOR_ROWS, 0)
+    return replace(anchor, mean_rows=anchor.mean_rows - excess, covariance_dof=anchor.covariance_dof - excess)
+
+
+def _subset_probabilities(subsets: Bools, log_prior: Floats, shares: Tensor, log_densities: Tensor) -> Tensor:
+    used = shares * subsets
+    log_weights = log_or_minus_infinity(used / used.sum(axis=1, keepdims=True))
+    log_joint = log_prior + log_sum_exp(log_weights[:, :, None] + log_densities, 1).sum(axis=1)
+    return pt.exp(log_joint - log_sum_exp(log_joint, 0))
+
+
+def n_components_posterior(idata: Any) -> pd.Series:
+    """p(K | X), indexed by K, from a trace of `unknown_components`. Warns if the chains have not mixed over K.
+
+    It is the mean of `n_components_probability`, which has less Monte Carlo error than counting `n_components`.
+    """
+    posterior = stacks.group_of(idata, "posterior")
+    if "n_components_probability" not in posterior:
+        raise ValueError("The trace has no n_components_probability. Sample a model from unknown_components.")
+    draws = posterior["n_components_probability"].transpose("chain", "draw", "count")
+    counts = draws["count"].to_numpy()
+    expected = draws.to_numpy() @ counts
+    ess, rhat = float(stacks.ess(expected)), float(stacks.rhat(expected))
+    if np.ptp(expected) < 1e-6 or not (ess >= _LEAST_ESS and rhat <= _MOST_RHAT):
+        warn(
+            f"The chains have moved little between numbers of components (ESS {ess:.0f}, R-hat {rhat:.2f}), so "
+            "p(K | X) is unreliable. Take more draws, or use BayesMixture, whose jumps mix much faster.",
+            ConvergenceWarning,
+        )
+    return pd.Series(draws.mean(("chain", "draw")), pd.Index(counts, name="n_components"), name="probability")
