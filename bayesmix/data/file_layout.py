@@ -1,163 +1,112 @@
-"""Where the table is in a grid of cells: its title, its header, its ragged rows and its totals."""
+"""What in a grid of text cells would silently give a wrong table: titles, ragged rows, totals, doubtful marks."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arrays import Bools, Floats
-from bayesmix.data.file_cells import NUMBER_LIKE, SAMPLE_ROWS, Grid, option
+from bayesmix.data.table import NUMBER_LIKE
 
-_HEADER_OPTIONS = (
-    "If it holds the names, use --header on the command line, or header=True. "
-    "If it holds data, use --no-header, or header=False."
-)
-_SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|median):?")
-_MOST_SUMMARY_ROWS = 5
+_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|median):?")
+_EITHER_WAY = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def _skipping_to(grid: Grid, row: int) -> str:
-    return option("skip_rows", int(grid.row_numbers[row]) - 1)
+def show(cells: pd.DataFrame, row: int) -> str:
+    """A row's number and beginning, for a message."""
+    return f"row {cells.index[row]} ({' | '.join(cells.iloc[row]).strip(' |')[:60]!r})"
 
 
-def _commonest(counts: np.ndarray) -> int:
-    return Counter(counts.tolist()).most_common(1)[0][0]
+def _are_numbers(cells: pd.DataFrame) -> np.ndarray:
+    return cells.map(NUMBER_LIKE.fullmatch).notna().to_numpy()
 
 
-def _is_title(grid: Grid, row: int) -> bool:
-    """Whether only the first of several cells is filled."""
-    return grid.cells.shape[1] > 1 and not any(grid.cells[row, 1:])
+def _may_be_names(row: np.ndarray) -> bool:
+    """Whether a row is like 0, 1, 2 or 1990, 1995."""
+    numbers = [float(cell) if cell.isdecimal() else np.nan for cell in row if cell]
+    steps = np.diff(numbers)
+    return numbers == [0] or (
+        len(steps) > 0 and (steps == steps[0]).all() and (steps[0] == 1 or numbers[0] >= 100)
+    )
 
 
-def _evenly_rising(cells: np.ndarray) -> bool:
-    if not all(cell.isdecimal() for cell in cells):
-        return False
-    steps = set(np.diff([float(cell) for cell in cells]))
-    return len(steps) == 1 and min(steps) > 0
-
-
-def _numbers_may_be_names(cells: np.ndarray) -> bool:
-    """Whether a first row such as 0,1,2 or 1990,1995,2000 is unlike the numbers under it."""
-    first, below = cells[0], cells[1:]
-    if len(below) < 2 or not (_evenly_rising(first) or list(first) == ["0"]):
-        return False
-    if len(first) > 2:
-        return np.mean([_evenly_rising(row) for row in below]) < 0.05
-    return np.mean([cell.isdecimal() for cell in below.flat]) < 0.05
-
-
-def _check_preamble(grid: Grid, header: int) -> None:
-    """Above the header there may be titles, and anything that an empty row sets apart."""
-    for row in reversed(range(header)):
-        if grid.row_numbers[row + 1] - grid.row_numbers[row] > 1:
-            return
-        if not _is_title(grid, row):
-            raise ValueError(
-                f"Both {grid.show(row)} and {grid.show(header)} could hold the column names. To take the "
-                f"second, use {_skipping_to(grid, header)}. If the second holds units, delete it; if it holds "
-                "data, use --header on the command line, or header=True."
-            )
-
-
-def _find_header(grid: Grid, missing: frozenset[str]) -> int | None:
-    """The last row that has words where the rows below have numbers, or None if the data start at once."""
-    numbers = np.array([[bool(NUMBER_LIKE.fullmatch(cell)) for cell in row] for row in grid.cells])
-    words = ~numbers & ~np.array([[cell in missing for cell in row] for row in grid.cells])
-    lower = slice(len(numbers) // 2, None)
+def find_header(cells: pd.DataFrame, n_fields: np.ndarray, missing: set[str]) -> int | None:
+    """The row that has words where those below have numbers, or None if the data start at once."""
+    numbers = _are_numbers(cells)
+    words, lower = ~numbers & ~cells.isin(missing).to_numpy(), slice(len(cells) // 2, None)
     numeric = numbers[lower].sum(axis=0) > words[lower].sum(axis=0)
-    full = grid.n_fields >= _commonest(grid.n_fields[lower])
     if not numeric.any():
-        return int(full.argmax())
-    has_number, has_word = numbers[:, numeric].any(axis=1), words[:, numeric].any(axis=1)
-    start = int((has_number & full).argmax())
-    wordy = np.flatnonzero(has_word & ~has_number)
-    for row in wordy[wordy > start]:
-        if len(set(grid.cells[row, numeric & words[row]])) == numeric.sum() > 1:
-            raise ValueError(
-                f"There are words in every numeric column of {grid.show(row)}, as in a header. If the table "
-                f"starts there, use {_skipping_to(grid, row)}. If not, delete the row, or name its words as "
-                "missing with --na, or na_values=."
-            )
-    above = wordy[wordy < start]
-    if len(above) and not _is_title(grid, above[-1]):
-        _check_preamble(grid, int(above[-1]))
-        return int(above[-1])
-    if start and (len(above) or _is_title(grid, 0) or not full[0]):
         raise ValueError(
-            f"There are too few names in {grid.show(start - 1)} for the columns of {grid.show(start)}. If it is "
-            f"a title, use {_skipping_to(grid, start)}. If the commas are in numbers, use {option('decimal', ',')}."
+            f"It has no column of numbers; it ends with {show(cells, -1)}. Check --sep (such as --sep space), "
+            "--sheet and --encoding, and name words that stand for missing values with --na."
         )
-    if has_word[0] or _numbers_may_be_names(grid.cells[:, numeric]):
-        raise ValueError(f"The first {grid.show(0)} could be column names or data. {_HEADER_OPTIONS}")
+    has_number, has_word = numbers[:, numeric].any(axis=1), words[:, numeric].any(axis=1)
+    start = int((has_number & (n_fields >= np.median(n_fields[lower]))).argmax())
+    titles = ((cells != "").sum(axis=1) == 1).to_numpy() & (cells.shape[1] > 1)
+    wordy = np.flatnonzero(has_word & ~has_number & (~titles | (numeric.sum() == 1)))
+    for row in wordy[wordy > start]:
+        if cells.iloc[row, numeric & words[row]].nunique() == numeric.sum() > 1:
+            raise ValueError(
+                f"There are only words in {show(cells, row)}, as in a header. If the table starts there, use "
+                f"--skip-rows {cells.index[row] - 1}. If not, delete the row, or name its words with --na."
+            )
+    if (wordy < start).any():
+        row = int(wordy[wordy < start][-1])
+        if row and not titles[row - 1] and cells.index[row] - cells.index[row - 1] == 1:
+            raise ValueError(
+                f"Both {show(cells, row - 1)} and {show(cells, row)} could hold the column names. For the second, "
+                f"use --skip-rows {cells.index[row] - 1}. If it holds units, delete it; if data, use --header or --na."
+            )
+        return row
+    if start and (has_word[:start].any() or titles[0]):
+        raise ValueError(
+            f"There are too few names above {show(cells, start)}. If that is a title, use --skip-rows "
+            f"{cells.index[start] - 1}. If commas are part of the numbers, use --decimal , and --sep."
+        )
+    alike = [_may_be_names(row) for row in cells.to_numpy()[:, numeric]]
+    if has_word[0] or (alike[0] and np.mean(alike) < 0.05 + 1 / len(alike)):
+        raise ValueError(f"The first {show(cells, 0)} could be names (--header) or data (--no-header).")
     return None
 
 
-def _check_widths(grid: Grid, has_header: bool) -> None:
+def check_widths(cells: pd.DataFrame, n_fields: np.ndarray, header: bool) -> None:
     """A row with a field too many or too few has its cells under the wrong names."""
-    counts = grid.n_fields[has_header:]
-    usual = _commonest(counts)
-    advice = (
-        "Mend the row: an empty cell still needs its separator, and a cell that holds the separator needs "
-        f"quotes. If the separator is not {grid.sep!r}, name it, for example {option('sep', ';' if grid.sep == ',' else ',')}. "
-        f"To pass over rows above the table, use for example {option('skip_rows', 1)}."
-    )
-    odd = np.flatnonzero(counts != usual) + has_header
-    if has_header and (any(grid.cells[0, usual:]) or (grid.cells[1:, grid.n_fields[0] : usual] != "").any()):
-        odd = np.append(0, odd)
-    if len(odd):
+    usual = np.bincount(n_fields[int(header) :]).argmax()
+    odd = n_fields != usual
+    odd[0] &= not header or (cells.iloc[:, min(usual, n_fields[0]) :] != "").any(axis=None)
+    if odd.any():
         raise ValueError(
-            f"Most rows have {usual} fields, but {grid.show(odd[0])} has {grid.n_fields[odd[0]]}. {advice}"
+            f"Most rows have {usual} fields, but {show(cells, odd.argmax())} has {n_fields[odd.argmax()]}. Mend the "
+            "row, name the separator with --sep, or pass over rows above the table with --skip-rows."
         )
 
 
-def _check_distinct(grid: Grid, names: list[str]) -> None:
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise ValueError(
-            f"{count} columns are named {name!r} in {grid.show(0)}. Rename them. If that row holds data, use "
-            "--no-header on the command line, or header=False."
-        )
+def find_decimal(cells: pd.DataFrame, sep: str | None) -> str:
+    """The decimal mark, where the columns of numbers leave no doubt of it."""
+    numbers = _are_numbers(cells)
+    marked = [
+        re.search(r"([.,])[^.,]*$", cell) for cell in cells.to_numpy()[numbers & (numbers.mean(axis=0) > 0.2)]
+    ]
+    last_marks = {found.string: found[1] for found in marked if found and found.string.count(found[1]) == 1}
+    if sure := {mark for cell, mark in last_marks.items() if not _EITHER_WAY.fullmatch(cell)}:
+        return "." if "." in sure else ","
+    for cell, mark in last_marks.items():
+        if mark == "," or sep == ";":
+            raise ValueError(
+                f"In {cell!r} the mark could be for decimals (--decimal {mark}) or not (--thousands {mark})."
+            )
+    return "."
 
 
-def split_header(grid: Grid, header: bool | None, missing: frozenset[str]) -> tuple[list[str], Grid]:
-    """The column names and the rows of data, without the columns that have neither a name nor a value."""
-    if not len(grid.cells):
-        raise ValueError("It is empty, or --skip-rows (skip_rows=) passes over all of it.")
-    if header is None:
-        row = _find_header(grid.take(slice(SAMPLE_ROWS)), missing)
-        grid, header = grid.take(slice(row, None)), row is not None
-    if header and len(grid.cells) == 1:
-        raise ValueError(f"It has no rows of data under {grid.show(0)}.")
-    _check_widths(grid, header)
-    used = np.flatnonzero((grid.cells != "").any(axis=0))
-    if header:
-        names = [grid.cells[0, column] or f"Unnamed: {column}" for column in used]
-        _check_distinct(grid, names)
-    else:
-        used = np.arange(used[0], used[-1] + 1)  # an empty column within still holds its place
-        names = [f"x{column}" for column in range(len(used))]
-    return names, grid._replace(cells=grid.cells[:, used]).take(slice(int(header), None))
-
-
-def _sums_the_rows_above(values: Floats) -> bool:
-    given: Bools = np.isfinite(values[-1])
-    last, above = values[-1, given], np.nan_to_num(values[:-1, given], posinf=0, neginf=0)
-    if len(above) < 5 or not given.any():
+def ends_in_summary(cells: pd.DataFrame, frame: pd.DataFrame) -> bool:
+    """Whether the last row is labelled as a total or a mean, or holds the sums of those above."""
+    if len(cells) < 6:
         return False
-    equal = np.isclose(last, above.sum(axis=0), rtol=1e-3, atol=0)
-    return bool(equal.all() and (np.abs(last) > 2 * np.abs(above).max(axis=0)).any())
-
-
-def count_summary_rows(frame: pd.DataFrame, grid: Grid) -> int:
-    """How many rows at the foot are labelled as totals or means, or hold the sums of the rows above."""
-    values = frame.select_dtypes("number").to_numpy(dtype=float)
-    for count in range(min(_MOST_SUMMARY_ROWS, len(frame) - 1)):
-        last = len(frame) - 1 - count
-        labelled = any(
-            _SUMMARY.fullmatch(cell) and cell not in grid.cells[:last, column]
-            for column, cell in enumerate(grid.cells[last])
-        )
-        if not labelled and not _sums_the_rows_above(values[: last + 1]):
-            return count
-    return min(_MOST_SUMMARY_ROWS, len(frame) - 1)
+    if any(
+        _SUMMARY.fullmatch(cell) and (cells[name] == cell).sum() == 1 for name, cell in cells.iloc[-1].items()
+    ):
+        return True
+    numbers = frame.select_dtypes("number")
+    last, above = numbers.iloc[-1].dropna(), numbers[:-1].loc[:, numbers.iloc[-1].notna()]
+    return bool(
+        np.allclose(last, above.sum(), rtol=1e-3, atol=0) and (last.abs() > 2 * above.abs().max()).any()
+    )

@@ -1,5 +1,6 @@
 """Anything table-like in, float64 columns with names out. An empty cell is NaN."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.summary import listing
 
 _LARGEST = 1e150
+# A number under any convention for its decimal and thousands marks.
+NUMBER_LIKE = re.compile(r"[+\-−]?(?:\d+(?:[.,'’ \xa0\u202f]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,13 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
             "and must be an array. Here, pass X.compute() or a slice of it."
         )
     if library == "polars":
+        if hasattr(X, "collect"):
+            raise TypeError("A Polars LazyFrame holds no rows yet. Pass X.collect().")
         X = X if hasattr(X, "columns") else X.to_frame()
         X = pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
     elif library == "xarray":
         X = _from_xarray(X)
-    elif isinstance(X, dict):
+    elif isinstance(X, dict) or (isinstance(X, np.ndarray) and X.dtype.names):
         X = pd.DataFrame(X)
     if isinstance(X, pd.Series):
         X = X.to_frame()
@@ -122,13 +127,15 @@ def _numbers_from_text(column: pd.Series, *, required: bool) -> Floats | str:
         return numbers
     cell = column.iloc[stray[0]]
     where = f"Column {column.name!r} has {cell!r} in row {column.index[stray[0]]}"
-    if text.iloc[stray].str.fullmatch(r"[-+−]?[$€£]? ?\d[\d.,' ]* ?[%$€£]?").mean() > 0.5:
+    bare = [re.sub("[%$€£]", "", word).strip() for word in text.iloc[stray]]
+    if np.mean([bool(NUMBER_LIKE.fullmatch(word)) for word in bare]) > 0.5:
         raise ValueError(
             f"{where}: numbers written as text. Convert the column, name its decimal or thousands mark when "
             "reading (--decimal, --thousands), or choose other columns."
         )
     if not required and len(stray) > present.sum() / 2:
-        return "it holds text"
+        with_unit = re.fullmatch(r"-?[\d.,]+ ?[^\d\s]+", bare[0])
+        return f"it holds text, such as {cell!r}" if with_unit else "it holds text"
     if isinstance(cell, dict | list | set):
         raise TypeError(f"{where}. Each cell of the argument must be a string or a number.")
     raise ValueError(
