@@ -20,6 +20,12 @@ def diagonal(matrices: Floats) -> Floats:
     return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
+def root_of_draw(matrices: Floats) -> Floats:
+    """Cholesky factors of matrices drawn from a vague prior, which can be singular to rounding."""
+    d = matrices.shape[-1]
+    return np.linalg.cholesky(matrices * (1 + 1e-14 * d * np.eye(d)))
+
+
 def log_sum_exp(values: Floats, axis: int) -> Floats:
     """log Σ exp, several times as fast as SciPy's, and −inf where every term is."""
     peak = values.max(axis=axis, keepdims=True)

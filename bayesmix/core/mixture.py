@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp, missing_patterns
+from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp, missing_patterns, root_of_draw
 
 _BLOCK_NUMBERS = 2**19
 _FARTHEST = 1e300
@@ -164,7 +164,7 @@ class Mixtures:
             labels[draw] = rng.choice(n_components, n_rows, p=weights / weights.sum())
             for component in np.unique(labels[draw]):
                 members = labels[draw] == component
-                root = np.linalg.cholesky(self.scales[draw, component])
+                root = root_of_draw(self.scales[draw, component])
                 rows[draw, members] = (
                     self.means[draw, component] + rng.standard_normal((members.sum(), d)) @ root.T
                 )

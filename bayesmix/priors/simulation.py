@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, diagonal
+from bayesmix.core.arrays import Floats, diagonal, root_of_draw
 from bayesmix.core.covariance_types import DIAGONAL, FULL, CovarianceType
 from bayesmix.priors.parameters import PriorParameters
 
@@ -33,7 +33,7 @@ def _draw_covariances(dof: Floats, scales: Floats, form: int, rng: np.random.Gen
     dof = np.broadcast_to(dof, scales.shape[:2])
     if form != FULL:
         return (diagonal(scales) / _chi_squares(dof - d + 1, d, form, rng))[..., None] * np.eye(d)
-    roots = np.linalg.cholesky(scales) @ np.linalg.inv(_bartlett(dof, d, rng)).mT
+    roots = root_of_draw(scales) @ np.linalg.inv(_bartlett(dof, d, rng)).mT
     return roots @ roots.mT
 
 
@@ -52,7 +52,7 @@ def draw_parameters(
     if prior.shrinkage_shape is not None:
         shrinkage = shrinkage * rng.gamma(prior.shrinkage_shape, 1 / prior.shrinkage_shape, (n_draws, 1))
     if prior.mean_covariance is None:
-        roots = np.linalg.cholesky(covariances) / np.sqrt(shrinkage)[..., None, None]
+        roots = root_of_draw(covariances) / np.sqrt(shrinkage)[..., None, None]
     else:
         roots = np.linalg.cholesky(prior.mean_covariance)
     means = prior.mean + (roots @ rng.standard_normal((n_draws, *prior.mean.shape, 1)))[..., 0]
