@@ -108,6 +108,9 @@ class Prior:
     def __hash__(self) -> int:
         return hash((type(self), *(np.shape(getattr(self, field.name)) for field in fields(self))))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "Prior":
         # A copy of a read-only array would be writeable.
         return self
@@ -136,7 +139,7 @@ def _brief(value: Any) -> str:
     return f"{value:.5g}" if isinstance(value, float) else repr(value)
 
 
-def _numbers(value: Any, name: str) -> Floats:
+def checked_numbers(value: Any, name: str) -> Floats:
     try:
         return np.array(value, dtype=float)
     except (TypeError, ValueError) as error:
@@ -147,7 +150,7 @@ def checked_positive(
     value: Any, name: str, *, above: float = 0, pinnable: bool = False, most_axes: int = 1
 ) -> Floats:
     """A number, or one a component, greater than `above`. Only a `pinnable` one may be infinite."""
-    numbers = _numbers(value, name)
+    numbers = checked_numbers(value, name)
     if numbers.ndim > most_axes or not ((numbers > above) & (pinnable | np.isfinite(numbers))).all():
         each = ", or one for each component" if most_axes else ""
         raise ValueError(f"The prior's {name} must be a number above {above:g}{each}; it is {value!r}.")
@@ -156,7 +159,7 @@ def checked_positive(
 
 def checked_mean(mean: Any, scale: Any) -> Floats:
     """(d,) or (K, d). The size of a scale matrix settles what a number or a flat list means."""
-    numbers = _numbers(mean, "mean")
+    numbers = checked_numbers(mean, "mean")
     d = np.shape(scale)[-1] if np.ndim(scale) >= 2 else None
     if numbers.ndim == 0:
         numbers = np.full(d or 1, numbers)
@@ -171,7 +174,7 @@ def checked_mean(mean: Any, scale: Any) -> Floats:
 
 def checked_matrix(value: Any, name: str, d: int) -> Floats:
     """(d, d) or (K, d, d), positive definite. A number or a vector is the diagonal; with d = 1, one a component."""
-    numbers = _numbers(value, name)
+    numbers = checked_numbers(value, name)
     if numbers.ndim == 1 and d == 1 and len(numbers) > 1:
         numbers = numbers[:, None, None]
     elif numbers.shape in ((), (d,)):

@@ -8,7 +8,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.scaling import robust_moments
 from bayesmix.data.sample import prepare
-from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_positive
+from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_numbers, checked_positive
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,6 +46,8 @@ class HierarchicalPrior(Prior):
             if getattr(self, name) is not None:
                 self._set(**{name: checked_positive(getattr(self, name), name, most_axes=0)})
         self._set(concentration=checked_positive(self.concentration, "concentration"))
+        if self.scale_mean is not None:
+            self._set(scale_mean=checked_numbers(self.scale_mean, "scale_mean"))
         if self.mean is not None:
             self._set(mean=checked_mean(self.mean, self.scale_mean))
         if self.mean is None or self.scale_mean is None:
@@ -75,6 +77,8 @@ class HierarchicalPrior(Prior):
             return self
         centre, deviation, correlation = robust_moments(rows)
         d = len(centre)
+        if self.mean is not None and self.mean.shape[-1] not in (1, d):
+            raise ValueError(f"The prior's mean has {self.mean.shape[-1]} features, but the data have {d}.")
         scale_mean = (self.dof or d + 2) * (correlation + np.eye(d)) / 6 * outer(deviation)
         return replace(
             self,
