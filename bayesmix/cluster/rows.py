@@ -1,7 +1,6 @@
 """A user's table as complete rows of numbers, and the changes of units that come before a distance."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import listing
 from bayesmix.data.labels import encode_partition
-from bayesmix.data.sample import bookkeeping_columns
+from bayesmix.data.sample import measurements
 from bayesmix.data.table import Table, as_table
 
 Names = Iterable[object] | None
@@ -33,19 +32,14 @@ def read_rows(X: Any, columns: Names = None, metric: object = None) -> Table:
     """The measurements of `X`, without the text, IDs and known classes that a mixture leaves out too."""
     if isinstance(metric, str) and metric == "precomputed":
         return _read_matrix(X)
-    table = as_table(X, columns)
-    if columns is None and table.named:
-        notes: list[str] = []
-        left_out = table.left_out | bookkeeping_columns(table, notes)
-        if left_out:
-            notes.append(
-                f"Left out of the fit: {listing((f'{name} ({why})' for name, why in left_out.items()), 20)}."
-            )
-            kept = [name for name in table.columns if name not in left_out]
-            values = table.values[:, np.isin(table.columns, kept)]
-            table = replace(table, values=values, columns=tuple(kept), left_out=left_out)
-        for note in notes:
-            warn(note, DataWarning)
+    if columns is not None:
+        return require_complete(as_table(X, columns))
+    notes: list[str] = []
+    table = measurements(X, notes)
+    if reasons := [f"{name} ({why})" for name, why in table.left_out.items()]:
+        notes.insert(0, f"Left out of the fit: {listing(reasons, 20)}.")
+    for note in notes:
+        warn(note, DataWarning)
     return require_complete(table)
 
 

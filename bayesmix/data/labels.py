@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.arrays import Ints
+from bayesmix.core.summary import listing
 
 UNLABELLED = -1
 
@@ -30,6 +31,16 @@ def encode_labels(labels: Any, n_rows: int, name: str = "labels") -> tuple[np.nd
     if isinstance(dtype, np.dtype):
         return classes.astype(dtype), codes
     return (classes if len(classes) and isinstance(classes[0], str) else np.array(classes.tolist())), codes
+
+
+def in_class_order(
+    classes: np.ndarray, codes: Ints, named: tuple[Any, ...], name: str = "labels"
+) -> tuple[np.ndarray, Ints]:
+    """The result of `encode_labels`, recoded to the classes that a prior has `named`."""
+    strangers = [label for label in classes.tolist() if label not in named]
+    if strangers:
+        raise ValueError(f"{name} has {strangers[0]!r}, but the prior's classes are {listing(named)}.")
+    return np.array(named), np.array([*map(named.index, classes.tolist()), UNLABELLED])[codes]
 
 
 def encode_partition(start: Any, n_rows: int, name: str = "start") -> Ints:

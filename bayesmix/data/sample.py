@@ -1,7 +1,7 @@
 """From a user's table to the rows that an engine fits, with a record of all that was set aside."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -107,7 +107,7 @@ def prepare(
     notes: list[str] = []
     left_out = dict(table.left_out)
     if screen and columns is None:
-        left_out |= bookkeeping_columns(table, notes)
+        left_out |= _bookkeeping(table, notes)
     values, names = _without(table.values, list(table.columns), left_out)
     used = ~np.isnan(values).all(axis=1)
     _check_enough_rows(int(used.sum()), min_rows)
@@ -129,6 +129,14 @@ def prepare(
     return Sample(
         schema, table.index, values, np.flatnonzero(used), training, grid, spread, outliers, tuple(notes)
     )
+
+
+def measurements(X: Any, notes: list[str] | None = None) -> Table:
+    """The numeric columns of `X` less its IDs, years and known classes, as a fit chooses them."""
+    table = as_table(X)
+    left_out = table.left_out | _bookkeeping(table, [] if notes is None else notes)
+    values, names = _without(table.values, list(table.columns), left_out)
+    return replace(table, values=values, columns=tuple(names), left_out=left_out)
 
 
 def _without(values: Floats, names: list[str], left_out: Mapping[str, str]) -> tuple[Floats, list[str]]:
@@ -157,7 +165,7 @@ def _check_columns(values: Floats, names: list[str], left_out: Mapping[str, str]
         raise ValueError(f"Column {names[np.argmax(empty)]!r} is empty. Remove it.")
 
 
-def bookkeeping_columns(table: Table, notes: list[str]) -> dict[str, str]:
+def _bookkeeping(table: Table, notes: list[str]) -> dict[str, str]:
     """Columns to leave out as IDs and the like. Without names to go by, or as the only ones, they get a note."""
     columns = dict(zip(table.columns, table.values.T, strict=True))
     reasons = {name: why for name, column in columns.items() if (why := bookkeeping_reason(name, column))}

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.covariance_types import SPHERICAL, parse_type
-from bayesmix.data.labels import UNLABELLED, encode_labels
-from bayesmix.data.table import as_table
+from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
+from bayesmix.data.sample import measurements
 from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_positive
 from bayesmix.priors.parameters import reduce_to_form
 
@@ -66,7 +66,7 @@ class ConjugatePrior(Prior):
     @classmethod
     def from_data(cls, X: Any, n_components: int = 1) -> Self:
         """The prior of Fraley & Raftery 2007: the sample mean, 0.01, d + 2, and the covariance over K^(2/d)."""
-        values = as_table(X).values
+        values = measurements(X).values
         counts = (~np.isnan(values)).sum(axis=0)
         if counts.min() < 2:
             raise ValueError("from_data needs at least two values in each column.")
@@ -87,9 +87,9 @@ class ConjugatePrior(Prior):
         covariance_type : str
             The type that the result will be used with, since it decides what is pooled.
         prior : ConjugatePrior, optional
-            What was believed before the sample; by default `from_data`.
+            What was believed before the sample; by default `from_data`. If it names its classes, they are kept.
         """
-        values = as_table(X).values
+        values = measurements(X).values
         classes, codes = encode_labels(y, len(values), "y")
         unusable = (codes == UNLABELLED) | np.isnan(values).any(axis=1)
         if unusable.any():
@@ -97,11 +97,13 @@ class ConjugatePrior(Prior):
                 f"from_labelled needs a label and every cell in each row, but row {unusable.argmax()} lacks one. "
                 "Leave such rows out, or pass them to a mixture's fit with labels=."
             )
+        if prior is not None and prior.classes is not None:
+            classes, codes = in_class_order(classes, codes, prior.classes, "y")
         d = values.shape[1]
         kind = parse_type(covariance_type, d, conjugate=True)
         before = (prior or cls.from_data(values, len(classes))).parameters(len(classes), d).for_type(kind)
-        counts = np.bincount(codes)
-        centres, scatters = _class_moments(values, codes)
+        counts = np.bincount(codes, minlength=len(classes))
+        centres, scatters = _class_moments(values, codes, len(classes))
         pull = counts / (counts + before.shrinkage)
         offsets = centres - before.mean
         scatters += (counts * (1 - pull))[:, None, None] * outer(offsets)
@@ -133,6 +135,10 @@ class ConjugatePrior(Prior):
             )
         each = self.parameters(count, self.n_features)
         if mean is not None:
+            if np.ndim(mean) and np.size(mean) != self.n_features:
+                raise ValueError(
+                    f"The mean to pin has length {np.size(mean)}, but the prior is for {self.n_features} features."
+                )
             each.mean[component], each.shrinkage[component] = checked_mean(mean, each.scale), np.inf
         if covariance is not None:
             each.scale[component], each.dof[component] = (
@@ -142,9 +148,9 @@ class ConjugatePrior(Prior):
         return replace(self, mean=each.mean, shrinkage=each.shrinkage, dof=each.dof, scale=each.scale)
 
 
-def _class_moments(values: Floats, codes: np.ndarray) -> tuple[Floats, Floats]:
-    members = [values[codes == code] for code in range(codes.max() + 1)]
-    centres = np.array([rows.mean(axis=0) for rows in members])
+def _class_moments(values: Floats, codes: np.ndarray, n_classes: int) -> tuple[Floats, Floats]:
+    members = [values[codes == code] for code in range(n_classes)]
+    centres = np.array([rows.sum(axis=0) / max(len(rows), 1) for rows in members])
     return centres, np.array(
         [(rows - centre).T @ (rows - centre) for rows, centre in zip(members, centres, strict=True)]
     )

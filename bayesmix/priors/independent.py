@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesmix.data.table import as_table
+from bayesmix.data.sample import measurements
 from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_positive
 
 
@@ -64,7 +64,7 @@ class IndependentPrior(Prior):
         Means are N(midrange, R²), precisions Gamma(2, rate β), and β ~ Gamma(0.2, rate 10/R²). With d features
         both Wisharts gain d − 1 degrees of freedom. Their prior on K is `n_components_prior="uniform"`.
         """
-        table = as_table(X)
+        table = measurements(X)
         low, high = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
         if not (high > low).all():
             raise ValueError(f"Column {table.columns[np.argmin(high > low)]!r} has no range. Leave it out.")

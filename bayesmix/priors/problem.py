@@ -9,8 +9,8 @@ from bayesmix.core.arguments import is_auto, known_weights
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import SPHERICAL, CovarianceType, parse_type
 from bayesmix.core.scaling import Scaling
-from bayesmix.core.summary import count_of, listing
-from bayesmix.data.labels import UNLABELLED, encode_labels
+from bayesmix.core.summary import count_of
+from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
 from bayesmix.data.sample import Sample
 from bayesmix.priors.base import Prior
 from bayesmix.priors.counts import count_log_prior
@@ -109,9 +109,4 @@ def _components_of_labels(labels: Any, n_rows: int, prior: Prior) -> tuple[np.nd
     classes, codes = np.arange(0), np.full(n_rows, UNLABELLED)
     if labels is not None:
         classes, codes = encode_labels(labels, n_rows)
-    if named is None:
-        return classes, codes
-    strangers = [label for label in classes.tolist() if label not in named]
-    if strangers:
-        raise ValueError(f"labels has {strangers[0]!r}, but the prior's classes are {listing(named)}.")
-    return np.array(named), np.array([*map(named.index, classes.tolist()), UNLABELLED])[codes]
+    return (classes, codes) if named is None else in_class_order(classes, codes, named)
