@@ -120,11 +120,13 @@ class DecisionDirected(MixtureBase):
 
     def partial_fit(self, X: Any, y: Any = None, *, labels: Any = None) -> Self:
         """Learn from one more row or batch. Decisions on earlier batches stand."""
+        labels = [labels] if np.isscalar(labels) else labels
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, labels=labels)
+            width = self.prior.n_features if self.prior is not None and is_given(self.prior) else 1
+            return self.fit(_as_rows(X, width), labels=labels)
         self._check_options()
         staged = copy(self)
-        staged._continue(X, labels)
+        staged._continue(_as_rows(X, self.n_features_in_), labels)
         return self._become(staged)
 
     @property
@@ -220,10 +222,7 @@ class DecisionDirected(MixtureBase):
         self._learn(sample.values, usable, codes, provisional)
 
     def _continue(self, X: Any, labels: Any) -> None:
-        if np.ndim(X) == 1 and self.n_features_in_ > 1:
-            X = X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]
         table = self._schema.read(X, type(self).__name__)
-        labels = [labels] if np.isscalar(labels) else labels
         codes = decision_start.label_codes(labels, len(table.values), self.classes_, self.n_components_)
         far = self._far(table.values) & bool(self.screen)
         self.outliers_ = np.flatnonzero(far)
@@ -314,3 +313,10 @@ class DecisionDirected(MixtureBase):
         self._alarms = {**self._alarms, key: message}
         if category is not None:
             warn(message, category)
+
+
+def _as_rows(X: Any, n_features: int) -> Any:
+    """A flat `X` is one row if there are several features, and otherwise a column."""
+    if n_features == 1 or np.ndim(X) != 1:
+        return X
+    return X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]

@@ -82,7 +82,7 @@ def test_a_few_labels_are_enough_in_any_units(mode, units):
 def test_online_is_the_same_row_by_row():
     X, _ = two_groups(n_rows=40)
     whole = bm.DecisionDirected(prior=trained_prior(), mode="online").fit(X)
-    stream = bm.DecisionDirected(prior=trained_prior(), mode="online").partial_fit(X[:1])
+    stream = bm.DecisionDirected(prior=trained_prior(), mode="online").partial_fit(X[0])
     for row in X[1:]:
         expected = stream.predict([row])
         assert stream.partial_fit(row).labels_ == expected
