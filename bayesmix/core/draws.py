@@ -57,4 +57,7 @@ class Draws:
     @property
     def gaussians(self) -> Mixtures:
         """The C·S draws, chain after chain."""
-        return Mixtures(*(a.reshape(-1, *a.shape[2:]) for a in (self.weights, self.means, self.covariances)))
+        weights, means, covariances = (
+            a.reshape(-1, *a.shape[2:]) for a in (self.weights, self.means, self.covariances)
+        )
+        return Mixtures(weights, means, covariances)

@@ -153,7 +153,7 @@ class Mixtures:
         rows = flat.means[0, chosen] + noise
         if self.noise_box is not None:
             clutter = rng.random(n_rows) < self.noise_weight
-            rows[clutter] = rng.uniform(*self.noise_box, size=rows[clutter].shape)
+            rows[clutter] = rng.uniform(self.noise_box[0], self.noise_box[1], size=rows[clutter].shape)
         return rows
 
     def sample_by_draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Ints]:

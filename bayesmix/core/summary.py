@@ -3,11 +3,11 @@
 import textwrap
 from collections.abc import Iterable
 from html import escape
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import pandas as pd
 
-Block = str | pd.DataFrame
+Block: TypeAlias = str | pd.DataFrame
 
 
 def _number(value: float) -> str:

@@ -68,7 +68,7 @@ def _collinear(X: Floats, names: list[str]) -> dict[str, str]:
         return {}
     centred = X - X.mean(axis=0)
     lengths = np.linalg.norm(centred, axis=0)
-    triangle = np.linalg.qr(centred / np.where(lengths > 0, lengths, 1), mode="r")
+    triangle = np.asarray(np.linalg.qr(centred / np.where(lengths > 0, lengths, 1), mode="r"))
     if (np.abs(np.diag(triangle)) > _COLLINEAR_BELOW).all():
         return {}
     kept: list[int] = []

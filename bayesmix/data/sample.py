@@ -109,7 +109,7 @@ def prepare(
     if screen and columns is None:
         left_out |= _bookkeeping(table, notes)
     values, names = _without(table.values, list(table.columns), left_out)
-    used = ~np.isnan(values).all(axis=1)
+    used = np.asarray(~np.isnan(values).all(axis=1))
     _check_enough_rows(int(used.sum()), min_rows)
     outliers = _find_outliers(values, used, table.index, notes, keep=given_prior) if screen else np.arange(0)
     if screen and not given_prior:

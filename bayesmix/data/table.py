@@ -85,7 +85,7 @@ def _as_matrix(X: Any) -> np.ndarray:
     if isinstance(X, str) or hasattr(X, "__fspath__"):
         raise TypeError(f"X is a path, {X!s}. Read it first with bayesmix.read_table.")
     if np.ma.isMaskedArray(X):
-        X = X.astype(object if X.dtype.kind in "OUSc" else float).filled(np.nan)
+        X = np.ma.filled(X.astype(object if X.dtype.kind in "OUSc" else float), np.nan)
     try:
         matrix = np.asarray(X)
     except ValueError as error:

@@ -45,7 +45,7 @@ class Prior:
         """The number of components, if some argument differs by component."""
         arguments = self._arguments()
         counts = {
-            len(arguments[name]) for name, rank in _RANKS.items() if np.ndim(arguments.get(name)) > rank
+            len(arguments[name]) for name, rank in _RANKS.items() if np.ndim(arguments.get(name, 0)) > rank
         }
         if len(counts) > 1:
             raise ValueError(

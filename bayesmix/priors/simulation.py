@@ -52,7 +52,7 @@ def draw_parameters(
     if prior.shrinkage_shape is not None:
         shrinkage = shrinkage * rng.gamma(prior.shrinkage_shape, 1 / prior.shrinkage_shape, (n_draws, 1))
     if prior.mean_covariance is None:
-        roots = root_of_draw(covariances) / np.sqrt(shrinkage)[..., None, None]
+        roots: Floats = root_of_draw(covariances) / np.sqrt(shrinkage)[..., None, None]
     else:
         roots = np.linalg.cholesky(prior.mean_covariance)
     means = prior.mean + (roots @ rng.standard_normal((n_draws, *prior.mean.shape, 1)))[..., 0]
