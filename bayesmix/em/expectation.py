@@ -12,10 +12,12 @@ from bayesmix.em.batch import Expectation, Parameters, join, take
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.row_blocks import Block
 
-_BLOCK_ROWS = 2048
 _CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
 _KEPT_FLOATS = 2**24  # Φ is kept between iterations up to this size, 128 MB
 _MOST_EXPANDED_FEATURES = 64
+_BLOCK_ROWS = ((12, 2048), (_MOST_EXPANDED_FEATURES, 1024), (np.inf, 256))  # by the number of features
+# Reading Φ costs d² a row however few the components are, so a few wide ones do better without it.
+_FEATURES_PER_COMPONENT = 5
 # The expanded form loses this factor of precision: the squared distance to the origin in a component's units.
 _MOST_CANCELLATION = 1e6
 
@@ -69,7 +71,8 @@ class Rows:
 
     def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
         """Sufficient statistics and log-likelihood under each fit, with missing cells integrated out."""
-        if self.n_features > _MOST_EXPANDED_FEATURES or self._blocks[0].gaps is not None:
+        widest = min(_MOST_EXPANDED_FEATURES, _FEATURES_PER_COMPONENT * max(parameters.weights.size, 3))
+        if self.n_features > widest or self._blocks[0].gaps is not None:
             return _centred(self._blocks, parameters, objective)
         cancellation = np.einsum("bki,bki->bk", parameters.means**2, diagonal(parameters.precisions))
         far = cancellation.max(axis=1) > _MOST_CANCELLATION
@@ -124,7 +127,7 @@ def _centred(blocks: list[Block], parameters: Parameters, objective: Objective) 
 def _cut(missing: Bools) -> list[Ints]:
     """The rows of each block. A block's rows lack equally many cells, and complete blocks come first."""
     n_missing = missing.sum(axis=1)
-    size = min(_BLOCK_ROWS, max(256, _CACHE_FLOATS * 2 // row_blocks.n_terms(missing.shape[1])))
+    size = next(rows for most_features, rows in _BLOCK_ROWS if missing.shape[1] <= most_features)
     blocks = []
     for count in np.unique(n_missing):
         rows = np.flatnonzero(n_missing == count)

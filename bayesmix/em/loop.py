@@ -5,14 +5,16 @@ better. It is the sufficient statistics that are extrapolated, so the M-step tha
 constraints of any covariance type.
 
 On a plateau a plain step gains almost nothing, however far off the maximum is. A fit therefore stops only
-after several cycles in a row have gained little, while the extrapolation was allowed ever longer strides.
+after several cycles in a row have gained little, while the extrapolation was allowed ever longer strides. A long
+stride along a curved ridge lands a little below its crest, so a slow fit may dip on its way, which about halves
+its steps. What it returns is the highest point that it has seen.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints, diagonal, outer
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, outer
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.em import spurious
 from bayesmix.em.batch import Fits, Moments, Parameters, Starts, Status, join, overwrite, take
@@ -20,6 +22,9 @@ from bayesmix.em.expectation import RowSource
 from bayesmix.em.maximisation import Objective, log_prior, maximise
 
 PATIENCE = 3
+_STEPS_PER_CALM_CYCLE = 24  # a slow fit must be calm for the last quarter of its steps
+_SLOW_STEPS = 30
+_DIP = 1.0  # of log-likelihood
 _STRIDE_GROWTH = 4.0
 _NEGLIGIBLE = 1e-4  # a gain this far below the tolerance needs no second opinion
 
@@ -34,7 +39,7 @@ class Target(NamedTuple):
 
 class Stopping(NamedTuple):
     tol: float  # a cycle is calm if it gains less than this per unit of row weight
-    patience: int  # calm cycles in a row that end a fit
+    patience: int  # calm cycles in a row that end a fit, at the least
     max_iter: int  # of a fit's whole life
     max_steps: int | None = None  # of this call
 
@@ -45,6 +50,11 @@ class _Pace(NamedTuple):
     position: Ints  # in the batch that the caller gave
     longest_stride: Floats
     calm_cycles: Ints
+    best: Fits | None = None  # kept once a fit may dip
+
+    def of(self, which: Bools) -> "_Pace":
+        best = self.best and take(self.best, which)
+        return _Pace(self.position[which], self.longest_stride[which], self.calm_cycles[which], best)
 
 
 def climb(target: Target, fits: Fits | Starts, stopping: Stopping) -> Fits:
@@ -68,11 +78,11 @@ def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
     while True:
         done = (fits.status != Status.UNFINISHED) | (fits.n_iter >= stopping.max_iter) | (steps_left <= 0)
         if done.any():
-            retired.append(take(fits, done))
+            retired.append(take(_better(fits, pace.best), done))
             positions.append(pace.position[done])
             if done.all():
                 return take(join(retired), np.argsort(np.concatenate(positions)))
-            fits, pace = take(fits, ~done), take(pace, ~done)
+            fits, pace = take(fits, ~done), pace.of(~done)
         if min(steps_left, stopping.max_iter - fits.n_iter.max()) >= 3:
             fits, pace = _cycle(target, fits, pace, stopping)
             steps_left -= 3
@@ -87,7 +97,12 @@ def _cycle(target: Target, start: Fits, pace: _Pace, stopping: Stopping) -> tupl
     path = [fits.expectation.moments for fits in (start, first, second)]
     moments, strides = _extrapolate(path, second.parameters, pace.longest_stride)
     result = _step(target, second, moments)
-    overshot = ~(result.sound & (result.objective >= second.objective))
+    best, floor = pace.best, second.objective
+    if stopping.patience > 1 and start.n_iter.max() >= _SLOW_STEPS:
+        best = _better(second, best)
+        dipping = best.objective - _DIP / target.resolution.rows_per_weight
+        floor = np.where(start.n_iter >= _SLOW_STEPS, dipping, floor)
+    overshot = ~(result.sound & second.sound & (result.objective >= floor))
     if overshot.any():
         overwrite(result, second._replace(n_iter=result.n_iter), overshot)
 
@@ -95,9 +110,19 @@ def _cycle(target: Target, start: Fits, pace: _Pace, stopping: Stopping) -> tupl
     longest = np.where(overshot, np.maximum(strides / _STRIDE_GROWTH, 2.0), longest)
     gain, allowance = np.abs(result.objective - start.objective), stopping.tol * target.rows.total_weight
     calm_cycles = np.where(gain < allowance, pace.calm_cycles + 1, 0)
-    converged = (calm_cycles >= stopping.patience) | (gain < _NEGLIGIBLE * allowance)
+    patience = np.maximum(stopping.patience, (stopping.patience - 1) * result.n_iter // _STEPS_PER_CALM_CYCLE)
+    converged = (calm_cycles >= patience) | (gain < _NEGLIGIBLE * allowance)
     result.status[converged & result.sound] = Status.CONVERGED
-    return result, _Pace(pace.position, longest, calm_cycles)
+    return result, _Pace(pace.position, longest, calm_cycles, best)
+
+
+def _better(fits: Fits, earlier: Fits | None) -> Fits:
+    """`fits`, but at the `earlier` parameters where those were higher."""
+    if earlier is None:
+        return fits
+    result = take(fits, np.arange(fits.size))
+    overwrite(result, earlier, fits.sound & (earlier.objective > fits.objective))
+    return result._replace(n_iter=fits.n_iter, status=fits.status)
 
 
 def _step(target: Target, fits: Fits, moments: Moments) -> Fits:

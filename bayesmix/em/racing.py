@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.em.batch import TYPES, Fits, Moments, Starts, Status, join, take
 from bayesmix.em.covariances import principal_axes
 from bayesmix.em.loop import Stopping, begin, climb
@@ -51,10 +51,18 @@ def best_of(*batches: Fits) -> Fits:
     return take(fits, winners[np.argsort(fits.kinds[winners])])
 
 
-def settle(task: Task, pool: Fits, stopping: Stopping, finished: Fits | None = None, width: int = 1) -> Fits:
+def settle(
+    task: Task,
+    pool: Fits,
+    stopping: Stopping,
+    finished: Fits | None = None,
+    width: int = 1,
+    retired: Bools | bool = False,
+) -> Fits:
     """The best maximum of each type, from the `width` best of each in `pool` and from those `finished` already.
 
     `pool` comes from heats. A fit runs on all rows until it stops, or for about `stopping.max_steps`.
+    The `retired` types get no new start.
     """
     target, place = task.target(pool.n_components), places(pool)
     finished = take(pool, slice(0)) if finished is None else finished
@@ -62,7 +70,7 @@ def settle(task: Task, pool: Fits, stopping: Stopping, finished: Fits | None = N
     usable = pool.sound | (task.subsampled & (pool.status >= Status.EMPTY) & (place == 0))
     hopeless = take(pool, (place == 0) & ~usable)
     called = np.full(len(TYPES), width)
-    failures = np.zeros(len(TYPES), dtype=int)
+    failures = np.where(retired, _MOST_FAILURES, np.zeros(len(TYPES), dtype=int))
     running = _promoted(task, take(pool, usable & (place < width)))
     budget = min(stopping.max_steps or stopping.max_iter, stopping.max_iter)
     while True:

@@ -3,7 +3,7 @@
 1. At each K, every type runs a few steps from an agglomeration and from k-means++.
 2. Splits of the best fit with one component fewer join them, and each type climbs to a maximum.
 3. The cells near the top are challenged by many more starts, until the leaders have all been.
-4. The leaders are converged to the full tolerance.
+4. The leaders are converged to the full tolerance, and a winner on a plateau is tried from its two ends.
 
 Within a round the values of K are independent, and run through joblib.
 """
@@ -19,12 +19,12 @@ from bayesmix.core.covariance_types import SPHERICAL
 from bayesmix.em.batch import FORMS, TYPES, Fits, Starts, Status, join, take
 from bayesmix.em.criteria import bic_and_icl
 from bayesmix.em.loop import PATIENCE, Stopping, climb
-from bayesmix.em.racing import NESTS, best_of, heat, nested_leaders, settle
+from bayesmix.em.racing import NESTS, best_of, entries, heat, nested_leaders, settle
 from bayesmix.em.task import Task
 
 # These follow any change of a column's units, so their help does not cost a richer type that property.
 _HELPERS = np.array([[kind.code for kind in TYPES].index(code) for code in ("EEI", "VVI", "EEE")])
-_HEAT_STEPS = 3
+_HEAT_STEPS = 6
 _CHALLENGE_STEPS = 9
 _CHALLENGED = 3  # cells at the top of the table
 _MOST_CHALLENGES = 4
@@ -58,6 +58,7 @@ class Search:
         self.loose = Stopping(tol * _LOOSER, 1, max_iter, max(max_iter // _FEWER_STEPS, 12))
         self.cells: Cells = {}
         self._stepping_stones: Cells = {}
+        self._collapses = {count: np.zeros(len(TYPES), dtype=int) for count in wanted}
         self._polished: dict[tuple[int, int], float] = {}
 
     def run(self, *, thorough: bool = True) -> Outcome:
@@ -70,8 +71,10 @@ class Search:
             challenged |= fresh
             self._challenge(_by_count(fresh), turn)
         self.advance(0.2)
-        while rough := [cell for cell in self._leaders(self._margin) if not self._is_polished(cell)]:
-            self._polish(_by_count(rough))
+        self._polish_leaders()
+        if thorough:
+            self._cross_ridge()
+            self._polish_leaders()
         self.advance(0.1)
         cells = {count: self._finished(count) for count in self.wanted}
         return Outcome(cells, set(filter(self._is_polished, self._polished)))
@@ -125,22 +128,42 @@ class Search:
         }
         self.cells |= self._each(_challenge, arguments)
 
+    def _polish_leaders(self) -> None:
+        while rough := [cell for cell in self._leaders(self._margin) if not self._is_polished(cell)]:
+            self._polish(_by_count(rough))
+
+    def _cross_ridge(self) -> None:
+        """Short runs cannot rank the maxima on a plateau, so the winner's lopsided rivals run to the end."""
+        for count, kind in self._leaders(0)[:1]:
+            winner, objective = _of_kinds(self.cells[count], kind), self.task.objective(count)
+            if shares := self.task.starter.lopsided(take(winner.parameters, 0), objective):
+                starts = entries(
+                    objective, self.task.starter.moments(shares, objective), [winner.kinds] * len(shares)
+                )
+                rivals = climb(self.task.target(count), starts, self.tight)
+                # Another way up to the same maximum is no reason to change.
+                better = (
+                    rivals.objective > winner.objective + self.loose.tol * self.task.rows.total_weight / 1e3
+                )
+                self.cells[count] = best_of(self.cells[count], take(rivals, better))
+
     def _polish(self, picked: Picked) -> None:
-        arguments = {
-            count: (kinds, self.cells[count], self.tight, self.loose) for count, kinds in picked.items()
-        }
-        before = {count: self.cells[count] for count in picked}
-        self.cells |= self._each(_polish, arguments)
+        """A loose fit may have been on its way to a collapse, and the richer types must keep up with a sound one."""
+        self.cells |= self._each(
+            _polish, {count: (kinds, self.cells[count], self.tight) for count, kinds in picked.items()}
+        )
         for count, kinds in picked.items():
-            for kind in kinds.tolist():
-                fit = _of_kinds(self.cells[count], kind)
-                # A fit that was replaced on the way has a turn of its own, but only one.
-                replaced = fit.n_iter[0] < _of_kinds(before[count], kind).n_iter[0]
-                again = replaced and (count, kind) not in self._polished
-                self._polished[count, kind] = -np.inf if again else fit.objective[0]
+            fits = _of_kinds(self.cells[count], kinds)
+            self._polished |= {
+                (count, kind): value for kind, value in zip(fits.kinds.tolist(), fits.objective, strict=True)
+            }
+            self._collapses[count][fits.kinds[~fits.sound]] += 1
+        self.cells |= self._each(
+            _repair, {count: (self.cells[count], self.loose, self._collapses[count]) for count in picked}
+        )
 
     def _is_polished(self, cell: tuple[int, int]) -> bool:
-        return bool(self._polished.get(cell, -np.inf) >= _of_kinds(self.cells[cell[0]], cell[1]).objective[0])
+        return bool(self._polished.get(cell) == _of_kinds(self.cells[cell[0]], cell[1]).objective[0])
 
     def _leaders(self, margin: float) -> list[tuple[int, int]]:
         """The best cell by BIC, the best by ICL, and then the rest within `margin` of the best BIC."""
@@ -190,7 +213,7 @@ def _heat(task: Task, count: int, starts: list[tuple[Floats, Ints]], steps: int,
     """Race each pair of responsibilities and the types that start from them."""
     shares, kinds = zip(*(start for start in starts if len(start[1])), strict=True)
     moments = task.starter.moments(list(shares), task.objective(count))
-    return heat(task, moments, kinds, steps * (3 if task.subsampled else 1), stopping)
+    return heat(task, moments, kinds, steps * (2 if task.subsampled else 1), stopping)
 
 
 def _open(task: Task, count: int, kinds: Ints, stopping: Stopping, seed: int) -> Fits:
@@ -214,7 +237,7 @@ def _grow(task: Task, count: int, opened: Fits, smaller: Fits | None, stopping: 
         starts += [(shares, kinds) for shares in splits]
     if starts:
         opened = join([opened, _heat(task, count, starts, _HEAT_STEPS, stopping)])
-    return settle(task, opened, stopping)
+    return settle(task, opened, stopping, width=2)
 
 
 def _challenge(
@@ -240,7 +263,12 @@ def _challenge(
     return settle(task, pool, stopping, level, width=2)
 
 
-def _polish(task: Task, count: int, kinds: Ints, cells: Fits, tight: Stopping, loose: Stopping) -> Fits:
-    polished = climb(task.target(count), _of_kinds(cells, kinds), tight)
-    others = take(cells, ~np.isin(cells.kinds, kinds))
-    return settle(task, take(cells, slice(0)), loose, join([others, polished]))
+def _polish(task: Task, count: int, kinds: Ints, cells: Fits, stopping: Stopping) -> Fits:
+    polished = climb(task.target(count), _of_kinds(cells, kinds), stopping)
+    return best_of(take(cells, ~np.isin(cells.kinds, kinds)), polished)
+
+
+def _repair(task: Task, count: int, cells: Fits, stopping: Stopping, collapses: Ints) -> Fits:
+    # A type that had no fit before has had its chances.
+    spent = np.isin(np.arange(len(TYPES)), cells.kinds[~cells.sound]) & (collapses == 0)
+    return settle(task, take(cells, slice(0)), stopping, cells, retired=spent | (collapses > 1))

@@ -3,6 +3,10 @@
 import numpy as np
 
 from bayesmix.core.arrays import Floats, diagonal
+from bayesmix.em.batch import Parameters
+
+_ENTANGLED = 0.2  # the chance that a row of the smaller component is drawn into the other
+_TAIL = 0.05
 
 
 def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) -> list[Floats]:
@@ -41,6 +45,26 @@ def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) 
         least_gaussian = (np.sqrt(counts) * np.log(3 / unimodality[components, best])).argmax()
         cuts = [(widest, long_sides[widest]), (least_gaussian, bimodal_sides[least_gaussian])]
     return [_cut(shares, int(k), side) for k, side in cuts]
+
+
+def lopsided(values: Floats, weights: Floats, shares: Floats, fit: Parameters) -> list[Floats]:
+    """Responsibilities that cut the two most entangled components anew, near each end; none if all are apart.
+
+    Between such a pair the likelihood is a long ridge, and an even cut leads to the maximum in its middle.
+    """
+    masses = shares * weights
+    counts = masses.sum(axis=1) + 1e-300
+    overlaps = np.triu(masses @ shares.T / np.minimum.outer(counts, counts), 1)
+    if overlaps.max() < _ENTANGLED:
+        return []
+    one, other = np.unravel_index(overlaps.argmax(), overlaps.shape)
+    direction = (fit.precisions[one] + fit.precisions[other]) @ (fit.means[one] - fit.means[other])
+    order = np.argsort(direction @ np.where(np.isnan(values), fit.means[one, :, None], values))
+    ranks = np.empty(len(order))
+    ranks[order] = np.cumsum((masses[one] + masses[other])[order]) / (counts[one] + counts[other])
+    merged = shares.copy()
+    merged[one] += merged[other]
+    return [_cut(np.delete(merged, other, axis=0), int(one), ranks > end) for end in (_TAIL, 1 - _TAIL)]
 
 
 def _residuals(values: Floats, masses: Floats) -> Floats:

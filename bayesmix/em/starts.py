@@ -98,6 +98,10 @@ class Starter:
             proposals.append(np.concatenate([shares, unexplained[None]]))
         return proposals
 
+    def lopsided(self, fit: Parameters, objective: Objective) -> list[Floats]:
+        """Starts with very unequal weights for two components of a single fit that overlap."""
+        return splits.lopsided(self._values, self._weights, self.responsibilities(fit, objective), fit)
+
     def pruned(self, parent: Parameters, objective: Objective) -> list[Floats]:
         """Starts with one component fewer than a single fit: the others take over its rows."""
         log_joint = self._log_joint(parent)

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesmix as bm
+from bayesmix.core.covariance_types import ALL_TYPES, CovarianceType
+from bayesmix.em.fitting import fit_allowed, quick_fit
+from tests.reference import LABELLED, MCLUST, load, two_groups
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+ITERATIVE = {"VEI", "VEE", "EVE", "VVE", "VEV"}
+EEE, VVV = CovarianceType("EEE"), CovarianceType("VVV")
+
+
+def from_labels(name, code, **options):
+    X, labels = load(name)
+    return bm.EMMixture(covariance_type=code, tol=1e-12, max_iter=10_000, **options).fit(X, start=labels)
+
+
+@pytest.mark.parametrize("name", LABELLED)
+def test_from_the_labels_it_reaches_mclust_s_maxima(name):
+    theirs = MCLUST[name]["log_likelihood_from_labels"]
+    for code in ALL_TYPES:
+        gain = from_labels(name, code).log_likelihood_ - theirs[code]
+        assert gain > -0.01 and (code in ITERATIVE or gain < 0.01), code
+    assert from_labels(name, "VVV", prior="auto").log_likelihood_ == pytest.approx(
+        theirs["VVV_map"], abs=0.01
+    )
+
+
+@pytest.mark.parametrize("name", MCLUST)
+def test_one_component_has_mclust_s_bic_under_every_type(name):
+    table = bm.EMMixture(1).fit(load(name)[0]).bic_table_
+    np.testing.assert_allclose(
+        table.loc[1], [MCLUST[name]["bic_table"][code][0] for code in table], atol=1e-3
+    )
+
+
+def test_the_breast_cancer_example_of_fraley_and_raftery():
+    fit = from_labels("wdbc3", "VVV")
+    wrong = (fit.labels_ != np.unique(load("wdbc3")[1], return_inverse=True)[1]).sum()
+    assert fit.log_likelihood_ == pytest.approx(-4445.96, abs=0.005) and min(wrong, 569 - wrong) == 29
+
+
+@pytest.fixture(scope="module")
+def iris():
+    X, labels = load("iris")
+    return X.to_numpy(), np.repeat(labels[:, None] == np.unique(labels), 2, axis=1)
+
+
+def test_classes_that_share_nothing_are_fitted_as_if_apart(iris):
+    X, allowed = iris
+    halves = X[:, 1] > np.repeat([3.4, 2.7, 2.9], 50)
+    start = allowed & (halves[:, None] == [False, True] * 3)
+    codes = ["EEE", "VVE", "VII"]
+    groups = [(2, CovarianceType(code)) for code in codes]
+    (joint,) = fit_allowed(X, allowed, [VVV], groups=groups, start=start, tol=1e-12).estimates.values()
+    apart = [
+        bm.EMMixture(2, code, tol=1e-12, rounding=None).fit(X[rows], start=halves[rows])
+        for code, rows in zip(codes, allowed.T[::2], strict=True)
+    ]
+    assert joint.log_likelihood == pytest.approx(sum(fit.log_likelihood_ for fit in apart) - 150 * np.log(3))
+    assert joint.n_parameters == sum(fit.n_parameters_ for fit in apart) + 2
+
+
+@pytest.mark.parametrize("groups", [(), [(2, EEE)] * 3])
+@pytest.mark.parametrize("with_prior", [False, True])
+def test_each_row_counts_only_its_allowed_components(iris, groups, with_prior):
+    X, allowed = iris
+    allowed = allowed | (np.arange(150) % 3 == 0)[:, None]
+    prior = bm.ConjugatePrior.from_data(X, 6).parameters(6, 4) if with_prior else None
+    (fit,) = fit_allowed(X, allowed, [EEE], groups=groups, prior=prior).estimates.values()
+    densities = np.array(
+        [stats.multivariate_normal.pdf(X, *pair) for pair in zip(fit.means, fit.covariances, strict=True)]
+    )
+    assert fit.log_likelihood == pytest.approx(np.log(fit.weights @ (densities * allowed.T)).sum())
+    np.testing.assert_allclose(fit.covariances[2], fit.covariances[3])
+    assert np.allclose(fit.covariances[1], fit.covariances[2]) == (not groups)
+
+
+def test_a_quick_fit_is_good_and_follows_labels():
+    X, group = two_groups()
+    np.testing.assert_allclose(quick_fit(X, 2, VVV, 0).means[0, :, 0], [0, 6], atol=0.3)
+    labels = np.where(np.arange(200) < 4, 1 - group, -1)
+    np.testing.assert_allclose(quick_fit(X, 2, VVV, 0, labels).means[0, :, 0], [6, 0], atol=0.3)
+
+
+@pytest.mark.parametrize("code", ["VII", "EEI", "VVV"])
+@pytest.mark.parametrize(
+    "X",
+    [
+        np.ones((1, 2)),
+        np.ones((9, 2)),
+        np.eye(5),
+        np.array([[1, np.nan], [2, np.nan]]),
+        np.eye(2).repeat(9, axis=0),
+    ],
+)
+def test_a_quick_fit_never_fails(X, code):
+    mixtures = quick_fit(X, 3, CovarianceType(code), 0)
+    assert mixtures.weights.shape == (1, 3) and (mixtures.weights > 0).all()
+    assert np.isfinite(mixtures.log_density(X)).all()

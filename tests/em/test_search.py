@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+from sklearn.metrics import adjusted_rand_score
+
+import bayesmix as bm
+from bayesmix.core.covariance_types import CovarianceType
+from tests.reference import MCLUST, load, two_groups
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+def fit(X, *arguments, **options):
+    return bm.EMMixture(*arguments, random_state=0, **options).fit(X)
+
+
+@pytest.mark.parametrize("name", MCLUST)
+def test_the_default_search_is_as_good_as_mclust_s(name):
+    X, theirs = load(name)[0], MCLUST[name]
+    ours = fit(X)
+    assert ours.bic_ > theirs["bic"] - 0.5 and ours.converged_
+    assert np.bincount(ours.labels_).min() > X.shape[1] + 1
+    assert np.linalg.eigvalsh(ours.covariances_ / np.outer(X.std(), X.std())).min() > 1e-3
+    assert (
+        ours.select(theirs["n_components"], theirs["covariance_type"]).n_parameters_ == theirs["n_parameters"]
+    )
+    for count, row in ours.bic_table_.iterrows():
+        heights = {code: ours.select(count, code).log_likelihood_ for code in row.dropna().index}
+        for rich in heights:
+            nested = [heights[code] for code in heights if CovarianceType(rich).nests(CovarianceType(code))]
+            assert heights[rich] > max(nested) - 1e-6
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e9)])
+def test_common_units_and_an_offset_change_no_partition(factor, offset):
+    X = load("iris")[0]
+    for count in (3, 5):
+        np.testing.assert_array_equal(fit(X * factor + offset, count).labels_, fit(X, count).labels_)
+
+
+@pytest.mark.parametrize("code", ["EEI", "VVI", "EEE", "VVV"])
+def test_units_by_column_change_no_partition(code):
+    X = load("iris")[0]
+    np.testing.assert_array_equal(fit(X * [1e-9, 1, 1e3, 1e9], 4, code).labels_, fit(X, 4, code).labels_)
+
+
+def test_float32_is_computed_in_float64():
+    X = (two_groups()[0] + 1e4).astype(np.float32)
+    np.testing.assert_array_equal(fit(X, 2, "VVV").covariances_, fit(X.astype(float), 2, "VVV").covariances_)
+
+
+def test_the_order_of_the_rows_does_not_matter():
+    X = load("diabetes")[0]
+    assert fit(X, 5, "VEV").bic_ == fit(X[::-1], 5, "VEV").bic_
+
+
+@pytest.mark.parametrize("code", ["EEE", "VVV"])
+def test_two_long_thin_parallel_groups_are_found(code):
+    group = np.arange(300) % 2
+    X = np.random.default_rng(0).normal(size=(300, 2)) * [10, 0.2] + np.outer(group, [0, 2])
+    assert adjusted_rand_score(group, fit(X @ [[0.8, 0.6], [-0.6, 0.8]], 2, code).labels_) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_does_not_stop_on_a_plateau(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=10_000) + 2 * (rng.random(10_000) < 0.1)
+
+    def deviance(free):
+        densities = stats.norm.pdf(x, free[1:3, None], np.exp(free[3:, None]))
+        return -np.log(special.expit([free[0], -free[0]]) @ densities).sum()
+
+    from_the_truth = optimize.minimize(deviance, [2.2, 0, 2, 0, 0])
+    assert fit(x, 2, "V").log_likelihood_ > -from_the_truth.fun - 0.01
+
+
+def test_a_small_far_group_is_found_among_many_rows():
+    rare = np.arange(30_000) < 20
+    X = np.random.default_rng(0).normal(size=(30_000, 3)) + 8 * rare[:, None]
+    np.testing.assert_array_equal(fit(X, [1, 2, 3], "VVV").labels_, rare)
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
+@pytest.mark.parametrize("seed", range(2))
+def test_a_collapse_on_ties_is_rejected(seed):
+    X = two_groups(seed)[0]
+    found = fit(np.vstack([X, np.tile(X[0], (30, 1))]), screen=False)
+    assert np.linalg.eigvalsh(found.covariances_).min() > 0.01 and found.converged_
+
+
+def test_a_collapse_on_the_grid_is_rejected():
+    found = fit(two_groups()[0].round(), rounding=None)
+    assert (1 / np.linalg.inv(found.covariances_).diagonal(axis1=1, axis2=2)).min() >= 1 / 12
+    assert found.reasons_.stack().str.contains("grid").any()
+
+
+def test_a_collapse_on_a_few_close_rows_is_rejected_but_a_tight_group_is_not():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    assert fit(np.append(x, 0.3 + 1e-3 * rng.normal(size=3)), [1, 2, 3], "V").n_components_ == 1
+    assert fit(np.append(x, 0.3 + 1e-3 * rng.normal(size=40)), [1, 2, 3], "V").n_components_ == 2
