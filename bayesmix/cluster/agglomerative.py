@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from joblib import Parallel, delayed
 from scipy.cluster import hierarchy
 
 from bayesmix.cluster.hierarchy import HierarchyClusterer, check_cut
@@ -17,6 +18,12 @@ from bayesmix.core.limits import check_stored
 _SCIPY_NAMES = {"nearest": "single", "farthest": "complete", "mean": "centroid"}
 _OF_ANY_MEASURE = ("single", "complete", "average")
 _OF_COORDINATES = ("centroid", "ward", "likelihood")
+# SciPy's merging is deaf to Ctrl-C. Where it takes over a second it runs in a worker, which can be stopped.
+_IN_PROCESS_ROWS = 5_000
+
+
+def _scipy_linkage(measure: Measure, method: str) -> Floats:
+    return hierarchy.linkage(measure.condensed(), method) if len(measure.points) > 1 else np.empty((0, 4))
 
 
 class Agglomerative(HierarchyClusterer):
@@ -93,4 +100,6 @@ class Agglomerative(HierarchyClusterer):
             if code == "VVV":
                 check_stored(n_rows * n_features**2, "A scatter matrix a row", "Use covariance_type='VII'.")
             return likelihood_linkage(measure.points, code)
-        return hierarchy.linkage(measure.condensed(), method) if n_rows > 1 else np.empty((0, 4))
+        if n_rows <= _IN_PROCESS_ROWS:
+            return _scipy_linkage(measure, method)
+        return Parallel(n_jobs=2)([delayed(_scipy_linkage)(measure, method)])[0]

@@ -43,7 +43,7 @@ class IterativeOptimizer(CentreClusterer):
     algorithm : {"single", "hybrid"}
         The hybrid runs batch k-means before each sweep of single moves.
     n_init : int or "auto"
-        How many starts to try. "auto" falls from 50 for small tables to one above 15,000 rows.
+        How many starts to try. "auto" falls from 200 for the smallest tables to one above 15,000 rows.
     max_iter : int
         The most sweeps of all the rows, from each start.
     normalize : {None, "standardize", "pca"}
@@ -128,7 +128,7 @@ class IterativeOptimizer(CentreClusterer):
         options = objective, self.algorithm == "hybrid", whole_number(self.max_iter, "max_iter")
         if start is not None:
             return descent.descend(points, start, *options)
-        affordable = min(50, max(1, 30_000 // len(points)))
+        affordable = 200 if len(points) <= 20 else min(50, max(1, 30_000 // len(points)))
         n_starts = affordable if is_auto(self.n_init) else whole_number(self.n_init, "n_init")
         seed = resolve_seed(self.random_state)
         runs = Parallel(self.n_jobs, return_as="generator")(

@@ -2,12 +2,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import adjusted_rand_score
 
 from bayesmix import DataWarning, cluster
-from bayesmix.cluster import Agglomerative, LindeBuzoGray, SpanningTree, spanning_tree
+from bayesmix.cluster import Agglomerative, LindeBuzoGray, SpanningTree, agglomerative, spanning_tree
 
 NOISE = np.random.default_rng(0).normal(size=(60, 3))
 GROUP = np.repeat([0, 1, 2], [30, 20, 10])
@@ -46,6 +47,12 @@ def test_a_gap_is_the_range_of_heights_with_that_many_clusters():
     fit = SpanningTree(threshold=2).fit(np.array([0.0, 1, 3, 10]))
     assert fit.gaps_.to_dict() == {2: 5, 3: 1} and fit.labels_.tolist() == [0, 0, 0, 1]
     assert fit.edges_.tolist() == [[0, 1], [1, 2], [2, 3]] and fit.edge_lengths_.tolist() == [1, 2, 7]
+
+
+def test_merging_in_a_worker_gives_the_same_hierarchy(monkeypatch):
+    monkeypatch.setattr(agglomerative, "_IN_PROCESS_ROWS", 0)
+    with parallel_config("threading"):
+        np.testing.assert_allclose(Agglomerative().fit(NOISE).linkage_, hierarchy.linkage(NOISE, "ward"))
 
 
 def test_a_cut_between_equal_heights_warns():
