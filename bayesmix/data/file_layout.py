@@ -64,7 +64,7 @@ def find_header(cells: pd.DataFrame, n_fields: np.ndarray, missing: set[str]) ->
         )
     alike = [_may_be_names(row) for row in cells.to_numpy()[:, numeric]]
     if has_word[0] or (alike[0] and np.mean(alike) < 0.05 + 1 / len(alike)):
-        raise ValueError(f"The first {show(cells, 0)} could be names (--header) or data (--no-header).")
+        raise ValueError(f"The cells of {show(cells, 0)} could be names (--header) or data (--no-header).")
     return None
 
 
