@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special, stats
 
 import bayesmix as bm
+from bayesmix.core import stacks
 
 TYPES = ["EII", "VII", "EEI", "VVI", "EEE", "VVV"]
 
@@ -30,6 +31,7 @@ def hierarchical(d):
         scale_dof=d + 1.5,
         shrinkage_shape=2.0,
         shrinkage_rate=5.0,
+        concentration=2.5,
     )
 
 
@@ -97,3 +99,21 @@ def log_rows(X, weights, at):
     pairs = zip(at["means"], at["covariances"], strict=True)
     densities = np.column_stack([stats.multivariate_normal(*pair).logpdf(X) for pair in pairs])
     return special.logsumexp(densities, b=weights, axis=1)
+
+
+def squared_error(draws):
+    """Of the mean of (chain, draw, ...) values."""
+    return draws.var(axis=(0, 1)) / stacks.ess(draws, "mean")
+
+
+def assert_centred(draws, expected):
+    assert np.abs((draws.mean(axis=(0, 1)) - expected) / np.sqrt(squared_error(draws))).max() < 4
+
+
+def assert_agree(ours, theirs):
+    """The first two moments of two sets of (chain, draw, ...) values agree within Monte Carlo error."""
+    centre = theirs.mean(axis=(0, 1))
+    for power in (1, 2):
+        a, b = (ours - centre) ** power, (theirs - centre) ** power
+        gap = a.mean(axis=(0, 1)) - b.mean(axis=(0, 1))
+        assert np.abs(gap / np.sqrt(squared_error(a) + squared_error(b))).max() < 4
