@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 
 CLASSES = {
     # Estimators and results
+    "BayesMixture": "estimators.bayes_mixture.BayesMixture",
     "DecisionDirected": "estimators.decision_directed.DecisionDirected",
     "EMMixture": "estimators.em_mixture.EMMixture",
     # Priors
@@ -29,10 +30,13 @@ CLASSES = {
     "DecisionLedger": "em.decision_watch.Ledger",
     "DecisionTally": "em.decision_directed.Tally",
     "DecisionTrainer": "em.decision_directed.Trainer",
+    "Diagnosis": "posterior.diagnostics.Diagnosis",
     "Draws": "core.draws.Draws",
     "EMEstimate": "em.fitting.Estimate",
     "EMTable": "em.table.ModelTable",
+    "KeptRows": "estimators.bayesian.KeptRows",
     "Mixtures": "core.mixture.Mixtures",
+    "Posterior": "posterior.result.Posterior",
     "Sample": "data.sample.Sample",
     "Scaling": "core.scaling.Scaling",
     "Schema": "data.sample.Schema",

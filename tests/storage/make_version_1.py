@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import bayesmix as bm
 from tests.reference import two_groups
@@ -29,6 +30,11 @@ FITS = {
         2, "VVV", prior=bm.ConjugatePrior.from_data(ROWS), random_state=0
     ).fit(ROWS, labels=SOME_CLASSES),
     "em_with_noise": lambda: bm.EMMixture(2, "EII", noise=True, random_state=0).fit(ROWS),
+    "bayes": lambda: bm.BayesMixture(n_components_prior=stats.poisson(1, loc=1), **SHORT).fit(ROWS),
+    "bayes_with_labels": lambda: bm.BayesMixture(2, "EII", **SHORT).fit(ROWS, labels=SOME_CLASSES),
+    "bayes_by_jumps": lambda: bm.BayesMixture(
+        range(1, 5), prior=bm.IndependentPrior.richardson_green(ROWS[["length"]]), sampler="rjmcmc", **SHORT
+    ).fit(ROWS[["length"]]),
     "decision_directed": lambda: bm.DecisionDirected(threshold=0.9, random_state=0).fit(
         ROWS, labels=SOME_CLASSES
     ),

@@ -43,7 +43,7 @@ def test_a_loaded_fit_is_the_fit(name, tmp_path):
     if idata is not None:
         assert again.idata_.posterior["means"].equals(idata.posterior["means"])
     if isinstance(fit, BaseEstimator):
-        assert repr(clone(again)) == repr(fit)
+        assert_same(clone(again).get_params(), fit.get_params())
 
 
 @pytest.mark.parametrize("name", [name for name in FITS if name.startswith(("decision", "recursive"))])
