@@ -45,7 +45,13 @@ def rhat(series: Floats) -> Floats:
     if len(series) == 1:
         half = series.shape[1] // 2
         series = series[0, : 2 * half].reshape(2, half, *series.shape[2:])
-    return _diagnose("rhat", series)
+    both = _diagnose("rhat", series)
+    # Folded about its median, a two-valued series can be constant, which leaves only the bulk to judge by.
+    return (
+        np.where(np.isnan(both), _diagnose("rhat", series, method="z_scale"), both)
+        if np.isnan(both).any()
+        else both
+    )
 
 
 def ess(series: Floats, method: str = "bulk") -> Floats:

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmix.core.arguments import whole_number
-from bayesmix.core.arrays import Floats, outer
-from bayesmix.core.covariance_types import SPHERICAL, parse_type
+from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
 from bayesmix.data.sample import measurements
 from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_positive
-from bayesmix.priors.parameters import reduce_to_form
+from bayesmix.priors.updating import after_partition
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,22 +101,13 @@ class ConjugatePrior(Prior):
         d = values.shape[1]
         kind = parse_type(covariance_type, d, conjugate=True)
         before = (prior or cls.from_data(values, len(classes))).parameters(len(classes), d).for_type(kind)
-        counts = np.bincount(codes, minlength=len(classes))
-        centres, scatters = _class_moments(values, codes, len(classes))
-        pull = counts / (counts + before.shrinkage)
-        offsets = centres - before.mean
-        scatters += (counts * (1 - pull))[:, None, None] * outer(offsets)
-        # Each row holds d looks at a spherical variance.
-        looks = d if kind.form == SPHERICAL else 1
-        gained_dof, gained_scale = looks * counts, looks * reduce_to_form(scatters, kind.form)
-        if kind.shared:
-            gained_dof, gained_scale = gained_dof.sum(), gained_scale.sum(axis=0)
+        after = after_partition(before, kind, values, codes)
         return cls(
-            before.mean + pull[:, None] * offsets,
-            before.shrinkage + counts,
-            before.dof + gained_dof,
-            before.scale + gained_scale * ~before.pinned_covariances[:, None, None],
-            before.concentration + counts,
+            after.mean,
+            after.shrinkage,
+            after.dof,
+            after.scale,
+            after.concentration,
             classes=tuple(classes.tolist()),
         )
 
@@ -146,11 +136,3 @@ class ConjugatePrior(Prior):
                 np.inf,
             )
         return replace(self, mean=each.mean, shrinkage=each.shrinkage, dof=each.dof, scale=each.scale)
-
-
-def _class_moments(values: Floats, codes: np.ndarray, n_classes: int) -> tuple[Floats, Floats]:
-    members = [values[codes == code] for code in range(n_classes)]
-    centres = np.array([rows.sum(axis=0) / max(len(rows), 1) for rows in members])
-    return centres, np.array(
-        [(rows - centre).T @ (rows - centre) for rows, centre in zip(members, centres, strict=True)]
-    )

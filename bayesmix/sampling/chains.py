@@ -5,35 +5,18 @@ generator through the rounds, so the draws depend on neither `n_jobs` nor the jo
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
 from joblib import Parallel, delayed
 
 from bayesmix.core.compiled import announce_compile
 from bayesmix.core.runtime import progress_bar
+from bayesmix.sampling.run import Run
 
 Chain = TypeVar("Chain")
 Record = TypeVar("Record")
 
 _ROUND_SECONDS = 0.4
-
-
-@dataclass(frozen=True)
-class Run:
-    """How long to sample, and how. `thin` is the sweeps to a draw; None leaves it to the sampler."""
-
-    draws: int = 1000
-    tune: int = 500
-    chains: int = 4
-    thin: int | None = None
-    seed: int = 0
-    n_jobs: int | None = None
-    progress: bool | None = False
-
-    def generators(self) -> list[np.random.Generator]:
-        return np.random.default_rng(self.seed).spawn(self.chains)
 
 
 def run_chains(

@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import DIAGONAL, FULL
+from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
-from bayesmix.core.limits import check_stored
-from bayesmix.core.mixture import Mixtures
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.priors.problem import Problem
-from bayesmix.sampling.chains import Run, run_chains
+from bayesmix.sampling.chains import run_chains
 from bayesmix.sampling.gibbs.arrays import MOVES, Model, Record, Rows, Schedule, State
+from bayesmix.sampling.gibbs.records import check_room, to_draws
 from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import starting_partition
 from bayesmix.sampling.gibbs.sweep import run_sweeps
+from bayesmix.sampling.run import Run
 
 # Left to itself the sampler thins small problems, up to about this cost a draw, since sweeps there are cheap.
 _SECONDS_PER_DRAW = {"fixed": 1e-4, "unknown": 6e-4}
@@ -83,77 +83,6 @@ def _advance(chain: Chain, n_draws: int, tuning: bool) -> tuple[Chain, Record]:
         width = np.flatnonzero(record.weights.any(axis=0)).max(initial=0) + 1
         record = record._replace(**{name: getattr(record, name)[:, :width].copy() for name in _BY_SLOT})
     return Chain(model, rows, state, schedule, rng), record
-
-
-def _joined(records: Sequence[Sequence[Record]]) -> Record:
-    """One record with axes (chain, draw, ...), padded to the widest."""
-    n_draws = sum(len(part.weights) for part in records[0])
-    fields = []
-    for position in range(len(Record._fields)):
-        shape = max(part[position].shape[1:] for chain in records for part in chain)
-        joined = np.zeros((len(records), n_draws, *shape), dtype=records[0][0][position].dtype)
-        for whole, chain in zip(joined, records, strict=True):
-            done = 0
-            for values in (part[position] for part in chain):
-                whole[(slice(done, done + len(values)), *map(slice, values.shape[1:]))] = values
-                done += len(values)
-        fields.append(joined)
-    return Record(*fields)
-
-
-def _in_user_units(lower_halves: Floats, used: np.ndarray, scaling: Scaling) -> Floats:
-    """Mirror and rescale in place, and put the identity in the unused places."""
-    lower_halves[~used] = np.eye(len(scaling.scale))
-    for i in range(len(scaling.scale)):
-        lower_halves[..., :i, i] = lower_halves[..., i, :i]
-    lower_halves *= scaling.undo_covariances(np.ones(lower_halves.shape[-2:]))
-    return lower_halves
-
-
-def to_draws(
-    model: Model, records: Sequence[Sequence[Record]], scaling: Scaling, log_jacobian: float
-) -> Draws:
-    """Each chain's records in the user's units. With several families, hyperparameters gain an axis for them."""
-    record, families = _joined(records), model.families
-    used, family = record.weights > 0, 0 if len(families.scale_dof) == 1 else slice(None)
-    hyperparameters = {}
-    if families.scale_dof.any():
-        scales = _in_user_units(record.scales, np.ones(record.shrinkages.shape, dtype=bool), scaling)
-        hyperparameters["scale"] = scales[:, :, family]
-    if families.shrinkage_shape.any():
-        hyperparameters["shrinkage"] = record.shrinkages[:, :, family]
-    predictive = None
-    if not families.independent:
-        weights, means, scales, dof = (
-            part.reshape(-1, *part.shape[2:])
-            for part in (
-                record.predictive_weights,
-                scaling.undo(record.predictive_means),
-                _in_user_units(record.predictive_scales, used, scaling),
-                np.where(used, record.predictive_dof, 1.0),
-            )
-        )
-        predictive = Mixtures(weights, means, scales, dof, independent=model.slots.form == DIAGONAL)
-    return Draws(
-        record.weights,
-        scaling.undo(record.means),
-        _in_user_units(record.covariances, used, scaling),
-        record.counts,
-        record.log_likelihood + log_jacobian,
-        hyperparameters,
-        predictive,
-        cluster_shares=record.visits[:, :, 0] if model.blocks.varies.tolist() == [True] else None,
-    )
-
-
-def check_room(model: Model, run: Run) -> None:
-    blocks, d = model.blocks, model.slots.mean.shape[1]
-    width = min(blocks.first[1], 2 * _TYPICAL_COUNT) if blocks.varies.tolist() == [True] else blocks.first[-1]
-    check_stored(
-        2.0 * run.chains * run.draws * width * (d * d + d + 2),
-        f"{run.chains} chains of {run.draws:,} draws in {d} dimensions",
-        "Lower draws or chains (thin= keeps the run as long), or use fewer features.",
-    )
 
 
 def sample_chains(chains: Sequence[Chain], run: Run, scaling: Scaling, log_jacobian: float) -> Draws:
@@ -233,9 +162,12 @@ def sample_gibbs(
     """
     scaling = problem.scaling()
     chains = start_chains(problem, run, scaling, start, schedule)
-    draws = sample_chains(chains, run, scaling, scaling.log_jacobian(problem.X))
+    return with_pinned_values(sample_chains(chains, run, scaling, scaling.log_jacobian(problem.X)), problem)
+
+
+def with_pinned_values(draws: Draws, problem: Problem) -> Draws:
+    """Write pinned values exactly, since they were sampled under a very tight prior."""
     means, covariances = problem.prior.pinned_means, problem.prior.pinned_covariances
-    # Pinned values were sampled under a very tight prior.
     for component in np.flatnonzero(means[: draws.means.shape[2]]):
         draws.means[:, :, component] = problem.prior.mean[component]
     for component in np.flatnonzero(covariances[: draws.means.shape[2]]):

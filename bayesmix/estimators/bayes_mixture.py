@@ -1,0 +1,309 @@
+"""The posterior of a Gaussian mixture, with the number of components known or not."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmix.core.arguments import whole_number
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.draws import Draws
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
+from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
+from bayesmix.core.summary import Summary, count_of
+from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
+from bayesmix.data.labels import UNLABELLED, encode_partition
+from bayesmix.data.sample import Sample, prepare
+from bayesmix.estimators.bayesian import BayesianMixtureBase, KeptRows
+from bayesmix.posterior.cautions import cautions
+from bayesmix.posterior.diagnostics import count_table, diagnose
+from bayesmix.posterior.result import Posterior
+from bayesmix.priors import Prior, is_given
+from bayesmix.priors.problem import Problem, pose
+from bayesmix.sampling.run import Run
+
+_SAMPLERS = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "rjmcmc": "reversible jump"}
+
+
+class BayesMixture(BayesianMixtureBase):
+    """A Gaussian mixture's full posterior, by Markov chain Monte Carlo.
+
+    Parameters
+    ----------
+    n_components : int, iterable of int or "auto"
+        One number fixes K. Otherwise K is unknown, and "auto" lets it be 1 to 30.
+    covariance_type : str
+        EII, VII, EEI, VVI, EEE or VVV, or scikit-learn's name for one.
+    prior : HierarchicalPrior, ConjugatePrior or IndependentPrior, optional
+        By default a `HierarchicalPrior` in the data's units.
+    n_components_prior : "uniform", a mapping or a frozen SciPy distribution, optional
+        By default K − 1 ~ BetaNegativeBinomial(1, 4, 3).
+    sampler : {"auto", "gibbs", "nuts", "rjmcmc"}
+        "gibbs" adds split and merge jumps, and takes every model. "nuts" runs PyMC from an EM fit, for a fixed K.
+        "rjmcmc" is Richardson & Green 1997, for one feature. "auto" is "gibbs", but "rjmcmc" for an unknown K
+        under an `IndependentPrior` in one feature.
+    draws, tune, chains : int
+        Draws kept and discarded by each chain.
+    thin : int, optional
+        Sweeps to a draw. By default there are several where sweeps are cheap.
+    weights : array of shape (K,), optional
+        Known mixing weights.
+    columns, screen, rounding : as for `EMMixture`
+    random_state : int, generator or None
+    n_jobs : int, optional
+        Chains to run at once, through joblib. The draws do not depend on it.
+    progress : bool, optional
+        Show a bar; by default in a terminal or notebook.
+
+    Attributes
+    ----------
+    n_components_, weights_, means_, covariances_ : posterior means; with K unknown, at the most probable number of clusters
+    labels_, uncertainty_ : arrays of shape (n,)
+        Each row's most probable cluster, and the probability that it is another.
+    n_components_posterior_, n_clusters_posterior_ : Series
+    n_components_table_, n_clusters_table_ : DataFrame
+        The same probabilities with their Monte Carlo error, R-hat and ESS.
+    idata_ : the draws, for ArviZ
+    prior_ : the prior, with whatever was set from the data
+    diagnostics_ : Diagnosis
+        `.table` of R-hat and ESS, `.switched`, `.stuck` and `.problems`.
+    converged_ : bool
+    acceptance_ : dict
+        The acceptance rate of each kind of move.
+    classes_ : ndarray
+        The class of each of the first components, if `labels` or the prior named any.
+    sampler_, covariance_type_, seed_ : what was used
+    """
+
+    def __init__(
+        self,
+        n_components: Any = "auto",
+        covariance_type: str = "VVV",
+        *,
+        prior: Prior | None = None,
+        n_components_prior: Any = None,
+        sampler: str = "auto",
+        draws: int = 1000,
+        tune: int = 500,
+        chains: int = 4,
+        thin: int | None = None,
+        weights: Any = None,
+        columns: Any = None,
+        screen: bool = True,
+        rounding: Any = "auto",
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.prior = prior
+        self.n_components_prior = n_components_prior
+        self.sampler = sampler
+        self.draws = draws
+        self.tune = tune
+        self.chains = chains
+        self.thin = thin
+        self.weights = weights
+        self.columns = columns
+        self.screen = screen
+        self.rounding = rounding
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None, *, labels: Any = None, start: Any = None) -> Self:
+        """Sample the posterior, undo label switching, and warn if the chains leave any doubt.
+
+        Parameters
+        ----------
+        X : array, table or Dask array of shape (n, d)
+            Empty cells are integrated out. A Dask array needs a fixed K.
+        y : ignored
+        labels : array of shape (n,), optional
+            The known class of some rows, with None or NaN elsewhere.
+        start : array of shape (n,) or a fitted clusterer, optional
+            A partition for every chain to start from. By default they start far apart.
+        """
+        run = self._run()
+        blocks, sample = self._prepare(X, labels, start)
+        problem, prior, classes = pose(
+            sample,
+            self.n_components,
+            self.covariance_type,
+            self.prior,
+            n_components_prior=self.n_components_prior,
+            labels=labels,
+            weights=self.weights,
+        )
+        sampler, partition = self._choose_sampler(problem), _starting_partition(start, sample, problem)
+        self._warn_about(sample)
+        with single_threaded_blas():
+            draws = _sample(sampler, problem, run, partition, blocks)
+            n_rows = len(problem.X) if blocks is None else blocks.n_fitted
+            posterior = Posterior.of(draws, problem.log_count_prior, problem.kinds, problem.X, n_rows)
+            kept = None if blocks is not None else _kept_rows(sample, problem, labels, classes)
+            assigned = _assign(posterior, kept, blocks)
+        diagnosis, doubts = (
+            diagnose(posterior, list(sample.schema.columns)),
+            cautions(posterior, sample, n_rows),
+        )
+        for note in doubts:
+            warn(note, DataWarning)
+        for note in diagnosis.problems:
+            warn(note, ConvergenceWarning)
+
+        self._adopt_sample(sample)
+        self._posterior, self._kept, self.prior_, self.classes_ = posterior, kept, prior, classes
+        self.labels_, self.uncertainty_ = assigned
+        self.covariance_type_, self.sampler_, self.seed_ = problem.kind.code, sampler, run.seed
+        self.diagnostics_, self.converged_, self.acceptance_ = (
+            diagnosis,
+            diagnosis.converged,
+            draws.acceptance,
+        )
+        self.notes_ += [*doubts, *diagnosis.problems]
+        return self
+
+    @property
+    def n_components_table_(self) -> pd.DataFrame:
+        counts = self.n_components_posterior_.index
+        return count_table(self._posterior.shares("components"), counts.to_numpy(), str(counts.name))
+
+    @property
+    def n_clusters_table_(self) -> pd.DataFrame:
+        counts = self.n_clusters_posterior_.index
+        return count_table(self._posterior.shares("clusters"), counts.to_numpy(), str(counts.name))
+
+    def summary(self) -> Summary:
+        """The number of clusters, the clusters, the diagnostics, the prior, and every warning."""
+        check_is_fitted(self)
+        kind, (n_chains, n_draws) = (
+            CovarianceType(self.covariance_type_),
+            self._posterior.draws.counts.shape[:2],
+        )
+        model, counts = f"{count_of(self.n_components_, 'component')}, fixed", pd.DataFrame()
+        if not self._posterior.fixed:
+            counts = self.n_clusters_table_.query("probability >= 0.005")[["probability", "mc_error"]].round(
+                3
+            )
+            probability = self.n_clusters_posterior_[self.n_components_]
+            model = f"Most probably {count_of(self.n_components_, 'cluster')} (probability {probability:.2f})"
+        rates = ", ".join(f"{move} {rate:.1%}" for move, rate in self.acceptance_.items())
+        return Summary(
+            f"Bayesian Gaussian mixture, by {_SAMPLERS[self.sampler_]}",
+            f"{model}; covariances {kind.code} ({kind.describe()}).",
+            self._schema.describe(),
+            counts,
+            self._cluster_table(),
+            f"{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. {self.diagnostics_}"
+            + (f"\nMoves accepted: {rates}." if rates else ""),
+            f"Prior: {self.prior_!r}",
+            "\n".join(f"Warning: {note}" for note in self.notes_),
+        )
+
+    def _run(self) -> Run:
+        return Run(
+            whole_number(self.draws, "draws"),
+            whole_number(self.tune, "tune", 0),
+            whole_number(self.chains, "chains"),
+            None if self.thin is None else whole_number(self.thin, "thin"),
+            resolve_seed(self.random_state),
+            self.n_jobs,
+            self.progress,
+        )
+
+    def _prepare(self, X: Any, labels: Any, start: Any) -> tuple[RowBlocks | None, Sample]:
+        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
+        given = is_given(self.prior)
+        if not is_dask_array(X):
+            return None, prepare(X, given_prior=given, min_rows=1 if given else 2, **options)
+        if labels is not None or start is not None:
+            raise ValueError(
+                "BayesMixture takes neither labels nor start with a Dask array. EMMixture takes both."
+            )
+        blocks = prepare_blocks(X, given_prior=given, **options)
+        return blocks, blocks.sample
+
+    def _choose_sampler(self, problem: Problem) -> str:
+        if not isinstance(self.sampler, str) or self.sampler.lower() not in ("auto", *_SAMPLERS):
+            raise ValueError(f"sampler={self.sampler!r} must be 'auto', 'gibbs', 'nuts' or 'rjmcmc'.")
+        if self.sampler.lower() != "auto":
+            return self.sampler.lower()
+        # Without conjugacy the Gibbs sampler has no split or merge.
+        needs_jumps = problem.prior.mean_covariance is not None and not problem.fixed
+        suits = problem.kind.code == "V" and not problem.kinds.any() and problem.labels.max() == UNLABELLED
+        return "rjmcmc" if needs_jumps and suits else "gibbs"
+
+
+def _starting_partition(start: Any, sample: Sample, problem: Problem) -> Ints | None:
+    if start is None:
+        return None
+    codes = encode_partition(start, len(sample.values))[sample.fitted]
+    codes = np.unique(codes, return_inverse=True)[1]
+    if codes.max() >= problem.most_components:
+        raise ValueError(
+            f"start has {codes.max() + 1} groups, but n_components allows only {problem.most_components}."
+        )
+    return codes
+
+
+def _sample(sampler: str, problem: Problem, run: Run, start: Ints | None, blocks: RowBlocks | None) -> Draws:
+    """Engines load here, on first use, since each brings Numba or PyMC with it."""
+    if blocks is not None:
+        if sampler != "gibbs" or not problem.fixed:
+            raise ValueError(
+                "A Dask array needs sampler='gibbs' and one n_components. Choose that with EMMixture."
+            )
+        from bayesmix.sampling.gibbs.distributed import sample_on_workers
+
+        return sample_on_workers(problem, blocks, run)
+    if sampler == "gibbs":
+        from bayesmix.sampling.gibbs.sampler import sample_gibbs
+
+        return sample_gibbs(problem, run, start)
+    if sampler == "rjmcmc":
+        from bayesmix.sampling.rjmcmc import sample_rjmcmc
+
+        if start is not None:
+            raise ValueError(
+                "sampler='rjmcmc' chooses its own starts. Leave start out, or use sampler='gibbs'."
+            )
+        return sample_rjmcmc(problem, run)
+    from bayesmix.em.fitting import quick_fit
+    from bayesmix.models.nuts import sample_nuts
+
+    known = problem.labels if start is None else np.where(problem.labels == UNLABELLED, start, problem.labels)
+    count = problem.most_components if problem.fixed else 1
+    options = {name: getattr(run, name) for name in ("draws", "tune", "chains", "seed", "n_jobs", "progress")}
+    return sample_nuts(
+        problem,
+        quick_fit(problem.X, count, problem.kind, run.seed, known if problem.fixed else None),
+        **options,
+    )
+
+
+def _kept_rows(sample: Sample, problem: Problem, labels: Any, classes: np.ndarray) -> KeptRows:
+    known = np.full(len(sample.values), UNLABELLED)
+    if labels is not None:
+        known = pd.Index(classes, dtype=object).get_indexer(
+            pd.Index(np.ravel(np.asarray(labels, dtype=object)))
+        )
+    known[sample.fitted] = problem.labels
+    # A row that was set aside may be the only one of its class.
+    return KeptRows(
+        sample.values.copy(), np.where(np.isin(known, problem.labels), known, UNLABELLED), sample.fitted
+    )
+
+
+def _assign(posterior: Posterior, kept: KeptRows | None, blocks: RowBlocks | None) -> tuple[Ints, Floats]:
+    """Each row's most probable cluster, and the probability of the others."""
+    if blocks is not None:
+        labels, uncertainty = zip(*blocks.collect(posterior.classifier(most_draws=10).assign), strict=True)
+        return np.concatenate(labels), np.concatenate(uncertainty)
+    assert kept is not None
+    most_probable, doubt = posterior.classifier().assign(kept.values)
+    labelled = kept.known != UNLABELLED
+    return np.where(labelled, kept.known, most_probable), np.where(labelled, 0.0, doubt)

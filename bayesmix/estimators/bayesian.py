@@ -1,0 +1,279 @@
+"""What every Bayesian mixture offers, given its `Posterior`."""
+
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+from sklearn.utils.validation import check_is_fitted
+
+from bayesmix.core import stacks
+from bayesmix.core.arguments import whole_number
+from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.exceptions import ConvergenceWarning, warn
+from bayesmix.core.limits import check_stored
+from bayesmix.core.mixture import Mixtures
+from bayesmix.core.runtime import Seed, generator
+from bayesmix.core.summary import count_of, listing
+from bayesmix.data.labels import UNLABELLED
+from bayesmix.estimators.base import MixtureBase
+from bayesmix.posterior import groups, partitions
+from bayesmix.posterior.result import Posterior
+from bayesmix.priors import Prior, PriorParameters
+from bayesmix.priors.updating import after_partition, given_hyperparameters
+
+_BAND_DRAWS = 1000
+_PARTITION_DRAWS = 500
+_FEWEST_CONDITIONAL_DRAWS = 100
+# ArviZ's objects are built on first use and held here, so that a fit itself stays plain data.
+_INFERENCE_DATA: WeakKeyDictionary[Posterior, tuple[dict[str, xr.Dataset], Any]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class KeptRows:
+    """Every input row (n, d), its known component or `UNLABELLED`, and the positions of those that were fitted."""
+
+    values: Floats
+    known: Ints
+    fitted: Ints
+
+
+class BayesianMixtureBase(MixtureBase):
+    """A subclass sets `_posterior`, `_kept` (None if it keeps no rows), `prior_`, `covariance_type_` and `labels_`.
+
+    Any of them may be a property, to put the work off until it is asked for.
+    """
+
+    _posterior: Posterior
+    _kept: KeptRows | None
+    prior_: Prior
+    covariance_type_: str
+
+    @property
+    def _fitted_posterior(self) -> Posterior:
+        check_is_fitted(self)
+        return self._posterior
+
+    @property
+    def _mixtures(self) -> Mixtures:  # type: ignore[override]
+        return self._fitted_posterior.predictive
+
+    def _log_joint(self, rows: Floats) -> Floats:
+        return self._posterior.classifier().log_joint(rows)
+
+    def _some_draws(self, most: int) -> Mixtures:
+        gaussians = self._fitted_posterior.draws.gaussians
+        return gaussians.take(evenly_spaced(len(gaussians.weights), most))
+
+    def _gaussians(self) -> Mixtures:
+        return self._some_draws(len(self._mixtures.weights))
+
+    def _with_bands(self, table: pd.DataFrame, by_draw: Any, prob: float) -> pd.DataFrame:
+        values = by_draw(self._some_draws(int(np.clip(2e7 / len(table), 100, _BAND_DRAWS))))
+        lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+        return table.assign(lower=lower, upper=upper)
+
+    def _rows_for(self, purpose: str) -> KeptRows:
+        check_is_fitted(self)
+        if self._kept is None:
+            raise ValueError(
+                f"This fit keeps no rows, and {purpose} needs them. Fit rows that are held in memory."
+            )
+        return self._kept
+
+    @property
+    def n_components_(self) -> int:
+        """K, or if that is unknown, the most probable number of clusters."""
+        return self._fitted_posterior.n_clusters
+
+    @property
+    def weights_(self) -> Floats:
+        """Posterior means, (K,)."""
+        return self._fitted_posterior.estimate.weights[0]
+
+    @property
+    def means_(self) -> Floats:
+        """Posterior means, (K, d)."""
+        return self._fitted_posterior.estimate.means[0]
+
+    @property
+    def covariances_(self) -> Floats:
+        """Posterior means, (K, d, d)."""
+        return self._fitted_posterior.estimate.scales[0]
+
+    def _count_posterior(self, of: str, counts: Ints) -> pd.Series:
+        probabilities = self._posterior.shares(of).mean(axis=(0, 1))[counts]
+        return pd.Series(
+            probabilities / probabilities.sum(), pd.Index(counts, name=f"n_{of}"), name="probability"
+        )
+
+    @property
+    def n_components_posterior_(self) -> pd.Series:
+        """p(K | D), which counts empty components too."""
+        return self._count_posterior(
+            "components", np.flatnonzero(np.isfinite(self._fitted_posterior.log_count_prior))
+        )
+
+    @property
+    def n_clusters_posterior_(self) -> pd.Series:
+        """The posterior of the number of components that hold rows."""
+        return self._count_posterior("clusters", np.arange(1, len(self._fitted_posterior.log_count_prior)))
+
+    def predict_proba(self, X: Any, *, plug_in: bool = False) -> Floats:
+        """P(cluster | x, D) for each row, (n, K): the Bayes classifier, or with `plug_in` that of the posterior means."""
+        rows = self._read(X)
+        return special.softmax(
+            self._posterior.estimate.log_joint(rows) if plug_in else self._log_joint(rows), axis=1
+        )
+
+    def predict(self, X: Any, *, plug_in: bool = False) -> Ints:
+        """The most probable cluster of each row."""
+        return self.predict_proba(X, plug_in=plug_in).argmax(axis=1)
+
+    def partition(self, *, random_state: Seed = 0) -> Ints:
+        """The partition of the fitted table with the least expected variation of information.
+
+        It may have more or fewer clusters than `labels_`, whose numbering it follows (Wade & Ghahramani 2018).
+        """
+        kept = self._rows_for("a partition")
+        draws = self._some_draws(int(np.clip(2e6 / len(kept.values), 50, _PARTITION_DRAWS)))
+        samples = partitions.draw_partitions(draws, kept.values, kept.known, generator(random_state))
+        return partitions.least_variation_of_information(samples, self._log_joint(kept.values).argmax(axis=1))
+
+    def co_clustering(self, X: Any = None) -> Floats:
+        """The probability that two rows share a cluster, (n, n), for the fitted table or for `X`."""
+        rows = self._rows_for("co_clustering()").values if X is None else self._read(X)
+        known = self._rows_for("").known if X is None else np.full(len(rows), UNLABELLED)
+        check_stored(2.0 * len(rows) ** 2, "The co-clustering matrix", "Pass it some of the rows.")
+        return partitions.co_clustering(self._some_draws(_PARTITION_DRAWS), rows, known)
+
+    @property
+    def _coords(self) -> dict[str, Any]:
+        rows = {} if self._kept is None else {"row": self._kept.fitted}
+        return {"feature": self.columns_, "feature_bis": self.columns_, **rows}
+
+    def _base_groups(self) -> dict[str, xr.Dataset]:
+        found = groups.posterior_groups(self._posterior, self._coords)
+        if self._kept is not None:
+            found["observed_data"] = groups.dataset(
+                {"X": self._kept.values[self._kept.fitted]}, self._coords, ()
+            )
+        return found
+
+    def _with_groups(self, **added: xr.Dataset) -> Any:
+        posterior = self._fitted_posterior
+        if added or posterior not in _INFERENCE_DATA:
+            found = (
+                _INFERENCE_DATA[posterior][0] if posterior in _INFERENCE_DATA else self._base_groups()
+            ) | added
+            _INFERENCE_DATA[posterior] = found, stacks.inference_data(found)
+        return _INFERENCE_DATA[posterior][1]
+
+    @property
+    def idata_(self) -> Any:
+        """The relabelled draws for ArviZ. With K unknown each draw is pooled onto the most probable clusters."""
+        return self._with_groups()
+
+    def compute_log_likelihood(self) -> Any:
+        """Add each fitted row's log-likelihood under each draw to `idata_`, for `az.loo`, and return that."""
+        kept, draws = self._rows_for("the pointwise log-likelihood"), self._posterior.draws
+        shape = (*draws.log_likelihood.shape, len(kept.fitted))
+        check_stored(np.prod(shape, dtype=float), "The pointwise log-likelihood", "Fit fewer draws.")
+        values = partitions.pointwise_log_likelihood(
+            draws.gaussians, kept.values[kept.fitted], kept.known[kept.fitted]
+        )
+        return self._with_groups(log_likelihood=groups.dataset({"X": values.reshape(shape)}, self._coords))
+
+    def sample_posterior_predictive(self, draws: int | None = None, *, random_state: Seed = None) -> Any:
+        """Add a simulated table for each draw, or for so many a chain, to `idata_`, and return that."""
+        n_rows, fitted = len(self._rows_for("a predictive check").fitted), self._posterior.draws
+        n_chains, n_draws = fitted.log_likelihood.shape
+        chosen = evenly_spaced(n_draws, n_draws if draws is None else whole_number(draws, "draws"))
+        check_stored(
+            float(n_chains * len(chosen)) * n_rows * (len(self.columns_) + 1), "The tables", "Lower draws."
+        )
+        mixtures = fitted.gaussians.take((np.arange(n_chains)[:, None] * n_draws + chosen).ravel())
+        tables = mixtures.sample_by_draw(n_rows, self._generator(random_state))[0]
+        values = {"X": tables.reshape(n_chains, len(chosen), *tables.shape[1:])}
+        return self._with_groups(posterior_predictive=groups.dataset(values, self._coords | {"draw": chosen}))
+
+    def sample_prior_predictive(self, draws: int = 500, *, random_state: Seed = None) -> Any:
+        """Add draws of the prior for `n_components_` components, and a table from each, to `idata_`."""
+        n_rows = len(self._rows_for("a predictive check").fitted)
+        check_stored(
+            float(whole_number(draws, "draws")) * n_rows * (len(self.columns_) + 1),
+            "The tables",
+            "Lower draws.",
+        )
+        rng = self._generator(random_state)
+        sampled = self.prior_.sample(self.n_components_, self.covariance_type_, draws=draws, random_state=rng)
+        values = {str(name): value.to_numpy() for name, value in sampled.items()}
+        if getattr(self, "weights", None) is not None:
+            values["weights"] = np.tile(self.weights_, (draws, 1))
+        tables = Mixtures(values["weights"], values["means"], values["covariances"]).sample_by_draw(
+            n_rows, rng
+        )[0]
+        return self._with_groups(
+            prior=groups.dataset({name: value[None] for name, value in values.items()}, self._coords),
+            prior_predictive=groups.dataset({"X": tables[None]}, self._coords),
+        )
+
+    def _generator(self, random_state: Seed) -> np.random.Generator:
+        return generator(getattr(self, "random_state", None) if random_state is None else random_state)
+
+    def conditional(self, n_clusters: int | None = None, *, n_components: int | None = None) -> Any:
+        """The relabelled draws that have a given number of clusters, or of components, as one chain for ArviZ."""
+        if (n_clusters is None) == (n_components is None):
+            raise ValueError("Give either n_clusters or n_components.")
+        of, draws = "components" if n_clusters is None else "clusters", self._fitted_posterior.draws
+        count = whole_number(n_components if n_clusters is None else n_clusters, f"n_{of}")
+        visited = getattr(draws, f"n_{of}")
+        if count not in visited:
+            raise ValueError(f"No draw has {count} {of}. They have {listing(np.unique(visited), 30)}.")
+        positions, mixtures = self._posterior.conditional(count, of)
+        if len(positions) < _FEWEST_CONDITIONAL_DRAWS:
+            warn(
+                f"Only {count_of(len(positions), 'draw')} had {count} {of}. Raise draws, or fit n_components={count}.",
+                ConvergenceWarning,
+            )
+        values = groups.parameters_of(mixtures, (1, len(positions)))
+        for name, value in draws.hyperparameters.items():
+            values[name] = value.reshape(-1, *value.shape[2:])[None, positions]
+        return stacks.inference_data({"posterior": groups.dataset(values, self._coords)})
+
+    def _conjugate_posteriors(self, most: int = 200) -> tuple[list[PriorParameters], Floats]:
+        """The posterior for `n_components_` as a mixture of conjugate ones, with their probabilities."""
+        kept, posterior, kind = (
+            self._rows_for("updating"),
+            self._posterior,
+            CovarianceType(self.covariance_type_),
+        )
+        X, known, count = kept.values[kept.fitted], kept.known[kept.fitted], self.n_components_
+        prior = self.prior_.parameters(count, X.shape[1]).for_type(kind)
+        if prior.mean_covariance is not None or np.isnan(X).any():
+            raise ValueError(
+                "Updating needs a conjugate or hierarchical prior and no empty cells. Fit all the rows at once."
+            )
+        positions = np.flatnonzero(posterior.fixed | (posterior.draws.n_clusters.ravel() == count))
+        positions = positions[evenly_spaced(len(positions), most)]
+        samples = partitions.draw_partitions(posterior.clusters.take(positions), X, known, generator(0))
+        learned = {name: v.reshape(-1, *v.shape[2:]) for name, v in posterior.draws.hyperparameters.items()}
+        priors = (
+            given_hyperparameters(prior, count, {k: v[at] for k, v in learned.items()}) for at in positions
+        )
+        after = [after_partition(each, kind, X, labels) for each, labels in zip(priors, samples, strict=True)]
+        return after, np.full(len(after), 1 / len(after))
+
+    def _cluster_table(self) -> pd.DataFrame:
+        """For `summary`: each cluster's rows, weight and means."""
+        table = pd.DataFrame(self.means_, columns=[f"mean {name}" for name in self.columns_])
+        table.insert(0, "weight", self.weights_)
+        table.insert(0, "rows", np.bincount(self.labels_, minlength=len(table)))
+        classes = getattr(self, "classes_", ())
+        if len(classes):
+            table.insert(0, "class", pd.Series(map(str, classes)).reindex(table.index, fill_value=""))
+        return table.rename_axis(columns="cluster")

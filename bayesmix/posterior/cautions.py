@@ -1,0 +1,62 @@
+"""What a posterior says about its own model and data, as warnings for the user."""
+
+import numpy as np
+
+from bayesmix.core.arrays import diagonal
+from bayesmix.core.scaling import robust_spread
+from bayesmix.core.summary import count_of
+from bayesmix.data.sample import Sample
+from bayesmix.posterior.result import Posterior
+
+_PILED = 0.05
+
+
+def _piling(posterior: Posterior) -> list[str]:
+    most, at_most = len(posterior.kinds), posterior.shares("components")[..., -1].mean()
+    if posterior.fixed or at_most < _PILED:
+        return []
+    return [
+        f"The largest number of components allowed, {most}, has posterior probability {at_most:.2f}, so the "
+        "limit may be cutting the answer short. Raise n_components."
+    ]
+
+
+def _emptiness(posterior: Posterior, n_rows: int) -> list[str]:
+    short = (posterior.draws.n_clusters < posterior.n_clusters).mean()
+    if not posterior.fixed or short < 0.5 or n_rows < 5 * posterior.n_clusters:
+        return []
+    return [
+        f"In {short:.0%} of the draws a component holds no rows, and so comes from the prior. "
+        "Lower n_components, or use 'auto'."
+    ]
+
+
+def _collapse(posterior: Posterior, sample: Sample) -> list[str]:
+    resolution = np.maximum(sample.grid / 10, 1e-8 * robust_spread(sample.training)[1])
+    narrow = np.sqrt(np.median(diagonal(posterior.clusters.scales), axis=0)) < resolution
+    # On a handful of rows any repeated value looks like a grid.
+    if not narrow.any() or len(sample.training) < 20:
+        return []
+    cluster, column = np.argwhere(narrow)[0]
+    return [
+        f"Cluster {cluster} sits on tied values of column {sample.schema.columns[column]}, so it may be no real "
+        "group. Give the column's step with rounding=, or leave it out if it is a code."
+    ]
+
+
+def _scarcity(posterior: Posterior, n_rows: int, n_features: int) -> list[str]:
+    if posterior.fixed or n_rows > n_features + 1 or posterior.draws.hyperparameters == {}:
+        return []
+    return [
+        f"{count_of(n_rows, 'row')} in {count_of(n_features, 'column')} cannot support a search for groups: the "
+        "answer is mostly the prior's. Use fewer columns or more rows."
+    ]
+
+
+def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> list[str]:
+    return [
+        *_scarcity(posterior, n_rows, sample.training.shape[1]),
+        *_piling(posterior),
+        *_emptiness(posterior, n_rows),
+        *_collapse(posterior, sample),
+    ]

@@ -1,0 +1,123 @@
+"""Undoing label switching, by the algorithm of Stephens 2000.
+
+Each draw's components are matched to the clusters so that its classification probabilities lie nearest, in
+Kullback–Leibler divergence, to their average over the draws. A few hundred anchor rows stand in for the data.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
+from bayesmix.core.mixture import Mixtures
+
+_MOST_ANCHORS = 200
+_LEARNING_DRAWS = 400
+_MOST_PASSES = 20
+_FORBIDDEN = 1e12
+
+
+def choose_anchors(rows: Floats | None, mixtures: Mixtures) -> Floats:
+    """Some of the rows, or where none are kept, rows simulated from the fit."""
+    rng = np.random.default_rng(0)
+    if rows is None:
+        return mixtures.take(evenly_spaced(len(mixtures.weights), 20)).sample(_MOST_ANCHORS, rng)
+    return rows[rng.choice(len(rows), min(len(rows), _MOST_ANCHORS), replace=False)]
+
+
+def classify(mixtures: Mixtures, anchors: Floats) -> Floats:
+    """P(component | anchor) under each mixture, (S, K, anchors)."""
+    result = np.empty((*mixtures.weights.shape, len(anchors)))
+    for rows, shares in mixtures.responsibilities(anchors):
+        result[:, :, rows] = shares
+    return result
+
+
+def classify_in_batches(mixtures: Mixtures, anchors: Floats) -> Iterator[tuple[slice, Floats]]:
+    _, n_components, d = mixtures.means.shape
+    step = max(1, 2**19 // (n_components * d * len(anchors)))
+    for start in range(0, len(mixtures.weights), step):
+        batch = slice(start, start + step)
+        yield batch, classify(mixtures.take(batch), anchors)
+
+
+def match(shares: Floats, profiles: Floats, allowed: Bools) -> Ints:
+    """The component that each draw gives to each cluster, (S, clusters), or −1 if it has too few.
+
+    `profiles` (clusters, anchors) are the clusters' probabilities, and `allowed` is (S, K, clusters).
+    """
+    costs = np.where(allowed, -shares @ np.log(np.maximum(profiles, 1e-8)).T, _FORBIDDEN)
+    if shares.shape[1] > len(profiles) or not allowed.any(axis=2).all():
+        # With components to spare, a tiny one would be the cheapest match for any cluster.
+        costs = np.where(allowed, -shares @ profiles.T, _FORBIDDEN)
+    chosen = np.full((len(shares), len(profiles)), -1)
+    for choice, cost in zip(chosen, costs, strict=True):
+        components, clusters = linear_sum_assignment(cost)
+        choice[clusters] = np.where(cost[components, clusters] < _FORBIDDEN, components, -1)
+    return chosen
+
+
+def _same_kind(kinds: Ints, n_draws: int) -> Bools:
+    return np.broadcast_to(kinds[:, None] == kinds, (n_draws, len(kinds), len(kinds)))
+
+
+def _learn_profiles(mixtures: Mixtures, pivot: Mixtures, anchors: Floats, kinds: Ints) -> Floats:
+    shares = classify(mixtures.take(evenly_spaced(len(mixtures.weights), _LEARNING_DRAWS)), anchors)
+    profiles, previous = classify(pivot, anchors)[0], None
+    for _ in range(_MOST_PASSES):
+        chosen = match(shares, profiles, _same_kind(kinds, len(shares)))
+        if previous is not None and (chosen == previous).all():
+            break
+        profiles, previous = np.take_along_axis(shares, chosen[:, :, None], axis=1).mean(axis=0), chosen
+    return profiles
+
+
+def permuted(mixtures: Mixtures, orders: Ints) -> Mixtures:
+    """Each mixture's components at `orders`, (S, K)."""
+    draws = np.arange(len(orders))[:, None]
+    dof = None if mixtures.dof is None else mixtures.dof[draws, orders]
+    parts = (part[draws, orders] for part in (mixtures.weights, mixtures.means, mixtures.scales))
+    return Mixtures(*parts, dof=dof, independent=mixtures.independent)  # type: ignore[misc]
+
+
+def _stable_order(
+    mixtures: Mixtures,
+    orders: Ints,
+    profiles: Floats,
+    anchors: Floats,
+    kinds: Ints,
+    previous: Mixtures | None,
+) -> Ints:
+    """Clusters of a kind go by the mean of the first column, or keep the places that they had in `previous`."""
+    draws = np.arange(len(orders))[:, None]
+    weights = mixtures.weights[draws, orders]
+    keys = (weights * mixtures.means[draws, orders, 0]).sum(axis=0) / weights.sum(axis=0)
+    if previous is not None:
+        keys = previous.weights.size + keys.argsort().argsort()
+        clusters, places = linear_sum_assignment(profiles @ classify(previous, anchors)[0].T, maximize=True)
+        keys[clusters] = places
+    order = np.arange(len(kinds))
+    for kind in np.unique(kinds):
+        alike = np.flatnonzero(kinds == kind)
+        order[alike] = alike[np.argsort(keys[alike], kind="stable")]
+    return order
+
+
+def relabel(
+    mixtures: Mixtures, fit: Floats, anchors: Floats, kinds: Ints, previous: Mixtures | None = None
+) -> Ints:
+    """The order of each mixture's components that undoes the switching, (S, K).
+
+    `fit` (S,) picks the draw to start from. Only components of the same kind change places.
+    """
+    orders = np.tile(np.arange(len(kinds)), (len(fit), 1))
+    if len(np.unique(kinds)) == len(kinds):
+        return orders
+    pivot = mixtures.take(np.array([fit.argmax()]))
+    # A small cluster may have no row among the anchors.
+    anchors = np.vstack([anchors, pivot.means[0]])
+    profiles = _learn_profiles(mixtures, pivot, anchors, kinds)
+    for batch, shares in classify_in_batches(mixtures, anchors):
+        orders[batch] = match(shares, profiles, _same_kind(kinds, len(shares)))
+    return orders[:, _stable_order(mixtures, orders, profiles, anchors, kinds, previous)]

@@ -1,0 +1,87 @@
+"""From the kernel's records to draws in the user's units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats
+from bayesmix.core.covariance_types import DIAGONAL
+from bayesmix.core.draws import Draws
+from bayesmix.core.limits import check_stored
+from bayesmix.core.mixture import Mixtures
+from bayesmix.core.scaling import Scaling
+from bayesmix.sampling.gibbs.arrays import Model, Record
+from bayesmix.sampling.run import Run
+
+_TYPICAL_WIDTH = 10
+
+
+def _joined(records: Sequence[Sequence[Record]]) -> Record:
+    """One record with axes (chain, draw, ...), padded to the widest."""
+    n_draws = sum(len(part.weights) for part in records[0])
+    fields = []
+    for position in range(len(Record._fields)):
+        shape = max(part[position].shape[1:] for chain in records for part in chain)
+        joined = np.zeros((len(records), n_draws, *shape), dtype=records[0][0][position].dtype)
+        for whole, chain in zip(joined, records, strict=True):
+            done = 0
+            for values in (part[position] for part in chain):
+                whole[(slice(done, done + len(values)), *map(slice, values.shape[1:]))] = values
+                done += len(values)
+        fields.append(joined)
+    return Record(*fields)
+
+
+def _in_user_units(lower_halves: Floats, used: np.ndarray, scaling: Scaling) -> Floats:
+    """Mirror and rescale in place, and put the identity in the unused places."""
+    lower_halves[~used] = np.eye(len(scaling.scale))
+    for i in range(len(scaling.scale)):
+        lower_halves[..., :i, i] = lower_halves[..., i, :i]
+    lower_halves *= scaling.undo_covariances(np.ones(lower_halves.shape[-2:]))
+    return lower_halves
+
+
+def to_draws(
+    model: Model, records: Sequence[Sequence[Record]], scaling: Scaling, log_jacobian: float
+) -> Draws:
+    """Each chain's records in the user's units. With several families, hyperparameters gain an axis for them."""
+    record, families = _joined(records), model.families
+    used, family = record.weights > 0, 0 if len(families.scale_dof) == 1 else slice(None)
+    hyperparameters = {}
+    if families.scale_dof.any():
+        scales = _in_user_units(record.scales, np.ones(record.shrinkages.shape, dtype=bool), scaling)
+        hyperparameters["scale"] = scales[:, :, family]
+    if families.shrinkage_shape.any():
+        hyperparameters["shrinkage"] = record.shrinkages[:, :, family]
+    predictive = None
+    if not families.independent:
+        weights, means, scales, dof = (
+            part.reshape(-1, *part.shape[2:])
+            for part in (
+                record.predictive_weights,
+                scaling.undo(record.predictive_means),
+                _in_user_units(record.predictive_scales, used, scaling),
+                np.where(used, record.predictive_dof, 1.0),
+            )
+        )
+        predictive = Mixtures(weights, means, scales, dof, independent=model.slots.form == DIAGONAL)
+    return Draws(
+        record.weights,
+        scaling.undo(record.means),
+        _in_user_units(record.covariances, used, scaling),
+        record.counts,
+        record.log_likelihood + log_jacobian,
+        hyperparameters,
+        predictive,
+        cluster_shares=record.visits[:, :, 0] if model.blocks.varies.tolist() == [True] else None,
+    )
+
+
+def check_room(model: Model, run: Run) -> None:
+    blocks, d = model.blocks, model.slots.mean.shape[1]
+    width = min(blocks.first[1], _TYPICAL_WIDTH) if blocks.varies.tolist() == [True] else blocks.first[-1]
+    check_stored(
+        2.0 * run.chains * run.draws * width * (d * d + d + 2),
+        f"{run.chains} chains of {run.draws:,} draws in {d} dimensions",
+        "Lower draws or chains (thin= keeps the run as long), or use fewer features.",
+    )
