@@ -18,11 +18,12 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import count_of, listing
+from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
 from bayesmix.data.table import Table
 from bayesmix.models import laws, likelihood
 from bayesmix.models.algebra import Tensor
 from bayesmix.models.anchor import refined_anchor
-from bayesmix.models.blocks import components_of
+from bayesmix.models.blocks import allowed_by, components_of
 from bayesmix.models.inputs import require_complete, table_coords
 from bayesmix.models.variables import ComponentVariables, proportions
 from bayesmix.priors import PriorParameters
@@ -30,7 +31,7 @@ from bayesmix.priors import PriorParameters
 _FIELDS = ("mean", "shrinkage", "dof", "scale", "concentration")
 
 
-def updated(fit: Any, X_new: Any, *, n_terms: int = 200) -> pm.Model:
+def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200) -> pm.Model:
     """A model of new rows whose prior is the joint posterior of `fit`.
 
     Parameters
@@ -38,6 +39,8 @@ def updated(fit: Any, X_new: Any, *, n_terms: int = 200) -> pm.Model:
     fit : a fitted BayesMixture or RecursiveMixture
         With K unknown, the model is conditional on its `n_components_`.
     X_new : table with the fit's columns and no missing cells
+    labels : (n,), optional
+        Known classes, among the fit's `classes_`, with None or NaN where unknown.
     n_terms : int
         The most conjugate posteriors that the prior is a mixture of.
 
@@ -58,12 +61,26 @@ def updated(fit: Any, X_new: Any, *, n_terms: int = 200) -> pm.Model:
     known = None if fit.weights is None else np.divide(fit.weights, np.sum(fit.weights))
 
     parts = components_of(_average(terms, probabilities), kind)
-    anywhere = np.ones((len(X), len(parts.owners)), dtype=bool)
-    variables = ComponentVariables(parts, refined_anchor(X, np.zeros(anywhere.shape), parts, anywhere, known))
+    allowed = allowed_by(
+        _components_of_labels(fit, labels, len(table.values))[kept], np.arange(len(parts.owners))
+    )
+    variables = ComponentVariables(parts, refined_anchor(X, np.zeros(allowed.shape), parts, allowed, known))
     coords = {"component": range(len(parts.owners)), **table_coords(table.index, kept, table.columns)}
     with pm.Model(coords=coords) as model:
-        likelihood.observe("X", X, kind.form, *_joint_prior(terms, probabilities, variables, known))
+        weights, means, covariances = _joint_prior(terms, probabilities, variables, known)
+        likelihood.observe(
+            "X", X, kind.form, weights if allowed.all() else weights * allowed, means, covariances
+        )
     return model
+
+
+def _components_of_labels(fit: Any, labels: Any, n_rows: int) -> Ints:
+    if labels is None:
+        return np.full(n_rows, UNLABELLED)
+    named = tuple(np.asarray(getattr(fit, "classes_", [])).tolist())
+    if not named:
+        raise ValueError("labels needs a fit whose components stand for classes. Fit it with labels too.")
+    return in_class_order(*encode_labels(labels, n_rows), named)[1]
 
 
 def _measured_rows(table: Table) -> Ints:
@@ -79,7 +96,9 @@ def _measured_rows(table: Table) -> Ints:
 
 def _average(terms: list[PriorParameters], probabilities: Floats) -> PriorParameters:
     """One conjugate prior in the midst of the terms, with the same values pinned."""
-    fields = {name: np.average([getattr(term, name) for term in terms], 0, probabilities) for name in _FIELDS}
+    fields: dict[str, Any] = {
+        name: np.average([getattr(term, name) for term in terms], 0, probabilities) for name in _FIELDS
+    }
     return replace(terms[0], **fields)
 
 

@@ -15,7 +15,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "pymc.md"
 @pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 def test_the_blocks_that_sample_run_too(monkeypatch):
     """The page fences them as `py`, to keep them out of the quick test of the docs."""
-    brief = {"draws": 8, "tune": 4, "chains": 2, "cores": 1, "max_treedepth": 3, "random_seed": 0}
+    brief = {"draws": 8, "tune": 4, "chains": 2, "cores": 1, "nuts": {"max_treedepth": 3}, "random_seed": 0}
     monkeypatch.setattr(pm, "sample", partial(pm.sample, **brief, progressbar=False))
     names = {}
     with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
