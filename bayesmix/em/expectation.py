@@ -1,5 +1,6 @@
 """The E-step over rows held in memory: it cuts them into blocks and picks the form for each fit."""
 
+from collections.abc import Iterator
 from functools import reduce
 from operator import add
 from typing import Any, Protocol
@@ -25,8 +26,11 @@ _MOST_CANCELLATION = 1e6
 class RowSource(Protocol):
     """Rows that can run an E-step, wherever they are held."""
 
-    n_rows: int
-    total_weight: float
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def total_weight(self) -> float: ...
 
     def expect(self, parameters: Parameters, objective: Objective) -> Expectation: ...
 
@@ -60,14 +64,14 @@ class Rows:
         weights = np.ones(len(X)) if weights is None else weights
         self.total_weight = float(weights.sum())
         self._blocks = [
-            _block(X[rows] - origin, weights[rows], None if allowed is None else allowed[rows])
+            _block(X[rows], origin, weights[rows], None if allowed is None else allowed[rows])
             for rows in _cut(np.isnan(X))
         ]
-        self._terms: dict[int, Floats] = {}
+        self._terms: list[Floats] = []
         self._keeps_terms = reused and self.n_rows * row_blocks.n_terms(self.n_features) <= _KEPT_FLOATS
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_terms": {}}
+        return {**self.__dict__, "_terms": []}
 
     def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
         """Sufficient statistics and log-likelihood under each fit, with missing cells integrated out."""
@@ -89,25 +93,26 @@ class Rows:
     def _mostly_expanded(self, parameters: Parameters, objective: Objective) -> Expectation:
         factors = row_blocks.coefficients(parameters)
         sums = np.zeros((len(factors), factors[0].size + 3))
-        for index, block in enumerate(self._blocks):
-            if block.gaps is None:
-                terms = self._expansion(index)
-                # Reading a large Φ once for many fits matters more than keeping their densities in cache.
-                room = max(_CACHE_FLOATS, terms.size)
-                for fits in _slices(len(factors), factors.shape[1] * terms.shape[1], room):
-                    noise = parameters.noise[fits]
-                    row_blocks.expanded_sums(block, terms, factors[fits], noise, objective, sums[fits])
+        for block, terms in self._expansions():
+            # Reading a large Φ once for many fits matters more than keeping their densities in cache.
+            room = max(_CACHE_FLOATS, terms.size)
+            for fits in _slices(len(factors), factors.shape[1] * terms.shape[1], room):
+                row_blocks.expanded_sums(
+                    block, terms, factors[fits], parameters.noise[fits], objective, sums[fits]
+                )
         complete = row_blocks.from_expanded_sums(sums, self.n_features)
         with_gaps = [block for block in self._blocks if block.gaps is not None]
         return complete + _centred(with_gaps, parameters, objective) if with_gaps else complete
 
-    def _expansion(self, index: int) -> Floats:
-        if index in self._terms:
-            return self._terms[index]
-        terms = row_blocks.expand(self._blocks[index].values)
+    def _expansions(self) -> Iterator[tuple[Block, Floats]]:
+        """Each complete block with its Φ, which may last only until the next."""
+        complete = [block for block in self._blocks if block.gaps is None]
         if self._keeps_terms:
-            self._terms[index] = terms
-        return terms
+            self._terms = self._terms or [row_blocks.expand(block.values) for block in complete]
+            return zip(complete, self._terms, strict=True)
+        # A Dask worker hands freed memory back at once, and fresh pages would cost more than the arithmetic.
+        room = np.empty(row_blocks.n_terms(self.n_features) * len(complete[0].weights))
+        return ((block, row_blocks.expand(block.values, room)) for block in complete)
 
 
 def _slices(n_fits: int, floats_per_fit: int, room: int) -> list[slice]:
@@ -124,11 +129,13 @@ def _centred(blocks: list[Block], parameters: Parameters, objective: Objective) 
     return reduce(add, map(on_block, blocks))
 
 
-def _cut(missing: Bools) -> list[Ints]:
+def _cut(missing: Bools) -> list[Ints | slice]:
     """The rows of each block. A block's rows lack equally many cells, and complete blocks come first."""
-    n_missing = missing.sum(axis=1)
     size = next(rows for most_features, rows in _BLOCK_ROWS if missing.shape[1] <= most_features)
-    blocks = []
+    if not missing.any():
+        return [slice(start, start + size) for start in range(0, len(missing), size)]
+    n_missing = missing.sum(axis=1)
+    blocks: list[Ints | slice] = []
     for count in np.unique(n_missing):
         rows = np.flatnonzero(n_missing == count)
         rows = rows[np.lexsort(missing[rows].T)] if count else rows
@@ -136,8 +143,10 @@ def _cut(missing: Bools) -> list[Ints]:
     return blocks
 
 
-def _block(X: Floats, weights: Floats, allowed: Bools | None) -> Block:
-    missing = np.isnan(X)
-    gaps = row_blocks.find_gaps(missing) if missing[0].any() else None
-    values = np.ascontiguousarray((X if gaps is None else np.where(missing, 0.0, X)).T)
+def _block(X: Floats, origin: Floats | float, weights: Floats, allowed: Bools | None) -> Block:
+    values, gaps = X.T.copy(), None
+    values -= np.reshape(origin, (-1, 1))
+    if np.isnan(X[0]).any():
+        gaps = row_blocks.find_gaps(np.isnan(X))
+        values[np.isnan(values)] = 0.0
     return Block(values, weights, None if allowed is None else np.where(allowed.T, 0.0, -np.inf), gaps)

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints
-from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.covariance_types import FULL, CovarianceType
+from bayesmix.core.limits import check_stored
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.core.scaling import robust_moments
@@ -24,6 +25,7 @@ from bayesmix.priors.parameters import PriorParameters
 
 TOL = 1e-8
 MAX_ITER = 1000
+_KEPT_COPIES, _WORKING_COPIES = 9, 40  # of each matrix: for every K, and for the K in hand
 Cell = tuple[int, str]  # K, and a type's code
 
 
@@ -64,6 +66,18 @@ def penalty_of(prior: PriorParameters) -> Penalty:
     """A conjugate prior as EM takes it. Below a concentration of 1 the weights have no mode, so 1 is used."""
     prior = prior.finite()
     return Penalty(prior.mean, prior.shrinkage, prior.dof, prior.scale, np.maximum(prior.concentration, 1.0))
+
+
+def check_room(
+    kinds: Sequence[CovarianceType], counts: Sequence[int], n_rows: float, n_features: int
+) -> None:
+    """Refuse a search whose matrices would not fit in memory. Full types are not tried on too few rows."""
+    n_kinds = sum(kind.form != FULL or n_rows > n_features for kind in kinds)
+    check_stored(
+        n_kinds * (_KEPT_COPIES * sum(counts) + _WORKING_COPIES * max(counts)) * n_features**2,
+        "The covariance matrices of this search",
+        "List fewer n_components or covariance_type, or use fewer columns.",
+    )
 
 
 def search_cells(

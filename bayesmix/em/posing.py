@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from bayesmix.core.arguments import candidate_counts, is_auto, known_weights
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.exceptions import warn
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels, encode_partition
 from bayesmix.em.fitting import penalty_of
@@ -39,7 +40,7 @@ class Plan(NamedTuple):
             if prior is not None and is_auto(self.prior):
                 prior = replace(prior, scale=prior.scale / count ** (2 / n_features))
             objectives[count] = Objective(
-                prior and penalty_of(prior), self.weights, masked=self.labels is not None
+                None if prior is None else penalty_of(prior), self.weights, masked=self.labels is not None
             )
         return objectives
 
@@ -51,6 +52,10 @@ def plan(
     if not (prior is None or is_auto(prior) or isinstance(prior, ConjugatePrior)):
         raise ValueError(
             f"prior={prior!r} must be None, 'auto' or a ConjugatePrior. For the other priors use BayesMixture."
+        )
+    if np.min(getattr(prior, "concentration", 1)) < 1:
+        warn(
+            "Below a concentration of 1 the weights have no posterior mode, so EM uses 1. BayesMixture takes any."
         )
     if weights is not None:
         weights = known_weights(weights, n_components)

@@ -18,6 +18,7 @@ from bayesmix.em.task import Task
 # NESTS[a, b]: every model of type b is also one of type a.
 NESTS = np.array([[rich.nests(plain) and rich != plain for plain in TYPES] for rich in TYPES])
 _LEG_STEPS = 12
+_MANY_ROWS = 100_000  # a step on all of them costs more than a whole heat, so only its winner goes on
 _MOST_FAILURES = 3
 _SLACK = 1e-7  # of log-likelihood, within which two fits are level
 
@@ -69,6 +70,7 @@ def settle(
     # A type whose every start failed on the scouts may still be sound on all rows.
     usable = pool.sound | (task.subsampled & (pool.status >= Status.EMPTY) & (place == 0))
     hopeless = take(pool, (place == 0) & ~usable)
+    width = 1 if task.rows.n_rows > _MANY_ROWS else width
     called = np.full(len(TYPES), width)
     failures = np.where(retired, _MOST_FAILURES, np.zeros(len(TYPES), dtype=int))
     running = _promoted(task, take(pool, usable & (place < width)))

@@ -64,10 +64,11 @@ def n_terms(n_features: int) -> int:
     return (n_features + 1) * (n_features + 2) // 2
 
 
-def expand(values: Floats) -> Floats:
-    """Φ for a (d, n) block."""
+def expand(values: Floats, room: Floats | None = None) -> Floats:
+    """Φ for a (d, n) block, written over the flat array `room` if there is one."""
     n_features, n_rows = values.shape
-    terms = np.empty((n_terms(n_features), n_rows))
+    size = n_terms(n_features) * n_rows
+    terms = (np.empty(size) if room is None else room[:size]).reshape(-1, n_rows)
     terms[0], terms[1 : n_features + 1] = 1.0, values
     start = n_features + 1
     for j in range(n_features):

@@ -14,7 +14,7 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints, outer
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
-from bayesmix.data.blocks import RowBlock, RowBlocks
+from bayesmix.data.blocks import SUBSAMPLE_ROWS, RowBlock, RowBlocks
 from bayesmix.data.sample import Sample
 from bayesmix.em.assignment import assign
 from bayesmix.em.batch import Expectation, Moments, Parameters
@@ -23,6 +23,7 @@ from bayesmix.em.maximisation import Objective
 from bayesmix.em.task import Cases, Task, bounding_box, distinct, middle
 from bayesmix.priors.conjugate import ConjugatePrior
 
+_LABELLED_PER_BLOCK = 5
 _Result = TypeVar("_Result")
 
 
@@ -34,7 +35,7 @@ class Marks(NamedTuple):
     start: Ints | None  # its first component, or −1 for noise
 
     def take(self, rows: Ints) -> "Marks":
-        return Marks(*(None if marks is None else marks[rows] for marks in self))
+        return Marks(*(None if marks is None else marks[rows] for marks in self))  # type: ignore[arg-type]
 
 
 class InMemory:
@@ -67,7 +68,12 @@ class OnWorkers:
         return reduce(lambda left, right: left + right, results)  # type: ignore[operator]
 
     def task(self, noise: bool, seed: int) -> Task:
-        pool = distinct(self._pool)
+        pool = self._pool
+        if self._labels is not None and len(self._labels) > SUBSAMPLE_ROWS:
+            # The subsample may have missed every label of a class.
+            fields = zip(pool, *self.total(_some_labelled), strict=True)
+            pool = Cases(*(None if parts[0] is None else np.concatenate(parts) for parts in fields))  # type: ignore[arg-type]
+        pool = distinct(pool)
         n_rows, total_weight = self.total(_size)
         box = bounding_box(np.vstack(self.total(_boxes))) if noise else None
         rows = _RemoteRows(self, middle(pool), int(n_rows), float(total_weight))
@@ -153,6 +159,12 @@ def _assign_compactly(mixtures: Mixtures, X: Floats) -> tuple[Ints, Floats]:
 
 def _size(cases: Cases) -> Floats:
     return np.array([len(cases.X), cases.weights.sum()])
+
+
+def _some_labelled(cases: Cases) -> list[Cases]:
+    assert cases.allowed is not None
+    owned = cases.allowed & ~cases.allowed.all(axis=1, keepdims=True)
+    return [cases.take(np.flatnonzero(members)[:_LABELLED_PER_BLOCK]) for members in owned.T]
 
 
 def _boxes(cases: Cases) -> list[Floats]:

@@ -5,6 +5,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats, diagonal
 from bayesmix.em.batch import Parameters
 
+MOST_CHANGED = 10  # components that a thorough list tries in each way
 _ENTANGLED = 0.2  # the chance that a row of the smaller component is drawn into the other
 _TAIL = 0.05
 
@@ -14,7 +15,7 @@ def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) 
 
     `values` is (d, n), in the units that define a component's long axis, with NaN for a missing cell.
     The two quick proposals cut the widest component across its long axis, and the least Gaussian one along its
-    most bimodal direction, which finds two thin, parallel groups. A thorough list cuts every component in both
+    most bimodal direction, which finds two thin, parallel groups. A thorough list cuts many components in both
     ways, and also into a core and a halo.
     """
     masses = shares * weights
@@ -37,13 +38,14 @@ def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) 
     components, best = np.arange(len(shares)), unimodality.argmin(axis=1)
     bimodal_sides = projections[components, best] > skewness[components, best, None] / 2
     long_sides = whitened[:, -1] > 0
+    most = MOST_CHANGED if thorough else 1
+    widest = np.argsort(-counts * spreads[:, -1], kind="stable")[:most]
+    least_gaussian = np.argsort(np.sqrt(counts) * np.log(unimodality[components, best] / 3), kind="stable")[
+        :most
+    ]
+    cuts = [(k, long_sides[k]) for k in widest] + [(k, bimodal_sides[k]) for k in least_gaussian]
     if thorough:
-        halos = radii > len(values)
-        cuts = [(k, sides[k]) for sides in (long_sides, bimodal_sides, halos) for k in components]
-    else:
-        widest = (counts * spreads[:, -1]).argmax()
-        least_gaussian = (np.sqrt(counts) * np.log(3 / unimodality[components, best])).argmax()
-        cuts = [(widest, long_sides[widest]), (least_gaussian, bimodal_sides[least_gaussian])]
+        cuts += [(k, radii[k] > len(values)) for k in widest]
     return [_cut(shares, int(k), side) for k, side in cuts]
 
 

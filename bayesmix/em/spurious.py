@@ -47,7 +47,7 @@ def unsupported(kind: int, n_components: int, n_rows: float, n_features: int, *,
     if TYPES[kind].form == FULL:
         needed = n_components + n_features * (2 if choosing and n_components > 1 else 1)
     if n_components > 1 and not SHARED[kind]:
-        needed = max(needed, n_components * np.ceil(_rows_needed(np.array(kind), n_features)))
+        needed = max(needed, n_components * float(np.ceil(_rows_needed(np.array(kind), n_features))))
     return f"too few rows: this model needs {needed:.0f}" if n_rows < needed else ""
 
 

@@ -103,9 +103,9 @@ class Starter:
         return splits.lopsided(self._values, self._weights, self.responsibilities(fit, objective), fit)
 
     def pruned(self, parent: Parameters, objective: Objective) -> list[Floats]:
-        """Starts with one component fewer than a single fit: the others take over its rows."""
+        """Starts with one component fewer than a single fit: the others take over a small one's rows."""
         log_joint = self._log_joint(parent)
-        rests = (np.delete(log_joint, k, axis=0) for k in range(len(log_joint)))
+        rests = (np.delete(log_joint, k, axis=0) for k in parent.weights.argsort()[: splits.MOST_CHANGED])
         return [self._normalised(rest, parent, objective) for rest in rests]
 
     def moments(self, starts: list[Floats], objective: Objective) -> Moments:

@@ -14,7 +14,7 @@ from bayesmix.em.maximisation import Objective
 from bayesmix.em.spurious import Resolution
 from bayesmix.em.starts import Starter
 
-_SCOUT_ROWS = 2000
+_SCOUT_ROWS = (2000, 6000)
 _SCOUT_ROWS_PER_FEATURE = 100
 _MOST_SORTED_ROWS = 20_000
 _FINEST = 1e-10  # of a component's standard deviation, against its column's
@@ -64,11 +64,16 @@ class Task:
         cls, rows: RowSource, pool: Cases, grid: Floats | float, box: Floats | None, seed: int
     ) -> Self:
         """The task for any `rows` that are centred on the `middle` of `pool`, a uniform sample of them."""
+        if box is not None and not (box[1] > box[0]).all():
+            raise ValueError(
+                f"noise=True needs a range in every column, but column {np.argmin(box[1] > box[0])} is constant. "
+                "Leave it out."
+            )
         origin, rng = middle(pool), np.random.default_rng(seed)
         pool = pool._replace(X=pool.X - origin)
         squares = np.nan_to_num(pool.X) ** 2
         variances = pool.weights @ squares / pool.weights.sum()
-        size = max(_SCOUT_ROWS, _SCOUT_ROWS_PER_FEATURE * len(origin), len(pool.X) // 25)
+        size = int(np.clip(max(_SCOUT_ROWS_PER_FEATURE * len(origin), len(pool.X) // 25), *_SCOUT_ROWS))
         n_classes, subsampled = 0, len(pool.X) > 1.5 * size
         if pool.allowed is not None:
             owners = np.flatnonzero(pool.allowed[~pool.allowed.all(axis=1)].any(axis=0))

@@ -14,7 +14,6 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType, parse_types
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
-from bayesmix.core.limits import check_stored
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import Summary, count_of
@@ -140,9 +139,7 @@ class EMMixture(MixtureBase):
         n_rows, d = (sample if blocks is None else blocks).values.shape
         kinds = parse_types(self.covariance_type, d)
         plan = posing.plan(n_rows, self.n_components, self.prior, self.weights, labels, start, self.noise)
-        check_stored(
-            40.0 * len(kinds) * sum(plan.counts) * d * d, "The search", "Try fewer models or columns."
-        )
+        fitting.check_room(kinds, plan.counts, n_rows if plan.prior is None else np.inf, d)
         marks, most = (
             Marks(posing.row_weights(sample_weight, n_rows), plan.labels, plan.start),
             plan.counts[-1],

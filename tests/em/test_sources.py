@@ -6,7 +6,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bayesmix as bm
-from bayesmix.data.blocks import RowBlocks
+from bayesmix.data.blocks import RowBlocks, subsample_positions
 from tests.reference import two_groups
 
 
@@ -45,6 +45,15 @@ def test_a_search_on_blocks_gives_the_same_table():
     pd.testing.assert_frame_equal(local.bic_table_, remote.bic_table_, rtol=1e-8)
     with pytest.raises(ValueError, match="keeps no rows"):
         remote.select(1)
+
+
+def test_labels_outside_the_subsample_still_name_the_components():
+    X, group = two_groups(n_rows=110_000)
+    unseen = np.setdiff1d(np.arange(len(X)), subsample_positions(len(X)))[:8]
+    labels = np.full(len(X), np.nan)
+    labels[unseen] = 1 - group[unseen]
+    fit = bm.EMMixture(2, "EII", random_state=0).fit(da.from_array(X, (60_000, 2)), labels=labels)
+    np.testing.assert_allclose(fit.means_[:, 0], [6, 0], atol=0.05)
 
 
 def test_a_cluster_gives_the_in_memory_fit(client):

@@ -153,6 +153,21 @@ def test_the_automatic_prior_is_from_data():
     assert fit(B, 2, "VVI", prior="auto").bic_ == pytest.approx(given.bic_, rel=1e-10)
 
 
+def test_a_sparse_prior_on_the_weights_is_pointed_out():
+    with pytest.warns(bm.BayesmixWarning, match="no posterior mode"):
+        fit(B, 2, "VVV", prior=bm.ConjugatePrior([3, 0], 0.01, 4, np.eye(2), 0.1))
+
+
+def test_noise_needs_a_box_with_a_volume():
+    with pytest.raises(ValueError, match="column 2 is constant"):
+        fit(np.column_stack([B, np.ones(200)]), noise=True, screen=False)
+
+
+def test_a_search_too_large_for_memory_is_refused():
+    with pytest.raises(ValueError, match="List fewer n_components"):
+        fit(np.random.default_rng(0).normal(size=(200, 100)), range(1, 201))
+
+
 def test_noise_takes_the_clutter_around_a_minefield():
     rng = np.random.default_rng(0)
     mines = [rng.normal([0, 0], [2, 0.2], (100, 2)), rng.normal([8, 5], [0.2, 2], (100, 2))]
