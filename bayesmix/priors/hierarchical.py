@@ -27,7 +27,7 @@ class HierarchicalPrior(Prior):
     scale_dof : float, default d + 1
     dof : float, default d + 2
     shrinkage_shape : float
-    shrinkage_rate : float, default 10·d^2.5
+    shrinkage_rate : float, default 10·d³
         It grows with d because there are then more ways for a skewed group to pass for two that overlap.
     concentration : float
         4 makes a component with almost no rows improbable (Frühwirth-Schnatter 2011).
@@ -57,7 +57,7 @@ class HierarchicalPrior(Prior):
             scale_mean=checked_matrix(self.scale_mean, "scale_mean", d),
             scale_dof=checked_positive(self.scale_dof or d + 1, "scale_dof", above=d - 1),
             dof=checked_positive(self.dof or d + 2, "dof", above=d - 1),
-            shrinkage_rate=self.shrinkage_rate or 10 * d**2.5,
+            shrinkage_rate=self.shrinkage_rate or 10.0 * d**3,
         )
         if self.scale_mean.ndim > 2:
             raise ValueError("scale_mean is shared by all components, so it must be one matrix.")

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from bayesmix.core.arrays import Bools, Floats, Ints
 
-SPLIT, MERGE, RESHUFFLE, SWAP = range(4)
-MOVES = ("split", "merge", "reshuffle", "swap")
+SPLIT, MERGE, RESHUFFLE, RELOCATE, SWAP = range(5)
+MOVES = ("split", "merge", "reshuffle", "relocate", "swap")
 
 
 class Slots(NamedTuple):
@@ -132,7 +132,7 @@ class Schedule(NamedTuple):
 
     thin: int  # sweeps to a draw
     jump_period: int
-    n_jumps: int  # split, merge or reshuffle proposals each time
+    n_jumps: int  # split, merge, reshuffle or relocation proposals each time
     n_swaps: int
     scan_period: int
     allocates: bool = True  # off only to test the other moves alone

@@ -1,8 +1,10 @@
 """Metropolis–Hastings moves on the rows of two slots, with all their parameters integrated out.
 
 Two anchor rows are picked. If they share a slot it is split, by sequential allocation (Dahl & Newcomb 2022).
-If not, their slots are merged, or now and then reshuffled by the same allocation. A swap exchanges the rows of
-two slots that the prior, the weights or labels tell apart. A labelled row never leaves its slot.
+If not, their slots are merged, or now and then reshuffled by the same allocation. With K fixed, a merge alone
+leaves a slot empty, which the prior may all but forbid, so a relocation merges two slots and splits a third in one
+step. A swap exchanges the rows of two slots that the prior, the weights or labels tell apart. A labelled row never
+leaves its slot.
 """
 
 import math
@@ -11,7 +13,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import inlined_step, step
-from bayesmix.sampling.gibbs.arrays import MERGE, RESHUFFLE, SPLIT, SWAP, Model, Rows, State
+from bayesmix.sampling.gibbs.arrays import MERGE, RELOCATE, RESHUFFLE, SPLIT, SWAP, Model, Rows, State
 from bayesmix.sampling.gibbs.counts import n_clusters
 from bayesmix.sampling.gibbs.urn import (
     absorb,
@@ -25,7 +27,8 @@ from bayesmix.sampling.gibbs.urn import (
 )
 from bayesmix.sampling.linalg import draw_below
 
-_RESHUFFLE_SHARE = 0.2
+_RESHUFFLE_SHARE = 0.15
+_RELOCATE_SHARE = 0.6
 _FREE, _NOWHERE = -1, -1
 
 
@@ -53,6 +56,7 @@ def _arrange(model: Model, state: State, a: int, b: int, home_of_a: int, home_of
         fill_group(slots, urn, state.tally, state.parameters.scales[groups[which]], groups[which], a, b)
     if home_of_a != _NOWHERE:
         absorb(slots, urn, state.tally, a, home_of_a)
+    if home_of_b != _NOWHERE:
         absorb(slots, urn, state.tally, b, home_of_b)
     for which in range(n_groups):
         factorise(slots, urn, groups[which], state.scratch.matrices[0])
@@ -68,7 +72,7 @@ def _gather(
     for row in range(len(state.labels)):
         if state.labels[row] != a and state.labels[row] != b:
             continue
-        if row == i or row == j or _is_pinned(rows, row):
+        if row in (i, j) or _is_pinned(rows, row):
             place = n_forced
             n_forced += 1
         else:
@@ -83,12 +87,11 @@ def _gather(
 def _allocate(
     model: Model, rows: Rows, state: State, a: int, b: int, sizes: tuple[int, int], rng: np.random.Generator
 ) -> float:
-    """Deal the listed rows into `a` and `b`, and return the log probability of that for the unforced ones.
+    """Deal the listed rows into `a` and `b`, which the urn has empty, and return the unforced ones' log probability.
 
     A row whose `proposal` is free is drawn; any other goes where that says.
     """
     slots, urn, proposal = model.slots, state.urn, state.scratch.proposal
-    _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
     log_probability = 0.0
     for place in range(sizes[0]):
         row = state.scratch.members[place]
@@ -140,46 +143,98 @@ def _nth_slot(sizes: Ints, first: int, rank: int, occupied: bool) -> int:
 
 
 @step
+def _propose_split(
+    model: Model, rows: Rows, state: State, i: int, j: int, b: int, heir: int, rng: np.random.Generator
+) -> tuple[float, int]:
+    """Split the anchors' slot, with `j` going to `b`, whose own rows are taken to be in `heir`.
+
+    Returns the log ratio of targets over the proposal's probability, and how many rows were listed.
+    """
+    a = state.labels[i]
+    log_ratio = -_arrange(model, state, a, b, a, heir)
+    sizes = _gather(rows, state, a, a, i, j, rng)
+    _propose_current(state, sizes, True)
+    for place in range(sizes[1]):
+        if state.scratch.members[place] == j:
+            state.scratch.proposal[place] = b
+    _arrange(model, state, a, b, _NOWHERE, heir)
+    log_ratio -= _allocate(model, rows, state, a, b, sizes, rng)
+    return log_ratio + _log_target(model, state, a, b), sizes[0]
+
+
+@step
+def _propose_merge(
+    model: Model, rows: Rows, state: State, i: int, j: int, least: float, rng: np.random.Generator
+) -> float:
+    """The log ratio of targets, times the probability of the reverse split, for moving `j`'s slot into `i`'s.
+
+    That probability is at most 1, so a merge that cannot reach `least` fails without it.
+    """
+    a, b = state.labels[i], state.labels[j]
+    log_ratio = _arrange(model, state, a, b, a, a) - _arrange(model, state, a, b, a, b)
+    if not log_ratio > least:
+        return -math.inf
+    sizes = _gather(rows, state, a, b, i, j, rng)
+    for place in range(sizes[1]):
+        row = state.scratch.members[place]
+        if state.labels[row] == b and _is_pinned(rows, row):
+            return -math.inf
+    _propose_current(state, sizes, False)
+    _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
+    return log_ratio + _allocate(model, rows, state, a, b, sizes, rng)
+
+
+@step
+def _pour(labels: Ints, source: int, slot: int) -> None:
+    for row in range(len(labels)):
+        labels[row] = slot if labels[row] == source else labels[row]
+
+
+@step
 def _split(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
-    blocks, a = model.blocks, state.labels[i]
-    block = blocks.of_slot[a]
+    blocks = model.blocks
+    block = blocks.of_slot[state.labels[i]]
     clusters = n_clusters(blocks, state.tally.counts, block)
     n_empty = blocks.first[block + 1] - blocks.first[block] - clusters
     if n_empty == 0 or _is_pinned(rows, j):
         return False
     rank = 0 if blocks.varies[block] else draw_below(n_empty, rng)
     b = _nth_slot(state.tally.counts, blocks.first[block] + blocks.n_labelled[block], rank, False)
-    log_ratio = _log_opening(model, state, block, clusters) + math.log(1 - _RESHUFFLE_SHARE)
-    log_ratio -= _arrange(model, state, a, b, a, b)
-    sizes = _gather(rows, state, a, b, i, j, rng)
-    _propose_current(state, sizes, True)
-    for place in range(sizes[1]):
-        if state.scratch.members[place] == j:
-            state.scratch.proposal[place] = b
-    log_ratio -= _allocate(model, rows, state, a, b, sizes, rng)
-    log_ratio += _log_target(model, state, a, b)
-    return _settle(state, SPLIT, sizes[0], math.log(rng.random()) < log_ratio)
+    log_ratio, n_members = _propose_split(model, rows, state, i, j, b, b, rng)
+    log_ratio += _log_opening(model, state, block, clusters)
+    return _settle(state, SPLIT, n_members, math.log(rng.random()) < log_ratio)
 
 
 @step
 def _merge(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
-    a, b = state.labels[i], state.labels[j]
-    block = model.blocks.of_slot[a]
+    block = model.blocks.of_slot[state.labels[i]]
     clusters = n_clusters(model.blocks, state.tally.counts, block)
-    margin = _arrange(model, state, a, b, a, a) - _arrange(model, state, a, b, a, b) - math.log(rng.random())
-    margin -= _log_opening(model, state, block, clusters - 1) + math.log(1 - _RESHUFFLE_SHARE)
-    # The probability of the reverse split is at most 1, so most merges fail before it is needed.
-    if not margin > 0:
-        return _settle(state, MERGE, 0, False)
-    sizes = _gather(rows, state, a, b, i, j, rng)
-    _propose_current(state, sizes, False)
-    margin += _allocate(model, rows, state, a, b, sizes, rng)
-    for place in range(sizes[0]):
-        row = state.scratch.members[place]
-        if state.labels[row] == b and _is_pinned(rows, row):
-            return False
-        state.scratch.proposal[place] = a
-    return _settle(state, MERGE, sizes[0], margin > 0)
+    least = math.log(rng.random()) + _log_opening(model, state, block, clusters - 1)
+    accepted = _propose_merge(model, rows, state, i, j, least, rng) > least
+    if accepted:
+        _pour(state.labels, state.labels[j], state.labels[i])
+    return _settle(state, MERGE, 0, accepted)
+
+
+@step
+def _relocate(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
+    labels, counts, a, b = state.labels, state.tally.counts, state.labels[i], state.labels[j]
+    staying = leaving = draw_below(len(labels), rng)
+    third = labels[staying]
+    if third in (a, b) or counts[third] < 2 or model.blocks.of_slot[third] != model.blocks.of_slot[a]:
+        return False
+    while leaving == staying or labels[leaving] != third:
+        leaving = draw_below(len(labels), rng)
+    if _is_pinned(rows, leaving):
+        return False
+    # The two pairs of anchors trade roles in the reverse move.
+    log_ratio = math.log((counts[third] - 1) / (counts[a] + counts[b] - 1))
+    log_ratio += _propose_merge(model, rows, state, i, j, -math.inf, rng)
+    gain, n_members = _propose_split(model, rows, state, staying, leaving, b, a, rng)
+    accepted = math.log(rng.random()) < log_ratio + gain
+    if accepted:
+        _pour(labels, b, a)
+    return _settle(state, RELOCATE, n_members, accepted)
 
 
 @step
@@ -189,6 +244,7 @@ def _reshuffle(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.r
     log_ratio = 0.0
     for proposing in (False, True):
         _propose_current(state, sizes, proposing)
+        _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
         log_probability = _allocate(model, rows, state, a, b, sizes, rng)
         log_ratio = _log_target(model, state, a, b) - log_probability - log_ratio
     return _settle(state, RESHUFFLE, sizes[0], math.log(rng.random()) < log_ratio)
@@ -196,7 +252,7 @@ def _reshuffle(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.r
 
 @step
 def jump(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> bool:
-    """Try one split, merge or reshuffle, and return whether the partition changed."""
+    """Try one split, merge, reshuffle or relocation, and return whether the partition changed."""
     labels, blocks = state.labels, model.blocks
     i = draw_below(len(labels), rng)
     block, j = blocks.of_slot[labels[i]], i
@@ -204,10 +260,13 @@ def jump(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> bo
         return False
     while j == i or blocks.of_slot[labels[j]] != block:
         j = draw_below(len(labels), rng)
-    if labels[i] == labels[j]:
+    together, lot = labels[i] == labels[j], rng.random()
+    if lot < _RESHUFFLE_SHARE:
+        return not together and _reshuffle(model, rows, state, i, j, rng)
+    if lot < _RESHUFFLE_SHARE + _RELOCATE_SHARE and not blocks.varies[block]:
+        return not together and _relocate(model, rows, state, i, j, rng)
+    if together:
         return _split(model, rows, state, i, j, rng)
-    if rng.random() < _RESHUFFLE_SHARE:
-        return _reshuffle(model, rows, state, i, j, rng)
     if labels[j] < blocks.first[block] + blocks.n_labelled[block]:
         return False
     return _merge(model, rows, state, i, j, rng)
@@ -233,6 +292,7 @@ def swap(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> bo
         state.scratch.proposal[place] = (
             state.labels[row] if _is_pinned(rows, row) else a + b - state.labels[row]
         )
+    _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
     _allocate(model, rows, state, a, b, (n_members, n_members), rng)
     log_ratio += _log_target(model, state, a, b)
     keeps_clusters = not varies or min(state.urn.counts[a], state.urn.counts[b]) > 0

@@ -22,7 +22,8 @@ from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.run import Run
 
 # Left to itself the sampler thins small problems, up to about this cost a draw, since sweeps there are cheap.
-_SECONDS_PER_DRAW = {"fixed": 1e-4, "unknown": 6e-4}
+_SECONDS_PER_DRAW = {"easy": 1e-4, "hard": 6e-4}
+_MANY_FEATURES = 8
 _MOST_THIN = 10
 _TYPICAL_COUNT = 5
 _BY_SLOT = ("weights", "means", "covariances", "counts", *(f for f in Record._fields if f.startswith("pred")))
@@ -58,13 +59,15 @@ def plan(model: Model, n_rows: int, thin: int | None, *, distinct: bool = False)
     if model.families.independent or len(model.slots.group) == n_blocks:
         schedule = Schedule(1, 0, 0, 0, 0)
     elif varies:
-        schedule = Schedule(1, 1, 2 * n_blocks, int(distinct), scan_period)
+        schedule = Schedule(1, 1, min(2 + d // 4, 6) * n_blocks, int(distinct), scan_period)
     else:
-        schedule = Schedule(1, 10, n_blocks, int(distinct), scan_period * (20 if d <= 8 else 2))
-    if thin is None:
-        affordable = _SECONDS_PER_DRAW["unknown" if varies else "fixed"] / _seconds_per_sweep(
-            model, n_rows, schedule
+        schedule = Schedule(
+            1, 20, 3 * n_blocks, int(distinct), scan_period * (20 if d <= _MANY_FEATURES else 1)
         )
+    if thin is None:
+        affordable = _SECONDS_PER_DRAW[
+            "hard" if varies or d > _MANY_FEATURES else "easy"
+        ] / _seconds_per_sweep(model, n_rows, schedule)
         thin = int(np.clip(affordable, 1, _MOST_THIN))
     return schedule._replace(thin=thin)
 
@@ -75,7 +78,7 @@ def _advance(chain: Chain, n_draws: int, tuning: bool) -> tuple[Chain, Record]:
         # joblib hands large arrays to its processes read-only.
         model, rows, state = deepcopy((model, rows, state))
     record = new_record(model, 0 if tuning else n_draws)
-    moves = schedule._replace(jump_period=min(schedule.jump_period, 2)) if tuning else schedule
+    moves = schedule._replace(jump_period=min(schedule.jump_period, 4)) if tuning else schedule
     run_sweeps(model, rows, state, moves, n_draws * schedule.thin, record, rng)
     if tuning:
         state.moves[:] = 0

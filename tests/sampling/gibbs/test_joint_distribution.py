@@ -62,7 +62,9 @@ def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, 
     log_counts = count_log_prior(range(1, MOST + 1) if unknown else MOST, "uniform")
     block = Block(prior.parameters(MOST, 2).for_type(kind), log_counts)
     model = build_model([block], kind, N_ROWS)
-    schedule = Schedule(n_sweeps, 0, 0, 0, 0) if model.families.independent else Schedule(n_sweeps, 1, 2, 0, 2)
+    schedule = (
+        Schedule(n_sweeps, 0, 0, 0, 0) if model.families.independent else Schedule(n_sweeps, 1, 2, 0, 2)
+    )
     truth = draw_parameters(block.prior, kind, n_replicates, rng)
     scales = truth.get("scale", np.broadcast_to(block.prior.scale[0], (n_replicates, 2, 2)))
     shrinkages = truth.get("shrinkage", np.full(n_replicates, block.prior.shrinkage[0]))
@@ -73,7 +75,10 @@ def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, 
         count = rng.choice(MOST + 1, p=np.exp(log_counts))
         weights = np.pad(rng.dirichlet(block.prior.concentration[:count]), (0, MOST - count))
         labels = rng.choice(MOST, N_ROWS, p=weights)
-        X = means[labels] + (np.linalg.cholesky(covariances)[labels] @ rng.normal(size=(N_ROWS, 2, 1)))[..., 0]
+        X = (
+            means[labels]
+            + (np.linalg.cholesky(covariances)[labels] @ rng.normal(size=(N_ROWS, 2, 1)))[..., 0]
+        )
         seen = X.copy()
         if missing:
             seen[-4:-2, 0] = seen[-2:, 1] = np.nan
@@ -83,7 +88,9 @@ def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, 
         state.parameters.means[:], state.parameters.scales[:] = means, scale
         state.parameters.shrinkages[:] = shrinkage
         sweeper(model, rows, state, schedule, n_sweeps, record, rng)
-        before = statistics(X, weights, means, covariances, np.bincount(labels, minlength=MOST), scale, shrinkage)
+        before = statistics(
+            X, weights, means, covariances, np.bincount(labels, minlength=MOST), scale, shrinkage
+        )
         after = statistics(X, *(part[0] for part in record[:4]), record.scales[0, 0], record.shrinkages[0, 0])
         changes.append(np.subtract(after, before))
     errors = np.std(changes, axis=0) / np.sqrt(n_replicates)
@@ -96,7 +103,8 @@ def test_sweeps_keep_the_joint_distribution(name, code):
 
 
 @pytest.mark.parametrize(
-    ("name", "code"), [("hierarchical", "VVV"), ("hierarchical", "EII"), ("conjugate", "VVI"), ("independent", "EEE")]
+    ("name", "code"),
+    [("hierarchical", "VVV"), ("hierarchical", "EII"), ("conjugate", "VVI"), ("independent", "EEE")],
 )
 def test_with_empty_cells_and_a_fixed_count(name, code):
     assert largest_z(PRIORS[name], code, 1000, unknown=False, missing=True) < LIMIT

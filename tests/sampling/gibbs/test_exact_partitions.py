@@ -1,0 +1,116 @@
+"""Each move on the partition, against a sum over every labelling of six rows."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import special
+
+import bayesmix as bm
+from bayesmix.core.covariance_types import CONJUGATE_TYPES, DIAGONAL, FULL, parse_type
+from bayesmix.core.stacks import ess
+from bayesmix.priors.counts import count_log_prior
+from bayesmix.priors.problem import Problem
+from bayesmix.priors.updating import after_partition
+from bayesmix.sampling.gibbs.arrays import Schedule
+from bayesmix.sampling.gibbs.sampler import sample_gibbs
+from bayesmix.sampling.run import Run
+
+X = np.array([[0.0, 0.3], [0.5, -0.4], [2.1, 1.9], [2.6, 1.2], [-1.5, 2.4], [1.0, 0.9]])
+SAME = bm.ConjugatePrior([1.0, 1.0], 0.3, 4.0, [[1.5, 0.3], [0.3, 1.2]], 2.0)
+DIFFERENT = bm.ConjugatePrior(
+    [[0.0, 0.0], [2.0, 1.0], [0.0, 2.0]], [0.3, 0.5, 0.2], 4.0, SAME.scale, [1.0, 2.0, 0.7]
+)
+NO_LABELS, SOME_LABELS = np.full(6, -1), np.array([0, -1, -1, 1, -1, -1])
+JUMPS, SCAN, ALLOCATION = (
+    Schedule(5, 1, 4, 0, 0, False),
+    Schedule(3, 0, 0, 0, 1, False),
+    Schedule(10, 0, 0, 0, 0),
+)
+WITH_SWAPS = Schedule(5, 1, 3, 2, 0, False)
+
+
+def log_normaliser(prior, kind):
+    d, total = 2, -np.log(prior.shrinkage).sum()
+    for dof, scale in zip(prior.dof[: 1 if kind.shared else None], prior.scale, strict=False):
+        if kind.form == FULL:
+            total += special.multigammaln(dof / 2, d) - dof / 2 * np.linalg.slogdet(scale)[1]
+        else:
+            variances = np.diag(scale) if kind.form == DIAGONAL else scale[0, :1]
+            total += (special.gammaln((dof - 1) / 2) - (dof - 1) / 2 * np.log(variances)).sum()
+    return total
+
+
+def features(counts, n_components, identified):
+    """Of (..., 3) counts: their sorted values, K, and the counts of the slots that can be told apart."""
+    parts = [np.sort(counts, axis=-1), (counts == 0).sum(axis=-1, keepdims=True), counts[..., :identified]]
+    return np.concatenate([*parts, np.asarray(n_components)[..., None]], axis=-1)
+
+
+def exact_means(problem, prior, identified):
+    logs, values = [], []
+    for count in np.flatnonzero(np.isfinite(problem.log_count_prior)):
+        before = prior.parameters(count, 2).for_type(problem.kind)
+        for labels in map(np.array, product(range(count), repeat=len(X))):
+            if ((problem.labels >= 0) & (labels != problem.labels)).any():
+                continue
+            after, sizes = after_partition(before, problem.kind, X, labels), np.bincount(labels, minlength=3)
+            if problem.weights is None:
+                log_prior = special.gammaln(after.concentration).sum() - special.gammaln(
+                    after.concentration.sum()
+                )
+                log_prior -= special.gammaln(before.concentration).sum() - special.gammaln(
+                    before.concentration.sum()
+                )
+            else:
+                log_prior = sizes @ np.log(problem.weights)
+            marginal = log_normaliser(after, problem.kind) - log_normaliser(before, problem.kind)
+            logs.append(problem.log_count_prior[count] + log_prior + marginal)
+            values.append(features(sizes, count, identified))
+    return special.softmax(logs) @ np.array(values)
+
+
+def check(schedule, code="VVV", prior=SAME, counts=3, labels=NO_LABELS, weights=None, identified=0):
+    kind = parse_type(code, 2)
+    log_counts = count_log_prior(counts, "uniform")
+    problem = Problem(X, kind, prior.parameters(3, 2).for_type(kind), log_counts, labels, weights)
+    draws = sample_gibbs(problem, Run(draws=4000, tune=50, chains=2), schedule=schedule)
+    sizes = np.pad(draws.counts, ((0, 0), (0, 0), (0, 3 - draws.counts.shape[2])))
+    sampled = features(sizes, draws.n_components, identified).astype(float)
+    errors = np.nan_to_num(sampled.std(axis=(0, 1)) / np.sqrt(ess(sampled, "mean")))
+    assert errors.max() < 0.04
+    assert (
+        np.abs(sampled.mean(axis=(0, 1)) - exact_means(problem, prior, identified)) <= 4 * errors + 1e-9
+    ).all()
+    return draws
+
+
+@pytest.mark.parametrize("code", CONJUGATE_TYPES)
+@pytest.mark.parametrize("counts", [3, range(1, 4)], ids=["fixed", "unknown"])
+def test_jumps_alone(code, counts):
+    draws = check(JUMPS, code, counts=counts)
+    assert {"split", "merge", "reshuffle"} <= {move for move, rate in draws.acceptance.items() if rate > 0.02}
+    assert counts != 3 or draws.acceptance["relocate"] > 0.02
+
+
+@pytest.mark.parametrize("code", ["EII", "VVI", "EEE", "VVV"])
+@pytest.mark.parametrize("schedule", [SCAN, ALLOCATION], ids=["scan", "allocation"])
+def test_gibbs_updates_alone(code, schedule):
+    check(schedule, code, counts=range(1, 4))
+
+
+@pytest.mark.parametrize("schedule", [WITH_SWAPS, SCAN, ALLOCATION], ids=["jumps", "scan", "allocation"])
+class TestComponentsThatCanBeToldApart:
+    def test_by_their_priors(self, schedule):
+        check(schedule, "EEE", DIFFERENT, identified=3)
+
+    def test_by_known_weights(self, schedule):
+        check(schedule, weights=np.array([0.6, 0.3, 0.1]), identified=3)
+
+    @pytest.mark.parametrize("counts", [3, range(1, 4)], ids=["fixed", "unknown"])
+    def test_by_labels(self, schedule, counts):
+        check(schedule, counts=counts, labels=SOME_LABELS, identified=2)
+
+
+def test_a_prior_on_k_with_a_gap():
+    check(JUMPS, counts=[1, 3])
