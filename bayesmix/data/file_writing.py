@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bayesmix.core.atomic import atomic_path
-from bayesmix.data.table import NUMBER_LIKE
+from bayesmix.data.numerals import NUMBER_LIKE
 
 _SHEET_ROWS, _CELL_LENGTH = 1_048_575, 32_767
 

@@ -14,7 +14,7 @@ from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.file_cells import SAMPLE_ROWS, text_cells, workbook_cells
 from bayesmix.data.file_layout import check_widths, ends_in_summary, find_decimal, find_header, show
 from bayesmix.data.file_writing import write_table
-from bayesmix.data.table import NUMBER_LIKE
+from bayesmix.data.numerals import NUMBER_LIKE
 
 __all__ = ["read_table", "write_table"]
 

@@ -1,5 +1,6 @@
 """Anything table-like in, float64 columns with names out. An empty cell is NaN."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -13,10 +14,10 @@ from scipy import sparse
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.summary import listing
+from bayesmix.data.files import read_table
+from bayesmix.data.numerals import NUMBER_LIKE
 
 _LARGEST = 1e150
-# A number under any convention for its decimal and thousands marks.
-NUMBER_LIKE = re.compile(r"[+\-−]?(?:\d+(?:[.,'’ \xa0\u202f]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Table:
 
 def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
     """`X` as a DataFrame whose column names are strings, and whether it had names."""
+    if isinstance(X, str | os.PathLike):
+        X = read_table(X)
     library = type(X).__module__.partition(".")[0]
     if sparse.issparse(X):
         raise TypeError(
@@ -82,8 +85,6 @@ def _from_xarray(X: Any) -> Any:
 
 
 def _as_matrix(X: Any) -> np.ndarray:
-    if isinstance(X, str) or hasattr(X, "__fspath__"):
-        raise TypeError(f"X is a path, {X!s}. Read it first with bayesmix.read_table.")
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(object if X.dtype.kind in "OUSc" else float), np.nan)
     try:

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 CLASSES = {
     # Estimators and results
     "BayesMixture": "estimators.bayes_mixture.BayesMixture",
+    "Comparison": "comparison.result.Comparison",
     "DecisionDirected": "estimators.decision_directed.DecisionDirected",
     "EMMixture": "estimators.em_mixture.EMMixture",
     # Priors

@@ -112,3 +112,12 @@ def test_a_bad_cell_is_named_by_row_and_column(cell, message):
 def test_what_is_no_table_is_explained(X, message):
     with pytest.raises((ValueError, TypeError), match=message):
         as_table(X)
+
+
+def test_a_path_is_read_as_a_table(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("a,b\n1.5,2\n3,4.5\n")
+    for given in (path, str(path)):
+        table = as_table(given)
+        assert list(table.columns) == ["a", "b"]
+        assert table.values.tolist() == [[1.5, 2.0], [3.0, 4.5]]

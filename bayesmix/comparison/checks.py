@@ -1,0 +1,102 @@
+"""What `compare` adds on request: the weight of each type, evidence, cross-validation and prior sensitivity."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import clone
+
+from bayesmix.core import stacks
+from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, warn
+from bayesmix.core.summary import listing
+from bayesmix.data.sample import Sample
+from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.priors import Prior
+
+WIDENING = 10.0
+_WORST_PARETO_K = 0.7
+
+
+def _evidence(sample: Sample, fit: BayesMixture, count: int) -> Any:
+    from bayesmix.comparison.evidence import log_evidence
+
+    options = {"prior": fit.prior_, "random_state": fit.seed_, "n_jobs": fit.n_jobs, "progress": fit.progress}
+    return log_evidence(sample, count, fit.covariance_type_, **options)
+
+
+def _refit(sample: Sample, fit: BayesMixture, **changes: Any) -> BayesMixture:
+    """Its warnings would read as if they were about the main fit, so the caller words its own."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BayesmixWarning)
+        return clone(fit).set_params(**changes).fit(sample)
+
+
+def weigh_types(sample: Sample, fits: dict[str, BayesMixture]) -> pd.DataFrame:
+    """P(type | D), for types equally likely beforehand.
+
+    One evidence a type is enough, since p(D | type) = p(D | K, type) p(K) / p(K | D, type) at any K.
+    """
+    table = pd.DataFrame(0.0, pd.Index(fits, name="covariance_type"), ["log_evidence", "log_evidence_error"])
+    if len(fits) == 1:
+        return table.assign(log_evidence=np.nan, probability=1.0, mc_error=0.0)
+    for code, fit in fits.items():
+        counts = fit.n_components_table_
+        count = counts["probability"].idxmax()
+        probability, error = counts.loc[count, ["probability", "mc_error"]]
+        evidence, log_prior = _evidence(sample, fit, int(count)), fit._posterior.log_count_prior[count]
+        table.loc[code] = (
+            evidence.value + log_prior - np.log(probability),
+            np.hypot(evidence.standard_error, error / probability),
+        )
+    shares = special.softmax(table["log_evidence"].to_numpy())
+    slopes = np.diag(shares) - np.outer(shares, shares)
+    return table.assign(
+        probability=shares, mc_error=np.sqrt(slopes**2 @ table["log_evidence_error"].to_numpy() ** 2)
+    )
+
+
+def evidences(sample: Sample, fit: BayesMixture, counts: Iterable[int]) -> pd.DataFrame:
+    found = {count: _evidence(sample, fit, count) for count in counts}
+    rows = {count: (each.value, each.standard_error) for count, each in found.items()}
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["log_evidence", "log_evidence_error"])
+
+
+def leave_one_out(sample: Sample, fit: BayesMixture, counts: Iterable[int]) -> pd.DataFrame:
+    """PSIS-LOO of a fit with each fixed number of components."""
+    rows, doubtful = {}, []
+    for count in counts:
+        fixed = _refit(sample, fit, n_components=count, n_components_prior=None)
+        rows[count] = stacks.loo(fixed.compute_log_likelihood())
+        if rows[count][2] > _WORST_PARETO_K or fixed.diagnostics_.stuck:
+            doubtful.append(count)
+    if doubtful:
+        warn(
+            f"PSIS-LOO is rough for {listing(doubtful)} components: single rows sway the fit (Pareto k above "
+            f"{_WORST_PARETO_K}), or a chain stuck. For a close call, cross-validate BayesMixture.score instead.",
+            ConvergenceWarning,
+        )
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["elpd_loo", "elpd_loo_error", "pareto_k"])
+
+
+def widened(prior: Any, factor: float) -> Prior:
+    """The prior with the variance of the means `factor` times as large. Bayes factors depend on that most."""
+    if hasattr(prior, "shrinkage_rate"):
+        return replace(prior, shrinkage_rate=prior.shrinkage_rate * factor)
+    if hasattr(prior, "mean_covariance"):
+        return replace(prior, mean_covariance=prior.mean_covariance * factor)
+    return replace(prior, shrinkage=prior.shrinkage / factor)
+
+
+def sensitivity(sample: Sample, fit: BayesMixture) -> pd.DataFrame:
+    """The posterior of the number of clusters under a wider and a narrower prior."""
+    columns = {}
+    for name, factor in (("wider", WIDENING), ("narrower", 1 / WIDENING)):
+        other = _refit(sample, fit, prior=widened(fit.prior_, factor))
+        columns[f"{name}_prior"] = other.n_clusters_posterior_
+        if not other.converged_:
+            warn(f"Under the {name} prior: {other.diagnostics_.problems[0]}", ConvergenceWarning)
+    return pd.DataFrame(columns)

@@ -1,0 +1,67 @@
+"""The two answers side by side, for each count and for each model."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.estimators.em_mixture import EMMixture
+
+
+def implied_probabilities(bic: pd.Series) -> pd.Series:
+    """exp(BIC/2), normalised: the posterior that BIC approximates if all candidates are equally likely."""
+    scored = bic.dropna()
+    return pd.Series(special.softmax(scored.to_numpy(dtype=float) / 2), scored.index)
+
+
+def _weighted(tables: dict[str, pd.DataFrame], types: pd.DataFrame) -> pd.DataFrame:
+    """p(type, count | D) from p(count | type, D) and p(type | D), with the error that both bring."""
+    parts = {}
+    for code, table in tables.items():
+        share, error = types.loc[code, ["probability", "mc_error"]]
+        errors = np.hypot(share * table["mc_error"], error * table["probability"])
+        parts[code] = pd.DataFrame(
+            {"posterior_probability": share * table["probability"], "mc_error": errors}
+        )
+    return pd.concat(parts, names=["covariance_type", "count"])
+
+
+def _averaged(tables: dict[str, pd.DataFrame], types: pd.DataFrame) -> pd.DataFrame:
+    """p(count | D) over types. An error in a type's probability matters only as far as the types disagree."""
+    probabilities, errors = (
+        pd.DataFrame({code: table[column] for code, table in tables.items()})
+        for column in ("probability", "mc_error")
+    )
+    average = probabilities @ types["probability"]
+    within = errors**2 @ types["probability"] ** 2
+    between = (
+        probabilities.sub(average, axis=0) ** 2 @ (types["probability"] * types["log_evidence_error"]) ** 2
+    )
+    return pd.DataFrame({"posterior_probability": average, "mc_error": np.sqrt(within + between)})
+
+
+def by_count(em: EMMixture, fits: dict[str, BayesMixture], types: pd.DataFrame) -> pd.DataFrame:
+    scores = em.bic_table_.dropna(how="all")
+    best = scores.max(axis=1)
+    table = pd.DataFrame({"covariance_type": scores.idxmax(axis=1), "bic": best})
+    table.loc[em.n_components_, "covariance_type"] = em.covariance_type_
+    table["bic_probability"] = implied_probabilities(best)
+    posterior = _averaged({code: fit.n_clusters_table_ for code, fit in fits.items()}, types)
+    components = sum(
+        fit.n_components_posterior_ * types.loc[code, "probability"] for code, fit in fits.items()
+    )
+    last = max(table.index.max(), posterior.index[posterior["posterior_probability"] > 0].max())
+    table = table.join(posterior, how="outer").assign(components_probability=components).loc[:last]
+    unvisited = {"posterior_probability": 0.0, "components_probability": 0.0}
+    return table.fillna(unvisited).rename_axis(index="count")
+
+
+def by_model(em: EMMixture, fits: dict[str, BayesMixture], types: pd.DataFrame) -> pd.DataFrame:
+    """Each type that was sampled with each number of components, the most probable first."""
+    table = _weighted({code: fit.n_components_table_ for code, fit in fits.items()}, types)
+    bic = em.bic_table_.unstack().reindex(table.index)
+    table.insert(0, "bic", bic)
+    table.insert(1, "bic_probability", implied_probabilities(bic) if bic.notna().any() else np.nan)
+    table = table[table["bic"].notna() | (table["posterior_probability"] > 0)]
+    ordered = table.sort_values(["posterior_probability", "bic"], ascending=False)
+    return ordered.rename_axis(index=["covariance_type", "n_components"])
