@@ -1,0 +1,11 @@
+"""Sequential Monte Carlo over allocations: the posterior and the evidence, a row at a time.
+
+| Module | Job |
+|---|---|
+| `particles`, `resampling` | A weighted population of partitions, and how it is thinned |
+| `target` | The model in the kernels' form, and the prior odds of a new row's place |
+| `propagation`, `moves` | Compiled: take in new rows, and rejuvenate by the Gibbs sampler |
+| `ordering`, `filter` | The order that rows are taken in, and one population's pass over them |
+| `islands` | Independent populations side by side, whose spread is the Monte Carlo error |
+| `stream`, `draws` | The state between updates, and posterior draws from it |
+"""

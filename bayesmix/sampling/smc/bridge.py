@@ -1,0 +1,162 @@
+"""The evidence from posterior particles, by bridge sampling (Meng & Wong 1996).
+
+The bridge joins the posterior to a density that is known in full: a mixture of the conditional posteriors given
+some of the sampled partitions, the *anchors*, in every labelling of their components (Frühwirth-Schnatter 2004
+and 2019). Both ends are symmetric, so it does not matter which labellings the sampler has visited.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.mixture import Mixtures
+from bayesmix.data.labels import UNLABELLED
+from bayesmix.sampling.smc.densities import (
+    Points,
+    coefficients,
+    conditionals,
+    draw_points,
+    log_prior,
+    statistics,
+)
+from bayesmix.sampling.smc.particles import Particles, joined, packed, take, with_width, without_labels
+from bayesmix.sampling.smc.permanents import log_sum_of_permanents
+from bayesmix.sampling.smc.resampling import normalised, systematic
+from bayesmix.sampling.smc.target import Course
+
+# The sum over labellings costs K·2^K.
+MOST_COMPONENTS = 12
+_BLOCK_NUMBERS = 2**17
+_FARTHEST = 1e6
+
+
+class Span(NamedTuple):
+    """log(likelihood × prior / the anchors' density) at equally many draws from each end of the bridge."""
+
+    posterior: Floats
+    proposal: Floats
+
+
+def _kinds(course: Course) -> Ints:
+    """A code for each component, equal for those that neither prior, weights nor labels tell apart."""
+    target, slots = course.target, np.arange(course.target.n_slots)
+    weights = np.zeros(len(slots)) if target.weights is None else target.weights
+    traits = np.column_stack(
+        [target.prior.kinds, weights, np.where(np.isin(slots, course.classes), slots, -1)]
+    )
+    return np.unique(traits, axis=0, return_inverse=True)[1].ravel()
+
+
+def _log_likelihood(course: Course, points: Points) -> Floats:
+    count, total = course.target.n_slots, np.zeros(len(points.weights))
+    inverses = np.linalg.inv(points.roots)
+    covariances = np.broadcast_to(inverses.mT @ inverses, (len(total), count, *inverses.shape[2:]))
+    barred = (course.classes != UNLABELLED) & (course.classes != np.arange(count)[:, None])
+    for rows, terms in Mixtures(points.weights, points.means, covariances).log_terms(course.values.T):
+        terms[:, barred[:, rows]] = -np.inf
+        total += log_sum_exp(terms, 1).sum(axis=1)
+    return total
+
+
+def _log_proposal(course: Course, anchors: Floats, points: Points) -> Floats:
+    """`anchors` holds their coefficients."""
+    features, kinds = statistics(course.target, points), _kinds(course)
+    (n_anchors, count, width), result = anchors.shape, np.empty(len(features))
+    scratch = np.zeros(n_anchors), np.zeros((count, count)), np.zeros(2**count)
+    step = max(1, _BLOCK_NUMBERS // (n_anchors * count**2))
+    for first in range(0, len(features), step):
+        part = slice(first, first + step)
+        terms = (features[part].reshape(-1, width) @ anchors.reshape(-1, width).T).reshape(
+            -1, count, n_anchors, count
+        )
+        if kinds.any():
+            terms += np.where(kinds[:, None, None] == kinds, 0.0, -np.inf)
+        log_sum_of_permanents(terms, *scratch, result[part])
+    return result - np.log(n_anchors) - special.gammaln(np.bincount(kinds) + 1).sum()
+
+
+def _resampled(particles: Particles, count: int, rng: np.random.Generator) -> Particles:
+    return take(particles, systematic(normalised(particles.log_weights), count, rng))
+
+
+def span(
+    course: Course,
+    own: Particles,
+    others: Sequence[Particles],
+    n_draws: int,
+    n_anchors: int,
+    rng: np.random.Generator,
+) -> Span:
+    """Bridge from one population, with K known. Anchors come from the others, or they would flatter its draws."""
+    target, anchors = course.target, _resampled(joined(others), n_anchors, rng)
+    fixed = coefficients(target, conditionals(target, anchors))
+    ends = (
+        draw_points(target, _resampled(own, n_draws, rng), rng, exact=True),
+        draw_points(
+            target,
+            _resampled(anchors._replace(log_weights=np.zeros(n_anchors)), n_draws, rng),
+            rng,
+            exact=False,
+        ),
+    )
+    ratios = (
+        _log_likelihood(course, p) + log_prior(target, p) - _log_proposal(course, fixed, p) for p in ends
+    )
+    return Span(*(np.clip(ratio, -_FARTHEST, _FARTHEST) for ratio in ratios))
+
+
+def solve(spans: Sequence[Span]) -> tuple[float, float]:
+    """The log evidence by the optimal bridge, and its variance if all draws were independent (Bennett 1976)."""
+    posterior, proposal = map(np.concatenate, zip(*spans, strict=True))
+
+    def imbalance(value: float) -> float:
+        sides = special.log_expit([value - posterior, proposal - value])
+        return float(np.subtract(*log_sum_exp(sides, 1)))
+
+    both = np.concatenate([posterior, proposal])
+    value = optimize.brentq(imbalance, both.min() - 1, both.max() + 1, xtol=1e-9)
+    overlap = (special.expit(both - value) * special.expit(value - both)).sum()
+    return float(value), max(1 / max(float(overlap), 1e-4) - 2 / len(posterior), 0.0)
+
+
+class Bridgeheads(NamedTuple):
+    """Populations reweighted to one K. The log evidence over all K is that at this one, plus `offsets`."""
+
+    course: Course
+    populations: list[Particles]
+    offsets: Floats
+
+
+def at_one_count(course: Course, populations: Sequence[Particles], n_named: int) -> Bridgeheads | None:
+    """Condition on the most probable K, or return None if no K that can be bridged suits every population."""
+    target, table = course.target, course.count_posterior(n_named)
+    chances = [normalised(p.log_weights)[:, None] * table[(p.counts > 0).sum(axis=1)] for p in populations]
+    shares = np.array([chance.sum(axis=0) for chance in chances])[:, : MOST_COMPONENTS + 1]
+    count = int(shares.min(axis=0).argmax())
+    if shares[:, count].min() < 0.01:
+        return None
+    kept = []
+    for particles, chance in zip(populations, chances, strict=True):
+        possible = np.flatnonzero(chance[:, count])
+        particles = take(without_labels(particles), possible)
+        particles = packed(particles, count) if target.varies else with_width(particles, count)
+        kept.append(particles._replace(log_weights=np.log(chance[possible, count] / chance[:, count].sum())))
+    offsets = target.log_count_prior[count] - np.log(shares[:, count])
+    return Bridgeheads(replace(course, target=target.given_count(count)), kept, offsets)
+
+
+def estimate(heads: Bridgeheads, spans: Sequence[Span]) -> tuple[float, float]:
+    """The log evidence and its standard error, by the jackknife over populations, or theory if that says more."""
+    shares, n_spans = np.exp(-heads.offsets), len(spans)
+    value, variance = solve(spans)
+    without = [
+        solve([*spans[:left], *spans[left + 1 :]])[0] - np.log(np.delete(shares, left).mean())
+        for left in range(n_spans)
+    ]
+    return value - float(np.log(shares.mean())), float(
+        np.sqrt(max((n_spans - 1) * np.var(without), variance))
+    )

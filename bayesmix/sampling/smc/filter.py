@@ -1,0 +1,225 @@
+"""One population's pass over rows: reweight, and when the weights grow uneven, resample and move.
+
+This is the resample–move scheme of Gilks & Berzuini 2001 and Chopin 2002. Over the first few rows, partitions
+are listed and not sampled, so that on very small data the answer is close to exact.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.covariance_types import FULL
+from bayesmix.sampling.gibbs.arrays import Model, Record, Schedule
+from bayesmix.sampling.gibbs.setup import new_record
+from bayesmix.sampling.smc.moves import run_moves
+from bayesmix.sampling.smc.particles import Particles, blank, moved_to_slot, take, trimmed, with_width
+from bayesmix.sampling.smc.propagation import Arrivals, Bench, Outcome, add_to_tallies, propagate
+from bayesmix.sampling.smc.resampling import (
+    effective_size,
+    log_total,
+    normalised,
+    systematic,
+    without_copies,
+)
+from bayesmix.sampling.smc.target import Course, Target
+
+N_LISTED = 16
+_LEAST_SHARE = 0.6
+_MOST_GROWTH = 1.25
+_CHAIN_LENGTH = 4
+_JUMP_PERIOD = 2
+_SCAN_PERIOD = 4
+_SECONDS_PER_CALL = 0.2
+_MOST_ROWS_AT_A_TIME = 256
+PARAMETERS_ONLY = Schedule(1, 0, 0, 0, 0, False)
+
+
+@dataclass(frozen=True)
+class Island:
+    """A population that evolves on its own.
+
+    Attributes
+    ----------
+    size : how many particles it has, once there are enough partitions
+    n_rows, n_named : rows taken in, and components that their labels have named
+    moved_at : `n_rows` when the particles last moved
+    variance : what uneven weights have added so far to the variance of the log evidence
+    least_share : the lowest that the effective sample size has been since it was last reset, over `size`
+    """
+
+    particles: Particles
+    size: int
+    n_rows: int = 0
+    n_named: int = 0
+    moved_at: int = 0
+    variance: float = 0.0
+    least_share: float = 1.0
+
+    @property
+    def log_evidence(self) -> float:
+        return log_total(self.particles.log_weights)
+
+
+def seconds_per_sweep(target: Target, n_rows: int) -> float:
+    """A rough cost. It is a formula and not a clock, so that a seed gives the same answer on any machine."""
+    d, width = target.prior.mean.shape[1], min(target.n_slots, 5) if target.varies else target.n_slots
+    products = d * d if target.kind.form == FULL else 2 * d
+    return 1e-9 * (width + 2) * (300 + 30 * products + d * products + n_rows * (10 + products / 2))
+
+
+def schedule_for(course: Course, n_rows: int, n_sweeps: int) -> Schedule:
+    target = course.target
+    if target.prior.mean_covariance is not None or target.n_slots == 1:
+        return Schedule(n_sweeps, 0, 0, 0, 0)
+    distinct = not target.alike or bool((course.classes >= 0).any())
+    scan_period = _SCAN_PERIOD * min(1 + n_rows // (100 * len(course.values)), 10)
+    return Schedule(n_sweeps, _JUMP_PERIOD, 1, int(distinct), scan_period)
+
+
+def sweep_from(
+    course: Course,
+    model: Model,
+    source: Particles,
+    starts: Ints,
+    schedule: Schedule,
+    results: tuple[Particles, Record],
+    rng: np.random.Generator,
+) -> None:
+    """`run_moves` over the rows that `source` has labels for, in calls short enough to interrupt."""
+    rows = course.first_rows(source.labels.shape[1])
+    state = course.state(rows)
+    stride = max(1, int(_SECONDS_PER_CALL / schedule.thin / seconds_per_sweep(course.target, len(rows.low))))
+    for first in range(0, len(starts), stride):
+        part = slice(first, first + stride)
+        out, record = Particles(*(a[part] for a in results[0])), Record(*(a[part] for a in results[1]))
+        run_moves(model, rows, state, schedule, source, starts[part], out, record, rng)
+
+
+def new_island(course: Course, size: int, rng: np.random.Generator) -> Island:
+    """The prior."""
+    model = course.model(0)
+    seed = blank(model, 1, 1, 0)
+    if course.target.discrete:
+        return Island(seed, size)
+    particles = blank(model, size, 1, 0)._replace(log_weights=np.full(size, -np.log(size)))
+    starts = np.zeros(size, dtype=np.intp)
+    sweep_from(course, model, seed, starts, PARAMETERS_ONLY, (particles, new_record(model, 0)), rng)
+    return Island(particles, size)
+
+
+def _rejuvenated(island: Island, course: Course, n_sweeps: int, rng: np.random.Generator) -> Island:
+    """Resample, and then move the partitions if their rows are at hand, or else only the parameters."""
+    source, size, model = island.particles, island.size, course.model(island.n_named)
+    n_kept, weights = source.labels.shape[1], normalised(source.log_weights)
+    if n_kept:
+        length = next(length for length in range(_CHAIN_LENGTH, 0, -1) if size % length == 0)
+        starts = np.full(size, -1)
+        starts[::length] = systematic(weights, size // length, rng)
+        schedule, width = schedule_for(course, n_kept, n_sweeps), course.target.n_slots
+    else:
+        starts, schedule, width = systematic(weights, size, rng), PARAMETERS_ONLY, source.counts.shape[1]
+    if n_kept or not course.target.discrete:
+        particles = blank(model, size, width, n_kept)
+        sweep_from(course, model, source, starts, schedule, (particles, new_record(model, 0)), rng)
+    else:
+        particles = take(source, starts)
+    share = float(effective_size(source.log_weights)) / len(weights)
+    share = 1.0 if _is_listed(island, course.target) else share
+    return replace(
+        island,
+        particles=trimmed(particles)._replace(log_weights=np.full(size, island.log_evidence - np.log(size))),
+        moved_at=island.n_rows,
+        variance=island.variance + (1 / share - 1) / size,
+        least_share=min(island.least_share, share),
+    )
+
+
+def _is_listed(island: Island, target: Target) -> bool:
+    return target.discrete and island.moved_at == 0 and island.n_rows <= N_LISTED
+
+
+def _is_stale(island: Island, course: Course) -> bool:
+    if _is_listed(island, course.target):
+        return island.n_rows == N_LISTED
+    if effective_size(island.particles.log_weights) < _LEAST_SHARE * island.size:
+        return True
+    return not course.n_dropped and island.n_rows >= _MOST_GROWTH * island.moved_at + 1
+
+
+def weigh(
+    bench: Bench, particles: Particles, arrivals: Arrivals, learn: bool, rng: np.random.Generator
+) -> Outcome:
+    shape = len(particles.log_weights), len(arrivals.low)
+    slots = np.zeros((shape[0], shape[1] * learn), dtype=np.uint8)
+    outcome = Outcome(np.empty(shape), slots, np.zeros((shape[0], len(bench.heights))))
+    propagate(bench, particles, arrivals, outcome, rng)
+    return outcome
+
+
+def _branched(island: Island, outcome: Outcome, rng: np.random.Generator) -> tuple[Particles, np.ndarray]:
+    """Every way to place one row in every particle, thinned if they are too many."""
+    with np.errstate(divide="ignore"):
+        log_shares = np.log(outcome.odds / outcome.odds.sum(axis=1, keepdims=True))
+    children = island.particles.log_weights[:, None] + outcome.log_densities + log_shares
+    kept, log_weights = without_copies(children.ravel(), island.size, rng)
+    parents, slots = np.divmod(kept, children.shape[1])
+    return take(island.particles, parents)._replace(log_weights=log_weights), slots[:, None].astype(np.uint8)
+
+
+def _reweighted(particles: Particles, outcome: Outcome) -> tuple[Particles, np.ndarray]:
+    """The weights after all the rows, or after the first one that leaves them too uneven."""
+    log_weights: Floats = particles.log_weights + outcome.log_densities.sum(axis=1)
+    n_taken, least = outcome.slots.shape[1], _LEAST_SHARE * len(log_weights)
+    if n_taken > 1 and effective_size(log_weights) < least:
+        running = particles.log_weights[:, None] + np.cumsum(outcome.log_densities, axis=1)
+        n_taken -= int(np.maximum.accumulate(effective_size(running) < least)[:-1].sum())
+        log_weights = running[:, n_taken - 1].copy()
+    return particles._replace(log_weights=log_weights), np.ascontiguousarray(outcome.slots[:, :n_taken])
+
+
+def rows_at_a_time(target: Target, n_particles: int) -> int:
+    seconds = 4 * n_particles * (seconds_per_sweep(target, 1) - seconds_per_sweep(target, 0))
+    return int(np.clip(_SECONDS_PER_CALL / seconds, 1, _MOST_ROWS_AT_A_TIME))
+
+
+def _extended(island: Island, course: Course, bench: Bench, until: int, rng: np.random.Generator) -> Island:
+    """Take in at least one more row."""
+    target, first = course.target, island.n_rows - course.n_dropped
+    naming, listed = target.alike and course.classes[first] >= island.n_named, _is_listed(island, target)
+    most = min(until - island.n_rows, 1 + island.n_rows // 10, rows_at_a_time(target, island.size))
+    rows = slice(first, first + (1 if naming or listed else most))
+    low, high = course.bounds(rows)
+    if naming:
+        # The class may turn out to be any component that has no name yet.
+        high[:] = target.n_slots
+    prior_odds = target.prior_odds(island.n_rows + np.arange(len(low)), island.n_named, naming)
+    arrivals = Arrivals(course.values[:, rows].copy(), low, high, prior_odds)
+    island = replace(island, particles=island.particles._replace(means=island.particles.means.copy()))
+    outcome = weigh(bench, island.particles, arrivals, True, rng)
+    particles, slots = _branched(island, outcome, rng) if listed else _reweighted(island.particles, outcome)
+
+    particles = with_width(particles, max(particles.counts.shape[1], int(slots.max()) + 1))
+    add_to_tallies(target.kind.form, arrivals.values, slots, particles, bench.urn.vectors[0])
+    if not course.n_dropped:
+        particles = particles._replace(labels=np.hstack([particles.labels, slots]))
+    if naming:
+        particles = moved_to_slot(particles, slots[:, 0].astype(np.intp), island.n_named)
+    n_rows, n_named = island.n_rows + slots.shape[1], island.n_named + int(naming)
+    return replace(island, particles=particles, n_rows=n_rows, n_named=n_named)
+
+
+def advance(
+    island: Island, course: Course, until: int, sweep_seconds: float, rng: np.random.Generator
+) -> Island:
+    """A new island that has taken in the course's rows, up to `until` in all. The old one is not changed.
+
+    A move gives each particle as many sweeps as cost about `sweep_seconds`, and at least one.
+    """
+    bench = course.bench()
+    while island.n_rows < until:
+        island = _extended(island, course, bench, until, rng)
+        if _is_stale(island, course):
+            n_sweeps = np.clip(sweep_seconds / seconds_per_sweep(course.target, island.n_rows), 1, 3)
+            island = _rejuvenated(island, course, int(n_sweeps), rng)
+    return island

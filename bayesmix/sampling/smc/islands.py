@@ -1,0 +1,85 @@
+"""Independent populations side by side. How far they disagree is the Monte Carlo error.
+
+Each has its own generator, so that the answer depends on neither `n_jobs` nor the joblib backend.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from bayesmix.core.compiled import announce_compile
+from bayesmix.core.runtime import progress_bar, single_threaded_blas
+from bayesmix.sampling.smc import bridge
+from bayesmix.sampling.smc.filter import Island
+from bayesmix.sampling.smc.particles import Particles
+from bayesmix.sampling.smc.resampling import log_total, normalised
+from bayesmix.sampling.smc.target import Course
+
+Result = TypeVar("Result")
+
+
+class Estimate(NamedTuple):
+    """A log evidence."""
+
+    value: float
+    standard_error: float
+
+
+@dataclass(frozen=True)
+class Workers:
+    n_jobs: int | None = None
+    progress: bool | None = False
+
+    def map(
+        self, description: str, work: Callable[..., Result], tasks: Iterable[tuple[Any, ...]]
+    ) -> list[Result]:
+        calls, results = [delayed(work)(*task) for task in tasks], []
+        with (
+            announce_compile("sequential Monte Carlo"),
+            single_threaded_blas(),
+            progress_bar(description, len(calls), self.progress) as report,
+        ):
+            for result in Parallel(self.n_jobs, prefer="threads", return_as="generator")(calls):
+                results.append(result)
+                report(1)
+        return results
+
+
+def filtered_evidence(islands: Sequence[Island]) -> Estimate:
+    """The average of the islands' own estimates, which is unbiased before its log is taken."""
+    values, count = np.array([island.log_evidence for island in islands]), len(islands)
+    known = np.mean([island.variance for island in islands]) / count
+    # Once one island outweighs the rest, their average is no better than that one alone.
+    spread = values.var(ddof=1) * (normalised(values) ** 2).sum()
+    return Estimate(log_total(values) - np.log(count), float(np.sqrt(max(spread, known))))
+
+
+def bridged_evidence(
+    course: Course,
+    populations: Sequence[Particles],
+    n_named: int,
+    n_draws: int,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> Estimate | None:
+    """By bridge sampling with `n_draws` from each population, or None if the components are too many."""
+    heads = bridge.at_one_count(course, populations, n_named)
+    if heads is None:
+        return None
+    count, kept = heads.course.target.n_slots, heads.populations
+    n_anchors = 16 if count == 1 and course.target.discrete else 256 >> max(0, count - 7)
+    tasks = [
+        (
+            heads.course,
+            own,
+            [*kept[:place], *kept[place + 1 :]],
+            n_draws,
+            n_anchors,
+            np.random.default_rng(seed),
+        )
+        for place, (own, seed) in enumerate(zip(kept, rng.integers(2**63, size=len(kept)), strict=True))
+    ]
+    return Estimate(*bridge.estimate(heads, workers.map("Bridging", bridge.span, tasks)))

@@ -1,0 +1,86 @@
+"""A population of N weighted particles, in standardised units.
+
+A particle is a partition of the rows so far, with the few parameters that cannot be integrated out. Its
+statistics cover only the first W of the M slots: the rest are empty in every particle.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.sampling.gibbs.arrays import Model
+
+
+class Particles(NamedTuple):
+    log_weights: Floats  # (N,): their exponentials sum to the estimate of the evidence
+    counts: Ints  # (N, W)
+    centres: Floats  # (N, W, d)
+    scatters: Floats  # (N, W, d, d): lower halves, about the centres
+    scales: Floats  # (N, 1, d, d) if the prior's scale is unknown, and else (N, 0, d, d)
+    shrinkages: Floats  # (N, 1) or (N, 0), likewise
+    means: Floats  # (N, M, d) under an independent prior, and else (N, 0, d)
+    labels: np.ndarray  # (N, kept rows) of bytes: each row's slot
+
+
+def blank(model: Model, n_particles: int, width: int, n_rows: int) -> Particles:
+    """Particles of zeros, for a kernel to fill."""
+    (n_slots, d), families = model.slots.mean.shape, model.families
+    return Particles(
+        np.zeros(n_particles),
+        np.zeros((n_particles, width), dtype=np.intp),
+        np.zeros((n_particles, width, d)),
+        np.zeros((n_particles, width, d, d)),
+        np.zeros((n_particles, int(families.scale_dof.any()), d, d)),
+        np.zeros((n_particles, int(families.shrinkage_shape.any()))),
+        np.zeros((n_particles, n_slots * families.independent, d)),
+        np.zeros((n_particles, n_rows), dtype=np.uint8),
+    )
+
+
+def take(particles: Particles, which: Ints) -> Particles:
+    return Particles(*(field[which] for field in particles))
+
+
+def with_width(particles: Particles, width: int) -> Particles:
+    """With statistics of its own for `width` slots, cut or padded."""
+    fields, shared = {}, min(width, particles.counts.shape[1])
+    for name in ("counts", "centres", "scatters"):
+        old = getattr(particles, name)
+        fields[name] = np.zeros((len(old), width, *old.shape[2:]), dtype=old.dtype)
+        fields[name][:, :shared] = old[:, :shared]
+    return particles._replace(**fields)
+
+
+def trimmed(particles: Particles) -> Particles:
+    return with_width(particles, int(np.flatnonzero(particles.counts.any(axis=0)).max(initial=0)) + 1)
+
+
+def packed(particles: Particles, width: int) -> Particles:
+    """Without labels, and with the clusters in the first `width` slots in their old order."""
+    particles = with_width(without_labels(particles), max(width, particles.counts.shape[1]))
+    each, slots = np.arange(len(particles.counts))[:, None], np.argsort(particles.counts == 0, kind="stable")
+    names = ("counts", "centres", "scatters", "means")[: 3 + bool(particles.means.size)]
+    return particles._replace(**{name: getattr(particles, name)[each, slots[:, :width]] for name in names})
+
+
+def joined(populations: Sequence[Particles]) -> Particles:
+    width = max(particles.counts.shape[1] for particles in populations)
+    return Particles(*map(np.concatenate, zip(*(with_width(p, width) for p in populations), strict=True)))
+
+
+def without_labels(particles: Particles) -> Particles:
+    return particles._replace(labels=particles.labels[:, :0].copy())
+
+
+def moved_to_slot(particles: Particles, slots: Ints, home: int) -> Particles:
+    """Each particle with its entry of `slots` and the slot `home` exchanged."""
+    each, fields = np.arange(len(slots)), {}
+    for name in ("counts", "centres", "scatters", "means"):
+        field = fields[name] = getattr(particles, name).copy()
+        if field.shape[1]:
+            field[each, home], field[each, slots] = field[each, slots], field[each, home]
+    labels, theirs = particles.labels, slots[:, None].astype(np.uint8)
+    fields["labels"] = np.where(labels == theirs, np.uint8(home), np.where(labels == home, theirs, labels))
+    return particles._replace(**fields)
