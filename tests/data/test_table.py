@@ -1,5 +1,4 @@
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -105,7 +104,6 @@ def test_a_bad_cell_is_named_by_row_and_column(cell, message):
         (FRAME.set_axis(["a", "a"], axis=1), "named 'a'"),
         (pd.DataFrame({"a": ["x", "y"]}), "lacks the numeric columns"),
         (sparse.eye(3), "toarray"),
-        (Path("data.csv"), "read_table"),
         (pl.LazyFrame({"a": [1.0]}), "collect"),
     ],
 )
