@@ -14,9 +14,10 @@ from bayesmix.em.maximisation import Objective
 from bayesmix.em.row_blocks import Block
 
 _CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
-_KEPT_FLOATS = 2**24  # Φ is kept between iterations up to this size, 128 MB
+_KEPT_FLOATS = 2**21  # a larger Φ is as quick to rebuild as to read back from memory
 _MOST_EXPANDED_FEATURES = 64
-_BLOCK_ROWS = ((12, 2048), (_MOST_EXPANDED_FEATURES, 1024), (np.inf, 256))  # by the number of features
+# By the number of features. Rows whose length is a power of two would compete for the same cache lines.
+_BLOCK_ROWS = ((3, 6000), (12, 2504), (_MOST_EXPANDED_FEATURES, 1000), (np.inf, 248))
 # Reading Φ costs d² a row however few the components are, so a few wide ones do better without it.
 _FEATURES_PER_COMPONENT = 5
 # The expanded form loses this factor of precision: the squared distance to the origin in a component's units.

@@ -116,14 +116,17 @@ def centred_expectation(block: Block, parameters: Parameters, objective: Objecti
         conditionals, log_gap_heights = _complete(residuals, block.gaps, parameters.precisions)
         log_heights = log_heights - log_gap_heights
     work = parameters.precisions @ residuals
-    log_joint = log_heights - np.einsum("bkin,bkin->bkn", work, residuals) / 2
+    log_joint = np.einsum("bkin,bkin->bkn", work, residuals)
+    log_joint *= -0.5
+    log_joint += log_heights
     shares, noise, log_likelihood, log_certainty = _normalise(log_joint, block, parameters.noise, objective)
     second = np.multiply(residuals, shares[:, :, None], out=work) @ residuals.mT
     if block.gaps is not None:
         pattern_counts = np.add.reduceat(shares, block.gaps.first_rows, axis=2)
         hidden = (conditionals * pattern_counts[:, :, None, None]).reshape(parameters.weights.size, -1)
         second += (block.gaps.spreader @ hidden.T).T.reshape(second.shape)
-    moments = Moments.from_sums(shares.sum(axis=2), work.sum(axis=3), second, noise)
+    first = (residuals @ shares[..., None])[..., 0]
+    moments = Moments.from_sums(shares.sum(axis=2), first, second, noise)
     return Expectation(
         moments._replace(means=moments.means + parameters.means), log_likelihood, log_certainty
     )
