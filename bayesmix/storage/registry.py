@@ -15,10 +15,14 @@ from sklearn.base import BaseEstimator
 
 CLASSES = {
     # Estimators and results
+    "BayesFactor": "comparison.evidence.BayesFactor",
     "BayesMixture": "estimators.bayes_mixture.BayesMixture",
     "Comparison": "comparison.result.Comparison",
     "DecisionDirected": "estimators.decision_directed.DecisionDirected",
     "EMMixture": "estimators.em_mixture.EMMixture",
+    "Evidence": "comparison.evidence.Evidence",
+    "MixtureDiscriminant": "estimators.discriminant.MixtureDiscriminant",
+    "RecursiveMixture": "estimators.recursive_mixture.RecursiveMixture",
     # Priors
     "ConjugatePrior": "priors.conjugate.ConjugatePrior",
     "HierarchicalPrior": "priors.hierarchical.HierarchicalPrior",
@@ -26,6 +30,8 @@ CLASSES = {
     "PriorParameters": "priors.parameters.PriorParameters",
     "Problem": "priors.problem.Problem",
     # Their parts
+    "ClassMixtures": "discriminant.classifier.ClassMixtures",
+    "ClassPosterior": "discriminant.posterior.ClassPosterior",
     "CovarianceType": "core.covariance_types.CovarianceType",
     "DecisionHistory": "em.decision_watch.History",
     "DecisionLedger": "em.decision_watch.Ledger",
@@ -38,6 +44,11 @@ CLASSES = {
     "KeptRows": "estimators.bayesian.KeptRows",
     "Mixtures": "core.mixture.Mixtures",
     "Posterior": "posterior.result.Posterior",
+    "RecursiveHistory": "sampling.smc.history.History",
+    "RecursiveIsland": "sampling.smc.filter.Island",
+    "RecursiveParticles": "sampling.smc.particles.Particles",
+    "RecursiveStream": "sampling.smc.stream.Stream",
+    "RecursiveTarget": "sampling.smc.target.Target",
     "Sample": "data.sample.Sample",
     "Scaling": "core.scaling.Scaling",
     "Schema": "data.sample.Schema",

@@ -1,0 +1,135 @@
+"""The choice of a covariance structure, by how well its posterior predicts rows that it has not seen.
+
+Each candidate is sampled briefly on four fifths of the rows and scored on the rest, fold by fold (Geisser &
+Eddy 1979). Candidates that are clearly behind drop out after each fold (Maron & Moore 1994).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.discriminant.chains import Beliefs, Candidate, sample_classes
+from bayesmix.discriminant.classifier import ClassMixtures, log_likelihoods
+from bayesmix.discriminant.priors import leaves_dof_open, within_moments
+from bayesmix.discriminant.reading import Labelled
+from bayesmix.sampling.run import Run
+
+_FOLDS = 5
+_ALWAYS_FITTED = -1
+_MOST_ROWS = 2000
+_ROWS_PER_FEATURE = 40
+_CLEARLY_BEHIND = 3.0  # standard errors
+_FEWEST_TO_JUDGE = 20
+CLASS_WEIGHT = 1.0
+
+
+def candidates(
+    kinds: list[CovarianceType], sharings: list[str], beliefs: Beliefs, rows: Labelled
+) -> list[Candidate]:
+    """Those that the priors suit. Varying covariances are tried loosely and tightly tied to their common scale."""
+    d, listed = rows.X.shape[1], []
+    for kind in kinds:
+        ladder = [d + 2.0, 3.0 * d + 15] if any(map(leaves_dof_open, beliefs.priors)) else [None]
+        if not kind.shared:
+            listed += [Candidate(kind, sharings[0], dof) for dof in ladder]
+            continue
+        # With one component a class, sharing within classes is the varying type over again.
+        repeats = beliefs.widths.max() == 1 and CovarianceType(kind.code.replace("E", "V")) in kinds
+        listed += [
+            Candidate(kind, sharing, ladder[0 if sharing == "all" else -1])
+            for sharing in (sharings[:1] if repeats else sharings)
+        ]
+    moments, suited, refusals = within_moments(rows), [], []
+    for candidate in listed:
+        try:
+            beliefs.parameters(candidate, moments)
+            suited.append(candidate)
+        except ValueError as refusal:
+            refusals.append(refusal)
+    if not suited:
+        raise refusals[-1]
+    return suited
+
+
+def _folds(rows: Labelled, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """The rows to use, and the fold of each. Classes are spread evenly, and a lone row is never held out."""
+    most = max(_MOST_ROWS, _ROWS_PER_FEATURE * rows.X.shape[1])
+    share, chosen = min(1.0, most / len(rows.X)), []
+    for code in np.unique(rows.codes):
+        members = rng.permutation(np.flatnonzero(rows.codes == code))
+        chosen.append(members[: max(round(share * len(members)), 2 * _FOLDS)])
+    used = np.concatenate(chosen)
+    lone = np.append(rows.sizes == 1, False)[rows.codes[used]]
+    return used, np.where(lone, _ALWAYS_FITTED, np.arange(len(used)) % _FOLDS)
+
+
+def _held_out(
+    rows: Labelled, homes: Ints, held: np.ndarray, beliefs: Beliefs, candidate: Candidate, seed: int
+) -> Floats:
+    """Each held-out row's log p(x, class), and log P(class | x), which is 0 without a label: (2, held)."""
+    run = Run(draws=20, tune=20, chains=1, thin=2, seed=seed)
+    draws = sample_classes(rows.take(~held), homes[~held], beliefs, candidate, run)
+    joint = ClassMixtures(draws.predictive or draws.gaussians, beliefs.class_of).log_joint(rows.X[held])
+    own = log_likelihoods(joint, rows.codes[held])
+    return np.array([own, own - log_sum_exp(joint, 1)])
+
+
+def _merit(scores: Floats) -> Floats:
+    return scores[..., 0, :] + CLASS_WEIGHT * scores[..., 1, :]
+
+
+def _contenders(scores: Floats) -> np.ndarray:
+    """Which of the candidates (candidates, 2, rows) may yet be the best."""
+    merits = _merit(scores)
+    if merits.shape[1] < _FEWEST_TO_JUDGE:
+        return np.ones(len(merits), dtype=bool)
+    gaps = merits[merits.sum(axis=1).argmax()] - merits
+    return gaps.mean(axis=1) <= _CLEARLY_BEHIND * gaps.std(axis=1) / np.sqrt(gaps.shape[1])
+
+
+def choose(
+    rows: Labelled,
+    homes: Ints,
+    beliefs: Beliefs,
+    listed: list[Candidate],
+    run: Run,
+    advance: Callable[[float], None],
+) -> tuple[Candidate, pd.DataFrame]:
+    """The best candidate, and a table of them all, best first."""
+    used, folds = _folds(rows, np.random.default_rng(run.seed))
+    rows, homes = rows.take(used), homes[used]
+    scores, racing = np.full((len(listed), 2, len(used)), np.nan), np.arange(len(listed))
+    done = np.zeros(len(used), dtype=bool)
+    with Parallel(run.n_jobs, prefer="threads") as parallel:
+        for fold in np.unique(folds[folds != _ALWAYS_FITTED]).tolist():
+            if len(racing) > 1:
+                held = folds == fold
+                scores[np.ix_(racing, [0, 1], held)] = parallel(
+                    delayed(_held_out)(rows, homes, held, beliefs, listed[at], run.seed + fold)
+                    for at in racing
+                )
+                done |= held
+                racing = racing[_contenders(scores[racing][..., done])]
+            advance(1 / _FOLDS)
+    best = int(racing[_merit(scores[racing][..., done]).sum(axis=1).argmax()])
+    return listed[best], _table(listed, scores, best)
+
+
+def _table(listed: list[Candidate], scores: Floats, best: int) -> pd.DataFrame:
+    gaps = pd.DataFrame(_merit(scores) - _merit(scores[best]))
+    table = pd.DataFrame(
+        {
+            "covariance_type": [each.kind.code for each in listed],
+            "sharing": [each.sharing if each.kind.shared else "" for each in listed],
+            "dof": np.array([each.dof for each in listed], dtype=float),
+            "gap": gaps.mean(axis=1),
+            "standard_error": gaps.sem(axis=1),
+            "rows": gaps.count(axis=1),
+        }
+    )
+    order = np.lexsort([-table["gap"], -table["rows"], np.arange(len(listed)) != best])
+    return table.iloc[order].reset_index(drop=True)

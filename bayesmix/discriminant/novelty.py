@@ -1,0 +1,44 @@
+"""How unlike every class a row is.
+
+A row's typicality in a component is the chance that a row of that component lies farther from its mean
+(Aitchison, Habbema & Kay 1977). In a class it is that of the component that the row would come from, averaged
+over the posterior. It has no units, and a class's proportion plays no part, so a rare class is not novel.
+"""
+
+import numpy as np
+from scipy import special
+
+from bayesmix.core.arrays import Floats, log_sum_exp, missing_patterns
+from bayesmix.core.mixture import Mixtures
+from bayesmix.discriminant.classifier import ClassMixtures
+
+
+def _log_tail(distances: Floats, n_features: int) -> Floats:
+    """log P(χ² > distance). Past underflow it is the first term of the asymptotic series."""
+    shape, half = n_features / 2, np.maximum(distances, 1e-300) / 2
+    tail = special.gammaincc(shape, half)
+    far = special.xlogy(shape - 1, half) - half - special.gammaln(shape)
+    return np.where(tail > 1e-300, np.log(np.maximum(tail, 1e-300)), far)
+
+
+def _log_typicality(gaussians: Mixtures, X: Floats) -> Floats:
+    """For complete rows."""
+    d, used, result = X.shape[1], gaussians.weights > 0, np.empty(len(X))
+    log_dets = np.linalg.slogdet(gaussians.scales[used])[1]
+    peaks = np.log(gaussians.weights[used]) - (log_dets + d * np.log(2 * np.pi)) / 2
+    for rows, terms in gaussians.log_terms(X):
+        shares = terms - log_sum_exp(terms, 1)[:, None]
+        tails = _log_tail(2 * (peaks[:, None] - terms[used]), d)
+        result[rows] = log_sum_exp(shares[used] + tails, 0) - np.log(len(used))
+    return result
+
+
+def novelty(gaussians: ClassMixtures, X: Floats) -> Floats:
+    """−log₁₀ of each row's typicality in the class where that is highest. Empty cells are left out."""
+    scores = np.zeros(len(X))
+    classes = [gaussians.of_class(code) for code in range(gaussians.n_classes)]
+    for rows, seen in missing_patterns(X):
+        if len(seen):
+            logs = [_log_typicality(each.marginal(seen), X[np.ix_(rows, seen)]) for each in classes]
+            scores[rows] = np.maximum(-np.max(logs, axis=0) / np.log(10), 0.0)
+    return scores

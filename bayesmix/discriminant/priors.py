@@ -1,0 +1,104 @@
+"""The prior of each class, and the default one, which takes its units from the spread within classes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, outer
+from bayesmix.core.covariance_types import FULL
+from bayesmix.core.scaling import robust_moments
+from bayesmix.core.summary import listing
+from bayesmix.discriminant.arguments import by_class
+from bayesmix.discriminant.reading import Labelled
+from bayesmix.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given, resolve_prior
+
+SHRINKAGE_RATE = 10.0
+SCALE_DOF = 1
+_TABLE_ROWS = 2  # what the whole table's spread is worth, in labelled rows
+
+
+def any_given(prior: Any) -> bool:
+    """Whether some class has a prior that takes nothing from the data."""
+    return any(map(is_given, prior.values())) if isinstance(prior, Mapping) else is_given(prior)
+
+
+def class_priors(prior: Any, classes: list[Any]) -> list[Any]:
+    """Each class's prior, or None. One that names its classes, as `from_labelled` does, is dealt out to them."""
+    named = getattr(prior, "classes", None)
+    if named is None:
+        return by_class(prior, classes, "prior")
+    if set(named) != set(classes):
+        raise ValueError(f"The prior's classes are {listing(named)}, but those of y are {listing(classes)}.")
+    return _dealt(prior, [named.index(label) for label in classes])
+
+
+def _dealt(prior: ConjugatePrior, positions: list[Any]) -> list[ConjugatePrior]:
+    each = prior.parameters(prior.n_components or 1, prior.n_features)
+    fields = (each.mean, each.shrinkage, each.dof, each.scale, each.concentration)
+    return [ConjugatePrior(*(field[at] for field in fields)) for at in positions]
+
+
+def dealt_to_components(priors: list[Any], counts: list[list[int]]) -> list[Any]:
+    """A conjugate prior with an entry for each component of every class, cut into one for each class."""
+    first, sizes = priors[0], [each[-1] for each in counts]
+    whole = isinstance(first, ConjugatePrior) and all(each is first for each in priors)
+    if not whole or first.n_components != sum(sizes):
+        return priors
+    return _dealt(first, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]))
+
+
+def within_moments(rows: Labelled) -> tuple[Floats, Floats]:
+    """The table's centre, and a regular estimate of the covariance within a class.
+
+    Where few rows are labelled, variances lean on a third of the table's, and correlations on zero.
+    """
+    d, residuals = rows.X.shape[1], rows.residuals()
+    centre, total, seen = np.zeros(d), np.ones(d), ~np.isnan(rows.X).all(axis=0)
+    centre[seen], total[seen], _ = robust_moments(rows.X[:, seen])
+    counts = (~np.isnan(residuals)).sum(axis=0)
+    residuals = np.nan_to_num(residuals)
+    lengths = np.linalg.norm(residuals, axis=0)
+    varies = lengths > 1e-12 * total
+    spare = np.maximum(counts - len(rows.classes), 0) * varies
+    lengths = np.where(varies, lengths, total)
+    trust = spare / (spare + _TABLE_ROWS)
+    deviation = (lengths / np.sqrt(np.maximum(spare, 1))) ** trust * (total / np.sqrt(3)) ** (1 - trust)
+    standard = residuals / lengths * np.sqrt(spare / (spare + 2.0 * d))
+    correlation = standard.T @ standard
+    np.fill_diagonal(correlation, 1.0)
+    return centre, correlation * outer(deviation)
+
+
+def leaves_dof_open(prior: Any) -> bool:
+    return prior is None or (isinstance(prior, HierarchicalPrior) and prior.dof is None)
+
+
+def completed(prior: Any, moments: tuple[Floats, Floats], form: int, dof: float | None) -> Prior:
+    """A prior with its gaps filled, so that a typical component is as wide as a class.
+
+    The larger `dof` is, the nearer all covariances keep to the scale that they share.
+    """
+    centre, within = moments
+    prior, d = HierarchicalPrior() if prior is None else prior, len(centre)
+    if not isinstance(prior, HierarchicalPrior) or prior.is_complete:
+        return resolve_prior(prior, centre[None])
+    if prior.mean is not None and prior.mean.shape[-1] not in (1, d):
+        raise ValueError(f"The prior's mean has {prior.mean.shape[-1]} features, but the data have {d}.")
+    dof = prior.dof or dof or d + 2.0
+    scale_mean = within * (dof if form == FULL else dof - d + 1)
+    return replace(
+        prior,
+        mean=centre if prior.mean is None else prior.mean + np.zeros(d),
+        scale_mean=scale_mean if prior.scale_mean is None else prior.scale_mean,
+        dof=dof,
+        scale_dof=prior.scale_dof or SCALE_DOF * d + 1,
+        shrinkage_rate=prior.shrinkage_rate or SHRINKAGE_RATE,
+    )
+
+
+def weak_prior(rows: Labelled) -> ConjugatePrior:
+    """The prior of Fraley & Raftery (2007), with the covariance within classes as its scale."""
+    centre, within = within_moments(rows)
+    return ConjugatePrior(centre, 0.01, len(centre) + 2, within)

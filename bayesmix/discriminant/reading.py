@@ -1,0 +1,201 @@
+"""A table and its labels, screened class by class: what is odd in the whole table may be usual in one class."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import DataConversionWarning
+
+from bayesmix.core.arguments import is_auto
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.limits import check_size
+from bayesmix.core.scaling import robust_spread
+from bayesmix.core.summary import count_of, listing
+from bayesmix.data.columns import redundant_columns
+from bayesmix.data.labels import UNLABELLED, encode_labels
+from bayesmix.data.rows import FAR, gross_outliers, heavy_ties
+from bayesmix.data.sample import Sample, Schema, measurements, prepare
+from bayesmix.data.table import Table, as_table
+
+# So many equal values in a class, and no other, would draw its variance to zero.
+_FEWEST_FLAT_ROWS = 4
+_FLAT_WIDTH = 0.1
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Rows (n, d) with NaN for an empty cell, and each one's position in `classes` or `UNLABELLED`."""
+
+    X: Floats
+    codes: Ints
+    classes: list[Any]
+
+    def take(self, rows: Ints | Bools) -> "Labelled":
+        return Labelled(self.X[rows], self.codes[rows], self.classes)
+
+    @property
+    def sizes(self) -> Ints:
+        """The labelled rows of each class."""
+        return np.bincount(self.codes[self.codes != UNLABELLED], minlength=len(self.classes))
+
+    @property
+    def semi_supervised(self) -> bool:
+        return bool((self.codes == UNLABELLED).any())
+
+    def allowed(self, class_of: Ints) -> Bools:
+        """The components that each row may come from, given each component's class."""
+        return (self.codes[:, None] == class_of) | (self.codes[:, None] == UNLABELLED)
+
+    def residuals(self) -> Floats:
+        """The labelled rows, less the mean of their class."""
+        known = self.codes != UNLABELLED
+        rows = pd.DataFrame(self.X[known])
+        return (rows - rows.groupby(self.codes[known]).transform("mean")).to_numpy()
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, Ints]:
+    """The sorted classes, and each row's position among them."""
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None. Give the classes.")
+    y = y if isinstance(y, list | tuple) or hasattr(y, "shape") else np.asarray(y)
+    classes, codes = encode_labels(y, n_rows, "y")
+    if np.ndim(y) == 2:
+        message = "A column-vector y was passed when a 1d array was expected. Its one column was used."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    if classes.dtype == object and len(classes) and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    if classes.dtype.kind == "f" and len(odd := classes[np.isinf(classes) | (classes != classes.round())]):
+        raise ValueError(
+            f"Unknown label type: y holds {odd[0]}, so it looks continuous. Classes are text or whole numbers, "
+            "with None or NaN for a row with no label."
+        )
+    if len(classes) < 2:
+        raise ValueError(
+            f"y names {count_of(len(classes), 'class')}, and a classifier needs 2 or more. Label a row of each, "
+            "or fit BayesMixture with labels=."
+        )
+    return classes, codes
+
+
+def read_labelled(
+    X: Any, y: Any, *, columns: Any, screen: bool, rounding: Any, given_prior: bool, as_recorded: bool
+) -> tuple[Sample, np.ndarray, Ints]:
+    """The sample, the classes, and the code of every input row.
+
+    `as_recorded` says that the model cannot collapse on tied or rounded values, so they need no treatment.
+    """
+    notes: list[str] = []
+    table = measurements(X, notes) if screen and columns is None else as_table(X, columns)
+    check_size(n_features=len(table.columns))
+    classes, codes = read_classes(y, len(table.values))
+    everything = Labelled(table.values, codes, classes.tolist())
+    outliers = _outliers(everything) if screen else np.arange(0)
+    used = np.ones(len(codes), dtype=bool)
+    used[outliers] = given_prior
+    if len(outliers):
+        notes.append(_outlier_note(table.index[outliers], kept=given_prior))
+    if screen and not given_prior:
+        table = _without_redundant(table, everything.take(used))
+    if screen and not as_recorded:
+        _count_ties_once(table, codes, used, notes)
+    kept, left_out = np.flatnonzero(used), table.left_out
+    frame = pd.DataFrame(table.values[kept], table.index[kept], list(table.columns))
+    rounding = None if as_recorded and is_auto(rounding) else rounding
+    sample = prepare(frame, screen=False, rounding=rounding, given_prior=given_prior)
+    fitted = kept[sample.fitted]
+    rows = Labelled(sample.training, codes[fitted], everything.classes)
+    if not rows.sizes.all():
+        raise ValueError(f"No row of class {rows.classes[rows.sizes.argmin()]!r} has a measurement. Drop it.")
+    training = _widen_flat_classes(rows, table.columns, notes) if screen and not as_recorded else rows.X
+    if reasons := [f"{name} ({why})" for name, why in left_out.items() if why != "it was not chosen"]:
+        notes.insert(0, f"Left out of the fit: {listing(reasons, 20)}.")
+    sample = replace(
+        sample,
+        schema=Schema(table.input_columns, table.columns, table.named, left_out),
+        index=table.index,
+        values=table.values,
+        fitted=fitted,
+        training=training,
+        outliers=outliers,
+        notes=(*notes, *(note for note in sample.notes if not (as_recorded and note.startswith("Ties")))),
+    )
+    return sample, classes, codes
+
+
+def _outliers(rows: Labelled) -> Ints:
+    """Rows far from the table and from their own class. One with no label must be far from every class."""
+    far = gross_outliers(rows.X)
+    lost = np.zeros(len(rows.X), dtype=bool)
+    for code in np.setdiff1d(rows.codes[far], UNLABELLED):
+        members = np.flatnonzero(rows.codes == code)
+        lost[members[gross_outliers(rows.X[members])]] = True
+    remote_classes = rows.X[far[(rows.codes[far] != UNLABELLED) & ~lost[far]]]
+    for row in far[rows.codes[far] == UNLABELLED]:
+        gaps = np.nan_to_num(np.abs(remote_classes - rows.X[row])).max(axis=1)
+        lost[row] = not (gaps < 0.25 * np.nanmax(np.abs(rows.X[row] - _medians(rows.X)))).any()
+    return far[lost[far]]
+
+
+def _medians(X: Floats) -> Floats:
+    return pd.DataFrame(X[:: 1 + len(X) // 1000]).median().to_numpy()
+
+
+def _outlier_note(rows: pd.Index, *, kept: bool) -> str:
+    fate = (
+        "Kept, as the prior was given" if kept else "Set aside from the fit; screen=False keeps such rows in"
+    )
+    return (
+        f"{count_of(len(rows), 'outlier')} over {FAR:.0f} robust standard deviations from the table and from "
+        f"the class: row {listing(rows)}. {fate}. Check for a recording error."
+    )
+
+
+def _without_redundant(table: Table, rows: Labelled) -> Table:
+    """A distant class makes any columns look collinear, so those must be so within the classes too."""
+    names = list(table.columns)
+    reasons = redundant_columns(rows.X, names)
+    if any("collinear" in why for why in reasons.values()) and rows.sizes.sum() > len(names) + len(
+        rows.sizes
+    ):
+        within = redundant_columns(rows.residuals(), names)
+        reasons = {name: why for name, why in reasons.items() if name in within or "collinear" not in why}
+    kept = [position for position, name in enumerate(names) if name not in reasons]
+    if not kept:
+        why = listing(f"{name!r}: {reason}" for name, reason in reasons.items())
+        raise ValueError(f"No column is left to fit ({why}). A classifier needs a measurement that varies.")
+    columns = tuple(names[position] for position in kept)
+    return replace(table, values=table.values[:, kept], columns=columns, left_out=table.left_out | reasons)
+
+
+def _count_ties_once(table: Table, codes: Ints, used: Bools, notes: list[str]) -> None:
+    measured = used & ~np.isnan(table.values).all(axis=1)
+    for code in np.unique(codes[measured]):
+        members = np.flatnonzero(measured & (codes == code))
+        for copies in heavy_ties(table.values[members]):
+            used[members[copies[1:]]] = False
+            notes.append(
+                f"Ties: {len(copies):,} identical rows with one label, at row "
+                f"{listing(table.index[members[copies]], 4)}. The fit counts them once; screen=False counts all."
+            )
+
+
+def _widen_flat_classes(rows: Labelled, names: tuple[str, ...], notes: list[str]) -> Floats:
+    """Where a class never varies in a column, spread its values over part of the gap to the nearest other."""
+    X, rng, found = rows.X.copy(), np.random.default_rng(0), []
+    for code, label in enumerate(rows.classes):
+        members = np.flatnonzero(rows.codes == code)
+        low, high = np.fmin.reduce(rows.X[members]), np.fmax.reduce(rows.X[members])
+        for column in np.flatnonzero((low == high) & (len(members) >= _FEWEST_FLAT_ROWS)):
+            gaps = np.abs(rows.X[:, column] - low[column])
+            if (gaps > 0).any():
+                width = max(gaps[gaps > 0].min(), _FLAT_WIDTH * robust_spread(rows.X[:, [column]])[1][0])
+                X[members, column] += width * rng.permutation(np.linspace(-0.25, 0.25, len(members)))
+                found.append(f"{names[column]} in class {label}")
+    if found:
+        notes.append(
+            f"Constant within a class: {listing(found)}. The fit gives such values a small spread, so that the "
+            "class keeps a variance. Check that the column is a measurement, and not a code for the class."
+        )
+    return X
