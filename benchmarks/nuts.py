@@ -19,8 +19,8 @@ from benchmarks.harness import print_table
 _COLUMNS = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 _K = 3
 _TARGET = 100
-# Two chains of NUTS keep the script short. Half of the iterations tune, as by PyMC's default.
-_NUTS = {"draws": 300, "tune": 300, "chains": 2}
+# PyMC's default lengths. Two chains keep the script short.
+_NUTS = {"draws": 1000, "tune": 1000, "chains": 2}
 
 
 def _cpu_time() -> float:

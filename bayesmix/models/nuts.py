@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from joblib import Parallel, delayed, effective_n_jobs
+from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
+from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.draws import Draws
@@ -21,7 +23,9 @@ from bayesmix.priors.problem import Problem
 
 _Trace = dict[str, np.ndarray]
 
-_TARGET_ACCEPTANCE = 0.85
+_TARGET_ACCEPTANCE = 0.8
+# How many draws the whitening is worth when the mass matrix adapts.
+_WHITENING_DRAWS = 30
 _PARAMETERS = ("weights", "means", "covariances")
 _HYPERPARAMETERS = ("scale", "shrinkage")
 # ArviZ's name for each of PyMC's statistics.
@@ -97,7 +101,7 @@ def _run_chains(
     """Compile once, and run one chain for each generator."""
     traces = []
     with single_threaded_blas():
-        sampler = _Sampler(_started_model(problem, start))
+        sampler = _Sampler(_started_blocks(problem, start))
         for rng in rngs:
             trace = sampler.run(rng, tune, draws, report)
             mixtures = Mixtures(trace["weights"], trace["means"], trace["covariances"])
@@ -106,24 +110,33 @@ def _run_chains(
     return traces
 
 
-def _started_model(problem: Problem, start: Mixtures) -> pm.Model:
+def _started_blocks(problem: Problem, start: Mixtures) -> Blocks:
     (n, d), count = problem.X.shape, problem.most_components
-    log_joint = start.log_joint(problem.X)[:, :count]
     groups = np.zeros((n, count))
-    groups[:, : log_joint.shape[1]] = np.exp(log_joint - log_sum_exp(log_joint, 1)[:, None])
-    blocks = Blocks._posed(problem, groups, {"row": range(n), "feature": range(d), "feature_bis": range(d)})
-    model = blocks._model()
+    groups[:, : start.weights.shape[1]] = special.softmax(start.log_joint(problem.X), axis=1)
+    return Blocks._posed(problem, groups, {"row": range(n), "feature": range(d), "feature_bis": range(d)})
+
+
+def _start_unwhitened(model: pm.Model, blocks: Blocks) -> dict[str, Floats]:
+    """Start the variables that keep PyMC's own transforms at the anchor, and return the spread of each."""
+    anchor, prior, spreads = blocks._variables.anchor, blocks._problem.prior, {}
     if model["weights"] in model.free_RVs:
-        shares = blocks._variables.anchor.counts + problem.prior.concentration
-        model.set_initval(model["weights"], shares / shares.sum())
-    return model
+        rows = anchor.counts + prior.concentration
+        model.set_initval(model["weights"], rows / rows.sum())
+        spreads["weights"] = 1 / np.sqrt(1 + rows[:-1])
+    if prior.shrinkage_shape is not None:
+        model.set_initval(model["shrinkage"], anchor.shrinkage[0])
+        spreads["shrinkage"] = 1 / np.sqrt(prior.shrinkage_shape + anchor.means.size / 2)
+    return {model.rvs_to_values[model[name]].name: spread for name, spread in spreads.items()}
 
 
 class _Sampler:
     """A model's compiled functions, which hold nothing from one chain to the next."""
 
-    def __init__(self, model: pm.Model) -> None:
-        self.model, self.centre = model, model.initial_point(random_seed=0)
+    def __init__(self, blocks: Blocks) -> None:
+        self.model = model = blocks._model()
+        self.spreads = _start_unwhitened(model, blocks)
+        self.centre = model.initial_point(random_seed=0)
         self.names = [name for name in (*_PARAMETERS, *_HYPERPARAMETERS) if name in model.named_vars]
         self.natural = model.compile_fn(
             model.replace_rvs_by_values([model[name] for name in self.names]),
@@ -138,15 +151,7 @@ class _Sampler:
     def run(self, rng: np.random.Generator, tune: int, draws: int, report: Callable[[float], None]) -> _Trace:
         if not self.model.free_RVs:
             return _stacked([self._record({}, {})] * draws)
-        # The coordinates are whitened, so this starts chains about one posterior standard deviation apart.
-        point = {name: value + rng.uniform(-1, 1, value.shape) for name, value in self.centre.items()}
-        step = pm.NUTS(
-            model=self.model,
-            initial_point=point,
-            logp_dlogp_func=self.gradient,
-            target_accept=_TARGET_ACCEPTANCE,
-            rng=rng.spawn(1)[0],
-        )
+        point, step = self._start(rng)
         records = []
         for iteration in range(tune + draws):
             if iteration == tune:
@@ -157,6 +162,28 @@ class _Sampler:
                 records.append(self._record(point, statistics))
             report(1)
         return _stacked(records)
+
+    def _start(self, rng: np.random.Generator) -> tuple[_Trace, Any]:
+        """A point about one posterior standard deviation from the centre, and a fresh step method."""
+        names = [variable.name for variable in self.model.continuous_value_vars]
+        spreads = {
+            name: np.broadcast_to(self.spreads.get(name, 1.0), self.centre[name].shape) for name in names
+        }
+        point = {name: np.asarray(rng.normal(self.centre[name], spreads[name])) for name in names}
+        centre, spread = (
+            np.concatenate([each[name].ravel() for name in names]) for each in (self.centre, spreads)
+        )
+        for_momenta, for_trees = rng.spawn(2)
+        return point, pm.NUTS(
+            model=self.model,
+            initial_point=point,
+            logp_dlogp_func=self.gradient,
+            potential=QuadPotentialDiagAdapt(
+                len(centre), centre, spread**2, _WHITENING_DRAWS, rng=for_momenta
+            ),
+            target_accept=_TARGET_ACCEPTANCE,
+            rng=for_trees,
+        )
 
     def _record(self, point: _Trace, statistics: dict[str, Any]) -> dict[str, Any]:
         kept = {_STATISTICS[name]: value for name, value in statistics.items() if name in _STATISTICS}
