@@ -42,6 +42,7 @@ CLASSES = {
     "EMEstimate": "em.fitting.Estimate",
     "EMTable": "em.table.ModelTable",
     "KeptRows": "estimators.bayesian.KeptRows",
+    "LabelledRows": "discriminant.reading.Labelled",
     "Mixtures": "core.mixture.Mixtures",
     "Posterior": "posterior.result.Posterior",
     "RecursiveHistory": "sampling.smc.history.History",

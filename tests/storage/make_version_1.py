@@ -35,6 +35,15 @@ FITS = {
     "bayes_by_jumps": lambda: bm.BayesMixture(
         range(1, 5), prior=bm.IndependentPrior.richardson_green(ROWS[["length"]]), sampler="rjmcmc", **SHORT
     ).fit(ROWS[["length"]]),
+    "comparison": lambda: bm.compare(ROWS, range(1, 4), **SHORT),
+    "discriminant": lambda: bm.MixtureDiscriminant(range(1, 3), "VVV", **SHORT).fit(ROWS, CLASSES),
+    "discriminant_by_em": lambda: bm.MixtureDiscriminant(
+        1, ["EII", "VVV"], inference="em", random_state=0
+    ).fit(ROWS, pd.Categorical(SOME_CLASSES)),
+    "recursive": lambda: bm.RecursiveMixture(range(1, 4), n_particles=80, random_state=0).fit(ROWS),
+    "recursive_streaming": lambda: bm.RecursiveMixture(
+        2, "EII", n_particles=80, streaming=True, random_state=0
+    ).fit(ROWS, labels=SOME_CLASSES),
     "decision_directed": lambda: bm.DecisionDirected(threshold=0.9, random_state=0).fit(
         ROWS, labels=SOME_CLASSES
     ),

@@ -152,3 +152,8 @@ def test_a_variable_kept_in_another_file_is_refused(path):
         file["tree"] = h5py.ExternalLink("other.nc", "tree")
     with pytest.raises(ValueError, match="damaged"):
         bm.load(path)
+
+
+def test_evidence_is_saved_too(path):
+    bm.save(evidence := bm.log_evidence(ROWS[:8], 2, random_state=0), path)
+    assert_same(bm.load(path), evidence)
