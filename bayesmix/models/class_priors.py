@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.summary import listing
-from bayesmix.priors import PriorParameters, resolve_prior
+from bayesmix.core.arrays import Ints
+from bayesmix.discriminant.priors import class_priors, completed, dealt_to_components, within_moments
+from bayesmix.discriminant.reading import Labelled
+from bayesmix.priors import PriorParameters
 
 _BY_COMPONENT = ("mean", "shrinkage", "dof", "scale", "concentration", "mean_covariance")
 
@@ -21,54 +22,33 @@ class Group:
     prior: PriorParameters
 
 
-def check_keys(mapping: Mapping[Any, Any], classes: list[Any], name: str) -> None:
-    for key in mapping:
-        if key not in classes:
-            raise ValueError(f"{name} has an entry for {key!r}, but the classes are {listing(classes)}.")
-
-
-def prior_groups(prior: Any, classes: list[Any], class_of: Ints, X: Floats) -> list[Group]:
+def prior_groups(prior: Any, rows: Labelled, sizes: list[int], form: int) -> list[Group]:
     """One group, unless classes have priors of different families or hyperparameters of their own.
 
-    Classes that a mapping leaves out share the default prior. `class_of` is the class of each component.
+    Priors are completed as `MixtureDiscriminant` does. Classes that a mapping leaves out share the default.
     """
-    if not isinstance(prior, Mapping):
-        return [_group(prior, classes, np.arange(len(class_of)), class_of, X)]
-    check_keys(prior, classes, "prior")
-    own = np.array([label in prior for label in classes])
-    groups = [
-        _group(prior[classes[code]], [classes[code]], np.flatnonzero(class_of == code), class_of, X)
-        for code in np.flatnonzero(own)
+    given = dealt_to_components(class_priors(prior, rows.classes), [[size] for size in sizes])
+    moments, class_of = within_moments(rows), np.repeat(np.arange(len(sizes)), sizes)
+    priors = [
+        completed(each, moments, form, None).parameters(size, rows.X.shape[1])
+        for each, size in zip(given, sizes, strict=True)
     ]
-    if not own.all():
-        return [*groups, _group(None, classes, np.flatnonzero(~own[class_of]), class_of, X)]
-    priors = [group.prior for group in groups]
     learned = any(each.scale_dof is not None or each.shrinkage_shape is not None for each in priors)
-    if learned or len({each.mean_covariance is None for each in priors}) > 1:
-        return groups
-    return [Group(np.arange(len(class_of)), _joined(priors))]
+    apart = isinstance(prior, Mapping) and (
+        learned or len({each.mean_covariance is None for each in priors}) > 1
+    )
+    families = np.array(
+        [code if apart and each is not None else len(sizes) for code, each in enumerate(given)]
+    )
+    return [
+        Group(np.flatnonzero(members[class_of]), _joined([priors[code] for code in np.flatnonzero(members)]))
+        for members in np.unique(families)[:, None] == families
+    ]
 
 
-def _group(prior: Any, classes: list[Any], components: Ints, class_of: Ints, X: Floats) -> Group:
-    """A prior that differs by component describes either all the group's components, or each class's."""
-    completed, d = resolve_prior(prior, X), X.shape[1]
-    named = getattr(completed, "classes", None)
-    if named is not None and len(classes) > 1:
-        if sorted(named) != classes:
-            raise ValueError(
-                f"The prior's classes are {listing(named)}, but those of y are {listing(classes)}."
-            )
-        order = np.array([named.index(label) for label in classes])[class_of]
-        return Group(components, _joined([completed.parameters(len(named), d)], order))
-    if completed.n_components == len(components):
-        return Group(components, completed.parameters(len(components), d))
-    sizes = np.unique(class_of[components], return_counts=True)[1]
-    return Group(components, _joined([completed.parameters(int(size), d) for size in sizes]))
-
-
-def _joined(priors: list[PriorParameters], order: Ints | slice = slice(None)) -> PriorParameters:
+def _joined(priors: list[PriorParameters]) -> PriorParameters:
     names = [name for name in _BY_COMPONENT if getattr(priors[0], name) is not None]
     fields: dict[str, Any] = {
-        name: np.concatenate([getattr(each, name) for each in priors])[order] for name in names
+        name: np.concatenate([getattr(each, name) for each in priors]) for name in names
     }
     return replace(priors[0], **fields)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -13,16 +12,16 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType, parse_type
 from bayesmix.core.limits import check_size
-from bayesmix.core.summary import listing
-from bayesmix.data.labels import encode_labels
+from bayesmix.discriminant.arguments import by_class, class_concentrations, class_proportions
+from bayesmix.discriminant.priors import any_given
+from bayesmix.discriminant.reading import Labelled, read_labelled
 from bayesmix.models import likelihood
 from bayesmix.models.algebra import Tensor
 from bayesmix.models.anchor import Components, matched, refined_anchor, ward_partition
 from bayesmix.models.blocks import allowed_by
-from bayesmix.models.class_priors import Group, check_keys, prior_groups
-from bayesmix.models.inputs import read, sample_coords
+from bayesmix.models.class_priors import Group, prior_groups
+from bayesmix.models.inputs import check, sample_coords
 from bayesmix.models.variables import ComponentVariables, constant, proportions
-from bayesmix.priors import is_given
 
 
 def discriminant(
@@ -33,6 +32,7 @@ def discriminant(
     *,
     prior: Any = None,
     class_prior: Any = None,
+    class_concentration: Any = 1.0,
     sharing: str = "all",
     columns: Iterable[object] | None = None,
     screen: bool = True,
@@ -49,12 +49,14 @@ def discriminant(
     prior : a prior for all classes, or a mapping from class to prior
         One hierarchical prior shares its scale and shrinkage among all components of all classes. Classes that
         a mapping leaves out share the default.
-    class_prior : a sequence in sorted class order, or a mapping, optional
-        Known class proportions. By default they are Dirichlet(1).
+    class_prior : "uniform", a sequence in sorted class order, or a mapping, optional
+        Known class proportions.
+    class_concentration : float, sequence or mapping
+        The Dirichlet prior of class proportions that are not known.
     sharing : "all" or "class"
         Whether EII, EEI and EEE have one covariance for all classes, or one for each.
     columns, screen, rounding
-        How the table is read, as in the estimators.
+        How the table is read, as in `MixtureDiscriminant`.
 
     Returns
     -------
@@ -64,19 +66,26 @@ def discriminant(
     """
     if sharing not in ("all", "class"):
         raise ValueError(f"sharing={sharing!r} must be 'all' or 'class'.")
-    given = any(map(is_given, prior.values())) if isinstance(prior, Mapping) else is_given(prior)
-    sample = read(X, given, columns=columns, screen=screen, rounding=rounding)
-    found, codes = encode_labels(y, len(sample.values), "y")
+    given = any_given(prior)
+    options: dict[str, Any] = {"columns": columns, "screen": screen, "rounding": rounding}
+    sample, found, codes = read_labelled(
+        X, y, given_prior=given, as_recorded=given and n_components == 1, **options
+    )
+    check(sample)
     classes, codes, rows = found.tolist(), codes[sample.fitted], sample.training
-    if not classes:
-        raise ValueError("y has no labelled row. Label some, or use models.mixture.")
-    kind, sizes = parse_type(covariance_type, rows.shape[1], conjugate=True), _sizes(n_components, classes)
-    class_of, known = np.repeat(np.arange(len(classes)), sizes), _known_proportions(class_prior, classes)
-    groups = prior_groups(prior, classes, class_of, rows)
+    kind = parse_type(covariance_type, rows.shape[1], conjugate=True)
+    sizes = [
+        whole_number(size, "n_components") for size in by_class(n_components, classes, "n_components", 1)
+    ]
+    check_size(n_components=sum(sizes))
+    class_of, known = np.repeat(np.arange(len(classes)), sizes), class_proportions(class_prior, classes)
+    groups = prior_groups(prior, Labelled(rows, codes, classes), sizes, kind.form)
     owners = _covariance_owners(kind, sharing, class_of, groups)
     coords = {"class": classes, "component": _component_names(classes, sizes), **sample_coords(sample)}
     with pm.Model(coords=coords) as model:
-        shares = proportions("class_proportions", np.ones(len(classes)), "class", known)
+        shares = proportions(
+            "class_proportions", class_concentrations(class_concentration, classes), "class", known
+        )
         weights = _weights(class_of, groups)
         variables = [_variables(rows, codes, class_of, group, kind, owners) for group in groups]
         means, covariances = _components(variables, groups)
@@ -85,33 +94,10 @@ def discriminant(
     return model
 
 
-def _sizes(n_components: object, classes: list[Any]) -> list[int]:
-    counts = n_components if isinstance(n_components, Mapping) else dict.fromkeys(classes, n_components)
-    check_keys(counts, classes, "n_components")
-    sizes = [whole_number(counts.get(label, 1), "n_components") for label in classes]
-    check_size(n_components=sum(sizes))
-    return sizes
-
-
 def _component_names(classes: list[Any], sizes: list[int]) -> list[Any]:
     if max(sizes) == 1:
         return classes
     return [f"{label}:{number}" for label, size in zip(classes, sizes, strict=True) for number in range(size)]
-
-
-def _known_proportions(class_prior: Any, classes: list[Any]) -> Floats | None:
-    if class_prior is None:
-        return None
-    listed = class_prior
-    if isinstance(class_prior, Mapping | pd.Series):
-        check_keys(dict(class_prior), classes, "class_prior")
-        listed = [class_prior.get(label, 0.0) for label in classes]
-    values = pd.to_numeric(np.ravel(listed), errors="coerce").astype(float)
-    if values.shape != (len(classes),) or not (values > 0).all() or abs(values.sum() - 1) > 1e-6:
-        raise ValueError(
-            f"class_prior={class_prior!r} must be positive numbers that sum to 1, one for each of {listing(classes)}."
-        )
-    return values / values.sum()
 
 
 def _covariance_owners(kind: CovarianceType, sharing: str, class_of: Ints, groups: list[Group]) -> Ints:

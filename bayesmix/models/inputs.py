@@ -14,10 +14,15 @@ from bayesmix.data.sample import Sample, prepare
 def read(X: Any, given_prior: bool, **options: Any) -> Sample:
     """Read a table as the estimators do, so that a model and a fit of the same table see the same rows."""
     sample = prepare(X, given_prior=given_prior, min_rows=1 if given_prior else 2, **options)
+    check(sample)
+    return sample
+
+
+def check(sample: Sample) -> None:
+    """Refuse missing cells, and pass on what was noticed in reading."""
     require_complete(sample.training, sample.index[sample.fitted], sample.schema.columns)
     for note in sample.notes:
         warn(note, DataWarning)
-    return sample
 
 
 def require_complete(X: Floats, rows: Sequence[Any] | pd.Index, columns: Sequence[Any]) -> None:

@@ -80,3 +80,15 @@ def test_nuts_finds_the_closed_form_posterior():
     posterior = stacks.group_of(idata, "posterior")
     oracle.assert_centred(posterior["means"].values, exact.mean)
     oracle.assert_centred(posterior["covariances"].values, exact.scale / (exact.dof - 5)[:, None, None])
+
+
+@pytest.mark.slow
+def test_nuts_agrees_with_the_compiled_sampler_on_few_labels():
+    flowers, species = load("iris")
+    flowers, species = flowers.iloc[:, 2:], np.where(np.arange(150) % 5 == 0, species, None)
+    fit = bm.MixtureDiscriminant(1, "EEE", draws=1000, rounding=None, random_state=0).fit(flowers, species)
+    model = bm.models.discriminant(flowers, species, 1, "EEE", prior=fit.prior_, rounding=None)
+    idata = pm.sample(700, tune=400, chains=2, cores=1, model=model, random_seed=0, progressbar=False)
+    ours, theirs = stacks.group_of(idata, "posterior"), stacks.group_of(fit.idata_, "posterior")
+    for name in ("class_proportions", "means", "covariances"):
+        oracle.assert_agree(ours[name].values, theirs[name].values)

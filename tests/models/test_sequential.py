@@ -78,10 +78,14 @@ def test_bad_input():
 
 
 @pytest.mark.slow
-def test_nuts_agrees_with_a_batch_fit_of_all_rows():
+@pytest.mark.parametrize("estimator", ["BayesMixture", "RecursiveMixture"])
+def test_nuts_agrees_with_a_batch_fit_of_all_rows(estimator):
     geyser = load("faithful")[0]
     options = {"prior": bm.HierarchicalPrior.from_data(geyser), "rounding": None, "random_state": 0}
-    first, batch = (bm.BayesMixture(2, **options).fit(rows) for rows in (geyser[:136], geyser))
+    first, batch = (
+        getattr(bm, estimator)(2, **options).fit(geyser[:136]),
+        bm.BayesMixture(2, **options).fit(geyser),
+    )
     model = bm.models.updated(first, geyser[136:])
     idata = pm.sample(700, tune=400, chains=2, cores=1, model=model, random_seed=0, progressbar=False)
     ours, theirs = stacks.group_of(idata, "posterior"), stacks.group_of(batch.idata_, "posterior")
