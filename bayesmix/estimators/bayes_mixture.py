@@ -39,7 +39,7 @@ class BayesMixture(BayesianMixtureBase):
     prior : HierarchicalPrior, ConjugatePrior or IndependentPrior, optional
         By default a `HierarchicalPrior` in the data's units.
     n_components_prior : "uniform", a mapping or a frozen SciPy distribution, optional
-        By default K − 1 ~ BetaNegativeBinomial(1, 4, 3).
+        By default each further component halves the probability.
     sampler : {"auto", "gibbs", "nuts", "rjmcmc"}
         "gibbs" adds split and merge jumps, and takes every model. "nuts" runs PyMC from an EM fit, for a fixed K.
         "rjmcmc" is Richardson & Green 1997, for one feature. "auto" is "gibbs", but "rjmcmc" for an unknown K

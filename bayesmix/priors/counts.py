@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bayesmix.core.arguments import candidate_counts, is_auto
 from bayesmix.core.arrays import Floats
@@ -17,7 +16,7 @@ def count_log_prior(
 ) -> Floats:
     """log p(K), indexed by K from 0 to the largest candidate, and −inf away from the candidates.
 
-    The default is K − 1 ~ BetaNegativeBinomial(1, 4, 3) (Frühwirth-Schnatter, Malsiner-Walli & Grün 2021).
+    The default is geometric: each further component halves the probability.
     """
     if isinstance(n_components_prior, Mapping) and is_auto(n_components):
         n_components = n_components_prior.keys()
@@ -36,7 +35,7 @@ def count_log_prior(
 
 def _masses(counts: np.ndarray, prior: Any) -> Floats:
     if prior is None:
-        return special.beta(5, counts + 2.0)
+        return 0.5**counts
     if isinstance(prior, str) and prior == "uniform":
         return np.ones(len(counts))
     if isinstance(prior, Mapping):

@@ -24,13 +24,13 @@ class HierarchicalPrior(Prior):
     mean : (d,), default the columns' means
     scale_mean : (d, d), default dof·(C + I)/6 on standardised columns with correlations C
         A typical component then has a third of the data's variance.
-    scale_dof : float, default d + 1
+    scale_dof : float, default d + 2
     dof : float, default d + 2
     shrinkage_shape : float
-    shrinkage_rate : float, default 10·d³
+    shrinkage_rate : float, default 100·d²
         It grows with d because there are then more ways for a skewed group to pass for two that overlap.
     concentration : float
-        4 makes a component with almost no rows improbable (Frühwirth-Schnatter 2011).
+        Above 1, it makes a component with almost no rows improbable.
     """
 
     mean: Any = None
@@ -39,7 +39,7 @@ class HierarchicalPrior(Prior):
     dof: Any = None
     shrinkage_shape: float = 1.0
     shrinkage_rate: Any = None
-    concentration: Any = 4.0
+    concentration: Any = 2.0
 
     def __post_init__(self) -> None:
         for name in ("shrinkage_shape", "shrinkage_rate", "scale_dof", "dof"):
@@ -55,9 +55,9 @@ class HierarchicalPrior(Prior):
         d = self.mean.shape[-1]
         self._set(
             scale_mean=checked_matrix(self.scale_mean, "scale_mean", d),
-            scale_dof=checked_positive(self.scale_dof or d + 1, "scale_dof", above=d - 1),
+            scale_dof=checked_positive(self.scale_dof or d + 2, "scale_dof", above=d - 1),
             dof=checked_positive(self.dof or d + 2, "dof", above=d - 1),
-            shrinkage_rate=self.shrinkage_rate or 10.0 * d**3,
+            shrinkage_rate=self.shrinkage_rate or 100.0 * d**2,
         )
         if self.scale_mean.ndim > 2:
             raise ValueError("scale_mean is shared by all components, so it must be one matrix.")

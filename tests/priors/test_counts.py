@@ -8,7 +8,7 @@ from bayesmix.priors import count_log_prior
 @pytest.mark.parametrize(
     ("n_components", "prior", "masses"),
     [
-        ("auto", None, stats.betanbinom(1, 4, 3).pmf(np.arange(-1, 30))),
+        ("auto", None, stats.geom(0.5).pmf(np.arange(31))),
         (2, None, [0, 0, 1]),
         ([1, 3], "uniform", [0, 1, 0, 1]),
         ("auto", {1: 2, 2: 6, 5: 0}, [0, 1, 3]),
