@@ -13,7 +13,7 @@ def test_the_default_follows_the_datas_units():
     np.testing.assert_allclose(prior.mean, rows.mean(axis=0))
     covariance = np.cov(rows.T, ddof=0)
     np.testing.assert_allclose(prior.scale_mean, prior.dof * (covariance + covariance * np.eye(2)) / 6)
-    assert (prior.dof, prior.scale_dof) == (4, 3) and prior == resolve_prior(None, rows)
+    assert (prior.dof, prior.scale_dof) == (4, 4) and prior == resolve_prior(None, rows)
 
 
 def test_a_far_row_does_not_move_it():
