@@ -1,0 +1,32 @@
+"""Pictures of fits, by matplotlib.
+
+Each function draws on `ax`, or on a new figure, and returns its axes. `ax` may also be an empty figure or
+subfigure to fill. A `Comparison` stands for its Bayesian fit, and `X` may be left out where a fit keeps its rows.
+"""
+
+from bayesmix.plot.classification import calibration, decision_regions
+from bayesmix.plot.cluster_profiles import profiles
+from bayesmix.plot.densities import density
+from bayesmix.plot.palette import cluster_color, cluster_marker
+from bayesmix.plot.posterior import co_clustering, prior_posterior
+from bayesmix.plot.scatter import clusters, pairs
+from bayesmix.plot.selection import bic, bic_and_posterior, counts
+from bayesmix.plot.trees import dendrogram, spanning_tree
+
+__all__ = [
+    "bic",
+    "bic_and_posterior",
+    "calibration",
+    "cluster_color",
+    "cluster_marker",
+    "clusters",
+    "co_clustering",
+    "counts",
+    "decision_regions",
+    "dendrogram",
+    "density",
+    "pairs",
+    "prior_posterior",
+    "profiles",
+    "spanning_tree",
+]

@@ -1,0 +1,178 @@
+"""Where a classifier draws its lines, and whether its probabilities can be believed."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from scipy import stats
+
+from bayesmix.core.arguments import fraction, whole_number
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.summary import count_of
+from bayesmix.data.labels import UNLABELLED, encode_labels
+from bayesmix.discriminant.scores import Scores
+from bayesmix.estimators.base import NOISE, Columns, TableEstimator
+from bayesmix.estimators.discriminant_base import DiscriminantBase
+from bayesmix.plot import marks
+from bayesmix.plot.canvas import Entries, Target, add_legend, cluster_keys, key, label, panel
+from bayesmix.plot.palette import GREY, INK, cluster_color, cluster_marker
+from bayesmix.plot.view import View, as_input, fit_of, view_of
+
+_SURE = 0.9
+_TINY = 1e-300
+
+
+def decision_regions(
+    fit: Any, X: Any = None, y: Any = None, columns: Columns = None, *, ax: Target = None
+) -> Axes:
+    """The class or cluster that is predicted at each point, paler where it is under 90% sure.
+
+    With one column it draws each one's probability. Columns that are not shown are integrated out, so these are
+    the decisions for a row that has only the columns shown. A discriminant's `cost` moves the lines.
+
+    Parameters
+    ----------
+    fit : a MixtureDiscriminant, a mixture or a Comparison
+    X, y : optional
+        Rows to draw and, for a discriminant, their true classes. By default the training rows.
+    """
+    model = fit_of(fit, TableEstimator, "a MixtureDiscriminant, a mixture or a Comparison")
+    view = view_of(fit, X, needs_rows=False)
+    if y is not None:
+        if X is None or not isinstance(model, DiscriminantBase):
+            raise ValueError("y gives the true classes of the rows of X, for a MixtureDiscriminant.")
+        view = replace(view, looks=model._codes_of(y, len(model._read(X)))[view.shown])
+    elif X is None and isinstance(model, DiscriminantBase):
+        view = replace(view, looks=model._codes[view.shown])  # type: ignore[attr-defined]
+    unlabelled = {NOISE: "no label"} if (view.looks == UNLABELLED).any() else {}
+    positions = view.positions(columns, 2)
+    ax, names = panel(ax), [*(view.columns[at] for at in positions), "probability"]
+    entries = _curves(ax, view, positions[0]) if len(positions) == 1 else _regions(ax, view, positions)
+    hidden = len(view.columns) - len(positions)
+    notes = [f"{count_of(hidden, 'other column')} integrated out" * (hidden > 0), view.note]
+    label(ax, names[0], names[1], "\n".join(filter(None, notes)))
+    add_legend(ax, cluster_keys(unlabelled | view.names) + entries, outside=True)
+    return ax
+
+
+def _probabilities(view: View, positions: list[int], points: Floats) -> tuple[Floats, list[int]]:
+    """For rows that have only these columns, and the look of each class."""
+    rows = np.full((len(points), len(view.columns)), np.nan)
+    rows[:, positions] = points
+    probabilities = view.fit.predict_proba(as_input(view.fit, rows))
+    return probabilities, [at if at in view.names else NOISE for at in range(probabilities.shape[1])]
+
+
+def _curves(ax: Axes, view: View, position: int) -> Entries:
+    grid = view.grid(position, 300)
+    probabilities, looks = _probabilities(view, [position], grid[:, None])
+    for look, curve in zip(looks, probabilities.T, strict=True):
+        ax.plot(
+            grid, curve, color=cluster_color(look), marker=cluster_marker(look), markevery=0.2, markersize=4
+        )
+    marks.cluster_rug(ax, view, position)
+    ax.set(xlim=(grid[0], grid[-1]), ylim=(-0.06, 1.03))
+    decisions = _risks(view.fit, probabilities).argmin(axis=1)
+    changes = np.flatnonzero(np.diff(decisions))
+    for at in changes:
+        ax.axvline((grid[at] + grid[at + 1]) / 2, color=INK, linewidth=0.8)
+    return [("boundary", key(color=INK, linewidth=0.8))] if len(changes) else []
+
+
+def _risks(fit: Any, probabilities: Floats) -> Floats:
+    """The log expected regret of each decision. Unlike a probability it does not level off, so it contours well."""
+    cost = fit._cost(None) if isinstance(fit, DiscriminantBase) else 1 - np.eye(probabilities.shape[1])
+    return np.log((probabilities @ (cost - cost.min(axis=1, keepdims=True))).clip(_TINY))
+
+
+def _regions(ax: Axes, view: View, pair: list[int]) -> Entries:
+    x, y = np.meshgrid(*(view.grid(position, 110) for position in pair))
+    probabilities, looks = _probabilities(view, pair, np.column_stack([x.ravel(), y.ravel()]))
+    risks = _risks(view.fit, probabilities)
+    for at, look in enumerate(looks):
+        lead = (np.delete(risks, at, axis=1).min(axis=1, initial=1e3) - risks[:, at]).reshape(x.shape)
+        rest = np.delete(probabilities, at, axis=1).sum(axis=1)
+        odds = np.log(probabilities[:, at].clip(_TINY) * (1 - _SURE) / _SURE) - np.log(rest.clip(_TINY))
+        for surface in (lead, np.minimum(lead, odds.reshape(x.shape))):
+            ax.contourf(x, y, surface, [0, 1e4], colors=cluster_color(look), alpha=0.11)
+        if lead.min() < 0 < lead.max():
+            ax.contour(x, y, lead, [0], colors=INK, linewidths=0.7)
+    entries: Entries = [("boundary", key(color=INK, linewidth=0.7))]
+    entries += [(f"under {_SURE:.0%} sure", Patch(color=GREY, alpha=0.11, linewidth=0))]
+    entries += [("surer", Patch(color=GREY, alpha=0.3, linewidth=0))]
+    entries += marks.points(ax, view, pair)
+    ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
+    return entries
+
+
+def calibration(
+    fit: Any, X: Any = None, y: Any = None, *, bins: int = 5, prob: float = 0.9, ax: Target = None
+) -> Axes:
+    """For each class, how often rows are in it against the probability that they were given.
+
+    Parameters
+    ----------
+    fit : MixtureDiscriminant, or the Scores of a cross-validation
+    X, y : held-out rows and their classes
+        Without them it uses the training rows, which flatter. Scores need only `y`.
+    bins : int
+        Of equal width in probability.
+    prob : float
+        The mass of the Jeffreys interval round each share.
+    """
+    bins, prob = whole_number(bins, "bins"), fraction(prob, "prob")
+    table, codes, kind = _held_out(fit, y) if isinstance(fit, Scores) else _predicted(fit, X, y)
+    ax = panel(ax, (6.0, 4.4))
+    (ideal,) = ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=0.9)
+    # Of two classes, one's curve is the other's turned round.
+    looks = [1] if table.shape[1] == 2 else list(range(table.shape[1]))
+    for look in looks:
+        stated, hits, sizes = _binned(table.iloc[:, look].to_numpy(), codes == look, bins)
+        low, high = stats.beta.interval(prob, hits + 0.5, sizes - hits + 0.5)
+        color = cluster_color(look)
+        ax.vlines(stated, np.where(hits > 0, low, 0), np.where(hits < sizes, high, 1), color=color, alpha=0.5)
+        ax.plot(stated, hits / sizes, color=color, marker=cluster_marker(look), markersize=5, linewidth=1)
+    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), aspect="equal")
+    label(ax, "stated probability", "share of rows in the class", count_of(len(codes), kind))
+    entries = cluster_keys({look: str(table.columns[look]) for look in looks}, "-")
+    interval = key(color=GREY, marker="|", markersize=10, linestyle="")
+    add_legend(ax, [*entries, (f"{100 * prob:g}% interval", interval), ("calibrated", ideal)], outside=True)
+    return ax
+
+
+def _binned(stated: Floats, hit: np.ndarray, bins: int) -> tuple[Floats, Floats, Floats]:
+    groups = pd.DataFrame({"stated": stated, "hit": hit}).groupby(np.minimum(stated * bins // 1, bins - 1))
+    return groups["stated"].mean().to_numpy(), groups["hit"].sum().to_numpy(), groups.size().to_numpy()
+
+
+def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, str]:
+    fit_of(fit, DiscriminantBase, "a MixtureDiscriminant, or the Scores of a cross-validation")
+    if (X is None) != (y is None):
+        raise ValueError("Give calibration both X and y, or neither.")
+    table = pd.DataFrame(
+        fit.predict_proba(as_input(fit, fit._rows) if X is None else X), columns=fit.classes_
+    )
+    codes = fit._codes if X is None else fit._codes_of(y, len(table))
+    known = codes != UNLABELLED
+    if not known.any():
+        raise ValueError("y has no labelled row.")
+    return table[known], codes[known], "training row" if X is None else "row"
+
+
+def _held_out(scores: Scores, y: Any) -> tuple[pd.DataFrame, Ints, str]:
+    if y is None:
+        raise ValueError("Pass the classes that were scored, as calibration(scores, y=y).")
+    table = scores.probabilities
+    found, codes = encode_labels(y, len(y), "y")
+    codes = pd.Index(table.columns, dtype=object).get_indexer(found.astype(object))[
+        codes[codes != UNLABELLED]
+    ]
+    # A class that could not be held out was not scored.
+    sizes = scores.confusion.sum(axis=1).to_numpy()
+    codes = codes[(codes == UNLABELLED) | (sizes[codes] > 0)]
+    if (codes == UNLABELLED).any() or not np.array_equal(np.bincount(codes, minlength=len(sizes)), sizes):
+        raise ValueError("y must be the very classes that these scores were computed from.")
+    return table, codes, "scored row"

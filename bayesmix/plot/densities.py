@@ -1,0 +1,114 @@
+"""The fitted density, and how well it is known."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.contour import ContourSet
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
+
+from bayesmix.core.arguments import fraction
+from bayesmix.core.arrays import Floats
+from bayesmix.estimators.base import Columns, MixtureBase
+from bayesmix.plot import marks
+from bayesmix.plot.canvas import Entries, Target, add_legend, key, label, panel
+from bayesmix.plot.palette import ACCENT, GREY, PALE
+from bayesmix.plot.view import View, fit_of, view_of
+
+_BAND: dict[str, Any] = {"alpha": 0.22, "linewidth": 0, "color": ACCENT}
+_MOST_IN_RUG = 500
+_REACH = 3.0
+
+
+def density(
+    fit: Any,
+    X: Any = None,
+    columns: Columns = None,
+    *,
+    prob: float = 0.9,
+    levels: tuple[float, ...] = (0.5, 0.9),
+    method: str = "bayes",
+    ax: Target = None,
+) -> Axes:
+    """The density of one column, or the contours of two, over the rows. A Bayesian fit has credible bands.
+
+    Parameters
+    ----------
+    fit : a mixture or a Comparison
+    columns : one or two names or positions, optional
+        The others are integrated out. By default the two that best tell the clusters apart.
+    prob : float
+        The mass of the pointwise band. Round a contour, the band covers the points whose credible interval
+        includes the contour's height.
+    levels : floats
+        The share of the density inside each contour.
+    method : {"bayes", "bic"}
+        Which of a Comparison's answers to draw.
+    """
+    fit_of(fit, MixtureBase, "a mixture or a Comparison", method)
+    view, prob = view_of(fit, X, method=method, needs_rows=False), fraction(prob, "prob")
+    positions, masses = (
+        view.positions(columns, 2),
+        sorted(fraction(mass, "levels") for mass in np.ravel(levels)),
+    )
+    ax, names = panel(ax), [view.columns[at] for at in positions]
+    if len(positions) == 1:
+        entries, banded = _curve(ax, view, positions[0], prob)
+        label(ax, names[0], "density")
+    else:
+        entries, banded = _contours(ax, view, positions, prob, masses)
+        label(ax, names[0], names[1], view.note)
+    add_legend(ax, entries + [(f"{100 * prob:g}% credible band", Patch(**_BAND))] * banded)
+    return ax
+
+
+def _curve(ax: Axes, view: View, position: int, prob: float) -> tuple[Entries, bool]:
+    grid = view.grid(position, 300, _REACH)
+    table = view.fit.density(grid, [position], prob=prob)
+    marks.histogram(ax, view, position)
+    if banded := "lower" in table:
+        ax.fill_between(grid, table["lower"], table["upper"], **_BAND)
+    (line,) = ax.plot(grid, table["density"], color=ACCENT)
+    ax.set(xlim=(grid[0], grid[-1]), ylim=(0, None))
+    if len(view.values) <= _MOST_IN_RUG:
+        marks.rug(ax, view.values[:, position], GREY)
+    entries: Entries = [("rows", Patch(color=PALE, alpha=0.6, linewidth=0))] if len(view.values) else []
+    return [*entries, ("predictive density" if banded else "fitted density", line)], banded
+
+
+def _contours(
+    ax: Axes, view: View, pair: list[int], prob: float, masses: list[float]
+) -> tuple[Entries, bool]:
+    x, y = np.meshgrid(*(view.grid(position, 64, _REACH) for position in pair))
+    table = view.fit.density(np.column_stack([x.ravel(), y.ravel()]), pair, prob=prob)
+    # A log density is nearly quadratic, so its contours are smooth on a coarse grid.
+    logs = {name: np.log(table[name].to_numpy().clip(1e-300)).reshape(x.shape) for name in table}
+    ax.scatter(*view.rows[:, pair].T, 0.5 * marks.point_area(len(view.rows)), GREY, linewidths=0, alpha=0.7)
+    entries: Entries = []
+    heights = np.log(view.fit.density_levels(masses, pair))
+    for (mass, height), dashes in zip(heights.items(), cycle(["-", "--", ":", "-."])):
+        if "lower" in logs:
+            _band(ax, x, y, logs["lower"], logs["upper"], height)
+        ax.contour(x, y, logs["density"], [height], colors=ACCENT, linestyles=dashes, linewidths=1.3)
+        entries.append((f"holds {100 * mass:g}%", key(color=ACCENT, linestyle=dashes)))
+    ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
+    return entries, "lower" in logs
+
+
+def _band(ax: Axes, x: Floats, y: Floats, lower: Floats, upper: Floats, height: float) -> None:
+    """Shade where `upper` is above the height and `lower` is not, however thin that is beside the grid."""
+    outer, inner = (
+        ax.contourf(x, y, surface, [height, max(surface.max(), height) + 1]) for surface in (upper, lower)
+    )
+    # An outline that runs the other way round cuts a hole.
+    holes = [Path(ring[::-1], closed=True) for ring in _outlines(inner)]
+    shape = Path.make_compound_path(*(Path(ring, closed=True) for ring in _outlines(outer)), *holes)
+    outer.remove()
+    inner.remove()
+    ax.add_artist(PathPatch(shape, **_BAND))
+
+
+def _outlines(region: ContourSet) -> list[Floats]:
+    return [ring for ring in region.allsegs[0] if len(ring)]
