@@ -7,5 +7,7 @@
 | `propagation`, `moves` | Compiled: take in new rows, and rejuvenate by the Gibbs sampler |
 | `ordering`, `filter` | The order that rows are taken in, and one population's pass over them |
 | `islands` | Independent populations side by side, whose spread is the Monte Carlo error |
+| `densities`, `permanents`, `bridge` | A sharper evidence, by bridge sampling from posterior particles |
+| `evidence` | The evidence of a whole problem, by either method |
 | `stream`, `draws` | The state between updates, and posterior draws from it |
 """

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.arrays import Floats, log_sum_exp
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.sampling.smc.densities import (
@@ -41,16 +41,6 @@ class Span(NamedTuple):
     proposal: Floats
 
 
-def _kinds(course: Course) -> Ints:
-    """A code for each component, equal for those that neither prior, weights nor labels tell apart."""
-    target, slots = course.target, np.arange(course.target.n_slots)
-    weights = np.zeros(len(slots)) if target.weights is None else target.weights
-    traits = np.column_stack(
-        [target.prior.kinds, weights, np.where(np.isin(slots, course.classes), slots, -1)]
-    )
-    return np.unique(traits, axis=0, return_inverse=True)[1].ravel()
-
-
 def _log_likelihood(course: Course, points: Points) -> Floats:
     count, total = course.target.n_slots, np.zeros(len(points.weights))
     inverses = np.linalg.inv(points.roots)
@@ -64,7 +54,7 @@ def _log_likelihood(course: Course, points: Points) -> Floats:
 
 def _log_proposal(course: Course, anchors: Floats, points: Points) -> Floats:
     """`anchors` holds their coefficients."""
-    features, kinds = statistics(course.target, points), _kinds(course)
+    features, kinds = statistics(course.target, points), course.target.kinds(course.classes)
     (n_anchors, count, width), result = anchors.shape, np.empty(len(features))
     scratch = np.zeros(n_anchors), np.zeros((count, count)), np.zeros(2**count)
     step = max(1, _BLOCK_NUMBERS // (n_anchors * count**2))
@@ -133,7 +123,7 @@ class Bridgeheads(NamedTuple):
 
 def at_one_count(course: Course, populations: Sequence[Particles], n_named: int) -> Bridgeheads | None:
     """Condition on the most probable K, or return None if no K that can be bridged suits every population."""
-    target, table = course.target, course.count_posterior(n_named)
+    target, table = course.target, course.target.count_posterior(len(course.classes), n_named)
     chances = [normalised(p.log_weights)[:, None] * table[(p.counts > 0).sum(axis=1)] for p in populations]
     shares = np.array([chance.sum(axis=0) for chance in chances])[:, : MOST_COMPONENTS + 1]
     count = int(shares.min(axis=0).argmax())

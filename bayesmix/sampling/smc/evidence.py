@@ -86,7 +86,7 @@ def by_bridge(problem: Problem, effort: float, seed: int, workers: Workers) -> E
 
 def _pass(course: Course, size: int, rng: np.random.Generator) -> Island:
     course = course.reordered(balanced_order(course.values, course.classes, 0, rng))
-    island = advance(new_island(course, size, rng), course, len(course.classes), 0.0, rng)
+    island = advance(new_island(course, size, rng), course, len(course.classes), rng)
     total = take(island.particles, np.arange(1))._replace(log_weights=np.array([island.log_evidence]))
     return Island(total, size, variance=island.variance)
 

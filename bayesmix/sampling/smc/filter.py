@@ -28,6 +28,7 @@ N_LISTED = 16
 _LEAST_SHARE = 0.6
 _MOST_GROWTH = 1.25
 _CHAIN_LENGTH = 4
+_SWEEPS_PER_MOVE = 1
 _JUMP_PERIOD = 2
 _SCAN_PERIOD = 4
 _SECONDS_PER_CALL = 0.2
@@ -108,7 +109,7 @@ def new_island(course: Course, size: int, rng: np.random.Generator) -> Island:
     return Island(particles, size)
 
 
-def _rejuvenated(island: Island, course: Course, n_sweeps: int, rng: np.random.Generator) -> Island:
+def _rejuvenated(island: Island, course: Course, rng: np.random.Generator) -> Island:
     """Resample, and then move the partitions if their rows are at hand, or else only the parameters."""
     source, size, model = island.particles, island.size, course.model(island.n_named)
     n_kept, weights = source.labels.shape[1], normalised(source.log_weights)
@@ -116,7 +117,7 @@ def _rejuvenated(island: Island, course: Course, n_sweeps: int, rng: np.random.G
         length = next(length for length in range(_CHAIN_LENGTH, 0, -1) if size % length == 0)
         starts = np.full(size, -1)
         starts[::length] = systematic(weights, size // length, rng)
-        schedule, width = schedule_for(course, n_kept, n_sweeps), course.target.n_slots
+        schedule, width = schedule_for(course, n_kept, _SWEEPS_PER_MOVE), course.target.n_slots
     else:
         starts, schedule, width = systematic(weights, size, rng), PARAMETERS_ONLY, source.counts.shape[1]
     if n_kept or not course.target.discrete:
@@ -197,6 +198,11 @@ def _extended(island: Island, course: Course, bench: Bench, until: int, rng: np.
     arrivals = Arrivals(course.values[:, rows].copy(), low, high, prior_odds)
     island = replace(island, particles=island.particles._replace(means=island.particles.means.copy()))
     outcome = weigh(bench, island.particles, arrivals, True, rng)
+    if not np.isfinite(outcome.log_densities).all():
+        raise ValueError(
+            "A row is so far from the prior and the other rows that its density cannot be computed. Check the "
+            "data for a recording error, and the prior for its units."
+        )
     particles, slots = _branched(island, outcome, rng) if listed else _reweighted(island.particles, outcome)
 
     particles = with_width(particles, max(particles.counts.shape[1], int(slots.max()) + 1))
@@ -209,17 +215,11 @@ def _extended(island: Island, course: Course, bench: Bench, until: int, rng: np.
     return replace(island, particles=particles, n_rows=n_rows, n_named=n_named)
 
 
-def advance(
-    island: Island, course: Course, until: int, sweep_seconds: float, rng: np.random.Generator
-) -> Island:
-    """A new island that has taken in the course's rows, up to `until` in all. The old one is not changed.
-
-    A move gives each particle as many sweeps as cost about `sweep_seconds`, and at least one.
-    """
+def advance(island: Island, course: Course, until: int, rng: np.random.Generator) -> Island:
+    """A new island that has taken in the course's rows, up to `until` in all. The old one is not changed."""
     bench = course.bench()
     while island.n_rows < until:
         island = _extended(island, course, bench, until, rng)
         if _is_stale(island, course):
-            n_sweeps = np.clip(sweep_seconds / seconds_per_sweep(course.target, island.n_rows), 1, 3)
-            island = _rejuvenated(island, course, int(n_sweeps), rng)
+            island = _rejuvenated(island, course, rng)
     return island

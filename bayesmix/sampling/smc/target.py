@@ -7,14 +7,13 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.priors.parameters import PriorParameters
 from bayesmix.priors.problem import Problem
 from bayesmix.sampling.gibbs.arrays import Model, Rows, State
-from bayesmix.sampling.gibbs.counts import refresh_tables
 from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_state
 from bayesmix.sampling.smc.propagation import Bench
 
@@ -62,6 +61,13 @@ class Target:
         prior = self.prior
         return prior.scale_dof is None and prior.shrinkage_shape is None and prior.mean_covariance is None
 
+    def kinds(self, named: Ints) -> Ints:
+        """As `Problem.kinds`, where labels have named these slots."""
+        slots = np.arange(self.n_slots)
+        weights = np.zeros(len(slots)) if self.weights is None else self.weights
+        traits = np.column_stack([self.prior.kinds, weights, np.where(np.isin(slots, named), slots, -1)])
+        return np.unique(traits, axis=0, return_inverse=True)[1].ravel()
+
     def check_classes(self, slots: Ints) -> None:
         """Refuse labels for these slots, in rising order, if they skip one while K is unknown."""
         if self.alike and len(slots) and slots[-1] != len(slots) - 1:
@@ -88,20 +94,30 @@ class Target:
             np.stack([after[:, :-1], after[:, 1:]], axis=-1) - np.where(before > -np.inf, before, np.inf)
         )
 
-    def _log_partition_prior(self, n_rows: Ints, n_named: int) -> Floats:
-        """log Σ p(K) (K − L)!/(K − t)! Γ(Kα)/Γ(Kα + n), by n and clusters t (Miller & Harrison 2018)."""
-        counts = np.flatnonzero(np.isfinite(self.log_count_prior))
-        counts, clusters = counts[counts >= n_named], np.arange(self.n_slots + 2)
+    def count_posterior(self, n_rows: int, n_named: int) -> Floats:
+        """p(K | clusters), by clusters and K."""
+        terms = self._log_terms(np.array([n_rows]), n_named)[0]
+        table = np.zeros((self.n_slots + 1, self.n_slots + 1))
+        table[:, self._counts(n_named)] = special.softmax(terms, axis=1)
+        return table
+
+    def _counts(self, n_named: int) -> Ints:
+        return n_named + np.flatnonzero(np.isfinite(self.log_count_prior[n_named:]))
+
+    def _log_terms(self, n_rows: Ints, n_named: int) -> Floats:
+        """log p(K) (K − L)!/(K − t)! Γ(Kα)/Γ(Kα + n), by n, clusters t and possible K (Miller & Harrison 2018)."""
+        counts, clusters = self._counts(n_named), np.arange(self.n_slots + 1)[:, None]
         mass = counts * self.prior.concentration[0]
-        by_size = (
+        by_count = (
             self.log_count_prior[counts] + special.gammaln(counts - n_named + 1.0) + special.gammaln(mass)
         )
-        by_size = by_size - special.gammaln(mass + n_rows[:, None])
-        table = np.full((len(n_rows), len(clusters)), -np.inf)
-        for terms, count in zip(by_size.T, counts, strict=True):
-            own = terms[:, None] - special.gammaln(count - clusters[: count + 1] + 1.0)
-            table[:, : count + 1] = np.logaddexp(table[:, : count + 1], own)
-        return table
+        by_size = by_count - special.gammaln(mass + n_rows[:, None, None])
+        return by_size - special.gammaln(np.maximum(counts - clusters + 1.0, 0.0))
+
+    def _log_partition_prior(self, n_rows: Ints, n_named: int) -> Floats:
+        """By n and clusters, up to one more cluster than there is room for."""
+        totals = log_sum_exp(self._log_terms(n_rows, n_named), 2)
+        return np.column_stack([totals, np.full(len(totals), -np.inf)])
 
 
 @dataclass(frozen=True)
@@ -134,16 +150,6 @@ class Course:
     def model(self, n_named: int) -> Model:
         reserved = np.array([n_named if self.target.varies else 0])
         return self._model._replace(blocks=self._model.blocks._replace(n_labelled=reserved))
-
-    def count_posterior(self, n_named: int) -> Floats:
-        """p(K | clusters) once all the rows are in, by clusters and K."""
-        if not self.target.varies:
-            return np.tile(np.exp(self.target.log_count_prior), (self.target.n_slots + 1, 1))
-        model, tables = self.model(n_named), self.state(self.first_rows(0)).counts
-        sizes = np.zeros(self.target.n_slots, dtype=np.intp)
-        sizes[0] = self.n_dropped + len(self.classes)
-        refresh_tables(model.blocks, tables, sizes, model.slots.mass)
-        return tables.posterior[0]
 
     def bounds(self, rows: slice) -> tuple[Ints, Ints]:
         """Each row may be in the slots from the first of these, up to the second."""

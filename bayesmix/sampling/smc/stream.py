@@ -1,0 +1,268 @@
+"""The recursive posterior between updates, as plain data. An update returns a new stream and changes nothing.
+
+Where the rows are kept, two things free the answer from their order. If new rows are unlike the old, as when a
+class first appears, the particles start again from the prior and take all the rows in a balanced order. And when
+the running evidence has gathered error, bridge sampling sets it right.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.compiled import announce_compile
+from bayesmix.core.limits import check_stored
+from bayesmix.core.runtime import progress_bar
+from bayesmix.data.labels import UNLABELLED
+from bayesmix.sampling.smc.filter import N_LISTED, Island, advance, new_island, rows_at_a_time, weigh
+from bayesmix.sampling.smc.islands import Estimate, Workers, bridged_evidence, filtered_evidence
+from bayesmix.sampling.smc.ordering import balanced_order
+from bayesmix.sampling.smc.particles import Particles, joined, take, without_labels
+from bayesmix.sampling.smc.propagation import Arrivals
+from bayesmix.sampling.smc.resampling import normalised, systematic
+from bayesmix.sampling.smc.target import Course, Target
+
+N_ISLANDS = 4
+_TOLERANCE = 0.06
+_COLLAPSED_SHARE = 0.05
+# How many standard errors apart old and new rows may be, in a column's mean and in its mean square.
+_MOST_SHIFT = np.array([4.0, 6.0])
+# Restarts may take in this many rows for each row seen, plus an allowance, so their total cost stays linear.
+_RESTART_RATE, _RESTART_ALLOWANCE, _LEAST_RESTART_COST = 10, 3000, 200
+_MOST_OPENING_ROWS = 1000
+_SCORING_PARTICLES = 200
+_FEWEST_ROWS_FOR_A_BAR = 200
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Islands that have taken the same rows. Every random number follows from `seed` and `n_updates`.
+
+    Attributes
+    ----------
+    values, classes : as in `Course`; empty unless `keeps_rows`
+    named : the slots that labels have named
+    log_jacobian : what puts the log evidence in the user's units
+    started_with, restart_cost : the rows that the islands last started with, and the total over all restarts
+    error, tolerance : the evidence's error when it was last bridged, and how much more calls for another bridge
+    """
+
+    target: Target
+    keeps_rows: bool
+    seed: int
+    islands: tuple[Island, ...]
+    values: Floats
+    classes: Ints
+    named: Ints
+    n_updates: int = 0
+    log_jacobian: float = 0.0
+    started_with: int = 0
+    restart_cost: int = 0
+    error: float = 0.0
+    tolerance: float = _TOLERANCE
+
+    @classmethod
+    def at_prior(cls, target: Target, n_particles: int, keeps_rows: bool, seed: int) -> Self:
+        none, values = np.arange(0), np.zeros((target.prior.mean.shape[1], 0))
+        d = len(values)
+        width = min(target.n_slots, 10) if target.varies else target.n_slots
+        check_stored(
+            4.0 * n_particles * width * d * d,
+            f"{n_particles:,} particles in {d} dimensions",
+            "Lower n_particles, or use fewer features.",
+        )
+        islands = _new_islands(
+            Course(target, values, none), n_particles // N_ISLANDS, np.random.default_rng(seed)
+        )
+        return cls(target, keeps_rows, seed, islands, values, none, none)
+
+    @property
+    def n_rows(self) -> int:
+        return self.islands[0].n_rows
+
+    @property
+    def n_named(self) -> int:
+        return self.islands[0].n_named
+
+    @property
+    def n_particles(self) -> int:
+        return sum(island.size for island in self.islands)
+
+    @property
+    def course(self) -> Course:
+        return Course(self.target, self.values, self.classes, self.n_rows - len(self.classes))
+
+    @property
+    def evidence(self) -> Estimate:
+        value, error = filtered_evidence(self.islands)
+        return Estimate(float(value + self.log_jacobian), float(np.hypot(error, self.error)))
+
+    @property
+    def fewest_survivors(self) -> float:
+        """The lowest effective sample size of any island during the last update."""
+        return min(island.least_share * island.size for island in self.islands)
+
+    def generator(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.n_updates, purpose + 1])
+
+    def pooled(self, *, with_labels: bool = False) -> Particles:
+        """Island after island, each weighted by its evidence."""
+        return joined([i.particles if with_labels else without_labels(i.particles) for i in self.islands])
+
+
+def _new_islands(course: Course, size: int, rng: np.random.Generator) -> tuple[Island, ...]:
+    with announce_compile("sequential Monte Carlo"):
+        return tuple(new_island(course, size, rng) for _ in range(N_ISLANDS))
+
+
+def log_predictive(stream: Stream, X: Floats) -> Floats:
+    """log p(x | the stream's rows) for each complete row of `X`, in the user's units."""
+    target, particles, rng = stream.target, stream.pooled(), stream.generator(0)
+    if len(X) > N_LISTED and len(particles.log_weights) > _SCORING_PARTICLES:
+        chosen = systematic(normalised(particles.log_weights), _SCORING_PARTICLES, rng)
+        particles = take(particles, chosen)._replace(log_weights=np.zeros(len(chosen)))
+    log_weights = particles.log_weights - log_sum_exp(particles.log_weights, 0)
+    course = Course(target, target.scaling.apply(X).T, np.full(len(X), UNLABELLED), 1)
+    bench, step = course.bench(), rows_at_a_time(target, len(log_weights))
+    prior_odds, result = target.prior_odds(np.array([stream.n_rows]), stream.n_named), np.empty(len(X))
+    for first in range(0, len(X), step):
+        rows = slice(first, first + step)
+        low, high = course.bounds(rows)
+        arrivals = Arrivals(course.values[:, rows].copy(), low, high, prior_odds.repeat(len(low), axis=0))
+        with announce_compile("sequential Monte Carlo"):
+            densities = weigh(bench, particles, arrivals, False, rng).log_densities
+        result[rows] = log_sum_exp(log_weights[:, None] + densities, 0)
+    return result - np.log(target.scaling.scale).sum()
+
+
+def _advanced(
+    islands: tuple[Island, ...], course: Course, rng: np.random.Generator, workers: Workers
+) -> tuple[Island, ...]:
+    """In rounds, so that a progress bar moves and Ctrl-C leaves no thread at work for long."""
+    done, total = islands[0].n_rows, course.n_dropped + len(course.classes)
+    show = workers.progress if workers.progress or total - done >= _FEWEST_ROWS_FOR_A_BAR else False
+    step, quiet = 4 * rows_at_a_time(course.target, islands[0].size), replace(workers, progress=False)
+    with progress_bar("Updating", total - done, show) as report:
+        while done < total:
+            until = min(total, done + min(step, max(done, 4 * N_LISTED)))
+            seeds = rng.integers(2**63, size=len(islands))
+            tasks = [
+                (island, course, until, np.random.default_rng(seed))
+                for island, seed in zip(islands, seeds, strict=True)
+            ]
+            islands = tuple(quiet.map("", advance, tasks))
+            report(until - done)
+            done = until
+    return islands
+
+
+def _forgetting_collapses(islands: tuple[Island, ...]) -> tuple[Island, ...]:
+    return tuple(replace(island, least_share=1.0) for island in islands)
+
+
+def _restarted(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stream:
+    """From the prior, over all of `stream.values`."""
+    course = Course(stream.target, stream.values, stream.classes)
+    course = course.reordered(balanced_order(course.values, course.classes, 0, rng))
+    islands = _advanced(_new_islands(course, stream.islands[0].size, rng), course, rng, workers)
+    return replace(
+        stream,
+        islands=_forgetting_collapses(islands),
+        values=course.values,
+        classes=course.classes,
+        started_with=len(course.classes),
+        restart_cost=stream.restart_cost + max(len(course.classes), _LEAST_RESTART_COST),
+        error=0.0,
+        # Islands can agree and yet all be wrong after so many steps, so a bridge always checks them.
+        tolerance=0.0 if len(course.classes) > N_LISTED else _TOLERANCE,
+    )
+
+
+def _has_shifted(values: Floats, n_old: int) -> bool:
+    """Whether the rows after the first `n_old` are unlike those, by a test of each column's first two moments."""
+    centred = values - values.mean(axis=1, keepdims=True)
+    moments = np.stack([centred, centred**2])
+    gaps = np.abs(moments[..., n_old:].mean(axis=-1) - moments[..., :n_old].mean(axis=-1))
+    errors = moments.std(axis=-1) * np.sqrt(1 / n_old + 1 / (values.shape[1] - n_old))
+    return bool((gaps > _MOST_SHIFT[:, None] * errors).any())
+
+
+def _bridged(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stream:
+    """With the evidence set by bridge sampling, if it has drifted and the bridge is the more precise."""
+    drift = filtered_evidence(stream.islands).standard_error
+    if drift <= stream.tolerance:
+        return stream
+    n_draws = min(int(np.clip(150_000 // stream.n_rows, 50, 400)), stream.islands[0].size)
+    populations = [island.particles for island in stream.islands]
+    found = bridged_evidence(
+        stream.course, populations, stream.n_named, n_draws, rng, replace(workers, progress=False)
+    )
+    if found is None or not found.standard_error < max(stream.evidence.standard_error, _TOLERANCE):
+        return replace(stream, tolerance=max(1.5 * drift, _TOLERANCE))
+    islands = tuple(
+        replace(
+            island,
+            particles=particles._replace(
+                log_weights=particles.log_weights - island.log_evidence + found.value
+            ),
+            variance=0.0,
+        )
+        for island, particles in zip(stream.islands, populations, strict=True)
+    )
+    return replace(
+        stream, islands=islands, error=found.standard_error, tolerance=max(found.standard_error, _TOLERANCE)
+    )
+
+
+def _with_kept_rows(stream: Stream, batch: Course, rng: np.random.Generator, workers: Workers) -> Stream:
+    n_old, n_rows = stream.n_rows, stream.n_rows + len(batch.classes)
+    check_stored(
+        stream.n_particles * n_rows / 4,
+        f"{stream.n_particles:,} particles over {n_rows:,} rows",
+        "Lower n_particles, or use streaming=True.",
+    )
+    values, classes = (
+        np.hstack([stream.values, batch.values]),
+        np.concatenate([stream.classes, batch.classes]),
+    )
+    stream = replace(stream, values=values, classes=classes)
+    may_restart = (
+        n_rows > N_LISTED and stream.restart_cost + n_rows <= _RESTART_RATE * n_rows + _RESTART_ALLOWANCE
+    )
+    if n_old == 0 or (may_restart and (n_rows > 2 * n_old or _has_shifted(values, stream.started_with))):
+        return _bridged(_restarted(stream, rng, workers), rng, workers)
+    stream = replace(
+        stream, islands=_advanced(stream.islands, Course(stream.target, values, classes), rng, workers)
+    )
+    if may_restart and min(island.least_share for island in stream.islands) < _COLLAPSED_SHARE:
+        stream = _restarted(stream, rng, workers)
+    return _bridged(stream, rng, workers)
+
+
+def _without_rows(stream: Stream, batch: Course, rng: np.random.Generator, workers: Workers) -> Stream:
+    """The first batch is all that there is to move, so up to a point it gets the full treatment."""
+    if stream.n_rows == 0:
+        opening = np.arange(min(len(batch.classes), _MOST_OPENING_ROWS))
+        stream = _with_kept_rows(stream, batch.reordered(opening), rng, workers)
+        batch = batch.reordered(np.arange(len(opening), len(batch.classes)))
+    islands = tuple(replace(island, particles=without_labels(island.particles)) for island in stream.islands)
+    islands = _advanced(_forgetting_collapses(islands), replace(batch, n_dropped=stream.n_rows), rng, workers)
+    return replace(
+        stream, islands=islands, values=stream.values[:, :0].copy(), classes=stream.classes[:0].copy()
+    )
+
+
+def updated(stream: Stream, X: Floats, classes: Ints, workers: Workers) -> Stream:
+    """The stream after complete rows in the user's units, with the slot that each is known to be in."""
+    target, named = stream.target, np.union1d(stream.named, classes[classes != UNLABELLED])
+    target.check_classes(named)
+    stream = replace(
+        stream,
+        named=named,
+        n_updates=stream.n_updates + 1,
+        log_jacobian=stream.log_jacobian + target.scaling.log_jacobian(X),
+    )
+    batch, rng = Course(target, target.scaling.apply(X).T, classes), stream.generator(1)
+    batch = batch.reordered(balanced_order(batch.values, classes, stream.n_named, rng))
+    return (_with_kept_rows if stream.keeps_rows else _without_rows)(stream, batch, rng, workers)
