@@ -7,6 +7,7 @@ subfigure to fill. A `Comparison` stands for its Bayesian fit, and `X` may be le
 from bayesmix.plot.classification import calibration, decision_regions
 from bayesmix.plot.cluster_profiles import profiles
 from bayesmix.plot.densities import density
+from bayesmix.plot.learning import sharpening
 from bayesmix.plot.palette import cluster_color, cluster_marker
 from bayesmix.plot.posterior import co_clustering, prior_posterior
 from bayesmix.plot.scatter import clusters, pairs
@@ -28,5 +29,6 @@ __all__ = [
     "pairs",
     "prior_posterior",
     "profiles",
+    "sharpening",
     "spanning_tree",
 ]

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from bayesmix.plot.palette import cluster_color, cluster_marker
 
@@ -68,8 +68,15 @@ def name_ticks(axis: Axis, places: Iterable[float], names: Iterable[object], **s
     axis.set_ticks(list(places), [fitted(name, 24) for name in names], **PLAIN, **style)
 
 
-def whole_ticks(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+def log_ticks(axis: Axis, span: float) -> None:
+    """Plain numbers on a logarithmic axis whose ends are a factor exp(`span`) apart."""
+    axis.set_major_locator(MaxNLocator(4) if span < 1.5 else LogLocator(subs=(1, 2, 5) if span < 5 else (1,)))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter("{x:g}")
+
+
+def whole_ticks(axis: Axis, most: int = 12) -> None:
+    axis.set_major_locator(MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
 def key(**style: Any) -> Line2D:

@@ -70,8 +70,14 @@ def _curves(ax: Axes, view: View, position: int) -> Entries:
     grid = view.grid(position, 300)
     probabilities, looks = _probabilities(view, [position], grid[:, None])
     for look, curve in zip(looks, probabilities.T, strict=True):
+        peak = int(np.median(np.flatnonzero(curve >= 0.99 * curve.max())))
         ax.plot(
-            grid, curve, color=cluster_color(look), marker=cluster_marker(look), markevery=0.2, markersize=4
+            grid,
+            curve,
+            color=cluster_color(look),
+            marker=cluster_marker(look),
+            markevery=[peak],
+            markersize=4,
         )
     marks.cluster_rug(ax, view, position)
     ax.set(xlim=(grid[0], grid[-1]), ylim=(-0.06, 1.03))
@@ -134,10 +140,25 @@ def calibration(
         low, high = stats.beta.interval(prob, hits + 0.5, sizes - hits + 0.5)
         color = cluster_color(look)
         ax.vlines(stated, np.where(hits > 0, low, 0), np.where(hits < sizes, high, 1), color=color, alpha=0.5)
-        ax.plot(stated, hits / sizes, color=color, marker=cluster_marker(look), markersize=5, linewidth=1)
-    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), aspect="equal")
-    label(ax, "stated probability", "share of rows in the class", count_of(len(codes), kind))
-    entries = cluster_keys({look: str(table.columns[look]) for look in looks}, "-")
+        areas = 12 + 110 * np.sqrt(sizes / len(codes))
+        ax.scatter(
+            stated,
+            hits / sizes,
+            areas,
+            color,
+            marker=cluster_marker(look),
+            linewidths=0,
+            alpha=0.85,
+            zorder=3,
+        )
+    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+    label(
+        ax,
+        "stated probability",
+        "share of rows in the class",
+        f"{count_of(len(codes), kind)}; a larger mark holds more",
+    )
+    entries = cluster_keys({look: str(table.columns[look]) for look in looks})
     interval = key(color=GREY, marker="|", markersize=10, linestyle="")
     add_legend(ax, [*entries, (f"{100 * prob:g}% interval", interval), ("calibrated", ideal)], outside=True)
     return ax

@@ -21,7 +21,7 @@ def profiles(
 
     By default it shows the twelve columns in which the means differ most. Only a classical clusterer needs `X`.
     """
-    view = view_of(fit, X, method=method, needs_rows=False)
+    view = view_of(fit, X, method=method, needs_rows=False, most=0)
     looks, means, spreads, explained = standard_profiles(view)
     widest = sorted(np.argsort(-explained, kind="stable")[:MOST_PROFILED].tolist())
     positions = widest if columns is None else view.positions(columns, MOST_PROFILED, limit=False)

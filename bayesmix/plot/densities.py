@@ -14,7 +14,7 @@ from bayesmix.core.arrays import Floats
 from bayesmix.estimators.base import Columns, MixtureBase
 from bayesmix.plot import marks
 from bayesmix.plot.canvas import Entries, Target, add_legend, key, label, panel
-from bayesmix.plot.palette import ACCENT, GREY, PALE
+from bayesmix.plot.palette import ACCENT, GREY
 from bayesmix.plot.view import View, fit_of, view_of
 
 _BAND: dict[str, Any] = {"alpha": 0.22, "linewidth": 0, "color": ACCENT}
@@ -67,14 +67,16 @@ def density(
 def _curve(ax: Axes, view: View, position: int, prob: float) -> tuple[Entries, bool]:
     grid = view.grid(position, 300, _REACH)
     table = view.fit.density(grid, [position], prob=prob)
-    marks.histogram(ax, view, position)
+    marks.histogram(ax, view, position, filled=False)
     if banded := "lower" in table:
         ax.fill_between(grid, table["lower"], table["upper"], **_BAND)
     (line,) = ax.plot(grid, table["density"], color=ACCENT)
     ax.set(xlim=(grid[0], grid[-1]), ylim=(0, None))
     if len(view.values) <= _MOST_IN_RUG:
         marks.rug(ax, view.values[:, position], GREY)
-    entries: Entries = [("rows", Patch(color=PALE, alpha=0.6, linewidth=0))] if len(view.values) else []
+    entries: Entries = (
+        [("histogram", Patch(fill=False, edgecolor=GREY, alpha=0.6))] if len(view.values) else []
+    )
     return [*entries, ("predictive density" if banded else "fitted density", line)], banded
 
 

@@ -73,17 +73,27 @@ def ellipses(ax: Axes, view: View, pair: list[int], prob: float) -> Entries:
     return [(f"{100 * prob:g}% ellipse", key(color=GREY, linewidth=1.2))]
 
 
-def histogram(ax: Axes, view: View, position: int) -> None:
+def histogram(ax: Axes, view: View, position: int, *, filled: bool = True) -> None:
     values = view.values[:, position]
     values = values[~np.isnan(values)]
     if len(values):
         heights, edges = np.histogram(values, _bin_edges(values), density=True)
-        ax.stairs(heights, edges, fill=True, color=PALE, alpha=0.6, linewidth=0)
+        ax.stairs(
+            heights,
+            edges,
+            fill=filled,
+            color=PALE if filled else GREY,
+            alpha=0.6,
+            linewidth=0.9 * (not filled),
+        )
 
 
 def _bin_edges(values: Floats) -> Floats:
     """Rounded values get bins of a whole number of steps, since any other width draws a comb."""
-    levels, count = np.unique(values), int(np.clip(1.5 * np.sqrt(len(values)), 10, _MOST_BINS))
+    levels, count = (
+        np.unique(values),
+        int(np.clip(1.5 * np.sqrt(len(values)), min(len(values), 24), _MOST_BINS)),
+    )
     if len(levels) == 1:
         return levels + np.array([-0.5, 0.5])
     span = np.ptp(levels)

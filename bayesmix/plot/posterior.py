@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogLocator, NullLocator
 from scipy import stats
 from scipy.cluster import hierarchy
 
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.plot.canvas import (
@@ -20,6 +20,7 @@ from bayesmix.plot.canvas import (
     add_legend,
     cluster_keys,
     label,
+    log_ticks,
     name_ticks,
     panel,
     panels,
@@ -44,7 +45,9 @@ def co_clustering(fit: Any, X: Any = None, *, ax: Target = None) -> Axes:
     looks, sizes = np.unique(view.looks, return_counts=True)
     order = np.concatenate([_typical_first(matrix, np.flatnonzero(view.looks == look)) for look in looks])
     ax, n_rows, ends = panel(ax, (6.0, 4.8)), len(order), sizes.cumsum()
-    image = ax.imshow(matrix[np.ix_(order, order)], _SHADES, vmin=0, vmax=1, extent=(0, n_rows, n_rows, 0))
+    image = ax.imshow(
+        matrix[np.ix_(order, order)], _SHADES, aspect="auto", vmin=0, vmax=1, extent=(0, n_rows, n_rows, 0)
+    )
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="probability of sharing a cluster")
     strip = 0.025 * n_rows
     for look, size, end in zip(looks, sizes, ends, strict=True):
@@ -78,9 +81,9 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
     By default `column` is the one that best tells the clusters apart.
     """
     bayes = fit_of(fit, BayesianMixtureBase, _NEEDS)
-    view, posterior = view_of(fit, needs_rows=False, most=1), bayes._posterior
+    view, posterior = view_of(fit, needs_rows=False, most=0), bayes._posterior
     (position,) = view.positions(column, 1)
-    before, after = _prior_draws(bayes, position), _posterior_draws(bayes, position)
+    before, after = _quantities(prior_draws(bayes), position), _quantities(posterior_draws(bayes), position)
     learns_weights = bayes.n_components_ > 1 and getattr(bayes, "weights", None) is None
     count = 2 + learns_weights + (not posterior.fixed)
     axes, name = panels(ax, count, 3 if count == 3 else 2, (4.0, 2.8)), view.columns[position]
@@ -98,33 +101,34 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
         label(each, titles[quantity], "relative density", width=36)
     if not posterior.fixed:
         _components(axes[-1], bayes)
-    _key(axes[1], view, alike)
+    _key(axes[2 if count == 3 and learns_weights else 1], view, alike)
     return axes
 
 
 def _key(ax: Axes, view: View, alike: bool) -> None:
     prior = Patch(**_PRIOR) if alike else Patch(facecolor="none", edgecolor=GREY, linestyle="--")
-    add_legend(ax, [("prior", prior), *cluster_keys(view.names, "-")])
+    add_legend(ax, [("prior", prior), *cluster_keys(view.names, "-")], outside=True)
 
 
-def _quantities(weights: Floats, means: Floats, covariances: Floats, position: int) -> dict[str, Floats]:
+def _quantities(draws: Mixtures, position: int) -> dict[str, Floats]:
     """(draws, clusters) each. Spreads are in logs."""
-    spreads = np.log(covariances[..., position, position]) / 2
-    return {"mean": means[..., position], "spread": spreads, "weight": weights}
+    spreads = np.log(draws.scales[..., position, position]) / 2
+    return {"mean": draws.means[..., position], "spread": spreads, "weight": draws.weights}
 
 
-def _prior_draws(fit: Any, position: int) -> dict[str, Floats]:
+def prior_draws(fit: Any) -> Mixtures:
+    """Mixtures from a fit's prior, with as many components as it has clusters."""
     draws = int(np.clip(2e6 / fit.covariances_.size, 200, 4000))
     count = fit.prior_.n_components or fit.n_components_
     sampled = fit.prior_.sample(count, fit.covariance_type_, draws=draws, random_state=0)
-    return _quantities(*(sampled[name].to_numpy() for name in ("weights", "means", "covariances")), position)  # type: ignore[call-arg]
+    return Mixtures(sampled["weights"].values, sampled["means"].values, sampled["covariances"].values)
 
 
-def _posterior_draws(fit: Any, position: int) -> dict[str, Floats]:
+def posterior_draws(fit: Any) -> Mixtures:
+    """Relabelled draws that have the most probable number of clusters."""
     posterior = fit._posterior
     modal = np.flatnonzero(posterior.fixed | (posterior.draws.n_clusters.ravel() == fit.n_components_))
-    draws = posterior.clusters.take(modal[evenly_spaced(len(modal), 2000)])
-    return _quantities(draws.weights, draws.means, draws.scales, position)
+    return posterior.clusters.take(modal[evenly_spaced(len(modal), 2000)])
 
 
 def _spread_window(before: Floats, after: Floats) -> tuple[float, float]:
@@ -150,9 +154,7 @@ def _compare(
         ax.plot(shown(grid), heights, color=color, marker=cluster_marker(look), markevery=peak, markersize=4)
     if quantity == "spread":
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.ptp(window) < 5 else (1,)))
-        ax.xaxis.set_minor_locator(NullLocator())
-        ax.xaxis.set_major_formatter("{x:g}")
+        log_ticks(ax.xaxis, window[1] - window[0])
     ax.set(xlim=shown(window), ylim=(0, 1.06), yticks=[])
 
 

@@ -60,7 +60,9 @@ def bic(
     count, code = table[peaks.index[0]].idxmax(), peaks.index[0]
     best = f"Best {name}: {peaks.iloc[0]:,.1f}, for {code} with {count_of(count, 'component')}"
     label(ax, "number of components", f"{name} less the best (higher is better)", best.replace("-", "−"))
-    add_legend(ax, entries, ncols=1 + len(entries) // 8, loc="best")
+    add_legend(
+        ax, entries, ncols=-(-len(entries) // (2 if len(entries) < 7 else 4)), columnspacing=1.0, loc="best"
+    )
     return ax
 
 
@@ -95,7 +97,7 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
     visible = table.index[table.filter(like="probability").max(axis=1) >= _VISIBLE]
     table = table.loc[: max(visible.max() + 1, bayes.n_components_ + 2)]
     posterior, places, ax = table["posterior_probability"], table.index.to_numpy(), panel(ax)
-    shift, width = (0.2, 0.4) if "bic_probability" in table else (0.0, 0.7)
+    shift, width = (0.18, 0.36) if "bic_probability" in table else (0.0, 0.7)
     entries: Entries = []
     if shift:
         implied = ax.bar(
@@ -116,7 +118,11 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
             table["components_probability"], "o", color=INK, markerfacecolor="white", clip_on=False
         )
         entries.append(("components, with empty ones", dots[0]))
-    ax.set(ylim=(0, 1.02), xlim=(places[0] - 0.6, places[-1] + 0.6))
+    # Stripes tie each pair of bars to its count, even where one of them has no height.
+    for place in places[1::2] if shift else ():
+        ax.axvspan(place - 0.5, place + 0.5, color=PALE, alpha=0.18, linewidth=0, zorder=0)
+    tallest = max(table.filter(like="probability").max().max(), (posterior + errors).max())
+    ax.set(ylim=(0, min(1.02, 1.35 * tallest)), xlim=(places[0] - 0.6, places[-1] + 0.6))
     whole_ticks(ax.xaxis)
     chance = "above 0.99" if posterior.max() > 0.995 else f"{posterior.max():.2f}"
     title = f"Posterior: {count_of(posterior.idxmax(), 'cluster')}, with probability {chance}"

@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from scipy.cluster import hierarchy
 
 from bayesmix.cluster.base import Clusterer
+from bayesmix.cluster.divisive import LindeBuzoGray
 from bayesmix.cluster.spanning_tree import SpanningTree
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
@@ -45,8 +46,8 @@ def dendrogram(
         raise ValueError(
             f"A dendrogram needs two rows or more, and names needs one for each of the {n_rows:,}."
         )
-    # Merges at height 0 have nothing to show.
-    most = min(whole_number(leaves, "leaves", 2), max(int((linkage[:, 2] > 0).sum()) + 1, fit.n_clusters_, 2))
+    # A divisive fit knows nothing of the merges within its clusters.
+    most = max(fit.n_clusters_, 2) if isinstance(fit, LindeBuzoGray) else whole_number(leaves, "leaves", 2)
     owners = _node_clusters(linkage, fit.labels_)
     tree = hierarchy.dendrogram(
         linkage, most, "lastp", no_plot=True, link_color_func=lambda node: cluster_color(owners[node])
@@ -63,7 +64,9 @@ def dendrogram(
     ax.set(xlim=(0, 10 * len(nodes)), ylim=(0, 1.05 * linkage[:, 2].max() or 1), xticks=[])
     if len(nodes) <= _MOST_NAMED_LEAVES:
         texts = [row_names[at] if at < n_rows else f"({linkage[at - n_rows, 3]:,.0f})" for at in nodes]
-        name_ticks(ax.xaxis, places, texts, rotation=90, fontsize="x-small")
+        name_ticks(
+            ax.xaxis, places, texts, rotation=90 * (len(nodes) > 8 or names is not None), fontsize="x-small"
+        )
     label(
         ax,
         "rows" if len(nodes) == n_rows else "rows, or (how many rows a branch holds)",

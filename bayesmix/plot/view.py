@@ -158,7 +158,7 @@ def view_of(
     values = _rows(source, fit, X, needs_rows)
     near = np.delete(np.arange(len(values)), gross_outliers(values) if len(values) > 2 else [])
     shown = near if len(near) <= most else np.sort(np.random.default_rng(0).choice(near, most, replace=False))
-    notes = [f"a random {most:,} of {len(values):,} rows"] if len(shown) < len(near) else []
+    notes = [f"a random {most:,} of {len(values):,} rows"] if 0 < len(shown) < len(near) else []
     notes += (
         [f"{count_of(len(values) - len(near), 'far outlier')} not drawn"] if len(near) < len(values) else []
     )

@@ -1,0 +1,67 @@
+"""Filling the template, and writing it."""
+
+import os
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bayesmix.comparison.result import Comparison
+from bayesmix.core.atomic import atomic_path
+from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.summary import count_of
+from bayesmix.plot.marks import DOUBTFUL
+from bayesmix.report import pictures, recipe, tables
+
+
+def write_report(comparison: Comparison, path: str | os.PathLike[str], *, command: str | None = None) -> None:
+    """Write the report. If that fails or is interrupted, whatever was at `path` is untouched.
+
+    Parameters
+    ----------
+    comparison : what `compare` returned, or `load` read
+    path : the HTML file
+    command : str, optional
+        The command line that made the comparison, to show beside the code that repeats it.
+    """
+    if not isinstance(comparison, Comparison):
+        raise TypeError(f"A report needs what bm.compare returns, not {type(comparison).__name__}.")
+    pages = Environment(
+        loader=PackageLoader("bayesmix.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    # The path is checked first, so that a mistake in it costs no drawing.
+    with atomic_path(path) as temporary:
+        page = pages.get_template("report.html").render(_contents(comparison), command=command)
+        # A file name in `command` may hold bytes that are not UTF-8.
+        temporary.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _contents(result: Comparison) -> dict[str, Any]:
+    bayes = result.bayes
+    return {
+        "result": result,
+        "bayes": bayes,
+        "em": result.em,
+        "count_of": count_of,
+        "describe": lambda code: CovarianceType(code).describe(),
+        "differences": result._differences(),
+        "counts": result._shown_table(),
+        "models": result._shown_models(),
+        "pictures": pictures.of(result),
+        "sizes": tables.sizes(result),
+        "profiles": tables.profiles(result),
+        "overlap": tables.overlap(result),
+        "sure": f"{1 - DOUBTFUL:.0%}",
+        "n_uncertain": int((bayes.uncertainty_ > DOUBTFUL).sum()),
+        "uncertain": tables.uncertain_rows(result),
+        "convergence": tables.convergence(result),
+        "run": bayes._posterior.draws.log_likelihood.shape,
+        "columns": tables.columns(result),
+        "prior": tables.prior(result),
+        "count_prior": tables.count_prior(result),
+        "code": recipe.code(result),
+        "versions": recipe.versions(),
+    }

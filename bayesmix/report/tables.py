@@ -1,0 +1,141 @@
+"""The report's tables, as frames of text. The template escapes every cell."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.comparison.result import Comparison
+from bayesmix.core.arrays import Floats, diagonal
+from bayesmix.plot.marks import DOUBTFUL
+from bayesmix.plot.posterior import posterior_draws, prior_draws
+from bayesmix.plot.view import as_input, cluster_names, telling_columns, view_of
+
+_MOST_UNCERTAIN = 15
+_MOST_VALUES = 4
+_MOST_JUDGED = 8
+_ENDS = (0.05, 0.95)
+
+
+def number(value: float, spread: float) -> str:
+    """To the place of the second significant digit of `spread`."""
+    if np.isnan(value):
+        return "missing"
+    if not 0 < spread < np.inf or np.isinf(value):
+        return f"{value:.6g}"
+    places = 1 - int(np.floor(np.log10(spread)))
+    if -6 < places < 7:
+        return f"{round(value, places) + 0.0:,.{max(places, 0)}f}"
+    return f"{value:.{int(np.clip(np.log10(abs(value) / spread + 1) + 2, 2, 15))}e}"
+
+
+def _table(columns: dict[str, object], index: object, corner: str) -> pd.DataFrame:
+    return pd.DataFrame(columns).set_axis(list(index)).rename_axis(columns=corner)  # type: ignore[call-overload]
+
+
+def _spans(draws: Floats, spreads: Floats) -> list[str]:
+    """The central 90% of each column of `draws`."""
+    lows, highs = np.quantile(draws, _ENDS, axis=0, method="nearest")
+    return [
+        f"{number(a, unit)} to {number(b, unit)}" for a, b, unit in zip(lows, highs, spreads, strict=True)
+    ]
+
+
+def sizes(result: Comparison) -> pd.DataFrame:
+    bayes = result.bayes
+    lows, highs = np.quantile(posterior_draws(bayes).weights, _ENDS, axis=0)
+    columns: dict[str, object] = {
+        "rows": [f"{size:,}" for size in np.bincount(bayes.labels_, minlength=bayes.n_components_)],
+        "weight": [f"{weight:.1%}" for weight in bayes.weights_],
+        "90% interval": [f"{low:.1%} to {high:.1%}" for low, high in zip(lows, highs, strict=True)],
+    }
+    return _table(columns, cluster_names(bayes).values(), "")
+
+
+def profiles(result: Comparison) -> pd.DataFrame:
+    """Mean ± standard deviation, column by cluster."""
+    bayes = result.bayes
+    spreads = np.sqrt(diagonal(bayes.covariances_))
+    columns: dict[str, object] = {
+        name: [
+            f"{number(mean, unit)} ± {number(spread, unit)}"
+            for mean, spread, unit in zip(bayes.means_[at], spreads[at], spreads.min(axis=0), strict=True)
+        ]
+        for at, name in cluster_names(bayes).items()
+    }
+    return _table(columns, bayes.columns_, "column")
+
+
+def overlap(result: Comparison) -> pd.DataFrame:
+    """The rows that each of BIC's groups shares with each cluster."""
+    shared = pd.crosstab(result.em.labels_, result.bayes.labels_).map("{:,}".format)
+    named = shared.rename(index="BIC group {}".format, columns=cluster_names(result.bayes))
+    return named.rename_axis(index=None, columns="")
+
+
+def uncertain_rows(result: Comparison) -> pd.DataFrame:
+    bayes = result.bayes
+    values, names = bayes._rows_for("a report").values, cluster_names(bayes)
+    doubtful = np.flatnonzero(bayes.uncertainty_ > DOUBTFUL)
+    if not len(doubtful):
+        return pd.DataFrame()
+    # A row with no measurement is uncertain for a dull reason, so it goes last.
+    order = np.lexsort([-bayes.uncertainty_[doubtful], np.isnan(values[doubtful]).all(axis=1)])
+    rows = doubtful[order[:_MOST_UNCERTAIN]]
+    probabilities = bayes.predict_proba(as_input(bayes, values[rows]))
+    ranks = np.argsort(-probabilities, axis=1, kind="stable")
+    choices: dict[str, object] = {
+        heading: [
+            f"{names[at]} ({row[at]:.0%})" for at, row in zip(ranks[:, rank], probabilities, strict=True)
+        ]
+        for rank, heading in enumerate(["most likely", "next"])
+    }
+    shown = telling_columns(view_of(result, most=0), _MOST_VALUES)
+    cells = pd.DataFrame(values[rows][:, shown], columns=[bayes.columns_[at] for at in shown])
+    text = cells.map(lambda value: "missing" if np.isnan(value) else f"{value:.7g}")
+    table = pd.concat([pd.DataFrame(choices), text], axis=1)
+    return table.set_axis(list(map(str, result.index[rows]))).rename_axis(columns="row")
+
+
+def convergence(result: Comparison) -> pd.DataFrame:
+    """The quantities that the chains agree on least."""
+    worst = result.bayes.diagnostics_.table.dropna().nlargest(_MOST_JUDGED, "r_hat")
+    columns: dict[str, object] = {
+        "R-hat": worst["r_hat"].map("{:.3f}".format).tolist(),
+        "effective draws": worst["ess_bulk"].map("{:,.0f}".format).tolist(),
+    }
+    return _table(columns, worst.index, "quantity")
+
+
+def columns(result: Comparison) -> pd.DataFrame:
+    """Each column that was used, over the rows that were fitted."""
+    kept = result.bayes._rows_for("a report")
+    values = pd.DataFrame(kept.values[kept.fitted])
+    spreads = values.std()
+    figures = {"mean": values.mean(), "SD": spreads, "least": values.min(), "greatest": values.max()}
+    cells: dict[str, object] = {name: list(map(number, column, spreads)) for name, column in figures.items()}
+    cells["missing"] = [f"{count:,}" for count in np.isnan(kept.values).sum(axis=0)]
+    return _table(cells, result.bayes.columns_, "column")
+
+
+def prior(result: Comparison) -> pd.DataFrame:
+    """What the prior expects of a cluster, by simulation, since its arguments are hard to read."""
+    draws, d = prior_draws(result.bayes), len(result.bayes.columns_)
+    means, spreads = draws.means.reshape(-1, d), np.sqrt(diagonal(draws.scales)).reshape(-1, d)
+    typical = np.median(spreads, axis=0)
+    centres = np.reshape(result.bayes.prior_._arguments()["mean"], (-1, d)).mean(axis=0)
+    cells: dict[str, object] = {
+        "mean: centre": list(map(number, centres, typical)),
+        "mean: 90% range": _spans(means, np.maximum(typical, np.median(np.abs(means - centres), axis=0))),
+        "SD: median": list(map(number, typical, typical)),
+        "SD: 90% range": _spans(spreads, typical),
+    }
+    return _table(cells, result.bayes.columns_, "column")
+
+
+def count_prior(result: Comparison) -> pd.DataFrame:
+    masses = pd.Series(np.exp(result.bayes._posterior.log_count_prior))
+    masses = masses[masses > 0]
+    shown = {str(count): mass for count, mass in masses.iloc[:8].items()}
+    shown |= {f"{masses.index[8]} to {masses.index[-1]}": masses.iloc[8:].sum()} if len(masses) > 8 else {}
+    return _table(
+        {name: [f"{mass:.3f}"] for name, mass in shown.items()}, ["prior probability"], "components"
+    )
