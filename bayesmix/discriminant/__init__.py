@@ -4,6 +4,7 @@
 |---|---|
 | `reading`, `arguments` | A labelled table, screened class by class, and the arguments that are given by class |
 | `priors` | The default prior for classification, and each class's own |
+| `starts` | The class that each unlabelled row starts in |
 | `likelihood` | Fits by EM, and the choice among them by BIC |
 | `chains`, `choice`, `bayes` | Gibbs chains of one model, the choice of that model, and the whole Bayesian fit |
 | `posterior` | The draws class by class, relabelled and for ArviZ |

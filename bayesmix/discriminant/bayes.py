@@ -14,10 +14,10 @@ from bayesmix.core.runtime import progress_bar
 from bayesmix.discriminant.chains import Beliefs, sample_classes
 from bayesmix.discriminant.choice import candidates, choose
 from bayesmix.discriminant.classifier import ClassMixtures
-from bayesmix.discriminant.likelihood import starting_classes
 from bayesmix.discriminant.posterior import ClassPosterior
 from bayesmix.discriminant.priors import within_moments
 from bayesmix.discriminant.reading import Labelled
+from bayesmix.discriminant.starts import starting_classes
 from bayesmix.priors import Prior, count_log_prior
 from bayesmix.sampling.run import Run
 
@@ -76,7 +76,7 @@ def _monte_carlo_error(predictive: ClassMixtures, n_chains: int, X: Floats) -> f
     return float(np.quantile(by_chain.std(axis=0, ddof=1).max(axis=1), 0.98) / np.sqrt(len(parts)))
 
 
-def _doubts(posterior: ClassPosterior, rows: Labelled, error: float) -> list[str]:
+def _doubts(rows: Labelled, error: float) -> list[str]:
     if error <= _WORST_ERROR:
         return []
     advice = "Label more rows, fix n_components, or raise" if rows.semi_supervised else "Raise"
@@ -94,7 +94,10 @@ def fit_bayes(
     run: Run,
     draws: int | None,
 ) -> BayesFit:
-    listed, homes = candidates(kinds, sharings, beliefs, rows), starting_classes(rows, run.seed)
+    listed, homes = (
+        candidates(kinds, sharings, beliefs, rows),
+        starting_classes(rows, beliefs.widths, run.seed),
+    )
     with progress_bar("Choosing a model", 1.0, run.progress if listed[1:] else False) as advance:
         best, table = choose(rows, homes, beliefs, listed, run, advance)
     run = _sized(run, draws, len(beliefs.class_of) * rows.X.shape[1] ** 2)
@@ -109,5 +112,5 @@ def fit_bayes(
     )
     error = _monte_carlo_error(predictive, run.chains, rows.X)
     return BayesFit(
-        posterior, predictive, best.kind, best.sharing, priors, table, error, _doubts(posterior, rows, error)
+        posterior, predictive, best.kind, best.sharing, priors, table, error, _doubts(rows, error)
     )

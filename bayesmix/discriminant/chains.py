@@ -11,7 +11,7 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.discriminant.priors import completed, within_moments
-from bayesmix.discriminant.reading import Labelled
+from bayesmix.discriminant.reading import Labelled, group_means
 from bayesmix.priors import Prior, PriorParameters
 from bayesmix.sampling.gibbs.sampler import new_chain, plan, sample_chains
 from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows
@@ -95,8 +95,7 @@ def _starting_slots(X: Floats, homes: Ints, beliefs: Beliefs, chain: int, rng: n
         members, counts = np.flatnonzero(homes == code), np.flatnonzero(np.isfinite(log_count_prior))
         wanted = min(_STARTING_COUNTS[chain % 4], len(members) // _ROWS_PER_STARTING_COMPONENT)
         count, rows = min(int(np.clip(wanted, counts[0], counts[-1])), len(members)), X[members]
-        centre = np.nansum(rows, axis=0) / np.maximum((~np.isnan(rows)).sum(axis=0), 1)
-        groups = spread_partition(np.nan_to_num(rows - centre), count, rng) if count > 1 else 0
+        groups = spread_partition(rows - rows.mean(axis=0), count, rng) if count > 1 else 0
         slots[members] = firsts[code] + groups
     return slots
 
@@ -125,19 +124,14 @@ def sample_classes(rows: Labelled, homes: Ints, beliefs: Beliefs, candidate: Can
     X, firsts, known = scaling.apply(rows.X), model.blocks.first, rows.codes != UNLABELLED
     low, high = np.where(known, firsts[rows.codes], 0), np.where(known, firsts[rows.codes + 1], firsts[-1])
     data, order = build_rows(X, low, high, int(firsts[-1]))
-    _fill_from_classes(data.values, X[order], homes[order])
+    # Empty cells start at the mean of their class, which may be far from the table's.
+    filled = np.where(np.isnan(X), group_means(X, homes)[homes], X)
+    data.values[:] = filled[order].T
     schedule = plan(model, len(X), run.thin, distinct=any(prior.kinds.any() for prior in priors))
     chains = [
-        new_chain(blocks, model, data, _starting_slots(X, homes, beliefs, number, rng)[order], schedule, rng)
+        new_chain(
+            blocks, model, data, _starting_slots(filled, homes, beliefs, number, rng)[order], schedule, rng
+        )
         for number, rng in enumerate(run.generators())
     ]
     return sample_chains(chains, run, scaling, scaling.log_jacobian(rows.X))
-
-
-def _fill_from_classes(values: Floats, X: Floats, homes: Ints) -> None:
-    """Start each empty cell of `values` (d, n) at the mean of its class, which may be far from the table's."""
-    empty = np.isnan(X)
-    for code in np.unique(homes[empty.any(axis=1)]):
-        own = homes == code
-        means = np.nansum(X[own], axis=0) / np.maximum((~empty[own]).sum(axis=0), 1)
-        values[:, own] = np.where(empty[own], means, X[own]).T

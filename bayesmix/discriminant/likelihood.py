@@ -16,22 +16,22 @@ from joblib import Parallel, delayed
 from scipy import special
 
 from bayesmix.core.arguments import is_auto
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.covariance_types import CovarianceType, parse_types
 from bayesmix.core.summary import listing
-from bayesmix.data.labels import UNLABELLED
 from bayesmix.discriminant.classifier import ClassMixtures
 from bayesmix.discriminant.priors import weak_prior
 from bayesmix.discriminant.reading import Labelled
 from bayesmix.em.batch import kind_of
-from bayesmix.em.fitting import Estimate, Results, fit_allowed, fit_from, penalty_of, search_cells
+from bayesmix.em.fitting import Estimate, Results, fit_from, penalty_of, search_cells
 from bayesmix.em.maximisation import Group, Objective, Penalty
 from bayesmix.em.sources import start_moments
 from bayesmix.em.task import Cases, Task
 from bayesmix.priors import ConjugatePrior
 
 _LEVEL = 1e-6  # scores this close are one model under several names, and the first name wins
-_MOST_REWEIGHTINGS = 50
+_MOST_REWEIGHTINGS = 100
+_REFITTED = 5
 
 
 @dataclass(frozen=True)
@@ -46,23 +46,6 @@ class Model:
     @property
     def classifier(self) -> ClassMixtures:
         return ClassMixtures(self.estimate.mixtures(), np.repeat(np.arange(len(self.counts)), self.counts))
-
-
-def starting_classes(rows: Labelled, seed: int) -> Ints:
-    """Each row's class: for those with none, by a regularised semi-supervised fit of one Gaussian a class."""
-    if not rows.semi_supervised:
-        return rows.codes
-    n_classes, d = len(rows.classes), rows.X.shape[1]
-    results = fit_allowed(
-        rows.X,
-        rows.allowed(np.arange(n_classes)),
-        parse_types(("EEI", "VVI", "EEE", "VVV"), d),
-        prior=weak_prior(rows).parameters(n_classes, d),
-        tol=1e-5,
-        seed=seed,
-    )
-    best = max(results.estimates.values(), key=lambda estimate: estimate.bic)
-    return np.where(rows.codes == UNLABELLED, best.mixtures().log_joint(rows.X).argmax(axis=1), rows.codes)
 
 
 def conjugate_priors(priors: list[Any], rows: Labelled) -> list[ConjugatePrior] | None:
@@ -92,14 +75,21 @@ class Search:
     max_iter: int
     seed: int
 
-    def _penalty(self, code: int, count: int) -> Penalty | None:
-        return self.priors and penalty_of(self.priors[code].parameters(count, self.rows.X.shape[1]))  # type: ignore[return-value]
+    def _penalty(self, code: int, count: int) -> Penalty:
+        assert self.priors is not None
+        return penalty_of(self.priors[code].parameters(count, self.rows.X.shape[1]))
+
+    def _joined_penalty(self, counts: list[int]) -> Penalty:
+        each = [self._penalty(code, count) for code, count in enumerate(counts)]
+        return Penalty(*map(np.concatenate, zip(*each, strict=True)))
 
     def within(self, code: int, counts: list[int], kinds: list[CovarianceType]) -> Results:
         """Mixtures for one class alone."""
         X = self.rows.X[self.homes == code]
         task = Task.of(Cases(X, np.ones(len(X))), self.grid, seed=self.seed)
-        task = task.with_objectives({count: Objective(self._penalty(code, count)) for count in counts})
+        task = task.with_objectives(
+            {count: Objective(self._penalty(code, count) if self.priors else None) for count in counts}
+        )
         return search_cells(task, kinds, tol=max(self.tol, 1e-6), max_iter=self.max_iter, seed=self.seed)
 
     def start(self, parts: list[Estimate | None]) -> Floats:
@@ -121,12 +111,13 @@ class Search:
         start: Floats,
         kinds: list[CovarianceType],
         own_types: list[str] | None = None,
+        weights: Floats | None = None,
     ) -> Results:
-        """All classes at once, under each of `kinds` or else their `own_types`."""
+        """All classes at once, under each of `kinds` or else their `own_types`, and at any given `weights`."""
         class_of, ends = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts).tolist()
-        penalties = [self._penalty(code, count) for code, count in enumerate(counts)]
         objective = Objective(
-            Penalty(*map(np.concatenate, zip(*penalties, strict=True))) if self.priors else None,  # type: ignore[arg-type]
+            self._joined_penalty(counts) if self.priors else None,
+            weights,
             masked=True,
             groups=tuple(
                 Group(kind_of(CovarianceType(code)), end - count, end)
@@ -137,25 +128,43 @@ class Search:
         task = Task.of(cases, self.grid, seed=self.seed).with_objectives({len(class_of): objective})
         return fit_from(task, kinds, start_moments(lambda f: f(cases), task), self.tol, self.max_iter)
 
-    def with_known_proportions(self, model: Model) -> Model:
-        """Hold the class proportions at their known values. They move the components only through unlabelled rows."""
+    def reweighted(self, model: Model) -> Model:
+        """The model at the known class proportions. Without unlabelled rows, nothing else then moves."""
         assert self.proportions is not None
-        rows, class_of = self.rows, model.classifier.class_of
-        estimate, allowed = model.estimate, rows.allowed(class_of)
+        class_of, estimate = model.classifier.class_of, model.estimate
+        factors = self.proportions / np.bincount(class_of, estimate.weights)
+        estimate = replace(estimate, weights=estimate.weights * factors[class_of])
+        log_likelihood = float(log_sum_exp(self._log_terms(estimate, class_of), 1).sum())
+        size = estimate.n_parameters - (len(model.counts) - 1)
+        bic = 2 * log_likelihood - size * np.log(len(self.rows.X))
+        return replace(
+            model, estimate=replace(estimate, log_likelihood=log_likelihood, n_parameters=size, bic=bic)
+        )
+
+    def refitted(self, model: Model) -> Model:
+        """A `reweighted` model at its maximum: EM at fixed weights, in turn with the weights within classes."""
+        assert self.proportions is not None
+        class_of, size = model.classifier.class_of, model.estimate.n_parameters
+        own_types = model.codes if model.sharing == "class" else None
+        pseudo_counts = 0.0 if self.priors is None else self._joined_penalty(model.counts).concentration - 1
         for _ in range(_MOST_REWEIGHTINGS):
-            within = estimate.weights / np.bincount(class_of, estimate.weights)[class_of]
-            estimate = replace(estimate, weights=within * self.proportions[class_of])
-            terms = np.where(allowed, estimate.mixtures().log_joint(rows.X), -np.inf)
-            log_likelihood = float(special.logsumexp(terms, axis=1).sum())
-            size = estimate.n_parameters - (len(model.counts) - 1)
-            estimate = replace(
-                estimate,
-                log_likelihood=log_likelihood,
-                n_parameters=size,
-                bic=2 * log_likelihood - size * np.log(len(terms)),
+            start = special.softmax(self._log_terms(model.estimate, class_of), axis=1)
+            masses = start.sum(axis=0) + pseudo_counts
+            weights = masses * (self.proportions / np.bincount(class_of, masses))[class_of]
+            best = _best(
+                self.together(model.counts, start, [CovarianceType(model.codes[0])], own_types, weights)
             )
-            break
-        return replace(model, estimate=estimate)
+            if best is None:
+                break
+            estimate, gain = best[1], best[1].log_likelihood - model.estimate.log_likelihood
+            bic = 2 * estimate.log_likelihood - size * np.log(len(start))
+            model = replace(model, estimate=replace(estimate, n_parameters=size, bic=bic))
+            if abs(gain) <= self.tol * len(start):
+                break
+        return model
+
+    def _log_terms(self, estimate: Estimate, class_of: Ints) -> Floats:
+        return np.where(self.rows.allowed(class_of), estimate.mixtures().log_joint(self.rows.X), -np.inf)
 
 
 def _best(results: Results, count: int | None = None) -> tuple[str, Estimate] | None:
@@ -235,8 +244,14 @@ def fit_models(
             f"covariance_type{advice}."
         )
     if search.proportions is not None:
-        models = [search.with_known_proportions(model) for model in models]
+        models = _ranked([search.reweighted(model) for model in models])
+        if search.rows.semi_supervised:
+            models[:_REFITTED] = map(search.refitted, models[:_REFITTED])
     advance(0.4)
+    return _ranked(models)
+
+
+def _ranked(models: list[Model]) -> list[Model]:
     return sorted(models, key=lambda model: -round(model.estimate.bic / _LEVEL))
 
 

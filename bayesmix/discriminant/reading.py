@@ -50,9 +50,17 @@ class Labelled:
 
     def residuals(self) -> Floats:
         """The labelled rows, less the mean of their class."""
-        known = self.codes != UNLABELLED
-        rows = pd.DataFrame(self.X[known])
-        return (rows - rows.groupby(self.codes[known]).transform("mean")).to_numpy()
+        known = self.take(self.codes != UNLABELLED)
+        return known.X - group_means(known.X, known.codes)[known.codes]
+
+
+def group_means(X: Floats, groups: Ints) -> Floats:
+    """The mean of each group's measured cells in each column, or 0 if it has none."""
+    sums, counts = (
+        np.column_stack([np.bincount(groups, column) for column in cells.T])
+        for cells in (np.nan_to_num(X), ~np.isnan(X))
+    )
+    return sums / np.maximum(counts, 1)
 
 
 def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, Ints]:

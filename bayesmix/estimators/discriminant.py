@@ -19,6 +19,7 @@ from bayesmix.discriminant import arguments, likelihood
 from bayesmix.discriminant.classifier import ClassMixtures
 from bayesmix.discriminant.priors import any_given, class_priors, dealt_to_components
 from bayesmix.discriminant.reading import Labelled, read_labelled
+from bayesmix.discriminant.starts import starting_classes
 from bayesmix.em.fitting import MAX_ITER, TOL
 from bayesmix.estimators.discriminant_base import DiscriminantBase
 from bayesmix.sampling.run import Run
@@ -174,7 +175,7 @@ class MixtureDiscriminant(DiscriminantBase):
         priors, n_components = class_priors(self.prior, rows.classes), self.n_components
         if is_auto(n_components) and isinstance(self.n_components_prior, Mapping):
             n_components = list(self.n_components_prior)
-        fixed = [getattr(each, "n_components", None) for each in priors]
+        fixed = [each.n_components if any_given(each) else None for each in priors]
         counts = arguments.component_counts(n_components, rows, fixed)
         sharings = arguments.sharing_options(self.sharing, len(kinds) > 1)
         return dealt_to_components(priors, counts), counts, kinds, sharings
@@ -217,7 +218,7 @@ class MixtureDiscriminant(DiscriminantBase):
         conjugate = likelihood.conjugate_priors(priors, rows)
         proportions = arguments.class_proportions(self.class_prior, rows.classes)
         limits = float(self.tol), whole_number(self.max_iter, "max_iter")
-        homes = likelihood.starting_classes(rows, seed)
+        homes = starting_classes(rows, np.array([each[-1] for each in counts]), seed)
         search = likelihood.Search(rows, homes, kinds, conjugate, proportions, grid, *limits, seed)
         with progress_bar("EM", 1.0, self.progress) as advance:
             models = likelihood.fit_models(search, counts, sharings, self.n_jobs, advance)
