@@ -125,3 +125,21 @@ def test_bad_input():
     X.loc[4, "b"] = np.nan
     with pytest.raises(ValueError, match=r"missing cells.*row 4.*'b'"):
         bm.models.mixture(X, 2)
+
+
+@pytest.mark.slow
+def test_the_compiled_predictive_functions_take_the_draws_of_gibbs():
+    geyser = bm.datasets.load("faithful")
+    fit, model = bm.BayesMixture(2, draws=200, random_state=0).fit(geyser), bm.models.mixture(geyser, 2)
+    posterior = stacks.group_of(fit.idata_, "posterior")
+    idata = stacks.inference_data({"posterior": posterior})
+    with model:
+        before = pm.sample_prior_predictive(1000, random_seed=0).prior["covariances"].values[0]
+        after = pm.sample_posterior_predictive(idata, random_seed=0, progressbar=False).posterior_predictive
+        pm.compute_log_likelihood(idata, progressbar=False)
+    expected = fit.prior_.sample(2, draws=4000, random_state=1)["covariances"].values
+    assert stats.ks_2samp(before, expected, method="asymp").pvalue.min() > 1e-4
+    assert stats.ks_2samp(after["X"].values[:, :, 0].reshape(-1, 2), fit.sample(4000)[0]).pvalue.min() > 1e-4
+    at = {name: posterior[name].values[1, 7] for name in ("weights", "means", "covariances")}
+    rows = oracle.log_rows(bm.models.Blocks(geyser, 2).X, at["weights"], at)
+    np.testing.assert_allclose(idata.log_likelihood["X"][1, 7], rows)
