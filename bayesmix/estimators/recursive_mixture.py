@@ -26,6 +26,7 @@ from bayesmix.posterior.relabelling import choose_anchors
 from bayesmix.posterior.result import Posterior
 from bayesmix.priors import Prior, PriorParameters, is_given
 from bayesmix.priors.problem import pose
+from bayesmix.sampling.smc import ties
 from bayesmix.sampling.smc.draws import conjugate_posteriors, draws_of
 from bayesmix.sampling.smc.history import History
 from bayesmix.sampling.smc.islands import Workers
@@ -283,6 +284,8 @@ class RecursiveMixture(BayesianMixtureBase):
             cautions(sketch, sample, self.n_samples_seen_) if cautious else (), DataWarning
         )
         stream, noisy = self._stream, not self.log_evidence_error_ <= _TOO_NOISY
+        if any(island.met_ties for island in stream.islands):
+            doubts[ties.NOTE] = DataWarning
         # Without the rows, what a collapse has lost is lost for good.
         self.degenerate_ = noisy or (
             not stream.keeps_rows and (self.degenerate_ or stream.fewest_survivors < _FEWEST_SURVIVORS)

@@ -6,8 +6,9 @@
 | `target` | The model in the kernels' form, and the prior odds of a new row's place |
 | `propagation`, `moves` | Compiled: take in new rows, and rejuvenate by the Gibbs sampler |
 | `ordering`, `filter` | The order that rows are taken in, and one population's pass over them |
+| `ties` | Partitions whose likelihood has no bound |
 | `islands` | Independent populations side by side, whose spread is the Monte Carlo error |
 | `densities`, `permanents`, `bridge` | A sharper evidence, by bridge sampling from posterior particles |
 | `evidence` | The evidence of a whole problem, by either method |
-| `stream`, `draws` | The state between updates, and posterior draws from it |
+| `stream`, `draws`, `history` | The state between updates, posterior draws from it, and their summaries |
 """

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.limits import check_stored
 from bayesmix.priors.problem import Problem
 from bayesmix.sampling.gibbs.setup import new_record
@@ -19,8 +20,9 @@ from bayesmix.sampling.smc.islands import Estimate, Workers, bridged_evidence, f
 from bayesmix.sampling.smc.ordering import balanced_order
 from bayesmix.sampling.smc.particles import Particles, blank, take, trimmed
 from bayesmix.sampling.smc.target import Course, Target
+from bayesmix.sampling.smc.ties import NOTE, on_ties
 
-_N_REPLICATES = 12
+_N_REPLICATES, _FEWEST_REPLICATES = 12, 3
 _SECONDS_PER_CHAIN = 0.25
 _SECONDS_PER_MOVE = 0.015
 _TUNING_SHARE = 0.2
@@ -64,6 +66,17 @@ def _chain(
     return take(trimmed(draws), np.arange(n_tuning, len(starts)))
 
 
+def _clear_of_ties(target: Target, chains: list[Particles]) -> list[Particles]:
+    """The draws that do not sit on tied values, from the chains that have mostly such draws."""
+    clear = [~on_ties(target, chain) for chain in chains]
+    if np.mean(clear) < 0.99:
+        warn(NOTE, DataWarning)
+    kept = [
+        take(chain, np.flatnonzero(own)) for chain, own in zip(chains, clear, strict=True) if own.mean() > 0.5
+    ]
+    return kept if len(kept) >= _FEWEST_REPLICATES else chains
+
+
 def by_bridge(problem: Problem, effort: float, seed: int, workers: Workers) -> Estimate | None:
     """Bridge sampling from chains of the Gibbs sampler, or None if the components are too many for it."""
     course, (n_rows, d), rng = _course(problem), problem.X.shape, np.random.default_rng(seed)
@@ -79,7 +92,7 @@ def by_bridge(problem: Problem, effort: float, seed: int, workers: Workers) -> E
     tasks = [
         (problem, course, number, n_draws, thin, own) for number, own in enumerate(rng.spawn(_N_REPLICATES))
     ]
-    chains = workers.map("Sampling", _chain, tasks)
+    chains = _clear_of_ties(course.target, workers.map("Sampling", _chain, tasks))
     estimate = bridged_evidence(course, chains, problem.labels.max() + 1, n_draws, rng, workers)
     return None if estimate is None else _in_user_units(estimate, course, problem)
 
@@ -88,7 +101,7 @@ def _pass(course: Course, size: int, rng: np.random.Generator) -> Island:
     course = course.reordered(balanced_order(course.values, course.classes, 0, rng))
     island = advance(new_island(course, size, rng), course, len(course.classes), rng)
     total = take(island.particles, np.arange(1))._replace(log_weights=np.array([island.log_evidence]))
-    return Island(total, size, variance=island.variance)
+    return Island(total, size, variance=island.variance, met_ties=island.met_ties)
 
 
 def by_filter(problem: Problem, effort: float, seed: int, workers: Workers) -> Estimate:
@@ -103,7 +116,10 @@ def by_filter(problem: Problem, effort: float, seed: int, workers: Workers) -> E
         "Lower effort, or use fewer features.",
     )
     tasks = [(course, size, rng) for rng in np.random.default_rng(seed).spawn(_N_REPLICATES)]
-    return _in_user_units(filtered_evidence(workers.map("Filtering", _pass, tasks)), course, problem)
+    islands = workers.map("Filtering", _pass, tasks)
+    if any(island.met_ties for island in islands):
+        warn(NOTE, DataWarning)
+    return _in_user_units(filtered_evidence(islands), course, problem)
 
 
 def estimate_evidence(

@@ -23,9 +23,11 @@ from bayesmix.sampling.smc.resampling import (
     without_copies,
 )
 from bayesmix.sampling.smc.target import Course, Target
+from bayesmix.sampling.smc.ties import on_ties
 
 N_LISTED = 16
 _LEAST_SHARE = 0.6
+_NOTICEABLE_LOSS = 0.1
 _MOST_GROWTH = 1.25
 _CHAIN_LENGTH = 4
 _SWEEPS_PER_MOVE = 1
@@ -47,6 +49,7 @@ class Island:
     moved_at : `n_rows` when the particles last moved
     variance : what uneven weights have added so far to the variance of the log evidence
     least_share : the lowest that the effective sample size has been since it was last reset, over `size`
+    met_ties : whether much of its weight has ever been set aside for sitting on tied values
     """
 
     particles: Particles
@@ -56,6 +59,7 @@ class Island:
     moved_at: int = 0
     variance: float = 0.0
     least_share: float = 1.0
+    met_ties: bool = False
 
     @property
     def log_evidence(self) -> float:
@@ -215,11 +219,22 @@ def _extended(island: Island, course: Course, bench: Bench, until: int, rng: np.
     return replace(island, particles=particles, n_rows=n_rows, n_named=n_named)
 
 
+def _clear_of_ties(island: Island, target: Target) -> Island:
+    """Give the weight of the particles that sit on tied values to the others, if there are any."""
+    particles, tied = island.particles, on_ties(target, island.particles)
+    if tied.all() or not tied.any():
+        return island
+    log_weights = np.where(tied, -np.inf, particles.log_weights)
+    lost = island.log_evidence - log_total(log_weights)
+    particles = particles._replace(log_weights=log_weights + lost)
+    return replace(island, particles=particles, met_ties=island.met_ties or lost > _NOTICEABLE_LOSS)
+
+
 def advance(island: Island, course: Course, until: int, rng: np.random.Generator) -> Island:
     """A new island that has taken in the course's rows, up to `until` in all. The old one is not changed."""
     bench = course.bench()
     while island.n_rows < until:
         island = _extended(island, course, bench, until, rng)
         if _is_stale(island, course):
-            island = _rejuvenated(island, course, rng)
+            island = _clear_of_ties(_rejuvenated(island, course, rng), course.target)
     return island

@@ -25,9 +25,9 @@ from bayesmix.sampling.smc.target import Course, Target
 
 N_ISLANDS = 4
 _TOLERANCE = 0.06
-_COLLAPSED_SHARE = 0.05
+_COLLAPSED_SHARE, _MOST_DRIFT = 0.05, 0.5
 # How many standard errors apart old and new rows may be, in a column's mean and in its mean square.
-_MOST_SHIFT = np.array([4.0, 6.0])
+_MOST_SHIFT = np.array([3.3, 6.0])
 # Restarts may take in this many rows for each row seen, plus an allowance, so their total cost stays linear.
 _RESTART_RATE, _RESTART_ALLOWANCE, _LEAST_RESTART_COST = 10, 3000, 200
 _MOST_OPENING_ROWS = 1000
@@ -188,6 +188,12 @@ def _has_shifted(values: Floats, n_old: int) -> bool:
     return bool((gaps > _MOST_SHIFT[:, None] * errors).any())
 
 
+def _has_collapsed(stream: Stream) -> bool:
+    """Whether some row left few particles standing, or islands that once agreed have parted ways."""
+    parted = filtered_evidence(stream.islands).standard_error > max(_MOST_DRIFT, stream.tolerance)
+    return parted or min(island.least_share for island in stream.islands) < _COLLAPSED_SHARE
+
+
 def _bridged(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stream:
     """With the evidence set by bridge sampling, if it has drifted and the bridge is the more precise."""
     drift = filtered_evidence(stream.islands).standard_error
@@ -235,7 +241,7 @@ def _with_kept_rows(stream: Stream, batch: Course, rng: np.random.Generator, wor
     stream = replace(
         stream, islands=_advanced(stream.islands, Course(stream.target, values, classes), rng, workers)
     )
-    if may_restart and min(island.least_share for island in stream.islands) < _COLLAPSED_SHARE:
+    if may_restart and _has_collapsed(stream):
         stream = _restarted(stream, rng, workers)
     return _bridged(stream, rng, workers)
 

@@ -1,0 +1,67 @@
+"""The cost of recursive updates: python -m benchmarks.recursive"""
+
+import pickle
+import time
+import warnings
+
+import numpy as np
+
+import bayesmix as bm
+from benchmarks.harness import cpu_seconds, print_table
+
+CENTRES = np.array([[0.0, 0.0], [4.0, 1.0], [1.0, 5.0]])
+
+
+def simulate(n_rows):
+    rng = np.random.default_rng(0)
+    return CENTRES[rng.integers(3, size=n_rows)] + rng.normal(size=(n_rows, 2))
+
+
+def streaming():
+    fit, seconds, sizes = bm.RecursiveMixture(3, streaming=True, n_particles=500, random_state=0), [], []
+    for batch in np.split(simulate(100_000), 100):
+        seconds.append(cpu_seconds(lambda batch=batch: fit.partial_fit(batch), 1))
+        sizes.append(len(pickle.dumps(fit)))
+    early, late = (1000 * np.median(seconds[end - 5 : end]) for end in (10, 100))
+    yield "Microseconds a row", f"{early:.0f}", f"{late:.0f}", "flat"
+    yield "State in kB", f"{sizes[9] / 1000:.0f}", f"{sizes[-1] / 1000:.0f}", "flat"
+
+
+def updates_against_refits():
+    """A refit's cost is linear in its rows, so two sizes with the right mean stand for all 100."""
+    X, fit, start = simulate(10_000), bm.RecursiveMixture(3, random_state=0), time.process_time()
+    for batch in np.split(X, 100):
+        fit.partial_fit(batch)
+    means, updates = fit.means_, time.process_time() - start
+    for refit in (
+        bm.RecursiveMixture(3, prior=fit.prior_, random_state=0),
+        bm.BayesMixture(3, prior=fit.prior_, random_state=0),
+    ):
+        refits = 50 * sum(
+            cpu_seconds(lambda n=n, refit=refit: refit.fit(X[:n]).means_, 1) for n in (2550, 7550)
+        )
+        yield (
+            type(refit).__name__,
+            f"{updates:.1f}",
+            f"{refits:.0f}",
+            f"{updates / refits:.3f}",
+            "at most 0.2",
+        )
+    reference, draws = refit.fit(X).idata_.posterior["means"], fit.idata_.posterior["means"]
+    order = [np.argmin(((means - centre) ** 2).sum(axis=1)) for centre in refit.means_]
+    spread = reference.std(("chain", "draw")).to_numpy()
+    gap = np.abs((means[order] - refit.means_) / spread).max()
+    ratio = np.abs(draws.std(("chain", "draw")).to_numpy()[order] / spread - 1).max()
+    yield "Means from BayesMixture's, in posterior SDs", "", "", f"{gap:.2f}", "at most 0.2"
+    yield "SDs from BayesMixture's", "", "", f"{ratio:.0%}", "at most 15%"
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", bm.BayesmixWarning)
+    bm.RecursiveMixture(3, n_particles=40).fit(simulate(50))
+    bm.BayesMixture(3, draws=20, tune=0).fit(simulate(50))
+    print_table(["Streaming, 500 particles", "At 10,000 rows", "At 100,000 rows", "Target"], streaming())
+    print_table(
+        ["100 updates of 100 rows, against", "Updates, CPU s", "100 refits, CPU s", "Ratio", "Target"],
+        updates_against_refits(),
+    )
