@@ -1,0 +1,94 @@
+"""What every command shares: groups of flags, warnings as plain lines, and errors as one message."""
+
+import inspect
+import os
+import sys
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import is_dataclass
+from functools import wraps
+from typing import Any
+
+import typer
+
+from bayesmix.cli._wording import in_terms_of_flags
+from bayesmix.core.exceptions import BayesmixWarning
+
+_INTERRUPTED = 130
+
+
+def as_command(function: Callable[..., None]) -> Callable[..., None]:
+    """`function` as typer is to see it: a parameter that is a dataclass becomes one flag for each field."""
+    own = inspect.signature(function).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = {
+        each.name: each.replace(kind=each.KEYWORD_ONLY)
+        for name in own
+        for each in (fields[name].values() if name in groups else [own[name]])
+    }
+
+    @wraps(function)
+    def command(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        with _plain_errors(flat), _plain_warnings(flat):
+            function(**values)
+
+    command.__signature__ = inspect.Signature(list(flat.values()))  # type: ignore[attr-defined]
+    command.__annotations__ = {name: each.annotation for name, each in flat.items()}
+    return command
+
+
+@contextmanager
+def _plain_warnings(flags: Collection[str]) -> Iterator[None]:
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *args: Any, **options: Any) -> None:
+        line = in_terms_of_flags(" ".join(str(message).splitlines()), flags)
+        if line not in shown:
+            shown.add(line)
+            print(f"Warning: {line}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", BayesmixWarning)
+        warnings.simplefilter("ignore", FutureWarning)  # a library's notice to programmers
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def _plain_errors(flags: Collection[str]) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise typer.Exit(_INTERRUPTED) from None
+    except BrokenPipeError:
+        raise  # as after `| head`, which typer ends quietly
+    except Exception as error:
+        # Compiled code and imports turn Ctrl-C into errors of their own.
+        if _was_interrupted(error):
+            raise typer.Exit(_INTERRUPTED) from None
+        if os.environ.get("BAYESMIX_TRACEBACK"):
+            raise
+        print(f"Error: {in_terms_of_flags(_describe(error), flags)}", file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__context__))
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    if isinstance(error, ValueError | TypeError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Use fewer rows or columns, or fewer draws."
+    return (
+        f"Unexpected {type(error).__name__}: {error}. To see where, run again with BAYESMIX_TRACEBACK=1 set."
+    )

@@ -1,0 +1,147 @@
+"""The flags that several commands share. None leaves a choice to the library."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Source = Annotated[
+    str,
+    Argument(metavar="FILE_OR_DATASET", help="A CSV, TSV or .xlsx file, or a name from `bayesmix datasets`."),
+]
+SavedFit = Annotated[Path, Argument(metavar="FIT", help="A file that --save or bayesmix.save wrote.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Output = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write the rows with their groups and probabilities: .csv, .tsv or .xlsx.",
+    ),
+]
+Save = Annotated[Path | None, Option(metavar="FIT", help="Save the fit, for later use.")]
+Components = Annotated[
+    str, Option("--components", "-k", metavar="COUNTS", help="Numbers of components: 3, 1-6, 2,4,8 or auto.")
+]
+
+
+def given(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    sep: Annotated[str | None, Option(metavar="CHAR", help="The separator: one character, tab or space.")] = (
+        None
+    )
+    decimal: Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: . or ,")] = None
+    thousands: Annotated[str | None, Option(metavar="CHAR", help="The mark that groups digits.")] = None
+    header: Annotated[
+        bool | None,
+        Option("--header/--no-header", show_default=False, help="Whether the first row holds names."),
+    ] = None
+    skip_rows: Annotated[int, Option(min=0, metavar="N", help="Rows to pass over at the top.")] = 0
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as cp1252, if not UTF-8.")] = None
+    na: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="What else marks a missing cell. May be repeated.")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """For `read_table`."""
+        return given(**vars(self) | {"na": None}, na_values=self.na)
+
+
+@dataclass(frozen=True)
+class DataFlags:
+    columns: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The columns to use. By default, every measurement.")
+    ] = None
+    screen: Annotated[
+        bool, Option(help="Set aside ID, constant and collinear columns, gross outliers and heavy ties.")
+    ] = True
+    rounding: Annotated[
+        str, Option(metavar="STEP", help="What values were rounded to: auto, none, 0.5 or age=1,mass=5.")
+    ] = "auto"
+
+    def arguments(self, names: Collection[str]) -> dict[str, Any]:
+        """For a fit of a table whose columns have these `names`."""
+        # A name may itself hold a comma.
+        columns = self.columns and [
+            name for text in self.columns for name in ([text] if text in names else split(text))
+        ]
+        return {"columns": columns or None, "screen": self.screen, "rounding": _rounding(self.rounding)}
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    draws: Annotated[int | None, Option(min=1, metavar="N", help="Draws that each chain keeps.")] = None
+    tune: Annotated[int | None, Option(min=0, metavar="N", help="Draws that each chain discards first.")] = (
+        None
+    )
+    chains: Annotated[int | None, Option(min=1, metavar="N", help="Chains, started apart.")] = None
+    thin: Annotated[int | None, Option(min=1, metavar="N", help="Sweeps to a draw.")] = None
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")] = None
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", min=-1, metavar="N", help="Cores to use, or -1 for all.")
+    ] = None
+    progress: Annotated[
+        bool | None,
+        Option("--progress/--no-progress", show_default=False, help="By default, shown in a terminal."),
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        if self.jobs == 0:
+            raise ValueError("--jobs must be 1 or more, or -1 for all cores.")
+        return given(**vars(self) | {"seed": None, "jobs": None}, random_state=self.seed, n_jobs=self.jobs)
+
+
+def split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def component_counts(text: str) -> int | list[int] | str:
+    """The value of --components, as `n_components`."""
+    from bayesmix.core.limits import check_size
+
+    if text.lower() == "auto":
+        return "auto"
+    counts: list[int] = []
+    for part in split(text) or [""]:
+        ends = re.fullmatch(r"(\d+)(?: *- *(\d+))?", part)
+        low, high = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, 0)
+        if not 1 <= low <= high:
+            raise ValueError(
+                f"--components {text!r} must be a count from 1 up, a range such as 1-6, a list, or auto."
+            )
+        check_size(n_components=high)
+        counts += range(low, high + 1)
+    return counts[0] if len(counts) == 1 else counts
+
+
+def covariance_types(text: str | None) -> str | list[str] | None:
+    return split(text) if text and "," in text else text
+
+
+def named_numbers(text: str, flag: str, forms: str) -> dict[str, float]:
+    """A value such as `a=1,b=2`. `forms` says what else the flag takes."""
+    try:
+        pairs = [part.rsplit("=", 1) for part in split(text) or [""]]
+        return {name.strip(): float(number) for name, number in pairs}
+    except ValueError:
+        raise ValueError(f"{flag} {text!r} must be {forms}.") from None
+
+
+def _rounding(text: str) -> Any:
+    if text.lower() in ("auto", "none"):
+        return "auto" if text.lower() == "auto" else None
+    try:
+        return float(text)
+    except ValueError:
+        return named_numbers(
+            text, "--rounding", "auto, none, a step, or steps by column such as age=1,mass=5"
+        )

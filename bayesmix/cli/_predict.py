@@ -1,0 +1,37 @@
+"""`bayesmix predict`."""
+
+from bayesmix.cli import _flags as flags
+
+
+def predict(
+    fit_file: flags.SavedFit,
+    source: flags.Source,
+    *,
+    as_json: flags.AsJson = False,
+    output: flags.Output = None,
+    file: flags.FileFlags,
+) -> None:
+    """Give each row its cluster or class from a saved fit.
+
+    The rows are printed as CSV, unless --output or --json is given.
+    """
+    from bayesmix.cli import _results as results
+    from bayesmix.cli._tables import Input, check_outputs
+
+    fit = results.load_fit(fit_file)
+    rows = Input.read(source, file, keep_cells=output is not None or not as_json)
+    check_outputs([fit_file, rows.path], output=output)
+    predicted = results.predictions(fit, rows)
+    results.warn_if_unsettled(fit)
+    results.warn_about_empty_rows(fit, rows)
+    if output:
+        rows.write(predicted, output)
+    if as_json:
+        columns = results.estimator_of(fit).columns_
+        results.show_json(
+            {"n_rows": len(predicted), "columns": columns, "predictions": results.records(predicted)}
+        )
+    elif output:
+        print(results.tally(predicted))
+    else:
+        rows.show(predicted)

@@ -1,0 +1,107 @@
+"""What any kind of fit says about some rows, and how that is printed."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.cli._tables import Input
+from bayesmix.comparison.result import Comparison
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
+from bayesmix.core.summary import Summary, count_of, listing
+from bayesmix.estimators.base import NOISE, MixtureBase
+from bayesmix.estimators.discriminant_base import DiscriminantBase
+from bayesmix.storage import load
+
+
+def load_fit(path: Path) -> Any:
+    fit = load(path)
+    if not isinstance(fit, Comparison | MixtureBase | DiscriminantBase):
+        raise ValueError(
+            f"{path} holds a saved {type(fit).__name__}, which is no fit. Pass a mixture, a classifier or a comparison."
+        )
+    return fit
+
+
+def estimator_of(fit: Any) -> Any:
+    """A comparison answers with its Bayesian fit."""
+    return fit.bayes if isinstance(fit, Comparison) else fit
+
+
+def predictions(fit: Any, source: Input) -> pd.DataFrame:
+    """Each row's cluster or class in the first column, and then its probabilities."""
+    rows = source.rows_for(estimator_of(fit))
+    if isinstance(fit, DiscriminantBase):
+        return _classes(fit, rows)
+    clusters = _clusters(estimator_of(fit), rows)
+    return clusters.assign(bic_cluster=fit.em.predict(rows)) if isinstance(fit, Comparison) else clusters
+
+
+def _clusters(fit: Any, rows: pd.DataFrame) -> pd.DataFrame:
+    probabilities, count = fit.predict_proba(rows), fit.n_components_
+    names = [*(f"p_{cluster}" for cluster in range(count)), "p_noise"][: probabilities.shape[1]]
+    table, best = pd.DataFrame(probabilities, rows.index, names), probabilities.argmax(axis=1)
+    table.insert(0, "cluster", np.where(best == count, NOISE, best))
+    if classes := dict(enumerate(fit.classes_.tolist())):
+        table.insert(1, "predicted_class", pd.array([classes.get(at) for at in best], dtype=object))
+    return table
+
+
+def _classes(fit: DiscriminantBase, rows: pd.DataFrame) -> pd.DataFrame:
+    table = fit.classify(rows).rename(columns={"class": "predicted_class"})
+    if len(novel := table.index[table["novel"]]):
+        warn(
+            f"{count_of(len(novel), 'row')} unlike every class: row {listing(novel)}. The class probabilities "
+            "of such a row mean little.",
+            DataWarning,
+        )
+    return table
+
+
+def warn_if_unsettled(fit: Any) -> None:
+    estimator = estimator_of(fit)
+    if not getattr(estimator, "converged_", True) or getattr(estimator, "degenerate_", False):
+        warn("The saved fit had not converged, so these probabilities are rough.", ConvergenceWarning)
+
+
+def warn_about_empty_rows(fit: Any, source: Input) -> None:
+    estimator = estimator_of(fit)
+    empty = source.table.index[np.isnan(estimator._read(source.rows_for(estimator))).all(axis=1)]
+    if len(empty):
+        warn(
+            f"{count_of(len(empty), 'row')} with no measurement: row {listing(empty)}. Such a row is labelled by "
+            "the size of the groups alone.",
+            DataWarning,
+        )
+
+
+def records(table: pd.DataFrame) -> Any:
+    """The rows of `predictions` for JSON, each with its number in the file."""
+    return json.loads(
+        table.rename_axis(index="row").reset_index().to_json(orient="records", double_precision=10)
+    )
+
+
+def tally(table: pd.DataFrame) -> str:
+    """How many rows of `predictions` went to each group."""
+    groups = table.iloc[:, 0]
+    return groups.value_counts().sort_index().reset_index(name="rows").to_string(index=False)
+
+
+def summary_of(fit: Any) -> Summary:
+    """A fit's summary less its warnings, which go to standard error unless they are there already."""
+    if isinstance(fit, Comparison):
+        return fit.summary(warnings=False)
+    for note in fit.notes_:
+        warn(note)
+    summary = fit.summary()
+    blocks = (
+        block for block in summary.blocks if not (isinstance(block, str) and block.startswith("Warning: "))
+    )
+    return Summary(summary.title_text, *blocks)
+
+
+def show_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False), flush=True)

@@ -1,0 +1,102 @@
+"""Bringing a saved fit up to date with more rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from bayesmix.cli._flags import RunFlags
+from bayesmix.comparison.job import compare
+from bayesmix.comparison.result import Comparison
+from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.sample import Sample, prepare
+from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.priors import is_given
+
+
+def updated(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags) -> Any:
+    """The fit after it has also seen `rows`."""
+    if hasattr(fit, "partial_fit"):
+        return _continued(fit, rows, labels, run)
+    if isinstance(fit, BayesMixture):
+        return _resampled(fit, rows, labels, run)
+    if isinstance(fit, Comparison):
+        if labels is not None:
+            raise ValueError("A comparison takes no known classes. Leave out --label.")
+        return _compared_again(fit, rows, run)
+    raise ValueError(
+        f"A saved {type(fit).__name__} cannot be updated: fit it again to all the rows. `update` takes a "
+        "comparison, a BayesMixture, a RecursiveMixture or a DecisionDirected."
+    )
+
+
+def _continued(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags) -> Any:
+    for flag in ("draws", "tune", "chains", "thin", "seed"):
+        if getattr(run, flag) is not None:
+            raise ValueError(f"A {type(fit).__name__} goes on from where it stopped. Leave out --{flag}.")
+    changes = {name: value for name, value in run.arguments().items() if name in fit.get_params()}
+    return fit.set_params(**changes).partial_fit(rows, labels=labels)
+
+
+def _all_rows(fit: BayesMixture, rows: pd.DataFrame) -> Sample:
+    """The kept rows and the new ones, screened together as the first were, and numbered from 1."""
+    old, new = fit._rows_for("an update").values, fit._read(rows)
+    cited = [*(f"{number} of the saved fit" for number in range(1, len(old) + 1)), *rows.index]
+    sample = prepare(
+        pd.DataFrame(np.vstack([old, new]), cited, fit.columns_),
+        columns=fit.columns_,
+        screen=fit.screen,
+        rounding=fit.rounding,
+        given_prior=is_given(fit.prior),
+    )
+    return replace(sample, schema=fit._schema, index=pd.RangeIndex(1, len(cited) + 1))
+
+
+def _settings(fit: BayesMixture, run: RunFlags) -> dict[str, Any]:
+    return fit.get_params(deep=False) | {"prior": fit.prior_, "random_state": fit.seed_} | run.arguments()
+
+
+def _resampled(
+    fit: BayesMixture, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags
+) -> BayesMixture:
+    sample, classes = _all_rows(fit, rows), fit.classes_.tolist()
+    known = [None if code == UNLABELLED else classes[code] for code in fit._rows_for("an update").known]
+    known += [None] * len(rows) if labels is None else labels.tolist()
+    labelled = any(label is not None for label in known)
+    after = clone(fit).set_params(**_settings(fit, run)).fit(sample, labels=known if labelled else None)
+    # A prior that came from the first rows must not pass for the user's own, which turns off some screening.
+    return after.set_params(prior=fit.prior)
+
+
+def _compared_again(result: Comparison, rows: pd.DataFrame, run: RunFlags) -> Comparison:
+    settings = _settings(result.bayes, run) | result.options
+    del settings["weights"]
+    after = compare(_all_rows(result.bayes, rows), **settings)
+    after.bayes.set_params(prior=result.bayes.prior)
+    return after
+
+
+def as_dict(fit: Any) -> dict[str, Any]:
+    """An updated fit, as values that JSON can hold."""
+    if isinstance(fit, Comparison):
+        return fit.to_dict()
+    found = {
+        "n_rows": int(getattr(fit, "n_samples_seen_", len(fit.labels_))),
+        "columns": fit.columns_,
+        "covariance_type": fit.covariance_type_,
+        "n_clusters": int(fit.n_components_),
+        "weights": fit.weights_.tolist(),
+        "means": fit.means_.tolist(),
+        "covariances": fit.covariances_.tolist(),
+        "warnings": fit.notes_,
+    }
+    if hasattr(fit, "n_clusters_posterior_"):
+        found["n_clusters_posterior"] = {
+            str(count): float(p) for count, p in fit.n_clusters_posterior_.items()
+        }
+    for name in ("log_evidence", "log_evidence_error"):
+        if (value := getattr(fit, f"{name}_", None)) is not None:
+            found[name] = float(value) if np.isfinite(value) else None
+    return found

@@ -1,0 +1,45 @@
+"""The library's messages speak of Python arguments. On the command line they should speak of flags."""
+
+import re
+from collections.abc import Collection
+
+_RENAMED = {"n_components": "components", "n_components_prior": "components_prior", "random_state": "seed"}
+_NAME = r"[a-z_]+"
+# Advice that makes sense only in Python.
+_REWORDED = {
+    r"\bX (has|lacks)\b": r"The table \1",
+    r"^y has\b": "The label column has",
+    r" If X is one feature, pass it as a column\.": "",
+    r" Reshape your data with .*": "",
+    r", or pass start= a good partition, such as an EMMixture's": "",
+    r", or prior='auto', which keeps covariances regular": "",
+    r"make it NaN if the value is missing": "empty the cell if the value is missing",
+    r"censored value, make it NaN": "censored value, name it with --na",
+}
+
+
+def in_terms_of_flags(message: str, flags: Collection[str]) -> str:
+    """Name a flag wherever `message` advises on an argument that is among the command's `flags`."""
+
+    def flag(argument: str) -> str | None:
+        name = _RENAMED.get(argument, argument)
+        return "--" + name.replace("_", "-") if name in flags else None
+
+    def assignment(match: re.Match[str]) -> str:
+        name, value = flag(match[1]), (match[2] or "").strip("'")
+        if name is None:
+            return match[0]
+        if value == "False":
+            return f"--no-{name[2:]}"
+        if ends := re.fullmatch(r"range\((\d+), (\d+)\)", value):
+            value = f"{ends[1]}-{int(ends[2]) - 1}"
+        return f"{name} {'none' if value == 'None' else value}".strip()
+
+    def advice(match: re.Match[str]) -> str:
+        return re.sub(_NAME, lambda word: flag(word[0]) or word[0], match[0])
+
+    for python, plain in _REWORDED.items():
+        message = re.sub(python, plain, message)
+    message = re.sub(rf"(?<![^ ])({_NAME})=(range\(\d+, \d+\)|'[^']*'|-?\w+(?:\.\d+)?)?", assignment, message)
+    message = re.sub(rf"\b(?:Raise|Lower) {_NAME}(?: (?:or|and) {_NAME})?", advice, message)
+    return re.sub(r"(?<![^ ])(?:n_components|covariance_type|max_iter)\b(?!=)", advice, message)
