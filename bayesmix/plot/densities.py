@@ -87,7 +87,9 @@ def _contours(
     table = view.fit.density(np.column_stack([x.ravel(), y.ravel()]), pair, prob=prob)
     # A log density is nearly quadratic, so its contours are smooth on a coarse grid.
     logs = {name: np.log(table[name].to_numpy().clip(1e-300)).reshape(x.shape) for name in table}
-    ax.scatter(*view.rows[:, pair].T, 0.5 * marks.point_area(len(view.rows)), GREY, linewidths=0, alpha=0.7)
+    ax.scatter(
+        *view.rows[:, pair].T, s=0.5 * marks.point_area(len(view.rows)), c=GREY, linewidths=0, alpha=0.7
+    )
     entries: Entries = []
     heights = np.log(view.fit.density_levels(masses, pair))
     for (mass, height), dashes in zip(heights.items(), cycle(["-", "--", ":", "-."])):

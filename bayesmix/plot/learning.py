@@ -42,8 +42,8 @@ def sharpening(
     (position,) = view.positions(column, 1)
     history, name = fit.history_.isel(feature=position), view.columns[position]
     seen = history["n"].to_numpy()
-    # Several passes over one batch share their n.
-    by_rows = bool((np.diff(seen) > 0).all())
+    # The passes over a batch share their n, so a fit of one batch is drawn against its passes.
+    by_rows = "means_sd" in history or len(np.unique(seen)) > 2
     steps, banded = seen if by_rows else np.arange(len(seen)), "means_sd" in history
     axes = panels(ax, 3, 3, (3.8, 3.4))
     for each, quantity in zip(axes, ("means", "weights"), strict=False):
@@ -73,7 +73,7 @@ def sharpening(
     return axes
 
 
-def _tracks(ax: Axes, steps: Floats, values: Floats, reach: Floats | None) -> None:
+def _tracks(ax: Axes, steps: np.ndarray, values: Floats, reach: Floats | None) -> None:
     for look, track in enumerate(values.T):
         color, present = cluster_color(look), ~np.isnan(track)
         # An update with no neighbour has no line or band, so it gets a marker and a bar.
@@ -94,7 +94,7 @@ def _tracks(ax: Axes, steps: Floats, values: Floats, reach: Floats | None) -> No
             ax.vlines(steps[alone], low[alone], high[alone], color=color, alpha=0.3, linewidth=3)
 
 
-def _root_n(ax: Axes, seen: Floats, spreads: Floats) -> Entries:
+def _root_n(ax: Axes, seen: np.ndarray, spreads: Floats) -> Entries:
     """The rate that a regular posterior settles to, drawn through the last update."""
     last = np.nanmedian(spreads[-1])
     if len(seen) < 2 or not last > 0:

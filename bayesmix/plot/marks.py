@@ -1,5 +1,7 @@
 """Rows and components drawn on axes that are already there."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -24,7 +26,12 @@ def points(ax: Axes, view: View, pair: list[int], scale: float = 1.0) -> Entries
     whole, area = ~np.isnan(x + y), scale * point_area(len(x))
     for look in np.unique(view.looks):
         members, color = view.looks == look, cluster_color(look)
-        style = {"color": color, "marker": cluster_marker(look), "linewidths": 0, "alpha": 0.8}
+        style: dict[str, Any] = {
+            "color": color,
+            "marker": cluster_marker(look),
+            "linewidths": 0,
+            "alpha": 0.8,
+        }
         ax.scatter(x[members & whole], y[members & whole], area, **style, zorder=2)
         rug(ax, x[members & ~whole], color)
         rug(ax, y[members & ~whole], color, upright=True)
@@ -40,7 +47,7 @@ def rings(ax: Axes, view: View, pair: list[int], scale: float = 1.0) -> Entries:
     x, y = view.rows[doubtful][:, pair].T
     area = scale * point_area(len(view.rows))
     widths = np.minimum(view.uncertainty[doubtful], 0.6) * np.sqrt(area) * 0.6
-    ax.scatter(x, y, 3.2 * area, facecolors="none", edgecolors=INK, linewidths=widths, zorder=3)
+    ax.scatter(x, y, 3.2 * area, facecolors="none", edgecolors=INK, linewidths=widths, alpha=0.75, zorder=3)
     ring = key(color=INK, marker="o", markerfacecolor="none", linestyle="")
     return [(f"under {1 - DOUBTFUL:.0%} sure", ring)]
 
@@ -109,5 +116,9 @@ def component_curves(ax: Axes, view: View, position: int) -> None:
     curves = view.weights * stats.norm.pdf(grid[:, None], view.means[:, position], spreads)
     for look in np.unique(view.owners):
         curve = curves[:, view.owners == look].sum(axis=1)
-        style = {"color": cluster_color(look), "marker": cluster_marker(look), "markersize": 4}
+        style: dict[str, Any] = {
+            "color": cluster_color(look),
+            "marker": cluster_marker(look),
+            "markersize": 4,
+        }
         ax.plot(grid, curve, linewidth=1.4, markevery=[int(curve.argmax())], **style)

@@ -101,13 +101,14 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
         label(each, titles[quantity], "relative density", width=36)
     if not posterior.fixed:
         _components(axes[-1], bayes)
-    _key(axes[2 if count == 3 and learns_weights else 1], view, alike)
+    # To the right of the first row, unless the panel there has a legend of its own.
+    _key(axes[2 if count == 3 and learns_weights else 1], view, alike, outside=count != 3 or learns_weights)
     return axes
 
 
-def _key(ax: Axes, view: View, alike: bool) -> None:
+def _key(ax: Axes, view: View, alike: bool, *, outside: bool) -> None:
     prior = Patch(**_PRIOR) if alike else Patch(facecolor="none", edgecolor=GREY, linestyle="--")
-    add_legend(ax, [("prior", prior), *cluster_keys(view.names, "-")], outside=True)
+    add_legend(ax, [("prior", prior), *cluster_keys(view.names, "-")], outside=outside)
 
 
 def _quantities(draws: Mixtures, position: int) -> dict[str, Floats]:
@@ -144,13 +145,16 @@ def _compare(
     if alike:
         grid, heights = _smoothed(before.ravel()[:12_000], window, quantity == "weight")
         ax.fill_between(shown(grid), heights, alpha=0.6, **_PRIOR)
-    for look in range(after.shape[1]):
-        color = cluster_color(look)
+    shared = after.shape[1] > 1 and np.allclose(after, after[:, :1], rtol=1e-9, atol=0)
+    if shared:
+        ax.set_title("the same for all clusters", loc="left", fontsize="small")
+    for look in range(1 if shared else after.shape[1]):
+        color = ACCENT if shared else cluster_color(look)
         if not alike:
             grid, heights = _smoothed(before[:, look], window, quantity == "weight")
             ax.plot(shown(grid), heights, color=color, linestyle="--", linewidth=1)
         grid, heights = _smoothed(after[:, look], window, quantity == "weight")
-        peak = [int(heights.argmax())]
+        peak = [] if shared else [int(heights.argmax())]
         ax.plot(shown(grid), heights, color=color, marker=cluster_marker(look), markevery=peak, markersize=4)
     if quantity == "spread":
         ax.set_xscale("log")
@@ -162,8 +166,8 @@ def _smoothed(draws: Floats, window: tuple[float, float], bounded: bool) -> tupl
     """A kernel density with a peak of 1. The width comes from the quartiles, since a prior may have no variance."""
     draws = draws[np.isfinite(draws)]
     width = max(1.1 * stats.iqr(draws) * len(draws) ** -0.2, 1e-6 * (window[1] - window[0]))
-    ends = np.quantile(draws, [0.001, 0.999]) + np.array([-3, 3]) * width
-    grid = np.linspace(*ends.clip(*window), 200)
+    low, high = (np.quantile(draws, [0.001, 0.999]) + np.array([-3, 3]) * width).clip(*window)
+    grid = np.linspace(low, high, 200)
     centres = np.concatenate([draws, -draws, 2 - draws]) if bounded else draws
 
     def height(points: Floats) -> Floats:

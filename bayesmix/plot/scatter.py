@@ -72,7 +72,8 @@ def pairs(
         clusters(fit, X, positions, method=method, ax=only[0])
         return only.reshape(1, 1)
     side = max(1.8, 6.5 / d)
-    axes, entries = panels(ax, d * d, d, (side, 0.92 * side)).reshape(d, d), {}
+    axes = panels(ax, d * d, d, (side, 0.92 * side)).reshape(d, d)
+    entries: dict[str, Any] = {}
     for (row, column), each in np.ndenumerate(axes):
         if column > row:
             each.set_axis_off()

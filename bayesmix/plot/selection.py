@@ -24,6 +24,7 @@ _TYPE_MARKERS = "os^Dv"
 # A gap of 10 in BIC is very strong evidence (Kass & Raftery 1995), so beyond it only the order of size matters.
 _LINEAR_GAP = 10
 _VISIBLE = 0.005
+_KEYS_ACROSS = 5
 
 
 def bic(
@@ -49,19 +50,32 @@ def bic(
     gaps, ax = table - peaks.iloc[0], panel(ax)
     entries: Entries = []
     for rank, (code, color, marker) in enumerate(zip(named, cycle(_TYPE_COLORS), cycle(_TYPE_MARKERS))):
-        style = {"color": color, "marker": marker, "markersize": 5, "markerfacecolor": "white"}
-        entries += [(code, *ax.plot(gaps[code], label=code, linewidth=1.4, zorder=3 - rank / 20, **style))]
+        style: dict[str, Any] = {
+            "color": color,
+            "marker": marker,
+            "markersize": 5,
+            "markerfacecolor": "white",
+        }
+        (line,) = ax.plot(gaps[code], label=code, linewidth=1.4, zorder=3 - rank / 20, **style)
+        entries.append((code, line))
     others = [code for code in gaps if code not in named]
     for code in others:
         ax.plot(gaps[code], color=PALE, linewidth=0.8, marker=".", markersize=3, label=code, zorder=1)
     entries += [(count_of(len(others), "other"), key(color=PALE))] if others else []
-    _gap_scale(ax, float(gaps.min().min()))
+    _gap_scale(ax, float(gaps.min().min()), headroom=0.06 + 0.07 * -(-len(entries) // _KEYS_ACROSS))
     whole_ticks(ax.xaxis)
     count, code = table[peaks.index[0]].idxmax(), peaks.index[0]
     best = f"Best {name}: {peaks.iloc[0]:,.1f}, for {code} with {count_of(count, 'component')}"
     label(ax, "number of components", f"{name} less the best (higher is better)", best.replace("-", "−"))
     add_legend(
-        ax, entries, ncols=-(-len(entries) // (2 if len(entries) < 7 else 4)), columnspacing=1.0, loc="best"
+        ax,
+        entries,
+        loc="upper center",
+        ncols=_KEYS_ACROSS,
+        columnspacing=0.9,
+        handlelength=1.4,
+        handletextpad=0.4,
+        borderaxespad=0,
     )
     return ax
 
@@ -75,14 +89,16 @@ def _highlighted(ranked: pd.Index, highlight: Any, n_features: int) -> list[str]
     return [code for code in ranked if code in codes]
 
 
-def _gap_scale(ax: Axes, lowest: float) -> None:
+def _gap_scale(ax: Axes, lowest: float, headroom: float) -> None:
+    """`headroom` is the share of the height to leave above the best model, where the legend hides nothing."""
     ax.set_yscale("symlog", linthresh=_LINEAR_GAP, linscale=0.7)
     leads = (1, 3) if lowest > -1e4 else (1,)
     far = [-lead * 10.0**power for power in range(1, 12) for lead in leads]
     ax.yaxis.set_major_locator(FixedLocator([*far[::-1], -5, 0]))
     ax.yaxis.set_minor_locator(NullLocator())
     ax.yaxis.set_major_formatter(lambda gap, _: f"{gap:,.0f}".replace("-", "−"))
-    ax.set_ylim(min(1.25 * lowest, -11), 1.2)
+    bottom, scale = min(1.25 * lowest, -11), ax.yaxis.get_transform()
+    ax.set_ylim(bottom, scale.inverted().transform(-headroom * scale.transform(np.array([bottom])))[0])
     ax.axhspan(-_LINEAR_GAP, 0, color=PALE, alpha=0.25, linewidth=0, zorder=0)
 
 
@@ -118,16 +134,16 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
             table["components_probability"], "o", color=INK, markerfacecolor="white", clip_on=False
         )
         entries.append(("components, with empty ones", dots[0]))
-    # Stripes tie each pair of bars to its count, even where one of them has no height.
-    for place in places[1::2] if shift else ():
-        ax.axvspan(place - 0.5, place + 0.5, color=PALE, alpha=0.18, linewidth=0, zorder=0)
+    # Dividers tie each pair of bars to its count, even where one of them has no height.
+    if shift:
+        ax.vlines(places[1:] - 0.5, 0, 1.02, color=PALE, alpha=0.6, linewidth=0.5, zorder=0)
     tallest = max(table.filter(like="probability").max().max(), (posterior + errors).max())
     ax.set(ylim=(0, min(1.02, 1.35 * tallest)), xlim=(places[0] - 0.6, places[-1] + 0.6))
     whole_ticks(ax.xaxis)
     chance = "above 0.99" if posterior.max() > 0.995 else f"{posterior.max():.2f}"
     title = f"Posterior: {count_of(posterior.idxmax(), 'cluster')}, with probability {chance}"
     label(ax, "number of groups", "probability", title)
-    add_legend(ax, entries)
+    add_legend(ax, entries, framealpha=0.9)
     return ax
 
 

@@ -50,7 +50,7 @@ def dendrogram(
     most = max(fit.n_clusters_, 2) if isinstance(fit, LindeBuzoGray) else whole_number(leaves, "leaves", 2)
     owners = _node_clusters(linkage, fit.labels_)
     tree = hierarchy.dendrogram(
-        linkage, most, "lastp", no_plot=True, link_color_func=lambda node: cluster_color(owners[node])
+        linkage, most, "lastp", no_plot=True, link_color_func=lambda node: cluster_color(int(owners[node]))
     )
     ax, nodes = panel(ax, (7.5, 4.2)), np.array(tree["leaves"])
     links = np.stack([tree["icoord"], tree["dcoord"]], axis=-1)
@@ -117,10 +117,9 @@ def spanning_tree(fit: Any, X: Any, columns: Columns = None, *, ax: Target = Non
         path = np.concatenate([ends, np.full((len(ends), 1, 2), np.nan)], axis=1).reshape(-1, 2)
         ax.plot(*path.T, color=cluster_color(look), linewidth=0.4 if large else 0.8, rasterized=large)
         if not large or len(ends) < 50:
+            x, y = spots[fit.labels_ == look].T
             area = 0.7 * marks.point_area(min(len(values), 500))
-            ax.scatter(
-                *spots[fit.labels_ == look].T, area, cluster_color(look), marker=cluster_marker(look), lw=0
-            )
+            ax.scatter(x, y, area, cluster_color(look), marker=cluster_marker(look), lw=0)
     ax.add_collection(LineCollection(list(spots[cut]), colors=INK, linestyles="--", linewidths=1.2))
     names = [*(view.columns[at] for at in positions), "row"]
     label(ax, names[0], names[1], f"Seen in 2 of {len(view.columns)} columns" * (len(view.columns) > 2))

@@ -54,6 +54,7 @@ def _plan(result: Comparison) -> dict[str, tuple[Any, tuple[float, float], str]]
     d, count = len(bayes.columns_), bayes.n_components_
     clusters, columns = count_of(count, "cluster"), listing(bayes.columns_, 5)
     best = f"{em.covariance_type_} with {count_of(em.n_components_, 'component')}"
+    one_row = count == 1 or bayes._posterior.fixed
     plan: dict[str, tuple[Any, tuple[float, float], str]] = {
         "bic": (
             plot.bic,
@@ -63,7 +64,11 @@ def _plan(result: Comparison) -> dict[str, tuple[Any, tuple[float, float], str]]
         "counts": (plot.counts, _HALF, f"Bars of the probability of each number of groups. {result.answer}"),
         "clusters": (plot.clusters, _HALF, f"The rows, coloured by the {clusters} of full Bayes."),
         "density": (plot.density, _HALF, "The predictive density over the rows, with a 90% credible band."),
-        "prior": (plot.prior_posterior, (8.4, 5.4), f"The prior against the posterior of the {clusters}."),
+        "prior": (
+            plot.prior_posterior,
+            (8.4, 2.8 if one_row else 5.4),
+            f"The prior against the posterior of the {clusters}.",
+        ),
     }
     if em.n_components_ != count:
         # The same two columns, so that the answers can be set side by side.
