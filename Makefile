@@ -7,7 +7,11 @@ JOBS ?= 2
 # Passed to pytest, as in: make test ARGS="tests/em -k search"
 ARGS ?=
 NOTEBOOKS ?= $(sort $(wildcard notebooks/*.ipynb))
-BENCHMARKS ?= $(filter-out bic_vs_bayes,$(basename $(notdir $(shell grep -l '^if __name__' benchmarks/*.py))))
+RSCRIPT ?= Rscript
+scripts_with = $(basename $(notdir $(shell grep -lw $(1) benchmarks/*.py)))
+SCRIPTS = $(filter-out bic_vs_bayes study_tables readme_figure,$(call scripts_with,__main__))
+LACKING_R = $(if $(shell command -v $(RSCRIPT)),,$(filter $(SCRIPTS),$(call scripts_with,run_r)))
+BENCHMARKS ?= $(filter-out $(LACKING_R),$(SCRIPTS))
 
 BIN := $(VENV)/bin
 # A worker takes a whole file, so that what a file's tests share is fitted once.
@@ -55,6 +59,7 @@ notebooks: $(VENV)/.with-notebooks
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m nbconvert --to notebook --execute --inplace $(NOTEBOOKS)
 
 benchmarks: $(VENV)/.with-dask
+	$(if $(LACKING_R),@echo "Skipping what needs R with mclust and bayesm (see RSCRIPT): $(LACKING_R)")
 	@failed=; for name in $(BENCHMARKS); do \
 		printf '\n# %s\n\n' $$name; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; \
 	done; [ -z "$$failed" ] || { echo "Failed:$$failed" >&2; exit 1; }

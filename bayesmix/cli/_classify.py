@@ -36,7 +36,7 @@ def classify(
     run: flags.RunFlags,
     file: flags.FileFlags,
 ) -> None:
-    """Learn known classes, score the classifier, and classify new rows.
+    """Learn known classes, and classify new rows.
 
     The scores are cross-validated. --output writes the rows of --predict, or without it those of TRAIN. By
     default 4 chains each keep up to 500 draws, after discarding 200.
@@ -67,25 +67,20 @@ def classify(
     if save:
         storage.save(fit, save)
     # Before the folds, which take several times as long as the fit, so that a wrong file is refused early.
-    predicted = results.predictions(fit, asked) if predict or output else None
-    if predict:
-        results.warn_about_empty_rows(fit, asked)
-    if output and predicted is not None:
-        asked.write(predicted, output)
+    predicted = None if predict is None else results.new_predictions(fit, asked)
+    if output:
+        asked.write(results.predictions(fit, known) if predicted is None else predicted, output)
     options: dict[str, Any] = {"random_state": fit.seed_, "n_jobs": run.jobs, "progress": run.progress}
     scores = cross_validate(fit, X, y, folds=folds, **options) if folds else None
 
     if as_json:
-        rows = {"predictions": results.records(predicted)} if predict and predicted is not None else {}
+        rows = {} if predicted is None else {"predictions": results.records(predicted)}
         results.show_json(_as_dict(fit, label, scores, folds) | rows)
         return
-    print(_summary(results.summary_of(fit), scores, folds), flush=True)
-    if predict and predicted is not None:
+    print(_summary(results.summary_of(fit), scores, folds))
+    if predicted is not None:
         print(f"\nPredictions for {asked.path.name}:")
-        if output:
-            print(results.tally(predicted))
-        else:
-            asked.show(predicted)
+        results.show_predictions(predicted, asked, written=output is not None)
 
 
 def _class_prior(text: str | None, classes: Any) -> Any:

@@ -21,9 +21,8 @@ def predict(
     fit = results.load_fit(fit_file)
     rows = Input.read(source, file, keep_cells=output is not None or not as_json)
     check_outputs([fit_file, rows.path], output=output)
-    predicted = results.predictions(fit, rows)
+    predicted = results.new_predictions(fit, rows)
     results.warn_if_unsettled(fit)
-    results.warn_about_empty_rows(fit, rows)
     if output:
         rows.write(predicted, output)
     if as_json:
@@ -31,7 +30,5 @@ def predict(
         results.show_json(
             {"n_rows": len(predicted), "columns": columns, "predictions": results.records(predicted)}
         )
-    elif output:
-        print(results.tally(predicted))
     else:
-        rows.show(predicted)
+        results.show_predictions(predicted, rows, written=output is not None)

@@ -66,7 +66,8 @@ def warn_if_unsettled(fit: Any) -> None:
         warn("The saved fit had not converged, so these probabilities are rough.", ConvergenceWarning)
 
 
-def warn_about_empty_rows(fit: Any, source: Input) -> None:
+def new_predictions(fit: Any, source: Input) -> pd.DataFrame:
+    """`predictions` for rows that no fit has screened."""
     estimator = estimator_of(fit)
     empty = source.table.index[np.isnan(estimator._read(source.rows_for(estimator))).all(axis=1)]
     if len(empty):
@@ -75,6 +76,7 @@ def warn_about_empty_rows(fit: Any, source: Input) -> None:
             "the size of the groups alone.",
             DataWarning,
         )
+    return predictions(fit, source)
 
 
 def records(table: pd.DataFrame) -> Any:
@@ -84,10 +86,12 @@ def records(table: pd.DataFrame) -> Any:
     )
 
 
-def tally(table: pd.DataFrame) -> str:
-    """How many rows of `predictions` went to each group."""
-    groups = table.iloc[:, 0]
-    return groups.value_counts().sort_index().reset_index(name="rows").to_string(index=False)
+def show_predictions(table: pd.DataFrame, source: Input, *, written: bool) -> None:
+    """Print the rows, or if they were `written` to a file, how many went to each group."""
+    if written:
+        print(table.iloc[:, 0].value_counts().sort_index().reset_index(name="rows").to_string(index=False))
+    else:
+        source.show(table)
 
 
 def summary_of(fit: Any) -> Summary:

@@ -8,16 +8,21 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayesmix.cli._flags import RunFlags
+from bayesmix.cli._results import estimator_of
 from bayesmix.comparison.job import compare
 from bayesmix.comparison.result import Comparison
+from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.priors import is_given
 
+_FEWEST_TO_RECOGNISE = 10  # fewer rows of rounded values can recur by chance
+
 
 def updated(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags) -> Any:
     """The fit after it has also seen `rows`."""
+    _warn_if_repeated(estimator_of(fit), rows)
     if hasattr(fit, "partial_fit"):
         return _continued(fit, rows, labels, run)
     if isinstance(fit, BayesMixture):
@@ -30,6 +35,20 @@ def updated(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlag
         f"A saved {type(fit).__name__} cannot be updated: fit it again to all the rows. `update` takes a "
         "comparison, a BayesMixture, a RecursiveMixture or a DecisionDirected."
     )
+
+
+def _warn_if_repeated(fit: Any, rows: pd.DataFrame) -> None:
+    kept = getattr(fit, "_kept", None)
+    if (
+        kept is not None
+        and len(rows) >= _FEWEST_TO_RECOGNISE
+        and fit._read(rows).tobytes() in kept.values.tobytes()
+    ):
+        warn(
+            "The saved fit already holds these very rows, in this order. Counted twice, they make it too sure and "
+            "can pass for further groups. Give `update` only new rows.",
+            DataWarning,
+        )
 
 
 def _continued(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags) -> Any:

@@ -13,6 +13,7 @@ _REWORDED = {
     r" Reshape your data with .*": "",
     r", or pass start= a good partition, such as an EMMixture's": "",
     r", or prior='auto', which keeps covariances regular": "",
+    r" \(sheet=\)": "",
     r"make it NaN if the value is missing": "empty the cell if the value is missing",
     r"censored value, make it NaN": "censored value, name it with --na",
 }

@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from bayesmix.estimators.discriminant_validation import cross_validate
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+LDA = "--inference em -k 1 --covariance-type EEE --seed 0"
+
+
+def test_the_scores_are_cross_validated(run):
+    found = run(f"classify iris --label label --json {LDA}").json
+    iris, lda = bm.datasets.load("iris"), bm.MixtureDiscriminant(1, "EEE", inference="em")
+    expected = cross_validate(lda, iris.drop(columns="label"), iris["label"], random_state=0)
+    assert found["cross_validation"]["log_loss"] == pytest.approx(expected.log_loss)
+    assert found["cross_validation"]["confusion"] == expected.confusion.to_numpy().tolist()
+    assert f"log loss {expected.log_loss:.4f}" in run(f"classify iris --label label {LDA}").out
+
+
+def test_new_rows_are_classified_and_strange_ones_flagged(run, table, more):
+    more.loc[2, "b"] = 40
+    more.to_csv("more.csv", index=False)
+    brief = "-k 1 --covariance-type VVV --draws 20 --tune 10 --chains 2 --folds 2 --seed 0"
+    outcome = run(
+        f"classify table.csv --label kind --predict more.csv --json -o out.xlsx --save fit.nc {brief}"
+    )
+    found, written = pd.DataFrame(outcome.json["predictions"]), pd.read_excel("out.xlsx")
+    assert found["predicted_class"].drop(2).tolist() == more["kind"].drop(2).tolist()
+    assert found["row"][found["novel"]].tolist() == [4] and "unlike every class: row 4." in outcome.err
+    np.testing.assert_allclose(written[["p_far", "p_near"]], bm.load("fit.nc").predict_proba(more), atol=1e-9)
+
+
+def test_numbered_classes_with_gaps_stay_whole_numbers_and_are_no_feature(run, table):
+    codes = (table["kind"] == "far").astype("Int64")
+    table.assign(kind=codes.mask(table.index >= 10)).to_csv("table.csv", index=False)
+    flags = f"--folds 0 --class-prior 0=0.4,1=0.6 -o out.csv --save fit.nc --json {LDA}"
+    found = run(f"classify table.csv --label kind {flags}").json
+    assert (found["classes"], found["columns"], found["cross_validation"]) == ([0, 1], ["a", "b"], None)
+    assert pd.read_csv("out.csv", dtype=str)["predicted_class"].tolist() == list(map(str, codes))
+    np.testing.assert_allclose(bm.load("fit.nc").class_prior_, [0.4, 0.6])
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--label species", "Its columns are 'a', 'b', 'kind'"),
+        ("--label kind --columns a,kind", "cannot be among --columns"),
+        ("--label kind --folds 1", "--folds"),
+        ("--label kind --class-prior far=-1,near=2", "--class-prior"),
+        ("--label kind --predict faithful", "no column 'a'"),
+        ("--label kind --predict more.csv -o more.csv", "overwrite an input"),
+    ],
+)
+def test_mistakes_are_named(run, table, more, words, cause):
+    assert cause in run(f"classify table.csv {LDA} {words}").error

@@ -1,0 +1,116 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesmix as bm
+from bayesmix.cli._flags import FileFlags
+from bayesmix.cli._tables import Input
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+
+
+def answer(result):
+    return result["n_rows"], result["bic"]["value"], result["bayes"]["n_clusters_posterior"]
+
+
+def test_the_json_is_the_librarys_result(compare, table):
+    found = compare("table.csv --json").json
+    expected = bm.compare(table, range(1, 4), "VVV", draws=60, tune=30, chains=2, thin=1, random_state=0)
+    assert answer(found) == answer(expected.to_dict())
+    assert found["columns"] == ["a", "b"]
+    assert found["bic"]["n_components"] == found["bayes"]["n_clusters"] == 2
+
+
+@pytest.mark.parametrize("name", bm.datasets.names())
+def test_a_data_set_reads_as_it_loads(name):
+    read = Input.read(name, FileFlags(), keep_cells=False).table.reset_index(drop=True)
+    pd.testing.assert_frame_equal(read, bm.datasets.load(name), check_dtype=False)
+
+
+def test_a_warning_is_one_plain_line_that_cites_the_files_row_and_a_flag(compare, table):
+    table.loc[8, "a"] = 1e6
+    table.to_csv("table.csv", index=False)
+    code, out, err = compare("table.csv")
+    (line,) = [line for line in err.splitlines() if "outlier" in line]
+    assert line.startswith("Warning: ") and "row 10." in line and "--no-screen" in line
+    assert code == 0 and out.startswith("How many groups") and "Warning" not in out and ".py" not in err
+
+
+def test_column_names_may_hold_commas_and_look_like_markup(compare, table):
+    table.set_axis(["[/bold]", "b, cm", "kind"], axis=1).to_csv("table.csv", index=False)
+    assert (
+        "Columns used: b, cm, [/bold]." in compare("table.csv --columns", "b, cm", "--columns", "[/bold]").out
+    )
+    assert "'[/red]'" in compare("table.csv --columns [/red]").error
+
+
+def test_the_file_flags_give_the_clean_files_answer(compare, table):
+    table.loc[3, "b"] = np.nan
+    table.to_csv("table.csv", index=False)
+    text = table.assign(kind="é").to_csv(sep="!", decimal=",", header=False, index=False, na_rep="?")
+    Path("odd.txt").write_text("1!2\n" + text, encoding="cp1252")
+    with pd.ExcelWriter("book.xlsx") as book:
+        table.head(3).to_excel(book, sheet_name="other", index=False)
+        table.to_excel(book, sheet_name="2024", index=False)
+    clean = answer(compare("table.csv --json").json)
+    flags = "--sep ! --decimal , --no-header --skip-rows 1 --encoding cp1252 --na ?"
+    assert answer(compare(f"odd.txt --json {flags}").json) == clean
+    assert answer(compare("book.xlsx --json --sheet 2024").json) == clean
+
+
+def test_further_checks_add_columns(compare, table):
+    rows = compare("table.csv --json -k 1,2 --evidence --loo --sensitivity --components-prior uniform").json[
+        "table"
+    ]
+    assert rows[1]["log_evidence"] > rows[0]["log_evidence"]
+    assert rows[1]["elpd_loo"] > rows[0]["elpd_loo"]
+    assert rows[1]["wider_prior"] > 0.9
+
+
+def test_the_output_keeps_every_input_cell_and_column(compare, table):
+    ids = [f"{number:03}" for number in range(len(table))]
+    table.assign(id=ids, cluster="=mine").to_csv(
+        "table.csv", sep=";", decimal=",", index=False, float_format="%.3f"
+    )
+    assert "bayesmix_" in compare("table.csv --output out.csv --save fit.nc").err
+    before, after = Path("table.csv").read_text().splitlines(), Path("out.csv").read_text().splitlines()
+    assert all(new.startswith(old.replace("=", "'=") + ";") for old, new in zip(before, after, strict=True))
+    written = pd.read_csv("out.csv", sep=";", decimal=",")
+    assert written["bayesmix_cluster"].tolist() == bm.load("fit.nc").bayes.labels_.tolist()
+    np.testing.assert_allclose(written.filter(like="_p_").sum(axis=1), 1)
+
+
+def test_the_report_has_a_command_that_repeats_the_run(run, table):
+    seed = run("compare table.csv -k 1-2 --draws 20 --tune 10 --json --report out.html").json["seed"]
+    assert f"--report out.html --seed {seed}" in Path("out.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("absent.csv", "no file or data set 'absent.csv'"),
+        (".", "is a folder"),
+        ("table.csv --output ./table.csv", "overwrite an input"),
+        ("table.csv --save link.csv", "overwrite an input"),
+        ("table.csv --save x --report x", "overwrite the file of --save"),
+        ("table.csv --report absent/out.html", "does not exist"),
+        ("table.csv --save .", "it is a folder"),
+        ("table.csv --output out.parquet", "End the name in"),
+        ("table.csv -k 3-1", "--components '3-1'"),
+        ("table.csv -k 1-99999999999", "components"),
+        ("table.csv --rounding coarse", "--rounding 'coarse'"),
+        ("table.csv --jobs 0", "--jobs"),
+    ],
+)
+def test_a_mistake_is_refused_before_the_fit(run, table, monkeypatch, words, cause):
+    monkeypatch.setattr("bayesmix.comparison.job.compare", lambda *args, **options: pytest.fail("It fitted."))
+    Path("link.csv").symlink_to("table.csv")
+    assert cause in run(f"compare {words}").error
+    assert sorted(path.name for path in Path().iterdir()) == ["link.csv", "table.csv"]
+
+
+def test_a_stray_word_is_named_with_its_row(compare, table):
+    table.astype(object).replace({"b": {table.loc[5, "b"]: "lost"}}).to_csv("table.csv", index=False)
+    assert "Column 'b' has 'lost' in row 7" in compare("table.csv").error
