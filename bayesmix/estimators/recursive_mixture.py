@@ -34,7 +34,7 @@ from bayesmix.sampling.smc.stream import N_ISLANDS, Stream, log_predictive, upda
 from bayesmix.sampling.smc.target import Target
 
 _SKETCH_DRAWS = 100
-_MOST_STREAMING_HISTORY = 100
+_MOST_STREAMING_HISTORY = 50
 _TOO_NOISY = 0.5
 _FEWEST_SURVIVORS = 3
 # Early in a stream, empty components and a vague K are no surprise.
@@ -144,7 +144,7 @@ class RecursiveMixture(BayesianMixtureBase):
     def history_(self) -> xr.Dataset:
         """By `n`, after each update: the evidence, and the posterior means and `_sd`s of the parameters.
 
-        The moments are those of 100 draws. A streaming fit keeps 100 updates, spread evenly over log n.
+        The moments are those of 100 draws. A streaming fit keeps 50 updates, spread evenly over log n.
         """
         check_is_fitted(self)
         return self._history.to_xarray(self.columns_)

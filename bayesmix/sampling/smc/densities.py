@@ -89,14 +89,15 @@ def conditionals(target: Target, particles: Particles) -> Conditionals:
     offsets = particles.centres - (particles.means if independent else prior.mean)
     scatters = np.tril(particles.scatters) + np.tril(particles.scatters, -1).mT
     scatters += (counts if independent else shrinkages * pulls)[..., None, None] * outer(offsets)
-    sizes, scatters = _looks(target) * counts, _looks(target) * reduce_to_form(scatters, target.kind.form)
+    sizes, gains = _looks(target) * counts, _looks(target) * reduce_to_form(scatters, target.kind.form)
     if target.kind.shared:
-        sizes, scatters = sizes.sum(axis=1, keepdims=True), scatters.sum(axis=1, keepdims=True)
+        sizes, gains = sizes.sum(axis=1, keepdims=True), gains.sum(axis=1, keepdims=True)
     dof, scales = _prior_wishart(target)
     if particles.scales.size:
         scales = np.tril(particles.scales) + np.tril(particles.scales, -1).mT
-    dof, rates = dof + sizes, scales + scatters
-    centres, mean_precisions = prior.mean + pulls[..., None] * offsets, None
+    dof, rates = dof + sizes, scales + gains
+    centres: Floats = prior.mean + pulls[..., None] * offsets
+    mean_precisions = None
     if independent:
         precisions = dof[..., None, None] * np.linalg.inv(rates)
         centres, mean_precisions = _independent_means(target, particles, precisions)
@@ -108,9 +109,8 @@ def conditionals(target: Target, particles: Particles) -> Conditionals:
 def _draw_roots(form: int, laws: Conditionals, rng: np.random.Generator) -> Floats:
     """Upper triangles, by the decomposition of Bartlett 1933 in reverse order."""
     d = laws.rates.shape[-1]
-    dof = (
-        laws.dof[..., None] - {FULL: np.arange(d)[::-1], DIAGONAL: np.zeros(d), SPHERICAL: np.zeros(1)}[form]
-    )
+    losses = np.arange(d - 1.0, -1, -1) * (form == FULL)
+    dof = laws.dof[..., None] - (losses[:1] if form == SPHERICAL else losses)
     factors = np.sqrt(np.maximum(rng.chisquare(dof), _TINY))[..., None] * np.eye(d)
     if form == FULL:
         factors += np.triu(rng.standard_normal(factors.shape), 1)
@@ -201,6 +201,7 @@ def coefficients(target: Target, laws: Conditionals) -> Floats:
     constants = part * _log_wishart_constant(target, laws.dof, laws.rates)
     by_log_det, by_precision = part * laws.dof / (2 * looks), -part * laws.rates / (2 * looks)
     masses = laws.masses * (target.weights is None)
+    by_means: tuple[Floats, Floats]
     if target.weights is None:
         # Dividing the constant thus lets a weight favour the component nearest to it, and no other.
         own = masses * (1 - np.log(masses / masses.sum(axis=1, keepdims=True)))

@@ -51,7 +51,9 @@ def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
         (particles.counts > 0).sum(axis=1), normalised(particles.log_weights), target.n_slots + 1
     )
     components = clusters @ target.count_posterior(stream.n_rows, stream.n_named)
-    return replace(draws, cluster_shares=clusters[None, None], component_shares=components[None, None])
+    return replace(
+        draws, cluster_shares=clusters[None, None].astype(float), component_shares=components[None, None]
+    )
 
 
 def conjugate_posteriors(stream: Stream, n_draws: int, positions: Ints, slots: Ints) -> list[PriorParameters]:

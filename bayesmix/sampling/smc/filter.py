@@ -5,6 +5,7 @@ are listed and not sampled, so that on very small data the answer is close to ex
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,13 +30,20 @@ N_LISTED = 16
 _LEAST_SHARE = 0.6
 _NOTICEABLE_LOSS = 0.1
 _MOST_GROWTH = 1.25
-_CHAIN_LENGTH = 4
-_SWEEPS_PER_MOVE = 1
 _JUMP_PERIOD = 2
 _SCAN_PERIOD = 4
 _SECONDS_PER_CALL = 0.2
+_SECONDS_TO_SETTLE = 0.15
 _MOST_ROWS_AT_A_TIME = 256
 PARAMETERS_ONLY = Schedule(1, 0, 0, 0, 0, False)
+
+
+class Move(NamedTuple):
+    length: int  # the most particles that one chain gives
+    n_sweeps: int  # between them
+
+
+_BRIEF = Move(4, 1)
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,7 @@ def sweep_from(
     stride = max(1, int(_SECONDS_PER_CALL / schedule.thin / seconds_per_sweep(course.target, len(rows.low))))
     for first in range(0, len(starts), stride):
         part = slice(first, first + stride)
-        out, record = Particles(*(a[part] for a in results[0])), Record(*(a[part] for a in results[1]))
+        out, record = Particles._make(a[part] for a in results[0]), Record._make(a[part] for a in results[1])
         run_moves(model, rows, state, schedule, source, starts[part], out, record, rng)
 
 
@@ -113,15 +121,15 @@ def new_island(course: Course, size: int, rng: np.random.Generator) -> Island:
     return Island(particles, size)
 
 
-def _rejuvenated(island: Island, course: Course, rng: np.random.Generator) -> Island:
+def _rejuvenated(island: Island, course: Course, move: Move, rng: np.random.Generator) -> Island:
     """Resample, and then move the partitions if their rows are at hand, or else only the parameters."""
     source, size, model = island.particles, island.size, course.model(island.n_named)
     n_kept, weights = source.labels.shape[1], normalised(source.log_weights)
     if n_kept:
-        length = next(length for length in range(_CHAIN_LENGTH, 0, -1) if size % length == 0)
+        length = next(length for length in range(move.length, 0, -1) if size % length == 0)
         starts = np.full(size, -1)
         starts[::length] = systematic(weights, size // length, rng)
-        schedule, width = schedule_for(course, n_kept, _SWEEPS_PER_MOVE), course.target.n_slots
+        schedule, width = schedule_for(course, n_kept, move.n_sweeps), course.target.n_slots
     else:
         starts, schedule, width = systematic(weights, size, rng), PARAMETERS_ONLY, source.counts.shape[1]
     if n_kept or not course.target.discrete:
@@ -230,11 +238,18 @@ def _clear_of_ties(island: Island, target: Target) -> Island:
     return replace(island, particles=particles, met_ties=island.met_ties or lost > _NOTICEABLE_LOSS)
 
 
+def settle(island: Island, course: Course, rng: np.random.Generator) -> Island:
+    """The island after long chains, which let it catch up with a posterior that has lately changed its shape."""
+    affordable = _SECONDS_TO_SETTLE / (island.size * seconds_per_sweep(course.target, island.n_rows))
+    move = Move(50, int(np.clip(affordable, 2, 24)))
+    return _clear_of_ties(_rejuvenated(island, course, move, rng), course.target)
+
+
 def advance(island: Island, course: Course, until: int, rng: np.random.Generator) -> Island:
     """A new island that has taken in the course's rows, up to `until` in all. The old one is not changed."""
     bench = course.bench()
     while island.n_rows < until:
         island = _extended(island, course, bench, until, rng)
         if _is_stale(island, course):
-            island = _clear_of_ties(_rejuvenated(island, course, rng), course.target)
+            island = _clear_of_ties(_rejuvenated(island, course, _BRIEF, rng), course.target)
     return island

@@ -57,6 +57,19 @@ def filtered_evidence(islands: Sequence[Island]) -> Estimate:
     return Estimate(log_total(values) - np.log(count), float(np.sqrt(max(spread, known))))
 
 
+def disagreement(islands: Sequence[Island]) -> float:
+    """How far islands differ on the size of the largest cluster, the second and so on, in posterior deviations."""
+    width = min(island.particles.counts.shape[1] for island in islands)
+    moments = []
+    for island in islands:
+        sizes = -np.sort(-island.particles.counts)[:, :width]
+        moments.append(normalised(island.particles.log_weights) @ np.stack([sizes, sizes**2]))
+    means, squares = np.stack(moments, axis=1)
+    # A difference of less than a row is none.
+    variances = np.maximum(squares.mean(axis=0) - means.mean(axis=0) ** 2, 1.0)
+    return float(np.sqrt(means.var(axis=0, ddof=1) / variances).max())
+
+
 def bridged_evidence(
     course: Course,
     populations: Sequence[Particles],

@@ -40,7 +40,7 @@ def blank(model: Model, n_particles: int, width: int, n_rows: int) -> Particles:
 
 
 def take(particles: Particles, which: Ints) -> Particles:
-    return Particles(*(field[which] for field in particles))
+    return Particles._make(field[which] for field in particles)
 
 
 def with_width(particles: Particles, width: int) -> Particles:

@@ -15,8 +15,8 @@ from bayesmix.core.compiled import announce_compile
 from bayesmix.core.limits import check_stored
 from bayesmix.core.runtime import progress_bar
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.sampling.smc.filter import N_LISTED, Island, advance, new_island, rows_at_a_time, weigh
-from bayesmix.sampling.smc.islands import Estimate, Workers, bridged_evidence, filtered_evidence
+from bayesmix.sampling.smc.filter import N_LISTED, Island, advance, new_island, rows_at_a_time, settle, weigh
+from bayesmix.sampling.smc.islands import Estimate, Workers, bridged_evidence, disagreement, filtered_evidence
 from bayesmix.sampling.smc.ordering import balanced_order
 from bayesmix.sampling.smc.particles import Particles, joined, take, without_labels
 from bayesmix.sampling.smc.propagation import Arrivals
@@ -25,11 +25,13 @@ from bayesmix.sampling.smc.target import Course, Target
 
 N_ISLANDS = 4
 _TOLERANCE = 0.06
+_MOST_DISAGREEMENT = 0.3
 _COLLAPSED_SHARE, _MOST_DRIFT = 0.05, 0.5
 # How many standard errors apart old and new rows may be, in a column's mean and in its mean square.
 _MOST_SHIFT = np.array([3.3, 6.0])
 # Restarts may take in this many rows for each row seen, plus an allowance, so their total cost stays linear.
 _RESTART_RATE, _RESTART_ALLOWANCE, _LEAST_RESTART_COST = 10, 3000, 200
+_MOST_SETTLINGS, _SETTLING_ROWS = 2, 3000
 _MOST_OPENING_ROWS = 1000
 _SCORING_PARTICLES = 200
 _FEWEST_ROWS_FOR_A_BAR = 200
@@ -195,30 +197,47 @@ def _has_collapsed(stream: Stream) -> bool:
 
 
 def _bridged(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stream:
-    """With the evidence set by bridge sampling, if it has drifted and the bridge is the more precise."""
-    drift = filtered_evidence(stream.islands).standard_error
-    if drift <= stream.tolerance:
-        return stream
+    """With the evidence set by bridge sampling, if that is the more precise."""
     n_draws = min(int(np.clip(150_000 // stream.n_rows, 50, 400)), stream.islands[0].size)
     populations = [island.particles for island in stream.islands]
-    found = bridged_evidence(
-        stream.course, populations, stream.n_named, n_draws, rng, replace(workers, progress=False)
-    )
+    found = bridged_evidence(stream.course, populations, stream.n_named, n_draws, rng, workers)
     if found is None or not found.standard_error < max(stream.evidence.standard_error, _TOLERANCE):
-        return replace(stream, tolerance=max(1.5 * drift, _TOLERANCE))
-    islands = tuple(
-        replace(
-            island,
-            particles=particles._replace(
-                log_weights=particles.log_weights - island.log_evidence + found.value
-            ),
-            variance=0.0,
+        return replace(
+            stream, tolerance=max(1.5 * filtered_evidence(stream.islands).standard_error, _TOLERANCE)
         )
-        for island, particles in zip(stream.islands, populations, strict=True)
-    )
+    islands = []
+    for island in stream.islands:
+        log_weights = island.particles.log_weights - island.log_evidence + found.value
+        islands.append(
+            replace(island, particles=island.particles._replace(log_weights=log_weights), variance=0.0)
+        )
     return replace(
-        stream, islands=islands, error=found.standard_error, tolerance=max(found.standard_error, _TOLERANCE)
+        stream,
+        islands=tuple(islands),
+        error=found.standard_error,
+        tolerance=max(found.standard_error, _TOLERANCE),
     )
+
+
+def _corrected(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stream:
+    """If the evidence has drifted, bridge; and while the islands still disagree, let them settle and bridge again."""
+    if filtered_evidence(stream.islands).standard_error <= stream.tolerance:
+        return stream
+    quiet = replace(workers, progress=False)
+    stream = _bridged(stream, rng, quiet)
+    for _ in range(min(_MOST_SETTLINGS, _SETTLING_ROWS // stream.n_rows)):
+        if (
+            stream.evidence.standard_error <= _TOLERANCE
+            and disagreement(stream.islands) <= _MOST_DISAGREEMENT
+        ):
+            break
+        seeds = rng.integers(2**63, size=N_ISLANDS)
+        tasks = [
+            (island, stream.course, np.random.default_rng(seed))
+            for island, seed in zip(stream.islands, seeds, strict=True)
+        ]
+        stream = _bridged(replace(stream, islands=tuple(quiet.map("", settle, tasks))), rng, quiet)
+    return stream
 
 
 def _with_kept_rows(stream: Stream, batch: Course, rng: np.random.Generator, workers: Workers) -> Stream:
@@ -237,13 +256,13 @@ def _with_kept_rows(stream: Stream, batch: Course, rng: np.random.Generator, wor
         n_rows > N_LISTED and stream.restart_cost + n_rows <= _RESTART_RATE * n_rows + _RESTART_ALLOWANCE
     )
     if n_old == 0 or (may_restart and (n_rows > 2 * n_old or _has_shifted(values, stream.started_with))):
-        return _bridged(_restarted(stream, rng, workers), rng, workers)
+        return _corrected(_restarted(stream, rng, workers), rng, workers)
     stream = replace(
         stream, islands=_advanced(stream.islands, Course(stream.target, values, classes), rng, workers)
     )
     if may_restart and _has_collapsed(stream):
         stream = _restarted(stream, rng, workers)
-    return _bridged(stream, rng, workers)
+    return _corrected(stream, rng, workers)
 
 
 def _without_rows(stream: Stream, batch: Course, rng: np.random.Generator, workers: Workers) -> Stream:
