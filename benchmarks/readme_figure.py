@@ -18,7 +18,7 @@ def main() -> None:
     bm.plot.clusters(result, ax=axes[2])
     axes[2].set_title("The posterior's clusters", loc="left", fontsize="medium")
     PATH.parent.mkdir(exist_ok=True)
-    figure.savefig(PATH, dpi=115, pil_kwargs={"optimize": True})
+    figure.savefig(PATH, dpi=105, pil_kwargs={"optimize": True})
     print(f"{result.answer}\nWrote {PATH.name}: {PATH.stat().st_size / 1000:.0f} kB (target: under 150).")
 
 

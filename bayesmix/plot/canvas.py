@@ -21,6 +21,7 @@ Targets = Target | Iterable[Any]
 
 _MOST_INSIDE = 6
 _LEGEND_ROWS = 16
+_MOST_KEYS = 28
 
 
 def panels(ax: Targets, count: int, per_row: int, size: tuple[float, float]) -> np.ndarray:
@@ -85,10 +86,13 @@ def key(**style: Any) -> Line2D:
 
 
 def cluster_keys(names: Mapping[int, str], linestyle: str = "") -> Entries:
-    return [
+    entries: Entries = [
         (name, key(color=cluster_color(look), marker=cluster_marker(look), markersize=5, linestyle=linestyle))
-        for look, name in names.items()
+        for look, name in list(names.items())[:_MOST_KEYS]
     ]
+    return entries + [(f"and {len(names) - _MOST_KEYS:,} more", key(linestyle=""))] * (
+        len(names) > _MOST_KEYS
+    )
 
 
 def add_legend(ax: Axes, entries: Entries, *, outside: bool = False, **style: Any) -> None:

@@ -87,18 +87,28 @@ def _contours(
     table = view.fit.density(np.column_stack([x.ravel(), y.ravel()]), pair, prob=prob)
     # A log density is nearly quadratic, so its contours are smooth on a coarse grid.
     logs = {name: np.log(table[name].to_numpy().clip(1e-300)).reshape(x.shape) for name in table}
-    ax.scatter(
-        *view.rows[:, pair].T, s=0.5 * marks.point_area(len(view.rows)), c=GREY, linewidths=0, alpha=0.7
-    )
+    across, up = view.rows[:, pair].T
+    ax.scatter(across, up, s=0.5 * marks.point_area(len(view.rows)), c=GREY, linewidths=0, alpha=0.7)
     entries: Entries = []
     heights = np.log(view.fit.density_levels(masses, pair))
     for (mass, height), dashes in zip(heights.items(), cycle(["-", "--", ":", "-."])):
+        if height < _noise_level(view, pair):
+            entries.append((f"{100 * mass:g}% reaches into the noise", key(linestyle="")))
+            continue
         if "lower" in logs:
             _band(ax, x, y, logs["lower"], logs["upper"], height)
         ax.contour(x, y, logs["density"], [height], colors=ACCENT, linestyles=dashes, linewidths=1.3)
         entries.append((f"holds {100 * mass:g}%", key(color=ACCENT, linestyle=dashes)))
     ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     return entries, "lower" in logs
+
+
+def _noise_level(view: View, pair: list[int]) -> float:
+    """The log height below which uniform noise makes the density so flat that a contour could lie anywhere."""
+    marginal = view.fit._mixtures.marginal(pair)
+    if marginal.noise_box is None or not marginal.noise_weight:
+        return -np.inf
+    return float(np.log(1.1 * marginal.noise_weight) - np.log(np.ptp(marginal.noise_box, axis=0)).sum())
 
 
 def _band(ax: Axes, x: Floats, y: Floats, lower: Floats, upper: Floats, height: float) -> None:

@@ -21,7 +21,6 @@ from bayesmix.plot.palette import GREY, INK, cluster_color, cluster_marker
 from bayesmix.plot.view import MOST_POINTS, cluster_names, fit_of, view_of
 
 _MOST_NAMED_LEAVES = 50
-_MOST_NAMED_CLUSTERS = 15
 
 
 def dendrogram(
@@ -72,12 +71,8 @@ def dendrogram(
         "rows" if len(nodes) == n_rows else "rows, or (how many rows a branch holds)",
         "height of the merge",
     )
-    add_legend(ax, _few_keys(fit) + _cut_line(ax, linkage, fit.n_clusters_), outside=True)
+    add_legend(ax, cluster_keys(cluster_names(fit)) + _cut_line(ax, linkage, fit.n_clusters_), outside=True)
     return ax
-
-
-def _few_keys(fit: Any) -> Entries:
-    return cluster_keys(cluster_names(fit)) if fit.n_clusters_ <= _MOST_NAMED_CLUSTERS else []
 
 
 def _node_clusters(linkage: Floats, labels: Ints) -> Ints:
@@ -125,5 +120,5 @@ def spanning_tree(fit: Any, X: Any, columns: Columns = None, *, ax: Target = Non
     label(ax, names[0], names[1], f"Seen in 2 of {len(view.columns)} columns" * (len(view.columns) > 2))
     entries: Entries = [("edge", key(color=GREY, linewidth=0.8))]
     entries += [(f"{count_of(len(cut), 'edge')} cut", key(color=INK, linestyle="--"))] if len(cut) else []
-    add_legend(ax, _few_keys(fit) + entries)
+    add_legend(ax, cluster_keys(cluster_names(fit)) + entries)
     return ax

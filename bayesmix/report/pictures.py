@@ -7,7 +7,7 @@ from functools import partial
 from io import BytesIO
 from typing import Any
 
-from matplotlib import style
+from matplotlib import rcParams, style
 from matplotlib.figure import Figure
 
 from bayesmix import plot
@@ -41,8 +41,9 @@ def _drawn(draw: Callable[..., Any], size: tuple[float, float], alt: str) -> Pic
 
 
 def of(result: Comparison) -> dict[str, Picture]:
-    # The page looks the same whatever style the user has set, and that style is put back.
-    with style.context("default"):
+    # The user's style is set aside and then put back, all but the font, which their column names may need.
+    fonts = {"font.family": rcParams["font.family"], "font.sans-serif": rcParams["font.sans-serif"]}
+    with style.context(["default", fonts]):
         return {
             name: _drawn(partial(draw, result), size, alt)
             for name, (draw, size, alt) in _plan(result).items()

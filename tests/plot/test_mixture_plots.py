@@ -116,6 +116,10 @@ def test_noise_rows_are_grey(table, figure):
     bm.plot.clusters(fit, X, ax=left)
     assert len(dots(left, -1)) == (fit.labels_ == -1).sum() > 20 and "noise" in legend(left)
     assert "noise" in legend(bm.plot.decision_regions(fit, X, ax=right))
+    assert legend(bm.plot.density(fit, levels=(0.5, 0.95), ax=Figure())) == [
+        "holds 50%",
+        "95% reaches into the noise",
+    ]
 
 
 def test_a_large_table_is_sampled_and_an_outlier_left_off(figure):
