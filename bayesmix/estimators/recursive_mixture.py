@@ -1,10 +1,12 @@
 """The posterior of a Gaussian mixture, updated as rows arrive."""
 
 import re
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, Self
+from functools import wraps
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -27,7 +29,7 @@ from bayesmix.posterior.result import Posterior
 from bayesmix.priors import Prior, PriorParameters, is_given
 from bayesmix.priors.problem import pose
 from bayesmix.sampling.smc import ties
-from bayesmix.sampling.smc.draws import conjugate_posteriors, draws_of
+from bayesmix.sampling.smc.draws import conjugate_posteriors, draws_of, polished
 from bayesmix.sampling.smc.history import History
 from bayesmix.sampling.smc.islands import Workers
 from bayesmix.sampling.smc.stream import N_ISLANDS, Stream, log_predictive, updated
@@ -39,7 +41,21 @@ _TOO_NOISY = 0.5
 _FEWEST_SURVIVORS = 3
 # Early in a stream, empty components and a vague K are no surprise.
 _FEWEST_ROWS_TO_CAUTION = 100
-_CACHED = ("_posterior", "_assigned")
+_Value = TypeVar("_Value")
+
+
+def _once_an_update(work: Callable[[Any], _Value]) -> Callable[[Any], _Value]:
+    """Remember a result for as long as its stream lives, outside the fit, which reading must not change."""
+    results: WeakKeyDictionary[Stream, _Value] = WeakKeyDictionary()
+
+    @wraps(work)
+    def remembered(fit: Any) -> _Value:
+        check_is_fitted(fit)
+        if fit._stream not in results:
+            results[fit._stream] = work(fit)
+        return results[fit._stream]
+
+    return remembered
 
 
 class RecursiveMixture(BayesianMixtureBase):
@@ -115,7 +131,7 @@ class RecursiveMixture(BayesianMixtureBase):
 
     def fit(self, X: Any, y: Any = None, *, labels: Any = None) -> Self:
         """Forget any earlier rows, and start from the prior with these. `y` is ignored."""
-        staged = self._staged()
+        staged = copy(self)
         staged._learn(staged._begin(X), labels, whole=True)
         return self._become(staged)
 
@@ -130,7 +146,7 @@ class RecursiveMixture(BayesianMixtureBase):
         labels : array of shape (n,), optional
             The known class of some rows, with None or NaN elsewhere.
         """
-        staged = self._staged()
+        staged = copy(self)
         if self.__sklearn_is_fitted__():
             batch = staged._read_batch(intake.as_rows(X, len(self.columns_)))
         else:
@@ -179,14 +195,8 @@ class RecursiveMixture(BayesianMixtureBase):
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in _CACHED}
-
-    def _staged(self) -> Self:
-        """A copy to work on. It shares the earlier state, which is only ever replaced and never written to."""
-        return copy(self)
-
     def _become(self, staged: Self) -> Self:
+        """Work is done on a shallow copy, whose parts are replaced and never written to, and taken over at once."""
         self.__dict__ = staged.__dict__
         return self
 
@@ -235,7 +245,8 @@ class RecursiveMixture(BayesianMixtureBase):
         return replace(batch, training=intake.spread(batch.training, steps, self._stream.generator(4)))
 
     def _learn(self, batch: intake.Batch, labels: Any, *, whole: bool) -> None:
-        target = self._stream.target
+        # Even a batch with no usable row changes what is read from the stream.
+        self._stream, target = replace(self._stream), self._stream.target
         self.classes_, known = intake.components_of(
             labels, batch, self.classes_, target.n_slots, alike=target.alike
         )
@@ -246,7 +257,7 @@ class RecursiveMixture(BayesianMixtureBase):
                 self._stream = updated(
                     self._stream, batch.training, known[batch.fitted], Workers(self.n_jobs, self.progress)
                 )
-            sketch = self._read_particles(_SKETCH_DRAWS, with_rows=False)
+            sketch = self._read_particles(self._stream, _SKETCH_DRAWS, with_rows=False)
             self._keep(batch, np.where(np.isin(known, self._stream.named), known, UNLABELLED), sketch)
         self.n_samples_seen_ = self._stream.n_rows
         self.log_evidence_, self.log_evidence_error_ = self._stream.evidence
@@ -306,9 +317,8 @@ class RecursiveMixture(BayesianMixtureBase):
                 self._warned = [*self._warned, kind]
                 warn(note, category)
 
-    def _read_particles(self, n_draws: int, *, with_rows: bool) -> Posterior:
-        stream, target = self._stream, self._stream.target
-        draws = draws_of(stream, n_draws, with_rows=with_rows)
+    def _read_particles(self, stream: Stream, n_draws: int, *, with_rows: bool) -> Posterior:
+        target, draws = stream.target, draws_of(stream, n_draws, with_rows=with_rows)
         anchors = choose_anchors(
             target.scaling.undo(stream.values.T) if stream.keeps_rows else None, draws.gaussians
         )
@@ -321,14 +331,23 @@ class RecursiveMixture(BayesianMixtureBase):
             draws, target.log_count_prior, target.kinds(stream.named), anchors, stream.n_rows, self._reference
         )
 
-    @cached_property
+    @property
+    @_once_an_update
+    def _polished(self) -> Stream:
+        # A copy, since a remembered result must not keep its own key alive.
+        return polished(replace(self._stream))
+
+    @property
+    @_once_an_update
     def _posterior(self) -> Posterior:  # type: ignore[override]
         with single_threaded_blas():
-            return self._read_particles(self._stream.n_particles, with_rows=self._stream.keeps_rows)
+            return self._read_particles(
+                self._polished, self._stream.n_particles, with_rows=self._stream.keeps_rows
+            )
 
-    @cached_property
+    @property
+    @_once_an_update
     def _assigned(self) -> tuple[Ints, Floats]:
-        check_is_fitted(self)
         if self._latest is not None:
             return self._latest
         kept = self._rows_for("labels_")
@@ -349,7 +368,7 @@ class RecursiveMixture(BayesianMixtureBase):
         )
         some = evenly_spaced(len(positions), most)
         terms = conjugate_posteriors(
-            self._stream, self._stream.n_particles, positions[some], posterior.slots[some]
+            self._polished, self._stream.n_particles, positions[some], posterior.slots[some]
         )
         return terms, np.full(len(terms), 1 / len(terms))
 

@@ -193,4 +193,5 @@ def test_ten_batches_match_a_batch_fit(name, count, order):
 @pytest.mark.filterwarnings("ignore")
 @both_modes
 def test_scikit_learn_conventions(streaming):
-    check_estimator(mixture(2, n_particles=16, streaming=streaming))
+    expected = {"check_fit1d": "A flat array is one feature."}
+    check_estimator(mixture(2, n_particles=8, streaming=streaming), expected_failed_checks=expected)

@@ -11,17 +11,29 @@ from bayesmix.priors.parameters import PriorParameters
 from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.smc.densities import conditionals
-from bayesmix.sampling.smc.filter import PARAMETERS_ONLY, sweep_from
+from bayesmix.sampling.smc.filter import N_LISTED, PARAMETERS_ONLY, settle, sweep_from
 from bayesmix.sampling.smc.particles import Particles, blank, take, with_width
 from bayesmix.sampling.smc.resampling import normalised, systematic
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.sampling.smc.target import Course
 
+_POLISHING_ROUNDS, _MOST_ROWS_TO_POLISH = 8, 1000
 _NOT_BY_SLOT = ("log_likelihood", "scales", "shrinkages", "visits")
 
 
 def _chosen(stream: Stream, particles: Particles, n_draws: int) -> Ints:
     return systematic(normalised(particles.log_weights), n_draws, stream.generator(2))
+
+
+def polished(stream: Stream) -> Stream:
+    """For reading only: just after a restart, long chains drain the modes that the last rows have made minor."""
+    restarted = stream.n_updates > 1 and stream.started_with == stream.n_rows
+    if not (stream.keeps_rows and restarted and N_LISTED < stream.n_rows <= _MOST_ROWS_TO_POLISH):
+        return stream
+    islands, course, rng = stream.islands, stream.course, stream.generator(5)
+    for _ in range(_POLISHING_ROUNDS):
+        islands = tuple(settle(island, course, rng) for island in islands)
+    return replace(stream, islands=islands)
 
 
 def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:

@@ -37,7 +37,7 @@ _SCORING_PARTICLES = 200
 _FEWEST_ROWS_FOR_A_BAR = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stream:
     """Islands that have taken the same rows. Every random number follows from `seed` and `n_updates`.
 
