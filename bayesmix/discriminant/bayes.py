@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from scipy import special
 from bayesmix.core.arrays import Floats, evenly_spaced
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.runtime import progress_bar
-from bayesmix.discriminant.chains import Beliefs, sample_classes
+from bayesmix.discriminant.chains import Beliefs, operations_per_sweep, sample_classes
 from bayesmix.discriminant.choice import candidates, choose
 from bayesmix.discriminant.classifier import ClassMixtures
 from bayesmix.discriminant.posterior import ClassPosterior
@@ -21,16 +21,25 @@ from bayesmix.discriminant.starts import starting_classes
 from bayesmix.priors import Prior, count_log_prior
 from bayesmix.sampling.run import Run
 
-_DRAWS, _FEWEST_DRAWS = 500, 25
+_SWEEPS, _FEWEST_SWEEPS, _FEWEST_DRAWS = 500, 80, 25
+_OPERATIONS = 1.5e9
 _STORED_NUMBERS = 4e6  # of the covariances, when the number of draws is left open
-_LEAST_SWEEPS = 400
 _PREDICTIVE_DRAWS = 400
 _CHECKED_ROWS = 400
 _WORST_ERROR = 0.1
 
 
+class Length(NamedTuple):
+    """The draws that each chain keeps and discards. None leaves it to the size of the problem."""
+
+    draws: int | None
+    tune: int | None
+
+
 @dataclass(frozen=True)
 class BayesFit:
+    """The chosen model's draws, the `table` of candidates, and what the user should be warned of."""
+
     posterior: ClassPosterior
     predictive: ClassMixtures
     kind: CovarianceType
@@ -57,13 +66,13 @@ def beliefs_of(
     return Beliefs(priors, families, log_count_priors, proportions, concentration)
 
 
-def _sized(run: Run, draws: int | None, numbers_per_draw: int) -> Run:
-    """Left open, the draws are as many as store easily, and are thinned so that the run stays long enough."""
-    if draws is not None:
-        return replace(run, draws=draws)
-    draws = int(np.clip(_STORED_NUMBERS / (run.chains * numbers_per_draw), _FEWEST_DRAWS, _DRAWS))
-    thin = run.thin or -(-_LEAST_SWEEPS // draws)
-    return replace(run, draws=draws, thin=thin, tune=run.tune if run.thin else -(-run.tune // thin))
+def _sized(run: Run, length: Length, operations: float, numbers_per_draw: int) -> Run:
+    """Fill in what is left open: a costly model gets fewer sweeps, and one with many features stores fewer."""
+    sweeps = int(np.clip(_OPERATIONS / (run.chains * operations), _FEWEST_SWEEPS, _SWEEPS))
+    storable = int(np.clip(_STORED_NUMBERS / (run.chains * numbers_per_draw), _FEWEST_DRAWS, sweeps))
+    thin = run.thin or (1 if length.draws else sweeps // storable)
+    tune = -(-max(2 * sweeps // 5, _FEWEST_SWEEPS) // thin) if length.tune is None else length.tune
+    return replace(run, draws=length.draws or storable, tune=tune, thin=thin)
 
 
 def _monte_carlo_error(predictive: ClassMixtures, n_chains: int, X: Floats) -> float:
@@ -92,7 +101,7 @@ def fit_bayes(
     kinds: list[CovarianceType],
     sharings: list[str],
     run: Run,
-    draws: int | None,
+    length: Length,
 ) -> BayesFit:
     listed, homes = (
         candidates(kinds, sharings, beliefs, rows),
@@ -100,7 +109,8 @@ def fit_bayes(
     )
     with progress_bar("Choosing a model", 1.0, run.progress if listed[1:] else False) as advance:
         best, table = choose(rows, homes, beliefs, listed, run, advance)
-    run = _sized(run, draws, len(beliefs.class_of) * rows.X.shape[1] ** 2)
+    operations = operations_per_sweep(rows, beliefs, best.kind)
+    run = _sized(run, length, operations, len(beliefs.class_of) * rows.X.shape[1] ** 2)
     sampled = sample_classes(rows, homes, beliefs, best, run)
     most = _PREDICTIVE_DRAWS * (1 if sampled.predictive else 4) // (1 + len(rows.X) // 2000)
     kept = evenly_spaced(run.chains * run.draws, max(most, 100))

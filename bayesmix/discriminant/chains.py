@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import SPHERICAL, CovarianceType
+from bayesmix.core.covariance_types import FULL, SPHERICAL, CovarianceType
 from bayesmix.core.draws import Draws
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED
@@ -21,6 +21,8 @@ from bayesmix.sampling.run import Run
 # Chains start with these numbers of components a class, so that they can be seen to meet.
 _STARTING_COUNTS = (3, 1, 4, 2)
 _ROWS_PER_STARTING_COMPONENT = 15
+# Rows that lie exactly in a plane would draw a learned scale to a singular one. In standard deviations.
+_DITHER = 1e-6
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,13 @@ class Beliefs:
         return same and not (learned and max(self.families) > 0)
 
 
+def operations_per_sweep(rows: Labelled, beliefs: Beliefs, kind: CovarianceType) -> float:
+    """A rough cost. It is a formula and not a clock, so that a seed gives the same draws on any machine."""
+    n_rows, d = rows.X.shape
+    products = d * d if kind.form == FULL else 2 * d
+    return len(beliefs.class_of) * (3 * d * products + n_rows * (20 + products / 2))
+
+
 def _starting_slots(X: Floats, homes: Ints, beliefs: Beliefs, chain: int, rng: np.random.Generator) -> Ints:
     """Each class's rows in a few k-means groups."""
     slots, firsts = np.empty(len(X), dtype=np.intp), np.cumsum(beliefs.widths) - beliefs.widths
@@ -122,6 +131,8 @@ def sample_classes(rows: Labelled, homes: Ints, beliefs: Beliefs, candidate: Can
         concentration=beliefs.concentration,
     )
     X, firsts, known = scaling.apply(rows.X), model.blocks.first, rows.codes != UNLABELLED
+    if kind.form == FULL and any(prior.scale_dof for prior in priors):
+        X = X + _DITHER * np.random.default_rng(0).standard_normal(X.shape)
     low, high = np.where(known, firsts[rows.codes], 0), np.where(known, firsts[rows.codes + 1], firsts[-1])
     data, order = build_rows(X, low, high, int(firsts[-1]))
     # Empty cells start at the mean of their class, which may be far from the table's.

@@ -9,10 +9,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy import special
 
-from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
 from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.discriminant.chains import Beliefs, Candidate, sample_classes
+from bayesmix.discriminant.chains import Beliefs, Candidate, operations_per_sweep, sample_classes
 from bayesmix.discriminant.classifier import ClassMixtures, log_likelihoods
 from bayesmix.discriminant.priors import leaves_dof_open, within_moments
 from bayesmix.discriminant.reading import Labelled
@@ -22,9 +23,11 @@ _FOLDS = 5
 _ALWAYS_FITTED = -1
 _MOST_ROWS = 2000
 _ROWS_PER_FEATURE = 40
-_CLEARLY_BEHIND = 3.0  # standard errors
-_FEWEST_TO_JUDGE = 20
-CLASS_WEIGHT = 1.0
+_PILOT_DRAWS, _OPERATIONS = (4, 20), 5e7
+_CLEARLY_BEHIND = 0.9975  # a quantile of Student's t
+_FEWEST_TO_JUDGE = 8
+# The density is the steadier guide, but it is the probabilities that a classifier is for.
+_CLASS_WEIGHT = 3.0
 
 
 def candidates(
@@ -68,27 +71,29 @@ def _folds(rows: Labelled, rng: np.random.Generator) -> tuple[Ints, Ints]:
 
 
 def _held_out(
-    rows: Labelled, homes: Ints, held: np.ndarray, beliefs: Beliefs, candidate: Candidate, seed: int
+    rows: Labelled, homes: Ints, held: Bools, beliefs: Beliefs, candidate: Candidate, seed: int
 ) -> Floats:
     """Each held-out row's log p(x, class), and log P(class | x), which is 0 without a label: (2, held)."""
-    run = Run(draws=20, tune=20, chains=1, thin=2, seed=seed)
-    draws = sample_classes(rows.take(~held), homes[~held], beliefs, candidate, run)
-    joint = ClassMixtures(draws.predictive or draws.gaussians, beliefs.class_of).log_joint(rows.X[held])
+    draws = int(np.clip(_OPERATIONS / operations_per_sweep(rows, beliefs, candidate.kind), *_PILOT_DRAWS))
+    run = Run(draws=draws, tune=draws, chains=1, thin=2, seed=seed)
+    sampled = sample_classes(rows.take(~held), homes[~held], beliefs, candidate, run)
+    joint = ClassMixtures(sampled.predictive or sampled.gaussians, beliefs.class_of).log_joint(rows.X[held])
     own = log_likelihoods(joint, rows.codes[held])
     return np.array([own, own - log_sum_exp(joint, 1)])
 
 
 def _merit(scores: Floats) -> Floats:
-    return scores[..., 0, :] + CLASS_WEIGHT * scores[..., 1, :]
+    return scores[..., 0, :] + _CLASS_WEIGHT * scores[..., 1, :]
 
 
-def _contenders(scores: Floats) -> np.ndarray:
+def _contenders(scores: Floats) -> Bools:
     """Which of the candidates (candidates, 2, rows) may yet be the best."""
     merits = _merit(scores)
     if merits.shape[1] < _FEWEST_TO_JUDGE:
         return np.ones(len(merits), dtype=bool)
     gaps = merits[merits.sum(axis=1).argmax()] - merits
-    return gaps.mean(axis=1) <= _CLEARLY_BEHIND * gaps.std(axis=1) / np.sqrt(gaps.shape[1])
+    spare = gaps.shape[1] - 1
+    return gaps.mean(axis=1) <= special.stdtrit(spare, _CLEARLY_BEHIND) * gaps.std(axis=1) / np.sqrt(spare)
 
 
 def choose(
@@ -108,7 +113,7 @@ def choose(
         for fold in np.unique(folds[folds != _ALWAYS_FITTED]).tolist():
             if len(racing) > 1:
                 held = folds == fold
-                scores[np.ix_(racing, [0, 1], held)] = parallel(
+                scores[np.ix_(racing, np.arange(2), held)] = parallel(
                     delayed(_held_out)(rows, homes, held, beliefs, listed[at], run.seed + fold)
                     for at in racing
                 )

@@ -31,7 +31,9 @@ from bayesmix.priors import ConjugatePrior
 
 _LEVEL = 1e-6  # scores this close are one model under several names, and the first name wins
 _MOST_REWEIGHTINGS = 100
-_REFITTED = 5
+_LEADERS = 5
+_OUT_OF_REACH = 20.0  # a gap in BIC that polishing is not expected to close
+_ROUGH_TOL, _ROUGH_STEPS = 1e-5, 25
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Search:
         task = task.with_objectives(
             {count: Objective(self._penalty(code, count) if self.priors else None) for count in counts}
         )
-        return search_cells(task, kinds, tol=max(self.tol, 1e-6), max_iter=self.max_iter, seed=self.seed)
+        return search_cells(task, kinds, tol=1e-6, max_iter=200, seed=self.seed, thorough=False)
 
     def start(self, parts: list[Estimate | None]) -> Floats:
         """Responsibilities from each class's own mixture; None stands for one component."""
@@ -128,6 +130,17 @@ class Search:
         task = Task.of(cases, self.grid, seed=self.seed).with_objectives({len(class_of): objective})
         return fit_from(task, kinds, start_moments(lambda f: f(cases), task), self.tol, self.max_iter)
 
+    def _again(self, model: Model, start: Floats, weights: Floats | None = None) -> Estimate | None:
+        own_types = model.codes if model.sharing == "class" else None
+        best = _best(self.together(model.counts, start, [CovarianceType(model.codes[0])], own_types, weights))
+        return None if best is None else best[1]
+
+    def polished(self, model: Model) -> Model | None:
+        """A rough fit run to the full tolerance, or None if it collapses on the way."""
+        terms = self._log_terms(model.estimate, model.classifier.class_of)
+        estimate = self._again(model, special.softmax(terms, axis=1))
+        return None if estimate is None else replace(model, estimate=estimate)
+
     def reweighted(self, model: Model) -> Model:
         """The model at the known class proportions. Without unlabelled rows, nothing else then moves."""
         assert self.proportions is not None
@@ -145,18 +158,14 @@ class Search:
         """A `reweighted` model at its maximum: EM at fixed weights, in turn with the weights within classes."""
         assert self.proportions is not None
         class_of, size = model.classifier.class_of, model.estimate.n_parameters
-        own_types = model.codes if model.sharing == "class" else None
         pseudo_counts = 0.0 if self.priors is None else self._joined_penalty(model.counts).concentration - 1
         for _ in range(_MOST_REWEIGHTINGS):
             start = special.softmax(self._log_terms(model.estimate, class_of), axis=1)
             masses = start.sum(axis=0) + pseudo_counts
             weights = masses * (self.proportions / np.bincount(class_of, masses))[class_of]
-            best = _best(
-                self.together(model.counts, start, [CovarianceType(model.codes[0])], own_types, weights)
-            )
-            if best is None:
+            if (estimate := self._again(model, start, weights)) is None:
                 break
-            estimate, gain = best[1], best[1].log_likelihood - model.estimate.log_likelihood
+            gain = estimate.log_likelihood - model.estimate.log_likelihood
             bic = 2 * estimate.log_likelihood - size * np.log(len(start))
             model = replace(model, estimate=replace(estimate, n_parameters=size, bic=bic))
             if abs(gain) <= self.tol * len(start):
@@ -224,7 +233,8 @@ def fit_models(
     n_jobs: int | None,
     advance: Callable[[float], None],
 ) -> list[Model]:
-    """Every candidate that could be fitted, best first."""
+    """Every candidate that could be fitted, best first. Only the leaders are run to the full tolerance."""
+    rough = replace(search, tol=max(search.tol, _ROUGH_TOL), max_iter=min(search.max_iter, _ROUGH_STEPS))
     with Parallel(n_jobs, prefer="threads") as parallel:
         own = [Results({}, {})] * len(counts)
         if "class" in sharings or max(each[-1] for each in counts) > 1:
@@ -233,11 +243,14 @@ def fit_models(
             )
         advance(0.6)
         layouts = _layouts(counts, own) if "all" in sharings else []
-        outcomes = parallel(delayed(_across)(search, layout, own) for layout in layouts)
-    outcomes += [_apart(search, own)] if "class" in sharings else []
-    models = [model for found, _ in outcomes for model in found]
+        outcomes = parallel(delayed(_across)(rough, layout, own) for layout in layouts)
+    outcomes += [_apart(rough, own)] if "class" in sharings else []
+    models = _with_leaders_polished(search, [model for found, _ in outcomes for model in found])
     if not models:
-        reason = Counter(reason for _, reasons in outcomes for reason in reasons).most_common(1)[0][0]
+        reasons = [reason for _, reasons in outcomes for reason in reasons] or [
+            "a covariance became singular"
+        ]
+        reason = Counter(reasons).most_common(1)[0][0]
         advice = "" if search.priors else ", or prior='auto', which keeps covariances regular"
         raise ValueError(
             f"No model could be fitted: {reason}. Try inference='bayes', fewer components or another "
@@ -246,9 +259,19 @@ def fit_models(
     if search.proportions is not None:
         models = _ranked([search.reweighted(model) for model in models])
         if search.rows.semi_supervised:
-            models[:_REFITTED] = map(search.refitted, models[:_REFITTED])
+            models[:_LEADERS] = map(search.refitted, models[:_LEADERS])
     advance(0.4)
     return _ranked(models)
+
+
+def _with_leaders_polished(search: Search, models: list[Model]) -> list[Model]:
+    waiting, done = _ranked(models), list[Model]()
+    while waiting and len(done) < _LEADERS:
+        if done and waiting[0].estimate.bic < done[0].estimate.bic - _OUT_OF_REACH:
+            break
+        polished = search.polished(waiting.pop(0))
+        done += [] if polished is None else [polished]
+    return done + waiting
 
 
 def _ranked(models: list[Model]) -> list[Model]:

@@ -58,7 +58,7 @@ class ClassPosterior:
     def counts(self, of: str) -> Ints:
         """Each draw's number of "components" or "clusters" in each class, (chain, draw, class)."""
         present = (self.draws.counts if of == "clusters" else self.draws.weights) > 0
-        return present @ np.eye(len(self.kinds), dtype=int)[self.gaussians.class_of]
+        return present.astype(int) @ np.eye(len(self.kinds), dtype=int)[self.gaussians.class_of]
 
     def count_posterior(self, of: str) -> pd.DataFrame:
         counts, possible = self.counts(of), np.arange(1, max(map(len, self.kinds)) + 1)
@@ -114,7 +114,7 @@ class ClassPosterior:
         shape, clusters = self.draws.log_likelihood.shape, _side_by_side(self._relabelled()[0])
         coords = coords | {"component": component_names(self.rows.classes, clusters.class_of)}
         moments, by_class = groups.parameters_of(self._class_moments(), shape), ("chain", "draw", "class")
-        extra = {
+        extra: dict[str, Any] = {
             "class_proportions": (by_class, moments["weights"]),
             "class_means": ((*by_class, "feature"), moments["means"]),
         }

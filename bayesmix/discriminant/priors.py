@@ -14,8 +14,7 @@ from bayesmix.discriminant.arguments import by_class
 from bayesmix.discriminant.reading import Labelled
 from bayesmix.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given, resolve_prior
 
-SHRINKAGE_RATE = 10.0
-SCALE_DOF = 1
+_SHRINKAGE_RATE = 30.0
 _TABLE_ROWS = 2  # what the whole table's spread is worth, in labelled rows
 
 
@@ -93,8 +92,8 @@ def completed(prior: Any, moments: tuple[Floats, Floats], form: int, dof: float 
         mean=centre if prior.mean is None else prior.mean + np.zeros(d),
         scale_mean=scale_mean if prior.scale_mean is None else prior.scale_mean,
         dof=dof,
-        scale_dof=prior.scale_dof or SCALE_DOF * d + 1,
-        shrinkage_rate=prior.shrinkage_rate or SHRINKAGE_RATE,
+        scale_dof=prior.scale_dof or 2 * d + 1,
+        shrinkage_rate=prior.shrinkage_rate or _SHRINKAGE_RATE,
     )
 
 

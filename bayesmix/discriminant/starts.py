@@ -55,6 +55,6 @@ def starting_classes(rows: Labelled, most_components: Ints, seed: int) -> Ints:
                 seed=seed,
             )
             fits += [(estimate, class_of) for estimate in results.estimates.values()]
-    best, class_of = max(fits, key=lambda fit: fit[0].bic)
-    predicted = ClassMixtures(best.mixtures(), class_of).log_joint(rows.X).argmax(axis=1)
+    best, owners = max(fits, key=lambda fit: fit[0].bic)
+    predicted = ClassMixtures(best.mixtures(), owners).log_joint(rows.X).argmax(axis=1)
     return np.where(rows.codes == UNLABELLED, predicted, rows.codes)

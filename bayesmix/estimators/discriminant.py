@@ -54,7 +54,7 @@ class MixtureDiscriminant(DiscriminantBase):
         The cost of each prediction (column) for each true class (row), which `predict` then minimises.
     n_components_prior : as for `BayesMixture`, for each class
     draws, tune, chains, thin : as for `BayesMixture`
-        By default a chain keeps 500 draws, or with many features fewer that lie further apart.
+        By default a chain discards 200 draws and keeps 500, or fewer if the model is costly.
     tol, max_iter : as for `EMMixture`
     columns, screen, rounding : as for `EMMixture`
         Rows are screened within their class.
@@ -92,7 +92,7 @@ class MixtureDiscriminant(DiscriminantBase):
         cost: Any = None,
         n_components_prior: Any = None,
         draws: int | None = None,
-        tune: int = 200,
+        tune: int | None = None,
         chains: int = 4,
         thin: int | None = None,
         tol: float = TOL,
@@ -156,8 +156,8 @@ class MixtureDiscriminant(DiscriminantBase):
             warn(note, ConvergenceWarning)
 
         for name in ("log_likelihood_", "bic_", "n_parameters_", "monte_carlo_error_"):
-            vars(self).pop(name, None)
-        vars(self).update(results)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(results)
         self._adopt_sample(sample)
         self.classes_, self.labels_, self.class_prior_ = (
             classes,
@@ -182,7 +182,7 @@ class MixtureDiscriminant(DiscriminantBase):
 
     def _by_bayes(self, rows: Labelled, seed: int) -> tuple[dict[str, Any], list[str]]:
         # Numba loads here, so that a fit by EM never pays for it.
-        from bayesmix.discriminant.bayes import beliefs_of, fit_bayes
+        from bayesmix.discriminant.bayes import Length, beliefs_of, fit_bayes
 
         priors, counts, kinds, sharings = self._pose(rows)
         beliefs = beliefs_of(
@@ -193,13 +193,13 @@ class MixtureDiscriminant(DiscriminantBase):
             arguments.class_proportions(self.class_prior, rows.classes),
             arguments.class_concentrations(self.class_concentration, rows.classes),
         )
-        draws, thin = (
-            None if value is None else whole_number(value, name)
-            for name, value in (("draws", self.draws), ("thin", self.thin))
+        draws, thin, tune = (
+            None if getattr(self, name) is None else whole_number(getattr(self, name), name, least)
+            for name, least in (("draws", 1), ("thin", 1), ("tune", 0))
         )
-        tune, chains = whole_number(self.tune, "tune", 0), whole_number(self.chains, "chains")
-        run = Run(tune=tune, chains=chains, thin=thin, seed=seed, n_jobs=self.n_jobs, progress=self.progress)
-        fit = fit_bayes(rows, beliefs, kinds, sharings, run, draws)
+        chains = whole_number(self.chains, "chains")
+        run = Run(chains=chains, thin=thin, seed=seed, n_jobs=self.n_jobs, progress=self.progress)
+        fit = fit_bayes(rows, beliefs, kinds, sharings, run, Length(draws, tune))
         return {
             "_predictive": fit.predictive,
             "_posterior": fit.posterior,

@@ -52,6 +52,11 @@ def test_a_column_that_is_constant_within_a_class_still_separates(model, varies_
     assert fit.score(X, GROUP) == 1 and not fit.left_out_
 
 
+def test_a_class_that_lies_in_a_plane(model):
+    X = np.column_stack([B, np.where(GROUP, B.sum(axis=1), B[::-1, 1])])
+    assert model.fit(X, GROUP).score(X, GROUP) > 0.99
+
+
 def test_copies_of_a_row_and_rounding_make_no_components(model):
     with pytest.warns(bm.DataWarning, match="Ties: 31"):
         fit = model.fit(np.vstack([B, np.tile(B[0], (30, 1))]), [*GROUP, *[0] * 30])
