@@ -5,7 +5,7 @@ some of the sampled partitions, the *anchors*, in every labelling of their compo
 and 2019). Both ends are symmetric, so it does not matter which labellings the sampler has visited.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,13 +25,14 @@ from bayesmix.sampling.smc.densities import (
 )
 from bayesmix.sampling.smc.particles import Particles, joined, packed, take, with_width, without_labels
 from bayesmix.sampling.smc.permanents import log_sum_of_permanents
-from bayesmix.sampling.smc.resampling import normalised, systematic
+from bayesmix.sampling.smc.resampling import effective_size, log_total, normalised, systematic
 from bayesmix.sampling.smc.target import Course
 
 # The sum over labellings costs K·2^K.
 MOST_COMPONENTS = 12
 _BLOCK_NUMBERS = 2**17
 _FARTHEST = 1e6
+_LEAST_EVEN_SHARE = 0.05
 
 
 class Span(NamedTuple):
@@ -139,14 +140,34 @@ def at_one_count(course: Course, populations: Sequence[Particles], n_named: int)
     return Bridgeheads(replace(course, target=target.given_count(count)), kept, offsets)
 
 
-def estimate(heads: Bridgeheads, spans: Sequence[Span]) -> tuple[float, float]:
-    """The log evidence and its standard error, by the jackknife over populations, or theory if that says more."""
+def _importance_sampled(spans: Sequence[Span]) -> tuple[float, float]:
+    """The same as `solve`, from the anchors' end alone. The variance is infinite unless the weights are even."""
+    ratios = np.concatenate([span.proposal for span in spans])
+    worth = float(effective_size(ratios))
+    variance = 1 / worth - 1 / len(ratios) if worth > _LEAST_EVEN_SHARE * len(ratios) else np.inf
+    return log_total(ratios) - float(np.log(len(ratios))), variance
+
+
+def _jackknifed(
+    method: Callable[[Sequence[Span]], tuple[float, float]], heads: Bridgeheads, spans: Sequence[Span]
+) -> tuple[float, float]:
     shares, n_spans = np.exp(-heads.offsets), len(spans)
-    value, variance = solve(spans)
+    value, variance = method(spans)
     without = [
-        solve([*spans[:left], *spans[left + 1 :]])[0] - np.log(np.delete(shares, left).mean())
+        method([*spans[:left], *spans[left + 1 :]])[0] - np.log(np.delete(shares, left).mean())
         for left in range(n_spans)
     ]
     return value - float(np.log(shares.mean())), float(
         np.sqrt(max((n_spans - 1) * np.var(without), variance))
     )
+
+
+def estimate(heads: Bridgeheads, spans: Sequence[Span]) -> tuple[float, float]:
+    """The log evidence and its standard error, by the jackknife over populations, or theory if that says more.
+
+    The bridge needs the sampler to have each mode in its due proportion. Importance sampling needs only that the
+    anchors cover it, and so does better when chains cross between modes slowly.
+    """
+    bridged, weighted = (_jackknifed(method, heads, spans) for method in (solve, _importance_sampled))
+    # Importance sampling cannot see what the anchors miss, so it must win by a wide margin.
+    return weighted if 3 * weighted[1] < bridged[1] else bridged
