@@ -54,9 +54,9 @@ def jumps():
 
 
 def honesty():
-    found = [bm.log_evidence(load("iris")[0], 3, effort=0.2, random_state=seed) for seed in range(20)]
+    found = [bm.log_evidence(load("iris")[0], 3, effort=0.1, random_state=seed) for seed in range(20)]
     reported, spread = np.mean([e.standard_error for e in found]), np.std([e.value for e in found], ddof=1)
-    yield "iris, K = 3, effort 0.2, 20 seeds", f"{reported:.4f}", f"{spread:.4f}", "within a factor of 2"
+    yield "iris, K = 3, effort 0.1, 20 seeds", f"{reported:.4f}", f"{spread:.4f}", "within a factor of 2"
 
 
 if __name__ == "__main__":
