@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 from sklearn.base import clone
 
+from bayesmix.comparison.evidence import Evidence, log_evidence
 from bayesmix.core import stacks
 from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, warn
 from bayesmix.core.summary import listing
@@ -21,10 +22,13 @@ WIDENING = 10.0
 _WORST_PARETO_K = 0.7
 
 
-def _evidence(sample: Sample, fit: BayesMixture, count: int) -> Any:
-    from bayesmix.comparison.evidence import log_evidence
-
-    options = {"prior": fit.prior_, "random_state": fit.seed_, "n_jobs": fit.n_jobs, "progress": fit.progress}
+def _evidence(sample: Sample, fit: BayesMixture, count: int) -> Evidence:
+    options: dict[str, Any] = {
+        "prior": fit.prior_,
+        "random_state": fit.seed_,
+        "n_jobs": fit.n_jobs,
+        "progress": fit.progress,
+    }
     return log_evidence(sample, count, fit.covariance_type_, **options)
 
 

@@ -48,8 +48,8 @@ class TableEstimator(BaseEstimator):
         self.n_features_in_ = len(schema.input_columns)
         if schema.named:
             self.feature_names_in_ = np.array(schema.input_columns, dtype=object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self.columns_, self.left_out_ = list(schema.columns), dict(schema.left_out)
         self.outliers_, self.rounding_, self.notes_ = (
             sample.outliers,

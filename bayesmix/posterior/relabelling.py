@@ -1,7 +1,7 @@
 """Undoing label switching, by the algorithm of Stephens 2000.
 
 Each draw's components are matched to the clusters so that its classification probabilities lie nearest, in
-Kullback–Leibler divergence, to their average over the draws. A few hundred anchor rows stand in for the data.
+Kullback–Leibler divergence, to their average over the draws. Up to 200 anchor rows stand in for the data.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
 
-_MOST_ANCHORS = 200
+_ANCHORS_PER_COMPONENT, _MOST_ANCHORS = 30, 200
 _LEARNING_DRAWS = 400
 _MOST_PASSES = 20
 _FORBIDDEN = 1e12
@@ -21,9 +21,10 @@ _FORBIDDEN = 1e12
 def choose_anchors(rows: Floats | None, mixtures: Mixtures) -> Floats:
     """Some of the rows, or where none are kept, rows simulated from the fit."""
     rng = np.random.default_rng(0)
+    count = min(_ANCHORS_PER_COMPONENT * mixtures.weights.shape[1], _MOST_ANCHORS)
     if rows is None:
-        return mixtures.take(evenly_spaced(len(mixtures.weights), 20)).sample(_MOST_ANCHORS, rng)
-    return rows[rng.choice(len(rows), min(len(rows), _MOST_ANCHORS), replace=False)]
+        return mixtures.take(evenly_spaced(len(mixtures.weights), 20)).sample(count, rng)
+    return rows[rng.choice(len(rows), min(len(rows), count), replace=False)]
 
 
 def classify(mixtures: Mixtures, anchors: Floats) -> Floats:
@@ -77,8 +78,10 @@ def permuted(mixtures: Mixtures, orders: Ints) -> Mixtures:
     """Each mixture's components at `orders`, (S, K)."""
     draws = np.arange(len(orders))[:, None]
     dof = None if mixtures.dof is None else mixtures.dof[draws, orders]
-    parts = (part[draws, orders] for part in (mixtures.weights, mixtures.means, mixtures.scales))
-    return Mixtures(*parts, dof=dof, independent=mixtures.independent)  # type: ignore[misc]
+    weights, means, scales = (
+        part[draws, orders] for part in (mixtures.weights, mixtures.means, mixtures.scales)
+    )
+    return Mixtures(weights, means, scales, dof, mixtures.independent)
 
 
 def _stable_order(

@@ -1,6 +1,7 @@
 """From the kernel's records to draws in the user's units."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _TYPICAL_WIDTH = 10
 def _joined(records: Sequence[Sequence[Record]]) -> Record:
     """One record with axes (chain, draw, ...), padded to the widest."""
     n_draws = sum(len(part.weights) for part in records[0])
-    fields = []
+    fields: list[Any] = []
     for position in range(len(Record._fields)):
         shape = max(part[position].shape[1:] for chain in records for part in chain)
         joined = np.zeros((len(records), n_draws, *shape), dtype=records[0][0][position].dtype)

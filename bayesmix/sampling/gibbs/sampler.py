@@ -99,7 +99,7 @@ def sample_chains(chains: Sequence[Chain], run: Run, scaling: Scaling, log_jacob
     )
     results = run_chains(_advance_and_report, chains, run, cost * run.chains, "the Gibbs sampler")
     draws = to_draws(model, [[record for record, _ in chain] for chain in results], scaling, log_jacobian)
-    moves = sum(chain[-1][1].moves for chain in results)
+    moves = np.sum([chain[-1][1].moves for chain in results], axis=0)
     acceptance = {
         name: float(taken / tried) for name, (tried, taken) in zip(MOVES, moves, strict=True) if tried
     }
