@@ -235,6 +235,30 @@ def _stated_steps(rounding: Any, names: list[str]) -> dict[str, float]:
     return {name: step for name, step in steps.items() if step > 0}
 
 
+def _spread(X: Floats, grid: Floats, names: list[str], steps: dict[str, float]) -> tuple[Floats, Floats]:
+    # A fixed seed makes the spread part of the data: every method and every random_state sees the same rows.
+    X, grid, rng = X.copy(), grid.copy(), np.random.default_rng(0)
+    for name, step in steps.items():
+        position = names.index(name)
+        X[:, position], grid[position] = spread_over_cells(X[:, position], step, rng), 0.0
+    return X, grid
+
+
+def with_ties_spread(sample: Sample, columns: Ints) -> Sample:
+    """For columns whose grid seemed fine enough, until a fit put a cluster on one of its values."""
+    names = list(sample.schema.columns)
+    steps = {names[column]: float(sample.grid[column]) for column in columns}
+    training, grid = _spread(sample.training, sample.grid, names, steps)
+    note = (
+        f"A cluster shrank onto tied values of {listing(f'{name} (step {step:g})' for name, step in steps.items())}, "
+        "so the fit was run again with them spread over their rounding interval. If a value there is a code, make "
+        "it NaN; rounding=None fits the ties as they are."
+    )
+    return replace(
+        sample, training=training, grid=grid, rounding=sample.rounding | steps, notes=(*sample.notes, note)
+    )
+
+
 def _account_for_rounding(
     X: Floats, names: list[str], rounding: Any, notes: list[str]
 ) -> tuple[Floats, Floats, dict[str, float]]:
@@ -253,11 +277,7 @@ def _account_for_rounding(
             )
     if not steps:
         return X, grid, steps
-    # A fixed seed makes the spread part of the data: every method and every random_state sees the same rows.
-    X, rng = X.copy(), np.random.default_rng(0)
-    for name, step in steps.items():
-        position = names.index(name)
-        X[:, position], grid[position] = spread_over_cells(X[:, position], step, rng), 0.0
+    X, grid = _spread(X, grid, names, steps)
     if is_auto(rounding):
         notes.append(
             f"Rounded to a coarse grid: {listing(f'{name} (step {step:g})' for name, step in steps.items())}. The "

@@ -192,3 +192,13 @@ def _chosen(frame: pd.DataFrame, columns: Iterable[object]) -> list[str]:
             f"X has no column {listing(map(repr, absent))}. Its columns are {listing(map(repr, frame.columns), 30)}."
         )
     return wanted
+
+
+def as_rows(X: Any, n_features: int) -> Any:
+    """A flat `X` is one row if there are several features, and otherwise a column."""
+    if np.isscalar(X) and not isinstance(X, str):
+        return [[X]]
+    flat = np.ndim(X[0]) == 0 if isinstance(X, list | tuple) and len(X) else getattr(X, "ndim", None) == 1
+    if n_features == 1 or not flat:
+        return X
+    return X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]

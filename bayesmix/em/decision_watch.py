@@ -103,13 +103,13 @@ def alarms(
     """A sentence for each thing that is wrong now, under a key that stays the same from update to update."""
     found, when = {}, f"After {count_of(ledger.n_decided, 'decision')}"
     moved = drift(trainer, anchor, tally)
-    for at in np.flatnonzero(moved > np.maximum(max_drift, _explained_drift(trainer, anchor))):
+    for at in np.flatnonzero(moved > np.maximum(max_drift, _explained_drift(trainer, anchor))).tolist():
         found[f"drift {at}"] = (
             f"{when}, {names[at]} has drifted {moved[at]:.2g} standard deviations from where it was first "
             "placed. Either the rows have changed, or wrong labels are feeding on themselves. Check history_, "
             "and label some recent rows."
         )
-    for at in np.flatnonzero(_emptied(trainer, anchor, tally, ledger)):
+    for at in np.flatnonzero(_emptied(trainer, anchor, tally, ledger)).tolist():
         found[f"empty {at}"] = (
             f"{when}, {names[at]} has emptied: it has won {count_of(int(ledger.won[at]), 'row')}"
             f"{', none of them lately' if ledger.won[at] and ledger.owed[at] >= _DROUGHT else ''}. Either it is "

@@ -1,7 +1,7 @@
 """What every fitted mixture can do, given its density and its classifier."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,11 @@ class TableEstimator(BaseEstimator):
         """Call it before the fit starts, so that the user can stop a fit of the wrong columns."""
         for note in sample.notes:
             warn(note, DataWarning)
+
+    def _become(self, staged: Self) -> Self:
+        """Work is done on a shallow copy, whose parts are replaced and never written to, and taken over at once."""
+        self.__dict__ = staged.__dict__
+        return self
 
     def _read(self, X: Any) -> Floats:
         check_is_fitted(self)

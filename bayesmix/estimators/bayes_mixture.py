@@ -1,12 +1,13 @@
 """The posterior of a Gaussian mixture, with the number of components known or not."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core.arguments import whole_number
+from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
@@ -15,9 +16,9 @@ from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
 from bayesmix.data.labels import UNLABELLED, encode_partition
-from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.sample import Sample, prepare, with_ties_spread
 from bayesmix.estimators.bayesian import BayesianMixtureBase, KeptRows
-from bayesmix.posterior.cautions import cautions
+from bayesmix.posterior.cautions import cautions, tied_columns
 from bayesmix.posterior.diagnostics import count_table, diagnose
 from bayesmix.posterior.result import Posterior
 from bayesmix.priors import Prior, is_given
@@ -142,14 +143,18 @@ class BayesMixture(BayesianMixtureBase):
         self._warn_about(sample)
         with single_threaded_blas():
             draws = _sample(sampler, problem, run, partition, blocks)
+            tied = [column for column in tied_columns(draws, sample) if sample.grid[column] > 0]
+            if tied and is_auto(self.rounding) and blocks is None:
+                sample = with_ties_spread(sample, np.array(tied))
+                warn(sample.notes[-1], DataWarning)
+                problem = replace(problem, X=sample.training)
+                draws = _sample(sampler, problem, run, partition, blocks)
             n_rows = len(problem.X) if blocks is None else blocks.n_fitted
             posterior = Posterior.of(draws, problem.log_count_prior, problem.kinds, problem.X, n_rows)
             kept = None if blocks is not None else _kept_rows(sample, problem, labels, classes)
             assigned = _assign(posterior, kept, blocks)
-        diagnosis, doubts = (
-            diagnose(posterior, list(sample.schema.columns)),
-            cautions(posterior, sample, n_rows),
-        )
+        diagnosis = diagnose(posterior, list(sample.schema.columns))
+        doubts = cautions(posterior, sample, n_rows)
         for note in doubts:
             warn(note, DataWarning)
         for note in diagnosis.problems:
@@ -159,11 +164,8 @@ class BayesMixture(BayesianMixtureBase):
         self._posterior, self._kept, self.prior_, self.classes_ = posterior, kept, prior, classes
         self.labels_, self.uncertainty_ = assigned
         self.covariance_type_, self.sampler_, self.seed_ = problem.kind.code, sampler, run.seed
-        self.diagnostics_, self.converged_, self.acceptance_ = (
-            diagnosis,
-            diagnosis.converged,
-            draws.acceptance,
-        )
+        self.diagnostics_, self.converged_ = diagnosis, diagnosis.converged
+        self.acceptance_ = draws.acceptance
         self.notes_ += [*doubts, *diagnosis.problems]
         return self
 

@@ -18,6 +18,7 @@ from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_partition
 from bayesmix.data.rows import FAR
 from bayesmix.data.sample import prepare
+from bayesmix.data.table import as_rows
 from bayesmix.em import decision_start
 from bayesmix.em.decision_directed import Decisions, Tally, Trainer, batch_passes, decide, online_pass
 from bayesmix.em.decision_watch import History, Ledger, alarms
@@ -123,10 +124,10 @@ class DecisionDirected(MixtureBase):
         labels = [labels] if np.isscalar(labels) else labels
         if not self.__sklearn_is_fitted__():
             width = self.prior.n_features if self.prior is not None and is_given(self.prior) else 1
-            return self.fit(_as_rows(X, width), labels=labels)
+            return self.fit(as_rows(X, width), labels=labels)
         self._check_options()
         staged = copy(self)
-        staged._continue(_as_rows(X, self.n_features_in_), labels)
+        staged._continue(as_rows(X, self.n_features_in_), labels)
         return self._become(staged)
 
     @property
@@ -181,11 +182,6 @@ class DecisionDirected(MixtureBase):
                 f"max_drift={self.max_drift!r} must be a positive number of standard deviations."
             )
         whole_number(self.max_iter, "max_iter")
-
-    def _become(self, staged: Self) -> Self:
-        """Work is done on a copy and taken over in one assignment, so that a failure changes nothing."""
-        self.__dict__ = staged.__dict__
-        return self
 
     def _begin(self, X: Any, labels: Any, start: Any) -> None:
         given = is_given(self.prior)
@@ -313,10 +309,3 @@ class DecisionDirected(MixtureBase):
         self._alarms = {**self._alarms, key: message}
         if category is not None:
             warn(message, category)
-
-
-def _as_rows(X: Any, n_features: int) -> Any:
-    """A flat `X` is one row if there are several features, and otherwise a column."""
-    if n_features == 1 or np.ndim(X) != 1:
-        return X
-    return X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]

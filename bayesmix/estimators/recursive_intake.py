@@ -26,16 +26,6 @@ class Batch:
     training: Floats
 
 
-def as_rows(X: Any, n_features: int) -> Any:
-    """A flat `X` is one row if there are several features, and otherwise a column."""
-    if np.isscalar(X) and not isinstance(X, str):
-        return [[X]]
-    flat = np.ndim(X[0]) == 0 if isinstance(X, list | tuple) and len(X) else getattr(X, "ndim", None) == 1
-    if n_features == 1 or not flat:
-        return X
-    return X.to_frame().T.infer_objects() if isinstance(X, pd.Series) else [X]
-
-
 def check_first_batch(X: Any, columns: Any) -> None:
     """Refuse a first batch that is too small to set the default prior."""
     values = as_table(X, columns).values

@@ -21,6 +21,7 @@ from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.table import as_rows
 from bayesmix.estimators import recursive_intake as intake
 from bayesmix.estimators.bayesian import BayesianMixtureBase, KeptRows
 from bayesmix.posterior.cautions import cautions
@@ -148,10 +149,10 @@ class RecursiveMixture(BayesianMixtureBase):
         """
         staged = copy(self)
         if self.__sklearn_is_fitted__():
-            batch = staged._read_batch(intake.as_rows(X, len(self.columns_)))
+            batch = staged._read_batch(as_rows(X, len(self.columns_)))
         else:
             batch = staged._begin(
-                intake.as_rows(X, self.prior.n_features) if self.prior and is_given(self.prior) else X
+                as_rows(X, self.prior.n_features) if self.prior and is_given(self.prior) else X
             )
         staged._learn(batch, labels, whole=False)
         return self._become(staged)
@@ -194,11 +195,6 @@ class RecursiveMixture(BayesianMixtureBase):
             f"Prior: {self.prior_!r}",
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
-
-    def _become(self, staged: Self) -> Self:
-        """Work is done on a shallow copy, whose parts are replaced and never written to, and taken over at once."""
-        self.__dict__ = staged.__dict__
-        return self
 
     def _begin(self, X: Any) -> intake.Batch:
         n_particles, given = whole_number(self.n_particles, "n_particles", N_ISLANDS), is_given(self.prior)

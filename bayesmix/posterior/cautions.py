@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from bayesmix.core.arrays import diagonal
+from bayesmix.core.arrays import Ints, diagonal
+from bayesmix.core.draws import Draws
 from bayesmix.core.scaling import robust_spread
-from bayesmix.core.summary import count_of
+from bayesmix.core.summary import count_of, listing
 from bayesmix.data.sample import Sample
 from bayesmix.posterior.result import Posterior
 
 _PILED = 0.05
+_FEWEST_TIES = 5
 
 
 def _piling(posterior: Posterior) -> list[str]:
@@ -31,16 +33,20 @@ def _emptiness(posterior: Posterior, n_rows: int) -> list[str]:
     ]
 
 
-def _collapse(posterior: Posterior, sample: Sample) -> list[str]:
+def tied_columns(draws: Draws, sample: Sample) -> Ints:
+    """The columns in which some cluster has shrunk onto tied values, where its likelihood has no bound."""
     resolution = np.maximum(sample.grid / 10, 1e-8 * robust_spread(sample.training)[1])
-    narrow = np.sqrt(np.median(diagonal(posterior.clusters.scales), axis=0)) < resolution
-    # On a handful of rows any repeated value looks like a grid.
-    if not narrow.any() or len(sample.training) < 20:
+    narrow = (diagonal(draws.covariances) < resolution**2) & (draws.counts >= _FEWEST_TIES)[..., None]
+    return np.flatnonzero(narrow.any(axis=2).mean(axis=(0, 1)) > 0.01)
+
+
+def _collapse(posterior: Posterior, sample: Sample) -> list[str]:
+    names = [sample.schema.columns[column] for column in tied_columns(posterior.draws, sample)]
+    if not names:
         return []
-    cluster, column = np.argwhere(narrow)[0]
     return [
-        f"Cluster {cluster} sits on tied values of column {sample.schema.columns[column]}, so it may be no real "
-        "group. Give the column's step with rounding=, or leave it out if it is a code."
+        f"A cluster sits on tied values of column {listing(names)}, so it may be no real group. Give the column's "
+        "step with rounding=, or leave it out if it is a code."
     ]
 
 

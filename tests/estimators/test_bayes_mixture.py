@@ -297,7 +297,16 @@ def test_noise_in_more_columns_than_rows_is_not_many_groups():
 def test_a_cluster_on_tied_values_is_pointed_out():
     X = np.concatenate([B[:, 0].round(2), np.full(40, 12.0)])
     with pytest.warns(bm.DataWarning, match="sits on tied values"):
-        quick(3, screen=False).fit(X)
+        quick(3, screen=False, rounding=None).fit(X)
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+def test_a_cluster_on_one_grid_value_is_fitted_again_as_wide_as_the_grid():
+    X = np.concatenate([B[:, 0].round(1), np.full(40, 12.0)])
+    with pytest.warns(bm.DataWarning, match="run again"):
+        fit = quick(3, screen=False).fit(X)
+    assert fit.rounding_ == {"x0": pytest.approx(0.1)}
+    assert 0.1**2 / 12 < fit.covariances_[2, 0, 0] < 0.1**2
 
 
 def test_spare_components_are_pointed_out():
