@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from sklearn.exceptions import DataConversionWarning
 
 from bayesmix.core.arguments import is_auto
@@ -22,6 +23,7 @@ from bayesmix.data.table import Table, as_table
 # So many equal values in a class, and no other, would draw its variance to zero.
 _FEWEST_FLAT_ROWS = 4
 _FLAT_WIDTH = 0.1
+_NEARBY = 0.25  # of a far row's distance from the table's middle
 
 
 @dataclass(frozen=True)
@@ -139,15 +141,14 @@ def _outliers(rows: Labelled) -> Ints:
     for code in np.setdiff1d(rows.codes[far], UNLABELLED):
         members = np.flatnonzero(rows.codes == code)
         lost[members[gross_outliers(rows.X[members])]] = True
-    remote_classes = rows.X[far[(rows.codes[far] != UNLABELLED) & ~lost[far]]]
-    for row in far[rows.codes[far] == UNLABELLED]:
-        gaps = np.nan_to_num(np.abs(remote_classes - rows.X[row])).max(axis=1)
-        lost[row] = not (gaps < 0.25 * np.nanmax(np.abs(rows.X[row] - _medians(rows.X)))).any()
+    unlabelled = rows.codes[far] == UNLABELLED
+    if unlabelled.any():
+        X = rows.X[:, ~np.isnan(rows.X).all(axis=0)]
+        median, spread = robust_spread(X)
+        points = np.nan_to_num((X[far] - median) / np.where(spread > 0, spread, np.inf))
+        gaps = KDTree(points[~unlabelled & ~lost[far]]).query(points[unlabelled])[0]
+        lost[far[unlabelled]] = gaps > _NEARBY * np.linalg.norm(points[unlabelled], axis=1)
     return far[lost[far]]
-
-
-def _medians(X: Floats) -> Floats:
-    return pd.DataFrame(X[:: 1 + len(X) // 1000]).median().to_numpy()
 
 
 def _outlier_note(rows: pd.Index, *, kept: bool) -> str:

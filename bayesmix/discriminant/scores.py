@@ -45,7 +45,7 @@ class Scores:
         predicted, truth = least_cost(probabilities, cost), identity[codes]
         return cls(
             float(np.mean(predicted != codes)),
-            float(-np.log(np.maximum(probabilities[truth == 1], _LEAST_PROBABILITY)).mean()),
+            abs(float(np.log(np.maximum(probabilities[truth == 1], _LEAST_PROBABILITY)).mean())),
             float(((probabilities - truth) ** 2).sum(axis=1).mean()),
             float(cost[codes, predicted].mean()),
             pd.DataFrame(

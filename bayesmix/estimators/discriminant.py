@@ -16,7 +16,6 @@ from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threa
 from bayesmix.core.summary import Block, Summary, count_of
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.discriminant import arguments, likelihood
-from bayesmix.discriminant.classifier import ClassMixtures
 from bayesmix.discriminant.priors import any_given, class_priors, dealt_to_components
 from bayesmix.discriminant.reading import Labelled, read_labelled
 from bayesmix.discriminant.starts import starting_classes
@@ -237,62 +236,6 @@ class MixtureDiscriminant(DiscriminantBase):
             "n_parameters_": estimate.n_parameters,
             "n_iter_": max(estimate.n_iter, 1),
         }, [] if estimate.converged else [unfinished]
-
-    @property
-    def _estimate(self) -> ClassMixtures:
-        check_is_fitted(self)
-        return self._predictive if self._posterior is None else self._posterior.estimate
-
-    @property
-    def n_components_(self) -> pd.Series:
-        counts = np.bincount(self._estimate.class_of)
-        return pd.Series(counts, pd.Index(self.classes_, name="class"), name="n_components")
-
-    @property
-    def component_classes_(self) -> np.ndarray:
-        class_of = self._estimate.class_of
-        return self.classes_[class_of]
-
-    @property
-    def weights_(self) -> Floats:
-        estimate = self._estimate
-        return estimate.mixtures.weights[0] / estimate.proportions[0, estimate.class_of]
-
-    @property
-    def means_(self) -> Floats:
-        return self._estimate.mixtures.means[0]
-
-    @property
-    def covariances_(self) -> Floats:
-        return self._estimate.mixtures.scales[0]
-
-    @property
-    def n_components_posterior_(self) -> pd.DataFrame:
-        """p(K | D), class by K. It counts empty components too."""
-        return self._sampled("n_components_posterior_").count_posterior("components")
-
-    @property
-    def n_clusters_posterior_(self) -> pd.DataFrame:
-        """The same for the components that hold rows."""
-        return self._sampled("n_clusters_posterior_").count_posterior("clusters")
-
-    @property
-    def diagnostics_(self) -> pd.DataFrame:
-        """R-hat and bulk ESS of the log-likelihood, and of each class's proportion, clusters and mean."""
-        return self._sampled("diagnostics_").convergence(self.columns_)
-
-    @property
-    def _coords(self) -> dict[str, Any]:
-        return {"feature": self.columns_, "feature_bis": self.columns_, "row": self._fitted}
-
-    @property
-    def idata_(self) -> Any:
-        """The draws for ArviZ, relabelled within each class and pooled onto its most probable clusters."""
-        return self._sampled("idata_").inference_data(self._coords)
-
-    def compute_log_likelihood(self) -> Any:
-        """Add each fitted row's log p(x, class) under each draw to `idata_`, for `az.loo`, and return that."""
-        return self._sampled("compute_log_likelihood").inference_data(self._coords, log_likelihood=True)
 
     def summary(self, X: Any = None, y: Any = None) -> Summary:
         """Each class's model, and the confusion table and scores on the training rows or on `X` and `y`."""

@@ -24,7 +24,7 @@ _NOVEL_BELOW = 0.001
 
 
 class DiscriminantBase(ClassifierMixin, TableEstimator):
-    """Predictions. A subclass sets `classes_`, `_predictive`, and `_posterior`, which is None after EM.
+    """Predictions and results. A subclass sets `classes_`, `_fitted`, `_predictive` and `_posterior` (None after EM).
 
     Wherever `class_prior` is taken, it replaces the fit's class proportions for that call: "uniform", a sequence
     in the order of `classes_`, or a mapping. A class given 0 is ruled out. `cost` likewise replaces the fit's.
@@ -32,6 +32,7 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
 
     classes_: np.ndarray
     cost: Any
+    _fitted: Ints
     _predictive: ClassMixtures
     _posterior: ClassPosterior | None
 
@@ -46,6 +47,62 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
         if self._posterior is None:
             raise AttributeError(f"{purpose} needs a posterior. Fit with inference='bayes'.")
         return self._posterior
+
+    @property
+    def _estimate(self) -> ClassMixtures:
+        check_is_fitted(self)
+        return self._predictive if self._posterior is None else self._posterior.estimate
+
+    @property
+    def n_components_(self) -> pd.Series:
+        counts = np.bincount(self._estimate.class_of)
+        return pd.Series(counts, pd.Index(self.classes_, name="class"), name="n_components")
+
+    @property
+    def component_classes_(self) -> np.ndarray:
+        class_of = self._estimate.class_of
+        return self.classes_[class_of]
+
+    @property
+    def weights_(self) -> Floats:
+        estimate = self._estimate
+        return estimate.mixtures.weights[0] / estimate.proportions[0, estimate.class_of]
+
+    @property
+    def means_(self) -> Floats:
+        return self._estimate.mixtures.means[0]
+
+    @property
+    def covariances_(self) -> Floats:
+        return self._estimate.mixtures.scales[0]
+
+    @property
+    def n_components_posterior_(self) -> pd.DataFrame:
+        """p(K | D), class by K. It counts empty components too."""
+        return self._sampled("n_components_posterior_").count_posterior("components")
+
+    @property
+    def n_clusters_posterior_(self) -> pd.DataFrame:
+        """The same for the components that hold rows."""
+        return self._sampled("n_clusters_posterior_").count_posterior("clusters")
+
+    @property
+    def diagnostics_(self) -> pd.DataFrame:
+        """R-hat and bulk ESS of the log-likelihood, and of each class's proportion, clusters and mean."""
+        return self._sampled("diagnostics_").convergence(self.columns_)
+
+    @property
+    def _coords(self) -> dict[str, Any]:
+        return {"feature": self.columns_, "feature_bis": self.columns_, "row": self._fitted}
+
+    @property
+    def idata_(self) -> Any:
+        """The draws for ArviZ, relabelled within each class and pooled onto its most probable clusters."""
+        return self._sampled("idata_").inference_data(self._coords)
+
+    def compute_log_likelihood(self) -> Any:
+        """Add each fitted row's log p(x, class) under each draw to `idata_`, for `az.loo`, and return that."""
+        return self._sampled("compute_log_likelihood").inference_data(self._coords, log_likelihood=True)
 
     def predict_log_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
         """The logarithm of `predict_proba`."""

@@ -30,9 +30,10 @@ def test_an_unlabelled_row_beside_a_distant_class_is_kept(model):
     assert fit.labels_[201] == 2
 
 
-def test_a_slip_within_a_class_is_set_aside(model):
+@pytest.mark.parametrize("label", [0, None])
+def test_a_slip_is_set_aside(model, label):
     with pytest.warns(bm.DataWarning, match="1 outlier.*row 200"):
-        fit = model.fit(np.vstack([B, [[1e6, 0]]]), [*GROUP, 0])
+        fit = model.fit(np.vstack([B, [[1e6, 0]]]), [*GROUP, label])
     assert fit.score(B, GROUP) > 0.99 and fit.is_novel([[1e6, 0]])[0]
 
 
