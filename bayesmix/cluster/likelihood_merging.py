@@ -156,6 +156,14 @@ def _first_costs(X: Floats, spherical: bool) -> Floats:
     return costs
 
 
+def _costs_of_equal_rows(linkage: Floats, n_features: int) -> Floats:
+    """The least that each merge could cost. It is negative, since a larger cluster dilutes the ridge."""
+    n_rows = len(linkage) + 1
+    sizes = np.append(np.ones(n_rows), linkage[:, 3])
+    terms = -n_features * sizes * np.log(sizes)
+    return terms[n_rows:] - terms[linkage[:, :2].astype(np.intp)].sum(axis=1)
+
+
 def likelihood_linkage(X: ArrayLike, covariance_type: str = "VVV") -> Floats:
     """Merge, at each step, the two clusters that leave the highest Gaussian classification likelihood.
 
@@ -170,7 +178,7 @@ def likelihood_linkage(X: ArrayLike, covariance_type: str = "VVV") -> Floats:
     -------
     array of shape (n_rows - 1, 4)
         A SciPy linkage matrix, in the order of merging. A height is the largest rise in −2 log L of any
-        merge so far, counted from that of merging two equal rows, so heights never fall and may tie.
+        merge so far, counted from that of merging as many equal rows, so heights never fall and may tie.
     """
     if covariance_type not in ("VVV", "VII"):
         raise ValueError(f"covariance_type={covariance_type!r} must be 'VVV' or 'VII'.")
@@ -188,7 +196,8 @@ def likelihood_linkage(X: ArrayLike, covariance_type: str = "VVV") -> Floats:
         queue.replace(kept, gone)
         linkage[step] = *sorted((nodes[kept], nodes[gone])), cost, clusters.sizes[kept]
         nodes[kept] = n_rows + step
-    linkage[:, 2] = np.maximum.accumulate(np.maximum(linkage[:, 2] + 2 * n_features * np.log(2), 0))
+    rises = linkage[:, 2] - _costs_of_equal_rows(linkage, n_features)
+    linkage[:, 2] = np.maximum.accumulate(np.maximum(rises, 0))
     return linkage
 
 

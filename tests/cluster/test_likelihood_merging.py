@@ -19,15 +19,17 @@ def term(rows, ridge, covariance_type):
 
 
 def merged_by_definition(X, covariance_type):
-    def cost(pair):
+    ridge = X.var(axis=0).mean()
+
+    def cost(pair, values=X):
         a, b = (clusters[node] for node in pair)
-        both, first, second = (term(X[rows], X.var(axis=0).mean(), covariance_type) for rows in (a + b, a, b))
+        both, first, second = (term(values[rows], ridge, covariance_type) for rows in (a + b, a, b))
         return both - first - second
 
     clusters = {row: [row] for row in range(len(X))}
     for node in range(len(X), 2 * len(X) - 1):
         a, b = min(combinations(clusters, 2), key=cost)
-        yield a, b, cost((a, b))
+        yield a, b, cost((a, b)) - cost((a, b), np.zeros_like(X))
         clusters[node] = clusters.pop(a) + clusters.pop(b)
 
 
@@ -39,8 +41,13 @@ def test_each_merge_is_the_best_of_all_pairs(covariance_type, n_features):
     expected = np.array(list(merged_by_definition(X, covariance_type)))
     linkage = likelihood_linkage(X, covariance_type)
     np.testing.assert_array_equal(linkage[:, :2], expected[:, :2])
-    heights = np.maximum.accumulate(expected[:, 2]) + 2 * n_features * np.log(2)
-    np.testing.assert_allclose(linkage[:, 2], heights, atol=1e-9)
+    np.testing.assert_allclose(linkage[:, 2], np.maximum.accumulate(expected[:, 2]), atol=1e-9)
+
+
+def test_the_dendrogram_is_not_flat_within_groups():
+    X = np.random.default_rng(0).normal(size=(24, 4)) + 6 * np.eye(4)[:3].repeat(8, axis=0)
+    heights = likelihood_linkage(X)[:, 2]
+    assert np.median(heights) > 0.01 * heights[-1]
 
 
 def test_a_rotation_a_shift_and_a_common_unit_change_nothing():
