@@ -71,7 +71,10 @@ def _curve(ax: Axes, view: View, position: int, prob: float) -> tuple[Entries, b
     if banded := "lower" in table:
         ax.fill_between(grid, table["lower"], table["upper"], **_BAND)
     (line,) = ax.plot(grid, table["density"], color=ACCENT)
-    ax.set(xlim=(grid[0], grid[-1]), ylim=(0, None))
+    # The top stays free, so that a taller density on the same or a shared axis is not cut off.
+    line.sticky_edges.y.append(0)
+    ax.update_datalim([(grid[0], 0)])
+    ax.set_xlim(grid[0], grid[-1])
     if len(view.values) <= _MOST_IN_RUG:
         marks.rug(ax, view.values[:, position], GREY)
     entries: Entries = (
