@@ -1,4 +1,4 @@
-"""Compiled linear algebra and random draws for small matrices, all written into arrays that the caller owns.
+"""Compiled arithmetic and random draws for small matrices, all written into arrays that the caller owns.
 
 Triangular matrices are lower, and only the lower half of a symmetric one is read or written. Where `full` is
 false the matrices are diagonal, and nothing else is touched.
@@ -13,6 +13,17 @@ from bayesmix.core.compiled import inlined_step, step
 from bayesmix.core.covariance_types import FULL, SPHERICAL
 
 _TINY = 1e-150
+
+
+@inlined_step
+def exp_of_negative(x: float) -> float:
+    """exp(x) to nine digits for x ≤ 0, and 0 below −40. Unlike the library's, it vectorises."""
+    y = max(x, -40.0) / 64
+    high = 1 / 720 + y * (1 / 5040 + y * (1 / 40320 + y * (1 / 362880 + y * (1 / 3628800 + y / 39916800))))
+    result = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y * high)))))
+    for _ in range(6):
+        result *= result
+    return result if x > -40.0 else 0.0
 
 
 @step

@@ -9,10 +9,17 @@ import math
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.compiled import inlined_step, step
+from bayesmix.core.compiled import step
 from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.arrays import Parameters, Rows, Scratch, Slots, Tally
-from bayesmix.sampling.linalg import cholesky, draw_from_precision, draw_index, forward_solve, gram
+from bayesmix.sampling.linalg import (
+    cholesky,
+    draw_from_precision,
+    draw_index,
+    exp_of_negative,
+    forward_solve,
+    gram,
+)
 
 ROWS_AT_A_TIME = 256
 _HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
@@ -25,7 +32,7 @@ def take_tally(values: Floats, labels: Ints, full: bool, tally: Tally, sums: Flo
     for slot in range(len(counts)):
         counts[slot] = 0
     for row in range(len(labels)):
-        slot = np.uintp(labels[row])
+        slot = np.uintp(labels[row])  # type: ignore[assignment]  # unsigned, so indexing need not wrap around
         if counts[slot] == 0:
             for i in range(d):
                 centres[slot, i], sums[slot, i] = values[i, row], 0.0
@@ -45,17 +52,6 @@ def take_tally(values: Floats, labels: Ints, full: bool, tally: Tally, sums: Flo
             centres[slot, i] += shift
             for j in range(0 if full else i, i + 1):
                 scatters[slot, i, j] -= shift * sums[slot, j]
-
-
-@inlined_step
-def _exp_of_negative(x: float) -> float:
-    """exp(x) to nine digits for x ≤ 0, and 0 below −40. Unlike the library's, it vectorises."""
-    y = max(x, -40.0) / 64
-    high = 1 / 720 + y * (1 / 5040 + y * (1 / 40320 + y * (1 / 362880 + y * (1 / 3628800 + y / 39916800))))
-    result = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y * high)))))
-    for _ in range(6):
-        result *= result
-    return result if x > -40.0 else 0.0
 
 
 @step
@@ -103,7 +99,7 @@ def _draw_from_terms(terms: Floats, n_active: int, ranks: Ints, rng: np.random.G
     for rank in range(n_active):
         own = terms[rank, :size]
         for row in range(size):
-            own[row] = totals[row] = totals[row] + _exp_of_negative(own[row] - peaks[row])
+            own[row] = totals[row] = totals[row] + exp_of_negative(own[row] - peaks[row])
     log_likelihood, product = 0.0, 1.0
     for row in range(size):
         log_likelihood, product = log_likelihood + peaks[row], product * totals[row]
@@ -201,7 +197,7 @@ def allocate_incomplete(
                 odds[slot] = heights[slot] + _integrate_gaps(cells, empty, gaps, mean, precision, root, pull)
                 peak = max(peak, odds[slot])
         for slot in range(len(odds)):
-            odds[slot] = _exp_of_negative(odds[slot] - peak) if parameters.active[slot] else 0.0
+            odds[slot] = exp_of_negative(odds[slot] - peak) if parameters.active[slot] else 0.0
             total += odds[slot]
         log_likelihood += peak + math.log(total)
         slot = labels[row] = draw_index(odds, rng)

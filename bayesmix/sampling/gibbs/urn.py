@@ -124,7 +124,7 @@ def log_slot_factor(slots: Slots, urn: Urn, slot: int) -> float:
 
 
 @inlined_step
-def _log_growth(form: int, urn: Urn, group: int, weight: float) -> float:
+def log_growth_of(form: int, urn: Urn, group: int, weight: float) -> float:
     """log of |Ψ + weight·δδᵀ| / |Ψ| for δ in `vectors[0]`. The full form leaves Ψ⁻¹δ in `vectors[1]`."""
     d, vectors, inverses = urn.vectors.shape[1], urn.vectors, urn.inverses
     growth, logged = 1.0, 0.0
@@ -153,7 +153,7 @@ def log_predictive(slots: Slots, urn: Urn, values: Floats, row: int, slot: int) 
     group, shrinkage = slots.group[slot], urn.prior_shrinkages[slot] + urn.counts[slot]
     for i in range(len(values)):
         urn.vectors[0, i] = values[i, row] - urn.centres[slot, i]
-    log_growth = _log_growth(slots.form, urn, group, shrinkage / (shrinkage + 1))
+    log_growth = log_growth_of(slots.form, urn, group, shrinkage / (shrinkage + 1))
     table, size, looks = slots.log_gamma_row[group], urn.sizes[group], looks_per_row(slots)
     constant = slots.log_gammas[table, size + 1] - slots.log_gammas[table, size] + urn.log_pulls[slot]
     return (
@@ -173,7 +173,7 @@ def move_row(slots: Slots, urn: Urn, values: Floats, row: int, slot: int, sign: 
         centre = slots.mean[slot, i] if emptied else urn.centres[slot, i]
         vectors[0, i] = values[i, row] - centre
         urn.centres[slot, i] = centre if emptied else centre + pull * vectors[0, i]
-    log_growth = _log_growth(slots.form, urn, group, weight)
+    log_growth = log_growth_of(slots.form, urn, group, weight)
     if slots.form == FULL:
         weight *= math.exp(-log_growth)
         for i in range(d):

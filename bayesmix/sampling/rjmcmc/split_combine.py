@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.compiled import lean_kernel
+from bayesmix.sampling.linalg import exp_of_negative
 from bayesmix.sampling.rjmcmc.state import (
     BLOCK_ROWS,
     COMBINE,
@@ -30,7 +31,6 @@ from bayesmix.sampling.rjmcmc.state import (
     put,
     renumber,
 )
-from bayesmix.sampling.rjmcmc.within import falling_exp
 
 Cut = tuple[float, float, float]  # share, separation, portion
 
@@ -135,7 +135,7 @@ def _log_gain(model: Model, state: State, coarse: Floats, fine: Floats, j: int, 
         for i in range(size):
             a, b = _at(left, members[i]), _at(right, members[i])
             total += max(a, b) - _at(whole, members[i])
-            product *= 1 + falling_exp(-abs(a - b))
+            product *= 1 + exp_of_negative(-abs(a - b))
         total += np.log(product)
     return total
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.compiled import lean_kernel
+from bayesmix.sampling.linalg import exp_of_negative
 from bayesmix.sampling.rjmcmc.state import (
     BLOCK_ROWS,
     LOG_WEIGHT,
@@ -118,17 +119,6 @@ def update_hyperparameters(model: Model, state: State, k: int, rng: np.random.Ge
 
 
 @lean_kernel
-def falling_exp(x: float) -> float:
-    """exp(x) for x ≤ 0, to within 1e-12, as (exp(x/128))¹²⁸. Unlike `np.exp`, it vectorises."""
-    t = max(x, -64.0) / 128
-    value = 1 / 720 + t * (1 / 5040 + t * (1 / 40320))
-    value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * value)))))
-    for _ in range(7):
-        value *= value
-    return value
-
-
-@lean_kernel
 def _cumulate(y: Floats, power: float, components: Floats, k: int, scratch: Floats) -> None:
     """For a block of rows, leave in scratch[j] the sum of the odds of components 0 to j.
 
@@ -146,7 +136,7 @@ def _cumulate(y: Floats, power: float, components: Floats, k: int, scratch: Floa
     for j in range(k):
         terms = scratch[j]
         for i in range(len(y)):
-            terms[i] = falling_exp(terms[i] - peaks[i])
+            terms[i] = exp_of_negative(terms[i] - peaks[i])
         if j > 0:
             before = scratch[j - 1]
             for i in range(len(y)):

@@ -15,10 +15,10 @@ from bayesmix.core.compiled import inlined_step, lean_kernel, step
 from bayesmix.core.covariance_types import DIAGONAL, FULL
 from bayesmix.sampling.gibbs.arrays import Slots, Tally, Urn
 from bayesmix.sampling.gibbs.urn import (
-    _log_growth,
     absorb,
     empty_group,
     factorise,
+    log_growth_of,
     looks_per_row,
     move_row,
     posterior_dof,
@@ -83,7 +83,7 @@ def _log_student(slots: Slots, urn: Urn, values: Floats, row: int, slot: int) ->
     group, shrinkage = slots.group[slot], urn.prior_shrinkages[slot] + urn.counts[slot]
     for i in range(len(values)):
         urn.vectors[0, i] = values[i, row] - urn.centres[slot, i]
-    log_growth = _log_growth(slots.form, urn, group, shrinkage / (shrinkage + 1))
+    log_growth = log_growth_of(slots.form, urn, group, shrinkage / (shrinkage + 1))
     return urn.log_pulls[slot] - (posterior_dof(slots, urn, group) + looks_per_row(slots)) * log_growth / 2
 
 
