@@ -20,6 +20,7 @@ _HOMES = {
     "RecursiveMixture": "estimators.recursive_mixture",
     "DecisionDirected": "estimators.decision_directed",
     "MixtureDiscriminant": "estimators.discriminant",
+    "cross_validate": "estimators.discriminant_validation",
     "Evidence": "comparison.evidence",
     "BayesFactor": "comparison.evidence",
     "log_evidence": "comparison.evidence",
