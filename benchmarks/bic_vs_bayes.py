@@ -1,6 +1,6 @@
 """The study: is full Bayes worth its time over BIC?
 
-    python -m benchmarks.bic_vs_bayes [--jobs 2] [--seed 0] [--limit N] [--results FILE]
+    python -m benchmarks.bic_vs_bayes [--jobs 2] [--seed 1] [--limit N] [--results FILE]
 
 Each finished data set is appended to the results file, so a run that is stopped goes on where it was.
 """
@@ -90,7 +90,7 @@ def _run(key: str, job) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1, help="the default prior was chosen on seed 0")
     parser.add_argument("--limit", type=int, help="run only so many simulated data sets, and no real one")
     parser.add_argument("--results", type=Path, default=Path("benchmarks/results/bic_vs_bayes.jsonl"))
     options = parser.parse_args()

@@ -27,8 +27,8 @@ class HierarchicalPrior(Prior):
     scale_dof : float, default d + 2
     dof : float, default d + 2
     shrinkage_shape : float
-    shrinkage_rate : float, default 100·d²
-        It grows with d because there are then more ways for a skewed group to pass for two that overlap.
+    shrinkage_rate : float, default 50 + d⁴/2
+        It climbs steeply because in many dimensions a slightly skewed group easily passes for two that overlap.
     concentration : float
         Above 1, it makes a component with almost no rows improbable.
     """
@@ -39,7 +39,7 @@ class HierarchicalPrior(Prior):
     dof: Any = None
     shrinkage_shape: float = 1.0
     shrinkage_rate: Any = None
-    concentration: Any = 2.0
+    concentration: Any = 4.0
 
     def __post_init__(self) -> None:
         for name in ("shrinkage_shape", "shrinkage_rate", "scale_dof", "dof"):
@@ -57,7 +57,7 @@ class HierarchicalPrior(Prior):
             scale_mean=checked_matrix(self.scale_mean, "scale_mean", d),
             scale_dof=checked_positive(self.scale_dof or d + 2, "scale_dof", above=d - 1),
             dof=checked_positive(self.dof or d + 2, "dof", above=d - 1),
-            shrinkage_rate=self.shrinkage_rate or 100.0 * d**2,
+            shrinkage_rate=self.shrinkage_rate or 50 + d**4 / 2,
         )
         if self.scale_mean.ndim > 2:
             raise ValueError("scale_mean is shared by all components, so it must be one matrix.")
