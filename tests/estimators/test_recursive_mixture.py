@@ -60,7 +60,9 @@ def test_labels_that_arrive_late_give_the_batch_evidence(options, streaming):
 @both_modes
 def test_a_late_cluster_is_found_and_goes_last(streaming):
     X, group = two_groups(n_rows=160)
-    fit = mixture(prior=bm.HierarchicalPrior.from_data(X), streaming=streaming, n_particles=400)
+    # Few particles open the new cluster at its first row, and a stream cannot repair the rest: it needs the default.
+    n_particles = 2000 if streaming else 400
+    fit = mixture(prior=bm.HierarchicalPrior.from_data(X), streaming=streaming, n_particles=n_particles)
     assert fed(fit, X[group == 1], 2).n_components_ == 1
     usual = fit.surprise_.mean()
     assert fit.partial_fit(X[group == 0][:40]).surprise_.mean() > usual + 3
