@@ -263,7 +263,7 @@ def _account_for_rounding(
     X: Floats, names: list[str], rounding: Any, notes: list[str]
 ) -> tuple[Floats, Floats, dict[str, float]]:
     steps = {} if is_auto(rounding) else _stated_steps(rounding, names)
-    grid = np.zeros(len(names))
+    grid: Floats = np.zeros(len(names))
     for position, name in enumerate(names):
         column = X[:, position]
         levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
