@@ -1,15 +1,19 @@
 """Seeds, progress bars and threads, the same way everywhere."""
 
+import html
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Seed = int | np.random.Generator | np.random.RandomState | None
+_SECONDS_BETWEEN_REDRAWS = 0.3
 
 
 def resolve_seed(random_state: Seed) -> int:
@@ -30,14 +34,48 @@ def generator(random_state: Seed) -> np.random.Generator:
 
 
 @contextmanager
+def _notebook_bar(description: str, total: float, keep: bool) -> Iterator[Callable[[float], None]]:
+    """Plain HTML, since rich's bar needs ipywidgets. Work that is soon done shows none, unless `keep`."""
+    from IPython.display import HTML, DisplayHandle
+
+    handle, lock = DisplayHandle(), Lock()
+    done, shown, drawn_at = 0.0, False, time.monotonic()
+
+    def draw() -> None:
+        nonlocal shown, drawn_at
+        bar = HTML(f'{html.escape(description)} <progress value="{done:g}" max="{total:g}"></progress>')
+        (handle.update if shown else handle.display)(bar)
+        shown, drawn_at = True, time.monotonic()
+
+    def advance(amount: float) -> None:
+        nonlocal done
+        with lock:
+            done += amount
+            if time.monotonic() - drawn_at > _SECONDS_BETWEEN_REDRAWS:
+                draw()
+
+    try:
+        yield advance
+    finally:
+        if keep:
+            draw()
+        elif shown:
+            handle.update(HTML(""))
+
+
+@contextmanager
 def progress_bar(description: str, total: float, show: bool | None) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances a bar on standard error. `show=None` means in a terminal or notebook."""
+    """Yield a function that advances a bar. `show=None` means only in a terminal or notebook."""
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter if show is None else show):
         yield lambda amount: None
+        return
+    if console.is_jupyter:
+        with _notebook_bar(description, total, keep=bool(show)) as advance:
+            yield advance
         return
     from rich.markup import escape
 
