@@ -10,7 +10,7 @@ from bayesmix.cluster.hierarchy import HierarchyClusterer, check_cut
 from bayesmix.cluster.likelihood_merging import likelihood_linkage
 from bayesmix.cluster.limits import check_pairwise_size
 from bayesmix.cluster.measures import Measure, Metric
-from bayesmix.cluster.rows import Names
+from bayesmix.cluster.rows import Names, normalizing
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.limits import check_stored
@@ -44,7 +44,7 @@ class Agglomerative(HierarchyClusterer):
     metric, p, normalize
         As in `dissimilarities`. "mean", "ward" and "likelihood" need Euclidean rows.
     covariance_type : {"VVV", "VII"}
-        The shape of a cluster under "likelihood".
+        The shape of a cluster under "likelihood". Under "VVV" the columns' units do not matter.
     columns : names, optional
         Use these, even if they look like IDs or years.
 
@@ -97,9 +97,11 @@ class Agglomerative(HierarchyClusterer):
         n_rows, n_features = measure.points.shape
         if method == "likelihood":
             code = parse_type(self.covariance_type, 2).code
-            if code == "VVV":
-                check_stored(n_rows * n_features**2, "A scatter matrix a row", "Use covariance_type='VII'.")
-            return likelihood_linkage(measure.points, code)
+            if code != "VVV":
+                return likelihood_linkage(measure.points, code)
+            check_stored(n_rows * n_features**2, "A scatter matrix a row", "Use covariance_type='VII'.")
+            # Only the ridge depends on the columns' units, and it would drown those with small values.
+            return likelihood_linkage(normalizing(measure.points, "standardize").apply(measure.points))
         if n_rows <= _IN_PROCESS_ROWS:
             return _scipy_linkage(measure, method)
         return Parallel(n_jobs=2)([delayed(_scipy_linkage)(measure, method)])[0]

@@ -34,6 +34,12 @@ def test_linkages_and_threshold_cuts_are_scipys(ours, scipys):
         assert adjusted_rand_score(fit.cut(threshold=height), expected) == 1
 
 
+def test_merging_by_likelihood_ignores_the_units_of_each_column():
+    units = np.geomspace(1e-3, 1e3, NOISE.shape[1])
+    plain, rescaled = (Agglomerative(linkage="likelihood").fit(X) for X in (NOISE, NOISE * units))
+    np.testing.assert_allclose(rescaled.linkage_, plain.linkage_, rtol=1e-7)
+
+
 @pytest.mark.parametrize("linkage", ["nearest", "farthest", "average", "mean", "ward", "likelihood"])
 def test_gaps_tell_natural_groups_from_forced_ones(linkage):
     natural, forced = (Agglomerative(linkage=linkage).fit(X) for X in (GROUPS, NOISE))
