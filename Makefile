@@ -54,9 +54,10 @@ lint: $(VENV)/.with-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The kernel is whichever python comes first on PATH.
+# The kernel is whichever python comes first on PATH. A backend set outside would lose the pictures.
 notebooks: $(VENV)/.with-notebooks
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m nbconvert --to notebook --execute --inplace $(NOTEBOOKS)
+	MPLBACKEND= PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.record_timing=False $(NOTEBOOKS)
 
 benchmarks: $(VENV)/.with-dask
 	$(if $(LACKING_R),@echo "Skipping what needs R with mclust and bayesm (see RSCRIPT): $(LACKING_R)")
