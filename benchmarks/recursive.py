@@ -1,4 +1,4 @@
-"""The cost of recursive updates: python -m benchmarks.recursive"""
+"""The accuracy and the cost of recursive updates: python -m benchmarks.recursive"""
 
 import pickle
 import time
@@ -8,6 +8,7 @@ import numpy as np
 
 import bayesmix as bm
 from benchmarks.harness import cpu_seconds, print_table
+from tests.reference import load
 
 CENTRES = np.array([[0.0, 0.0], [4.0, 1.0], [1.0, 5.0]])
 
@@ -15,6 +16,34 @@ CENTRES = np.array([[0.0, 0.0], [4.0, 1.0], [1.0, 5.0]])
 def simulate(n_rows):
     rng = np.random.default_rng(0)
     return CENTRES[rng.integers(3, size=n_rows)] + rng.normal(size=(n_rows, 2))
+
+
+def gaps(fit, batch):
+    """The worst gap between the posterior means of the means, in posterior SDs, and between those SDs."""
+    order = [np.argmin(((fit.means_ - centre) ** 2).sum(axis=1)) for centre in batch.means_]
+    ours, theirs = (each.idata_.posterior["means"].std(("chain", "draw")).to_numpy() for each in (fit, batch))
+    return np.abs((fit.means_[order] - batch.means_) / theirs).max(), np.abs(ours[order] / theirs - 1).max()
+
+
+def ten_batches():
+    for name, count in (("faithful", 2), ("iris", 3)):
+        X, species = load(name)
+        X, classes = X.to_numpy(), X["eruptions"] > 3 if species is None else species
+        prior = bm.HierarchicalPrior.from_data(X)
+        batch = bm.BayesMixture(count, prior=prior, draws=20_000, random_state=0).fit(X)
+        evidence = bm.log_evidence(X, count, prior=prior, random_state=0).value
+        for order in ("shuffled", "sorted by class"):
+            errors = []
+            for seed in range(5):
+                keys = np.random.default_rng(seed).random(len(X)) if order == "shuffled" else classes
+                fit = bm.RecursiveMixture(count, prior=prior, random_state=seed)
+                for rows in np.array_split(X[np.argsort(np.asarray(keys), kind="stable")], 10):
+                    fit.partial_fit(rows)
+                errors.append([*gaps(fit, batch), abs(fit.log_evidence_ - evidence)])
+            means, spreads, evidences = np.transpose(errors)
+            shares = ", ".join(f"{spread:.0%}" for spread in np.sort(spreads))
+            yield f"{name}, {order}", f"{means.max():.2f}", shares, f"{evidences.max():.2f}"
+    yield "Target", "0.2", "15%", "0.3"
 
 
 def streaming():
@@ -32,7 +61,7 @@ def updates_against_refits():
     X, fit, start = simulate(10_000), bm.RecursiveMixture(3, random_state=0), time.process_time()
     for batch in np.split(X, 100):
         fit.partial_fit(batch)
-    means, updates = fit.means_, time.process_time() - start
+    updates = time.process_time() - start + cpu_seconds(lambda: fit.means_, 1)
     for refit in (
         bm.RecursiveMixture(3, prior=fit.prior_, random_state=0),
         bm.BayesMixture(3, prior=fit.prior_, random_state=0),
@@ -47,11 +76,7 @@ def updates_against_refits():
             f"{updates / refits:.3f}",
             "at most 0.2",
         )
-    reference, draws = refit.fit(X).idata_.posterior["means"], fit.idata_.posterior["means"]
-    order = [np.argmin(((means - centre) ** 2).sum(axis=1)) for centre in refit.means_]
-    spread = reference.std(("chain", "draw")).to_numpy()
-    gap = np.abs((means[order] - refit.means_) / spread).max()
-    ratio = np.abs(draws.std(("chain", "draw")).to_numpy()[order] / spread - 1).max()
+    gap, ratio = gaps(fit, refit.fit(X))
     yield "Means from BayesMixture's, in posterior SDs", "", "", f"{gap:.2f}", "at most 0.2"
     yield "SDs from BayesMixture's", "", "", f"{ratio:.0%}", "at most 15%"
 
@@ -60,6 +85,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", bm.BayesmixWarning)
     bm.RecursiveMixture(3, n_particles=40).fit(simulate(50))
     bm.BayesMixture(3, draws=20, tune=0).fit(simulate(50))
+    print_table(["Ten batches, five seeds", "Means, in SDs", "SDs, each seed", "Log evidence"], ten_batches())
     print_table(["Streaming, 500 particles", "At 10,000 rows", "At 100,000 rows", "Target"], streaming())
     print_table(
         ["100 updates of 100 rows, against", "Updates, CPU s", "100 refits, CPU s", "Ratio", "Target"],

@@ -17,6 +17,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 _digests: dict[str, str] = {}
+_announced: set[str] = set()
 
 
 def _source_digest(function: FunctionType) -> str:
@@ -72,9 +73,9 @@ class _FirstCompile(event.Listener):
         self.message = f"bayesmix: compiling {what}. This takes up to a minute, once; the result is cached."
 
     def on_start(self, event: Any) -> None:
-        if self.message:
+        if self.message not in _announced:
+            _announced.add(self.message)
             print(self.message, file=sys.stderr, flush=True)
-            self.message = ""
 
     def on_end(self, event: Any) -> None:
         pass

@@ -134,16 +134,18 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
             table["components_probability"], "o", color=INK, markerfacecolor="white", clip_on=False
         )
         entries.append(("components, with empty ones", dots[0]))
+    tallest = max(table.filter(like="probability").max().max(), (posterior + errors).max())
     # Dividers tie each pair of bars to its count, even where one of them has no height.
     if shift:
-        ax.vlines(places[1:] - 0.5, 0, 1.02, color=PALE, alpha=0.6, linewidth=0.5, zorder=0)
-    tallest = max(table.filter(like="probability").max().max(), (posterior + errors).max())
-    ax.set(ylim=(0, min(1.02, 1.35 * tallest)), xlim=(places[0] - 0.6, places[-1] + 0.6))
+        ax.vlines(places[1:] - 0.5, 0, tallest, color=PALE, alpha=0.6, linewidth=0.5, zorder=0)
+    # The legend goes above the bars, since any of them may be tall.
+    ax.set(ylim=(0, 1.22 * tallest), xlim=(places[0] - 0.6, places[-1] + 0.6))
+    ax.set_yticks([tick for tick in ax.get_yticks() if tick <= min(1.001, 1.22 * tallest)])
     whole_ticks(ax.xaxis)
     chance = "above 0.99" if posterior.max() > 0.995 else f"{posterior.max():.2f}"
     title = f"Posterior: {count_of(posterior.idxmax(), 'cluster')}, with probability {chance}"
     label(ax, "number of groups", "probability", title)
-    add_legend(ax, entries, framealpha=0.9)
+    add_legend(ax, entries, loc="upper center", ncols=2, columnspacing=1.2, borderaxespad=0)
     return ax
 
 
