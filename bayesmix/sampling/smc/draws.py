@@ -17,7 +17,9 @@ from bayesmix.sampling.smc.resampling import normalised, systematic
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.sampling.smc.target import Course
 
-_POLISHING_ROUNDS, _MOST_ROWS_TO_POLISH = 8, 1000
+_POLISHING_ROUNDS, _ROUNDS_AFTER_RESTART, _MOST_ROWS_TO_POLISH = 3, 8, 1000
+# Someone who reads the fit after each of many small updates cannot wait for long chains every time.
+_MOST_UPDATES_TO_POLISH = 20
 _NOT_BY_SLOT = ("log_likelihood", "scales", "shrinkages", "visits")
 
 
@@ -26,12 +28,13 @@ def _chosen(stream: Stream, particles: Particles, n_draws: int) -> Ints:
 
 
 def polished(stream: Stream) -> Stream:
-    """For reading only: just after a restart, long chains drain the modes that the last rows have made minor."""
+    """For reading only: long chains give minor modes their due, which resampling loses or inflates."""
     restarted = stream.n_updates > 1 and stream.started_with == stream.n_rows
-    if not (stream.keeps_rows and restarted and N_LISTED < stream.n_rows <= _MOST_ROWS_TO_POLISH):
+    affordable = restarted or stream.n_updates <= _MOST_UPDATES_TO_POLISH
+    if not (stream.keeps_rows and affordable and N_LISTED < stream.n_rows <= _MOST_ROWS_TO_POLISH):
         return stream
     islands, course, rng = stream.islands, stream.course, stream.generator(5)
-    for _ in range(_POLISHING_ROUNDS):
+    for _ in range(_ROUNDS_AFTER_RESTART if restarted else _POLISHING_ROUNDS):
         islands = tuple(settle(island, course, rng) for island in islands)
     return replace(stream, islands=islands)
 
