@@ -52,7 +52,7 @@ def advice(table: pd.DataFrame, by_bic: int, by_bayes: int, weights: np.ndarray,
     elif probabilities[by_bic] >= 0.05:
         words = (
             f"The data do not settle it: they allow {span if low < high else 'both'}. Report that, and let what "
-            f"you know of the subject choose; with nothing else to go on, take {by_bayes}."
+            f"you know of the subject choose; with nothing else to go on, take BIC's {by_bic}."
         )
     elif by_bayes > by_bic:
         words = (
@@ -61,8 +61,8 @@ def advice(table: pd.DataFrame, by_bic: int, by_bayes: int, weights: np.ndarray,
         )
     else:
         words = (
-            f"BIC's extra groups get little support once all their possible shapes are weighed. Report {by_bayes}, "
-            f"unless a plot shows {by_bic} that stand apart."
+            "Either may be right: BIC can split a skewed group, and the posterior can merge groups that overlap. "
+            f"Plot BIC's {by_bic} clusters, and report {by_bayes} unless more than that stand apart."
         )
     if by_bayes > 1 and weights.min() < _SMALL and by_bayes >= by_bic:
         words += f" The smallest cluster holds {weights.min():.1%} of the rows, so it may be a few outliers."

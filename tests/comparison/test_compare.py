@@ -111,7 +111,8 @@ def test_one_gaussian_in_one_flat_array():
         ([0, 0.6, 0.35, 0.05], 2, True, "allow 2 or 3"),
         ([0, 0.3, 0.4, 0.3], 2, True, "allow 2 to 4"),
         ([0, 0.01, 0.99, 0], 2, True, "skewed"),
-        ([0, 0.99, 0.01, 0], 3, True, "Report 2"),
+        ([0, 0.99, 0.01, 0], 3, True, "Plot BIC's 3 clusters, and report 2"),
+        ([0, 0.7, 0.3, 0], 3, True, "take BIC's 3"),
         ([0, 0.95, 0.05, 0], 3, False, "do not quote"),
     ],
 )
