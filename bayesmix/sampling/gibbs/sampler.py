@@ -22,7 +22,7 @@ from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.run import Run
 
 # Left to itself the sampler thins small problems, up to about this cost a draw, since sweeps there are cheap.
-_SECONDS_PER_DRAW = {"easy": 1e-4, "hard": 6e-4}
+_SECONDS_PER_DRAW = {"easy": 6e-5, "hard": 6e-4}
 _MANY_FEATURES = 8
 _MOST_THIN = 10
 _TYPICAL_COUNT = 5
