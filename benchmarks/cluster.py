@@ -1,11 +1,13 @@
 """Classical clustering beside scikit-learn's k-means and mclust's `hc`."""
 
 import tracemalloc
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
 from sklearn.cluster import KMeans
 
+from bayesmix import BayesmixWarning
 from bayesmix.cluster import Agglomerative, IterativeOptimizer, SpanningTree
 from benchmarks.harness import cpu_seconds, print_table, run_r
 
@@ -63,6 +65,7 @@ def spanning_tree() -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", BayesmixWarning)
     print("Single-row optimisation of 100,000 × 8 rows into 8 clusters; CPU seconds, mean of three tables.\n")
     print_table(
         [
