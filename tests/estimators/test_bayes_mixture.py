@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import arviz as az
@@ -121,7 +122,10 @@ def test_a_seed_gives_the_same_draws_for_any_n_jobs():
         assert stacks.group_of(other.idata_, "posterior").equals(stacks.group_of(alone.idata_, "posterior"))
 
 
-def test_an_interrupt_ends_the_run_and_keeps_the_earlier_fit(monkeypatch):
+def test_an_interrupt_ends_the_run_and_keeps_the_earlier_fit(monkeypatch, request):
+    # A shell's background job starts with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     fit = quick(2).fit(B)
     means, run_chains, rounds = fit.means_.copy(), chains.run_chains, []
 
