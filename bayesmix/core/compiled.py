@@ -70,7 +70,7 @@ def inlined_step(function: _F) -> _F:
 
 class _FirstCompile(event.Listener):
     def __init__(self, what: str) -> None:
-        self.message = f"bayesmix: compiling {what}. This takes up to a minute, once; the result is cached."
+        self.message = f"bayesmix: compiling {what}. This takes about a minute, once; the result is cached."
 
     def on_start(self, event: Any) -> None:
         if self.message not in _announced:
