@@ -138,14 +138,15 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
     # Dividers tie each pair of bars to its count, even where one of them has no height.
     if shift:
         ax.vlines(places[1:] - 0.5, 0, tallest, color=PALE, alpha=0.6, linewidth=0.5, zorder=0)
-    # The legend goes above the bars, since any of them may be tall.
-    ax.set(ylim=(0, 1.22 * tallest), xlim=(places[0] - 0.6, places[-1] + 0.6))
-    ax.set_yticks([tick for tick in ax.get_yticks() if tick <= min(1.001, 1.22 * tallest)])
+    # The legend goes above the bars, since any of them may be tall. A fit's keys are too long to stand abreast.
+    n_columns, top = (2, 1.22 * tallest) if shift else (1, 1.32 * tallest)
+    ax.set(ylim=(0, top), xlim=(places[0] - 0.6, places[-1] + 0.6))
+    ax.set_yticks([tick for tick in ax.get_yticks() if tick <= min(1.001, top)])
     whole_ticks(ax.xaxis)
     chance = "above 0.99" if posterior.max() > 0.995 else f"{posterior.max():.2f}"
     title = f"Posterior: {count_of(posterior.idxmax(), 'cluster')}, with probability {chance}"
     label(ax, "number of groups", "probability", title)
-    add_legend(ax, entries, loc="upper center", ncols=2, columnspacing=1.2, borderaxespad=0)
+    add_legend(ax, entries, loc="upper center", ncols=n_columns, columnspacing=1.2, borderaxespad=0)
     return ax
 
 
