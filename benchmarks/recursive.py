@@ -27,8 +27,9 @@ def gaps(fit, batch):
 
 def ten_batches():
     for name, count in (("faithful", 2), ("iris", 3)):
-        X, species = load(name)
-        X, classes = X.to_numpy(), X["eruptions"] > 3 if species is None else species
+        table, species = load(name)
+        classes = (table["eruptions"] > 3).to_numpy() if species is None else species
+        X = table.to_numpy()
         prior = bm.HierarchicalPrior.from_data(X)
         batch = bm.BayesMixture(count, prior=prior, draws=20_000, random_state=0).fit(X)
         evidence = bm.log_evidence(X, count, prior=prior, random_state=0).value
@@ -37,7 +38,7 @@ def ten_batches():
             for seed in range(5):
                 keys = np.random.default_rng(seed).random(len(X)) if order == "shuffled" else classes
                 fit = bm.RecursiveMixture(count, prior=prior, random_state=seed)
-                for rows in np.array_split(X[np.argsort(np.asarray(keys), kind="stable")], 10):
+                for rows in np.array_split(X[np.argsort(keys, kind="stable")], 10):
                     fit.partial_fit(rows)
                 errors.append([*gaps(fit, batch), abs(fit.log_evidence_ - evidence)])
             means, spreads, evidences = np.transpose(errors)
