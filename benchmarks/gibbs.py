@@ -8,9 +8,9 @@ import numpy as np
 
 import bayesmix as bm
 from bayesmix.data.sample import prepare
-from bayesmix.priors.problem import pose
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.run import Run
+from bayesmix.spec.specification import pose
 from benchmarks.harness import cpu_seconds, print_table, run_r
 from tests.reference import load
 

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 import numpy as np
 
 import bayesmix as bm
-from bayesmix.core.stacks import ess
+from bayesmix.core.arviz_compat import ess
 from bayesmix.data.sample import prepare
-from bayesmix.priors.problem import pose
 from bayesmix.sampling.chains import Run
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.rjmcmc import sample_rjmcmc
+from bayesmix.spec.specification import pose
 from benchmarks.harness import print_table
 from tests.reference import RICHARDSON_GREEN, load
 

@@ -13,7 +13,7 @@ import numpy as np
 import pymc as pm
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from benchmarks.harness import print_table
 
 _COLUMNS = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
@@ -34,7 +34,7 @@ def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def _least_ess(idata: Any) -> float:
-    return float(stacks.ess(stacks.group_of(idata, "posterior")["means"].to_numpy()).min())
+    return float(arviz_compat.ess(arviz_compat.group_of(idata, "posterior")["means"].to_numpy()).min())
 
 
 def ours(X: np.ndarray, **options: Any) -> tuple[float, float, float]:
@@ -77,7 +77,7 @@ def hand_written(X: np.ndarray) -> tuple[float, float, float]:
         )
         total = _cpu_time() - before
     groups = ("warmup_sample_stats", "sample_stats")
-    seconds = sum(float(stacks.group_of(idata, group)["process_time_diff"].sum()) for group in groups)
+    seconds = sum(float(arviz_compat.group_of(idata, group)["process_time_diff"].sum()) for group in groups)
     return _least_ess(idata), seconds, total - seconds
 
 

@@ -14,11 +14,7 @@ LAYERS = [
     {"_version"},
     {"core"},
     {"data", "datasets"},
-    {"priors", "cluster"},
-    # How a classification problem is stated, which the PyMC builders share with the classifier.
-    {"discriminant.reading"},
-    {"discriminant.arguments"},
-    {"discriminant.priors"},
+    {"spec", "cluster"},
     {"em", "sampling", "models"},
     {"posterior"},
     {"discriminant"},
@@ -35,13 +31,8 @@ EXCEPTIONS = {("comparison/result.py", "report")}
 HEAVY = {"pymc", "pytensor", "arviz", "numba", "matplotlib"}
 
 
-def part_named(names):
-    """The part that holds a module, given the names after `bayesmix`."""
-    return ".".join(names[:2]) if ".".join(names[:2]) in HEIGHT else ".".join(names[:1])
-
-
 def part_of(file):
-    return part_named(file.relative_to(PACKAGE).with_suffix("").parts)
+    return file.relative_to(PACKAGE).with_suffix("").parts[0]
 
 
 def imported_parts(file):
@@ -54,7 +45,7 @@ def imported_parts(file):
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             names += [f"{module}.{alias.name}" for alias in node.names]
-    parts = {part_named(name.split(".")[1:]) for name in names if name.split(".")[0] == "bayesmix"}
+    parts = {name.partition(".")[2].partition(".")[0] for name in names if name.split(".")[0] == "bayesmix"}
     return {part if part in HEIGHT else "__init__" for part in parts}
 
 

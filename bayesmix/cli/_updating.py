@@ -15,7 +15,7 @@ from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.bayes_mixture import BayesMixture
-from bayesmix.priors import is_given
+from bayesmix.spec.priors import is_given
 
 _FEWEST_TO_RECOGNISE = 10  # fewer rows of rounded values can recur by chance
 

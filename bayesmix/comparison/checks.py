@@ -11,12 +11,12 @@ from scipy import special
 from sklearn.base import clone
 
 from bayesmix.comparison.evidence import Evidence, log_evidence
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, warn
 from bayesmix.core.summary import listing
 from bayesmix.data.sample import Sample
 from bayesmix.estimators.bayes_mixture import BayesMixture
-from bayesmix.priors import Prior
+from bayesmix.spec.priors import Prior
 
 WIDENING = 10.0
 _WORST_PARETO_K = 0.7
@@ -74,7 +74,7 @@ def leave_one_out(sample: Sample, fit: BayesMixture, counts: Iterable[int]) -> p
     rows, doubtful = {}, []
     for count in counts:
         fixed = _refit(sample, fit, n_components=count, n_components_prior=None)
-        rows[count] = stacks.loo(fixed.compute_log_likelihood())
+        rows[count] = arviz_compat.loo(fixed.compute_log_likelihood())
         if rows[count][2] > _WORST_PARETO_K or fixed.diagnostics_.stuck:
             doubtful.append(count)
     if doubtful:

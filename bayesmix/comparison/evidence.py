@@ -12,8 +12,8 @@ from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import count_of
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.priors import Prior, is_given
-from bayesmix.priors.problem import Problem, pose
+from bayesmix.spec.priors import Prior, is_given
+from bayesmix.spec.specification import Problem, pose
 
 _METHODS = ("auto", "bridge", "smc")
 _TOO_NOISY = 0.5

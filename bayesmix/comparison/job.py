@@ -17,7 +17,7 @@ from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.data.sample import prepare
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
-from bayesmix.priors import Prior, count_log_prior, is_given
+from bayesmix.spec.priors import Prior, count_log_prior, is_given
 
 _MOST_CHECKED = 9
 

@@ -11,15 +11,15 @@ from scipy import special
 from bayesmix.core.arrays import Floats, evenly_spaced
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.runtime import progress_bar
+from bayesmix.data.labelled import Labelled
 from bayesmix.discriminant.chains import Beliefs, operations_per_sweep, sample_classes
 from bayesmix.discriminant.choice import candidates, choose
 from bayesmix.discriminant.classifier import ClassMixtures
 from bayesmix.discriminant.posterior import ClassPosterior
-from bayesmix.discriminant.priors import within_moments
-from bayesmix.discriminant.reading import Labelled
 from bayesmix.discriminant.starts import starting_classes
-from bayesmix.priors import Prior, count_log_prior
 from bayesmix.sampling.run import Run
+from bayesmix.spec.class_priors import within_moments
+from bayesmix.spec.priors import Prior, count_log_prior
 
 _SWEEPS, _FEWEST_SWEEPS, _FEWEST_DRAWS = 500, 80, 25
 _OPERATIONS = 1.5e9

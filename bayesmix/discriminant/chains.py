@@ -9,14 +9,14 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import FULL, SPHERICAL, CovarianceType
 from bayesmix.core.draws import Draws
 from bayesmix.core.scaling import Scaling
+from bayesmix.data.labelled import Labelled, class_means
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.discriminant.priors import completed, within_moments
-from bayesmix.discriminant.reading import Labelled, group_means
-from bayesmix.priors import Prior, PriorParameters
 from bayesmix.sampling.gibbs.sampler import new_chain, plan, sample_chains
 from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows
 from bayesmix.sampling.gibbs.starts import spread_partition
 from bayesmix.sampling.run import Run
+from bayesmix.spec.class_priors import completed, within_moments
+from bayesmix.spec.priors import Prior, PriorParameters
 
 # Chains start with these numbers of components a class, so that they can be seen to meet.
 _STARTING_COUNTS = (3, 1, 4, 2)
@@ -136,7 +136,7 @@ def sample_classes(rows: Labelled, homes: Ints, beliefs: Beliefs, candidate: Can
     low, high = np.where(known, firsts[rows.codes], 0), np.where(known, firsts[rows.codes + 1], firsts[-1])
     data, order = build_rows(X, low, high, int(firsts[-1]))
     # Empty cells start at the mean of their class, which may be far from the table's.
-    filled = np.where(np.isnan(X), group_means(X, homes)[homes], X)
+    filled = np.where(np.isnan(X), class_means(X, homes)[homes], X)
     data.values[:] = filled[order].T
     schedule = plan(model, len(X), run.thin, distinct=any(prior.kinds.any() for prior in priors))
     chains = [

@@ -13,11 +13,11 @@ from scipy import special
 
 from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
 from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.data.labelled import Labelled
 from bayesmix.discriminant.chains import Beliefs, Candidate, operations_per_sweep, sample_classes
 from bayesmix.discriminant.classifier import ClassMixtures, log_likelihoods
-from bayesmix.discriminant.priors import leaves_dof_open, within_moments
-from bayesmix.discriminant.reading import Labelled
 from bayesmix.sampling.run import Run
+from bayesmix.spec.class_priors import leaves_dof_open, within_moments
 
 _FOLDS = 5
 _ALWAYS_FITTED = -1

@@ -19,15 +19,15 @@ from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.covariance_types import CovarianceType, parse_types
 from bayesmix.core.summary import listing
+from bayesmix.data.labelled import Labelled
 from bayesmix.discriminant.classifier import ClassMixtures
-from bayesmix.discriminant.priors import weak_prior
-from bayesmix.discriminant.reading import Labelled
 from bayesmix.em.batch import kind_of
 from bayesmix.em.fitting import Estimate, Results, fit_from, penalty_of, search_cells
 from bayesmix.em.maximisation import Group, Objective, Penalty
 from bayesmix.em.sources import start_moments
 from bayesmix.em.task import Cases, Task
-from bayesmix.priors import ConjugatePrior
+from bayesmix.spec.class_priors import weak_prior
+from bayesmix.spec.priors import ConjugatePrior
 
 _LEVEL = 1e-6  # scores this close are one model under several names, and the first name wins
 _MOST_REWEIGHTINGS = 100

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.draws import Draws
 from bayesmix.core.limits import check_stored
 from bayesmix.core.mixture import Mixtures
+from bayesmix.data.labelled import Labelled
 from bayesmix.discriminant.classifier import ClassMixtures, log_likelihoods
-from bayesmix.discriminant.reading import Labelled
-from bayesmix.posterior import groups
+from bayesmix.posterior import inference_data
 from bayesmix.posterior.diagnostics import convergence_table
 from bayesmix.posterior.pooling import pool
 from bayesmix.posterior.result import Posterior
@@ -113,7 +113,10 @@ class ClassPosterior:
     def _groups(self, coords: dict[str, Any]) -> dict[str, xr.Dataset]:
         shape, clusters = self.draws.log_likelihood.shape, _side_by_side(self._relabelled()[0])
         coords = coords | {"component": component_names(self.rows.classes, clusters.class_of)}
-        moments, by_class = groups.parameters_of(self._class_moments(), shape), ("chain", "draw", "class")
+        moments, by_class = (
+            inference_data.parameters_of(self._class_moments(), shape),
+            ("chain", "draw", "class"),
+        )
         extra: dict[str, Any] = {
             "class_proportions": (by_class, moments["weights"]),
             "class_means": ((*by_class, "feature"), moments["means"]),
@@ -128,11 +131,15 @@ class ClassPosterior:
                 if several
                 else (("chain", "draw", *axes), values)
             )
-        posterior = groups.dataset(groups.parameters_of(clusters.mixtures, shape), coords)
+        posterior = inference_data.dataset(inference_data.parameters_of(clusters.mixtures, shape), coords)
         return {
             "posterior": posterior.assign(extra).assign_coords({"class": self.rows.classes}),
-            "sample_stats": groups.dataset({"total_log_likelihood": self.draws.log_likelihood}, coords),
-            "observed_data": groups.dataset({"X": self.rows.X, "labels": self.rows.codes}, coords, ()),
+            "sample_stats": inference_data.dataset(
+                {"total_log_likelihood": self.draws.log_likelihood}, coords
+            ),
+            "observed_data": inference_data.dataset(
+                {"X": self.rows.X, "labels": self.rows.codes}, coords, ()
+            ),
         }
 
     def _pointwise(self, coords: dict[str, Any]) -> xr.Dataset:
@@ -141,13 +148,13 @@ class ClassPosterior:
             np.prod(shape, dtype=float) * 3 * len(self.kinds), "The log-likelihood", "Fit fewer draws."
         )
         values = log_likelihoods(self.gaussians.log_joint_by_draw(self.rows.X), self.rows.codes)
-        return groups.dataset({"X": values.reshape(shape)}, coords)
+        return inference_data.dataset({"X": values.reshape(shape)}, coords)
 
     def inference_data(self, coords: dict[str, Any], *, log_likelihood: bool = False) -> Any:
         derived = _DERIVED.setdefault(self, {})
         if log_likelihood or "idata" not in derived:
             added = {"log_likelihood": self._pointwise(coords)} if log_likelihood else {}
-            derived["idata"] = stacks.inference_data(self._groups(coords) | added)
+            derived["idata"] = arviz_compat.inference_data(self._groups(coords) | added)
         return derived["idata"]
 
 

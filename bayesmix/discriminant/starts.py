@@ -8,11 +8,11 @@ from scipy.cluster import hierarchy
 
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.covariance_types import parse_types
+from bayesmix.data.labelled import Labelled, class_means
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.discriminant.classifier import ClassMixtures
-from bayesmix.discriminant.priors import weak_prior
-from bayesmix.discriminant.reading import Labelled, group_means
 from bayesmix.em.fitting import Estimate, fit_allowed
+from bayesmix.spec.class_priors import weak_prior
 
 _TYPES = ("EEI", "VVI", "EEE", "VVV")
 _MOST_SEEDS = 300  # labelled rows a class
@@ -26,7 +26,7 @@ def _seeded(rows: Labelled, counts: Ints, spreads: Floats) -> Floats:
         members = np.flatnonzero(rows.codes == code)
         members = members[evenly_spaced(len(members), _MOST_SEEDS)]
         X = rows.X[members]
-        X = np.nan_to_num(X - group_means(X, np.zeros_like(members))) / spreads
+        X = np.nan_to_num(X - class_means(X, np.zeros_like(members))) / spreads
         groups = hierarchy.cut_tree(hierarchy.ward(X), count).ravel() if count > 1 else 0
         start[members, firsts[code] + groups] = 1.0
     return start

@@ -12,7 +12,7 @@ from bayesmix.core.scaling import Scaling
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels
 from bayesmix.em.decision_directed import Tally, Trainer
-from bayesmix.priors import ConjugatePrior, HierarchicalPrior, resolve_prior
+from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, resolve_prior
 
 
 def fixed_prior(prior: object, rows: Floats) -> ConjugatePrior:

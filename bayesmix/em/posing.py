@@ -14,7 +14,7 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels, encode_partition
 from bayesmix.em.fitting import penalty_of
 from bayesmix.em.maximisation import Objective
-from bayesmix.priors.conjugate import ConjugatePrior
+from bayesmix.spec.priors.conjugate import ConjugatePrior
 
 _AUTO_MOST = 9
 

@@ -21,7 +21,7 @@ from bayesmix.em.batch import Expectation, Moments, Parameters
 from bayesmix.em.expectation import Rows
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.task import Cases, Task, bounding_box, distinct, middle
-from bayesmix.priors.conjugate import ConjugatePrior
+from bayesmix.spec.priors.conjugate import ConjugatePrior
 
 _LABELLED_PER_BLOCK = 5
 _Result = TypeVar("_Result")

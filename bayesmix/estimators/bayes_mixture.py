@@ -21,9 +21,9 @@ from bayesmix.estimators.bayesian import BayesianMixtureBase, KeptRows
 from bayesmix.posterior.cautions import cautions, tied_columns
 from bayesmix.posterior.diagnostics import count_table, diagnose
 from bayesmix.posterior.result import Posterior
-from bayesmix.priors import Prior, is_given
-from bayesmix.priors.problem import Problem, pose
 from bayesmix.sampling.run import Run
+from bayesmix.spec.priors import Prior, is_given
+from bayesmix.spec.specification import Problem, pose
 
 _SAMPLERS = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "rjmcmc": "reversible jump"}
 

@@ -10,7 +10,7 @@ import xarray as xr
 from scipy import special
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.covariance_types import CovarianceType
@@ -21,10 +21,10 @@ from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.estimators.base import MixtureBase
-from bayesmix.posterior import groups, partitions
+from bayesmix.posterior import inference_data, partitions
 from bayesmix.posterior.result import Posterior
-from bayesmix.priors import Prior, PriorParameters
-from bayesmix.priors.updating import after_partition, given_hyperparameters
+from bayesmix.spec.priors import Prior, PriorParameters
+from bayesmix.spec.priors.updating import after_partition, given_hyperparameters
 
 _BAND_DRAWS = 1000
 _PARTITION_DRAWS = 500
@@ -157,9 +157,9 @@ class BayesianMixtureBase(MixtureBase):
         return {"feature": self.columns_, "feature_bis": self.columns_, **rows}
 
     def _base_groups(self) -> dict[str, xr.Dataset]:
-        found = groups.posterior_groups(self._posterior, self._coords)
+        found = inference_data.posterior_groups(self._posterior, self._coords)
         if self._kept is not None:
-            found["observed_data"] = groups.dataset(
+            found["observed_data"] = inference_data.dataset(
                 {"X": self._kept.values[self._kept.fitted]}, self._coords, ()
             )
         return found
@@ -170,7 +170,7 @@ class BayesianMixtureBase(MixtureBase):
             found = (
                 _INFERENCE_DATA[posterior][0] if posterior in _INFERENCE_DATA else self._base_groups()
             ) | added
-            _INFERENCE_DATA[posterior] = found, stacks.inference_data(found)
+            _INFERENCE_DATA[posterior] = found, arviz_compat.inference_data(found)
         return _INFERENCE_DATA[posterior][1]
 
     @property
@@ -186,7 +186,9 @@ class BayesianMixtureBase(MixtureBase):
         values = partitions.pointwise_log_likelihood(
             draws.gaussians, kept.values[kept.fitted], kept.known[kept.fitted]
         )
-        return self._with_groups(log_likelihood=groups.dataset({"X": values.reshape(shape)}, self._coords))
+        return self._with_groups(
+            log_likelihood=inference_data.dataset({"X": values.reshape(shape)}, self._coords)
+        )
 
     def sample_posterior_predictive(self, draws: int | None = None, *, random_state: Seed = None) -> Any:
         """Add a simulated table for each draw, or for so many a chain, to `idata_`, and return that."""
@@ -199,7 +201,9 @@ class BayesianMixtureBase(MixtureBase):
         mixtures = fitted.gaussians.take((np.arange(n_chains)[:, None] * n_draws + chosen).ravel())
         tables = mixtures.sample_by_draw(n_rows, self._generator(random_state))[0]
         values = {"X": tables.reshape(n_chains, len(chosen), *tables.shape[1:])}
-        return self._with_groups(posterior_predictive=groups.dataset(values, self._coords | {"draw": chosen}))
+        return self._with_groups(
+            posterior_predictive=inference_data.dataset(values, self._coords | {"draw": chosen})
+        )
 
     def sample_prior_predictive(self, draws: int = 500, *, random_state: Seed = None) -> Any:
         """Add draws of the prior for `n_components_` components, and a table from each, to `idata_`."""
@@ -218,8 +222,8 @@ class BayesianMixtureBase(MixtureBase):
             n_rows, rng
         )[0]
         return self._with_groups(
-            prior=groups.dataset({name: value[None] for name, value in values.items()}, self._coords),
-            prior_predictive=groups.dataset({"X": tables[None]}, self._coords),
+            prior=inference_data.dataset({name: value[None] for name, value in values.items()}, self._coords),
+            prior_predictive=inference_data.dataset({"X": tables[None]}, self._coords),
         )
 
     def _generator(self, random_state: Seed) -> np.random.Generator:
@@ -240,10 +244,10 @@ class BayesianMixtureBase(MixtureBase):
                 f"Only {count_of(len(positions), 'draw')} had {count} {of}. Raise draws, or fit n_components={count}.",
                 ConvergenceWarning,
             )
-        values = groups.parameters_of(mixtures, (1, len(positions)))
+        values = inference_data.parameters_of(mixtures, (1, len(positions)))
         for name, value in draws.hyperparameters.items():
             values[name] = value.reshape(-1, *value.shape[2:])[None, positions]
-        return stacks.inference_data({"posterior": groups.dataset(values, self._coords)})
+        return arviz_compat.inference_data({"posterior": inference_data.dataset(values, self._coords)})
 
     def _conjugate_posteriors(self, most: int = 200) -> tuple[list[PriorParameters], Floats]:
         """The posterior for `n_components_` as a mixture of conjugate ones, with their probabilities."""

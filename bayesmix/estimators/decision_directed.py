@@ -23,8 +23,8 @@ from bayesmix.em import decision_start
 from bayesmix.em.decision_directed import Decisions, Tally, Trainer, batch_passes, decide, online_pass
 from bayesmix.em.decision_watch import History, Ledger, alarms
 from bayesmix.estimators.base import MixtureBase
-from bayesmix.priors import Prior, is_given
-from bayesmix.priors.base import DIMS
+from bayesmix.spec.priors import Prior, is_given
+from bayesmix.spec.priors.base import DIMS
 
 
 class DecisionDirected(MixtureBase):

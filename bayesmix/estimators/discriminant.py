@@ -14,14 +14,15 @@ from bayesmix.core.covariance_types import CovarianceType, parse_types
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Block, Summary, count_of
+from bayesmix.data.labelled import Labelled, read_labelled
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.discriminant import arguments, likelihood
-from bayesmix.discriminant.priors import any_given, class_priors, dealt_to_components
-from bayesmix.discriminant.reading import Labelled, read_labelled
+from bayesmix.discriminant import likelihood
 from bayesmix.discriminant.starts import starting_classes
 from bayesmix.em.fitting import MAX_ITER, TOL
 from bayesmix.estimators.discriminant_base import DiscriminantBase
 from bayesmix.sampling.run import Run
+from bayesmix.spec import classes as arguments
+from bayesmix.spec.class_priors import any_given, class_priors, dealt_to_components
 
 _RIVALS_SHOWN = 5
 

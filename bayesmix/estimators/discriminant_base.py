@@ -11,12 +11,12 @@ from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.summary import listing
 from bayesmix.data.labels import UNLABELLED, encode_labels
-from bayesmix.discriminant.arguments import class_proportions, cost_matrix
 from bayesmix.discriminant.classifier import ClassMixtures
 from bayesmix.discriminant.novelty import novelty
 from bayesmix.discriminant.posterior import ClassPosterior
 from bayesmix.discriminant.scores import Scores, least_cost
 from bayesmix.estimators.base import TableEstimator
+from bayesmix.spec.classes import class_proportions, cost_matrix
 
 _INTERVAL_DRAWS = 1000
 _NOVELTY_DRAWS = 200

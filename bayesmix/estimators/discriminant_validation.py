@@ -12,12 +12,12 @@ from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import listing
+from bayesmix.data.labelled import read_classes
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.table import as_frame
-from bayesmix.discriminant.arguments import cost_matrix
-from bayesmix.discriminant.reading import read_classes
 from bayesmix.discriminant.scores import Scores
 from bayesmix.estimators.discriminant import MixtureDiscriminant
+from bayesmix.spec.classes import cost_matrix
 
 
 def cross_validate(

@@ -25,7 +25,7 @@ from bayesmix.em.fitting import Cell
 from bayesmix.em.sources import InMemory, Marks, OnWorkers, Source, prior_from_data, start_moments
 from bayesmix.em.table import ModelTable
 from bayesmix.estimators.base import NOISE, MixtureBase
-from bayesmix.priors.conjugate import ConjugatePrior
+from bayesmix.spec.priors.conjugate import ConjugatePrior
 
 
 class EMMixture(MixtureBase):

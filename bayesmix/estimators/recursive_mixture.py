@@ -27,14 +27,14 @@ from bayesmix.estimators.bayesian import BayesianMixtureBase, KeptRows
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.relabelling import choose_anchors
 from bayesmix.posterior.result import Posterior
-from bayesmix.priors import Prior, PriorParameters, is_given
-from bayesmix.priors.problem import pose
 from bayesmix.sampling.smc import ties
 from bayesmix.sampling.smc.draws import conjugate_posteriors, draws_of, polished
 from bayesmix.sampling.smc.history import History
 from bayesmix.sampling.smc.islands import Workers
 from bayesmix.sampling.smc.stream import N_ISLANDS, Stream, log_predictive, updated
 from bayesmix.sampling.smc.target import Target
+from bayesmix.spec.priors import Prior, PriorParameters, is_given
+from bayesmix.spec.specification import pose
 
 _SKETCH_DRAWS = 100
 _MOST_STREAMING_HISTORY = 50

@@ -15,8 +15,8 @@ from bayesmix.models.algebra import Tensor
 from bayesmix.models.anchor import Components, matched, refined_anchor, ward_partition
 from bayesmix.models.inputs import read, sample_coords
 from bayesmix.models.variables import ComponentVariables, proportions
-from bayesmix.priors import PriorParameters, is_given
-from bayesmix.priors.problem import Problem, pose
+from bayesmix.spec.priors import PriorParameters, is_given
+from bayesmix.spec.specification import Problem, pose
 
 
 def components_of(prior: PriorParameters, kind: CovarianceType) -> Components:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.arrays import Ints
-from bayesmix.discriminant.priors import class_priors, completed, dealt_to_components, within_moments
-from bayesmix.discriminant.reading import Labelled
-from bayesmix.priors import PriorParameters
+from bayesmix.data.labelled import Labelled
+from bayesmix.spec.class_priors import class_priors, completed, dealt_to_components, within_moments
+from bayesmix.spec.priors import PriorParameters
 
 _BY_COMPONENT = ("mean", "shrinkage", "dof", "scale", "concentration", "mean_covariance")
 

@@ -12,9 +12,7 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType, parse_type
 from bayesmix.core.limits import check_size
-from bayesmix.discriminant.arguments import by_class, class_concentrations, class_proportions
-from bayesmix.discriminant.priors import any_given
-from bayesmix.discriminant.reading import Labelled, read_labelled
+from bayesmix.data.labelled import Labelled, read_labelled
 from bayesmix.models import likelihood
 from bayesmix.models.algebra import Tensor
 from bayesmix.models.anchor import Components, matched, refined_anchor, ward_partition
@@ -22,6 +20,8 @@ from bayesmix.models.blocks import allowed_by
 from bayesmix.models.class_priors import Group, prior_groups
 from bayesmix.models.inputs import check, sample_coords
 from bayesmix.models.variables import ComponentVariables, constant, proportions
+from bayesmix.spec.class_priors import any_given
+from bayesmix.spec.classes import by_class, class_concentrations, class_proportions
 
 
 def discriminant(

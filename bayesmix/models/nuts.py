@@ -19,7 +19,7 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import progress_bar, single_threaded_blas
 from bayesmix.models.blocks import Blocks, allowed_by
 from bayesmix.models.inputs import require_complete
-from bayesmix.priors.problem import Problem
+from bayesmix.spec.specification import Problem
 
 _Trace = dict[str, np.ndarray]
 

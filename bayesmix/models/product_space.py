@@ -15,7 +15,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Bools, Floats
 from bayesmix.core.exceptions import ConvergenceWarning, warn
@@ -25,8 +25,8 @@ from bayesmix.models.anchor import Anchor, Components, refined_anchor, ward_part
 from bayesmix.models.blocks import components_of
 from bayesmix.models.inputs import read, sample_coords
 from bayesmix.models.variables import ComponentVariables, proportions
-from bayesmix.priors import is_given
-from bayesmix.priors.problem import pose
+from bayesmix.spec.priors import is_given
+from bayesmix.spec.specification import pose
 
 # Up to here every subset is listed, so that any component can be dropped. Beyond, only the last one can.
 _MOST_FOR_SUBSETS = 6
@@ -124,13 +124,13 @@ def n_components_posterior(idata: Any) -> pd.Series:
 
     It is the mean of `n_components_probability`, which has less Monte Carlo error than counting `n_components`.
     """
-    posterior = stacks.group_of(idata, "posterior")
+    posterior = arviz_compat.group_of(idata, "posterior")
     if "n_components_probability" not in posterior:
         raise ValueError("The trace has no n_components_probability. Sample a model from unknown_components.")
     draws = posterior["n_components_probability"].transpose("chain", "draw", "count")
     counts = draws["count"].to_numpy()
     expected = draws.to_numpy() @ counts
-    ess, rhat = float(stacks.ess(expected)), float(stacks.rhat(expected))
+    ess, rhat = float(arviz_compat.ess(expected)), float(arviz_compat.rhat(expected))
     if np.ptp(expected) < 1e-6 or not (ess >= _LEAST_ESS and rhat <= _MOST_RHAT):
         warn(
             f"The chains have moved little between numbers of components (ESS {ess:.0f}, R-hat {rhat:.2f}), so "

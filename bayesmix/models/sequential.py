@@ -26,7 +26,7 @@ from bayesmix.models.anchor import refined_anchor
 from bayesmix.models.blocks import allowed_by, components_of
 from bayesmix.models.inputs import require_complete, table_coords
 from bayesmix.models.variables import ComponentVariables, proportions
-from bayesmix.priors import PriorParameters
+from bayesmix.spec.priors import PriorParameters
 
 _FIELDS = ("mean", "shrinkage", "dof", "scale", "concentration")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, diagonal
 from bayesmix.core.summary import count_of, listing
 from bayesmix.posterior.result import Posterior
@@ -70,9 +70,9 @@ def convergence_table(series: dict[str, Floats]) -> pd.DataFrame:
     if varies.any() and values.shape[1] >= _FEWEST_DRAWS:
         # Chains that each hold a different constant have no variance to compare with.
         table.loc[varies, "r_hat"] = np.nan_to_num(
-            stacks.rhat(values[..., varies]), nan=np.inf, posinf=np.inf
+            arviz_compat.rhat(values[..., varies]), nan=np.inf, posinf=np.inf
         )
-        table.loc[varies, "ess_bulk"] = stacks.ess(values[..., varies])
+        table.loc[varies, "ess_bulk"] = arviz_compat.ess(values[..., varies])
     return table
 
 
@@ -83,7 +83,7 @@ def count_table(shares: Floats, counts: np.ndarray, name: str) -> pd.DataFrame:
     varies, errors = table["ess_bulk"].notna().to_numpy(), np.zeros(len(counts))
     if varies.any():
         errors[varies] = shares[..., varies].std(axis=(0, 1)) / np.sqrt(
-            stacks.ess(shares[..., varies], "mean")
+            arviz_compat.ess(shares[..., varies], "mean")
         )
     table.insert(0, "probability", shares.mean(axis=(0, 1)))
     table.insert(1, "mc_error", errors if shares.shape[1] >= _FEWEST_DRAWS else np.nan)

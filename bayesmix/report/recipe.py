@@ -14,7 +14,7 @@ from bayesmix._version import __version__
 from bayesmix.comparison.job import compare
 from bayesmix.comparison.result import Comparison
 from bayesmix.core.covariance_types import parse_types
-from bayesmix.priors import Prior
+from bayesmix.spec.priors import Prior
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "pymc", "arviz", "matplotlib")
 _WITHOUT_EFFECT = ("X", "n_jobs", "progress")

@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from tests.reference import load
 
 PRIOR = bm.ConjugatePrior([0.3, -0.2], 0.4, 4.5, [[1.5, 0.3], [0.3, 0.9]], 1.7)
@@ -130,13 +130,13 @@ def test_nuts_agrees_under_the_hierarchical_prior(counts, code, sharing):
     fit = bm.MixtureDiscriminant(counts, code, sharing=sharing, draws=2000, random_state=0).fit(X, y)
     model = bm.models.discriminant(X, y, counts, code, sharing=sharing, prior=fit.prior_)
     nuts = pm.sample(1000, tune=600, chains=2, cores=1, model=model, random_seed=0, progressbar=False)
-    ours, theirs = (stacks.group_of(idata, "posterior") for idata in (fit.idata_, nuts))
+    ours, theirs = (arviz_compat.group_of(idata, "posterior") for idata in (fit.idata_, nuts))
     if counts != 1:
         order = np.argsort(theirs["means"].values[:, :, :2, 0].mean(axis=(0, 1)))
         theirs = theirs.isel(component=[*order, 2])
     for name in ("class_proportions", "means", "covariances", "scale", "shrinkage"):
         both = ours[name].values, theirs[name].values
-        variance = sum(each.var(axis=(0, 1)) / stacks.ess(each, "mean") for each in both)
+        variance = sum(each.var(axis=(0, 1)) / arviz_compat.ess(each, "mean") for each in both)
         assert (
             np.abs(both[0].mean(axis=(0, 1)) - both[1].mean(axis=(0, 1))) < 4.5 * np.sqrt(variance)
         ).all(), name

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from bayesmix.sampling import chains
 from tests.reference import EXACT, load, two_groups
 
@@ -71,10 +71,10 @@ def test_the_stated_monte_carlo_error_is_the_real_one():
 @pytest.mark.parametrize(("name", "count"), [("penguins_complete", 3), ("faithful", 2)])
 def test_the_defaults_converge(name, count):
     fit = bm.BayesMixture(count, random_state=0).fit(load(name)[0])
-    posterior = stacks.group_of(fit.idata_, "posterior")
+    posterior = arviz_compat.group_of(fit.idata_, "posterior")
     for variable in ("weights", "means", "covariances"):
-        assert stacks.rhat(posterior[variable].to_numpy()).max() <= 1.01
-        assert stacks.ess(posterior[variable].to_numpy()).min() >= 400
+        assert arviz_compat.rhat(posterior[variable].to_numpy()).max() <= 1.01
+        assert arviz_compat.ess(posterior[variable].to_numpy()).min() >= 400
     assert fit.converged_ and (np.diff(fit.means_[:, 0]) > 0).all()
 
 
@@ -119,7 +119,9 @@ def test_a_seed_gives_the_same_draws_for_any_n_jobs():
     with joblib.parallel_config("loky", max_nbytes=100):
         processes = quick(draws=50, n_jobs=2).fit(B)
     for other in (threads, processes):
-        assert stacks.group_of(other.idata_, "posterior").equals(stacks.group_of(alone.idata_, "posterior"))
+        assert arviz_compat.group_of(other.idata_, "posterior").equals(
+            arviz_compat.group_of(alone.idata_, "posterior")
+        )
 
 
 def test_an_interrupt_ends_the_run_and_keeps_the_earlier_fit(monkeypatch, request):
@@ -183,25 +185,25 @@ class TestReading:
         one = quick(1).fit(load("faithful")[0])
         ranking = az.compare({"one": one.compute_log_likelihood(), "two": faithful.compute_log_likelihood()})
         assert ranking.index[0] == "two"
-        pointwise = stacks.group_of(faithful.idata_, "log_likelihood")["X"]
-        totals = stacks.group_of(faithful.idata_, "sample_stats")["total_log_likelihood"]
+        pointwise = arviz_compat.group_of(faithful.idata_, "log_likelihood")["X"]
+        totals = arviz_compat.group_of(faithful.idata_, "sample_stats")["total_log_likelihood"]
         np.testing.assert_allclose(pointwise.sum("row"), totals, rtol=1e-8)
 
     def test_predictive_checks(self, faithful):
         faithful.sample_prior_predictive(50)
         idata = faithful.sample_posterior_predictive(50)
         simulated, observed = (
-            stacks.group_of(idata, name)["X"] for name in ("posterior_predictive", "observed_data")
+            arviz_compat.group_of(idata, name)["X"] for name in ("posterior_predictive", "observed_data")
         )
         assert (
             simulated.shape == (4, 50, 272, 2)
-            and stacks.group_of(idata, "prior_predictive")["X"].shape[1] == 50
+            and arviz_compat.group_of(idata, "prior_predictive")["X"].shape[1] == 50
         )
         above = (simulated.std("row") > observed.std("row")).mean(["chain", "draw"])
         assert ((above > 0.1) & (above < 0.9)).all()
 
     def test_with_k_unknown_no_draw_is_nan(self, eruptions):
-        posterior = stacks.group_of(eruptions.idata_, "posterior")
+        posterior = arviz_compat.group_of(eruptions.idata_, "posterior")
         assert all(np.isfinite(values).all() for values in posterior.values())
         np.testing.assert_allclose(posterior["weights"].sum("component"), 1)
         assert (posterior["n_clusters"] <= posterior["n_components"]).all()
@@ -209,10 +211,12 @@ class TestReading:
 
     def test_draws_given_a_count(self, eruptions):
         count = eruptions.n_components_
-        given = stacks.group_of(eruptions.conditional(count), "posterior")
+        given = arviz_compat.group_of(eruptions.conditional(count), "posterior")
         np.testing.assert_allclose(given["means"].mean(["chain", "draw"]), eruptions.means_)
         assert (
-            stacks.group_of(eruptions.conditional(n_components=count + 1), "posterior").sizes["component"]
+            arviz_compat.group_of(eruptions.conditional(n_components=count + 1), "posterior").sizes[
+                "component"
+            ]
             == count + 1
         )
         with pytest.raises(ValueError, match="No draw has 1 clusters"):
@@ -358,7 +362,7 @@ def test_intervals_cover_over_data_sets_drawn_from_the_prior(missing):
         X[np.arange(40), rng.integers(2, size=40)] += np.where(rng.random(40) < 2 * missing, np.nan, 0)
         fit = quick(2, prior=prior, screen=False, random_state=number, chains=2, thin=5).fit(X)
         low, high = np.quantile(
-            functionals(stacks.group_of(fit.idata_, "posterior")), [0.05, 0.95], axis=(1, 2)
+            functionals(arviz_compat.group_of(fit.idata_, "posterior")), [0.05, 0.95], axis=(1, 2)
         )
         actual = functionals(truth.isel(draw=number))
         covered.append((low <= actual) & (actual <= high))

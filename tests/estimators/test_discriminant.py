@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from benchmarks import discriminant as benchmark
 from tests.reference import LABELLED, MCLUST, load, two_groups
 
@@ -116,11 +116,11 @@ def test_each_class_finds_its_own_number_of_components():
     )
     assert model.n_components_.to_dict() == {"ends": 2, "middle": 1} and model.converged_
     np.testing.assert_allclose(model.means_[:, 0], [-7, 7, 0], atol=0.4)
-    posterior = stacks.group_of(model.idata_, "posterior")
+    posterior = arviz_compat.group_of(model.idata_, "posterior")
     assert posterior["means"].sel(component="ends:1", feature="u").shape == (4, 100)
     assert posterior["n_clusters"].sel({"class": "ends"}).min() == 2
     assert model.diagnostics_["r_hat"].max() < 1.1 and np.isfinite(
-        stacks.loo(model.compute_log_likelihood())[0]
+        arviz_compat.loo(model.compute_log_likelihood())[0]
     )
 
 
@@ -161,7 +161,7 @@ def test_a_class_can_have_a_prior_of_its_own():
     model = fit(B, GROUP, 1, prior={1: pinned})
     np.testing.assert_allclose(model.means_[1], [5.5, 0.5], atol=1e-4)
     assert model.prior_[1] is pinned and isinstance(model.prior_[0], bm.HierarchicalPrior)
-    assert stacks.group_of(model.idata_, "posterior")["shrinkage"].dims == ("chain", "draw", "class")
+    assert arviz_compat.group_of(model.idata_, "posterior")["shrinkage"].dims == ("chain", "draw", "class")
 
 
 @pytest.mark.parametrize(

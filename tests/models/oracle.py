@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special, stats
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 
 TYPES = ["EII", "VII", "EEI", "VVI", "EEE", "VVV"]
 
@@ -103,7 +103,7 @@ def log_rows(X, weights, at):
 
 def squared_error(draws):
     """Of the mean of (chain, draw, ...) values."""
-    return draws.var(axis=(0, 1)) / stacks.ess(draws, "mean")
+    return draws.var(axis=(0, 1)) / arviz_compat.ess(draws, "mean")
 
 
 def assert_centred(draws, expected):

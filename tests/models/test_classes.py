@@ -3,7 +3,7 @@ import pymc as pm
 import pytest
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from tests.models import oracle
 from tests.models.oracle import conjugate, hierarchical, independent
 from tests.reference import load
@@ -77,7 +77,7 @@ def test_nuts_finds_the_closed_form_posterior():
     exact = bm.ConjugatePrior.from_labelled(flowers, species, prior=prior)
     model = bm.models.discriminant(flowers, species, prior=prior, rounding=None)
     idata = pm.sample(500, tune=400, chains=2, cores=1, model=model, random_seed=0, progressbar=False)
-    posterior = stacks.group_of(idata, "posterior")
+    posterior = arviz_compat.group_of(idata, "posterior")
     oracle.assert_centred(posterior["means"].values, exact.mean)
     oracle.assert_centred(posterior["covariances"].values, exact.scale / (exact.dof - 5)[:, None, None])
 
@@ -89,6 +89,6 @@ def test_nuts_agrees_with_the_compiled_sampler_on_few_labels():
     fit = bm.MixtureDiscriminant(1, "EEE", draws=1000, rounding=None, random_state=0).fit(flowers, species)
     model = bm.models.discriminant(flowers, species, 1, "EEE", prior=fit.prior_, rounding=None)
     idata = pm.sample(700, tune=400, chains=2, cores=1, model=model, random_seed=0, progressbar=False)
-    ours, theirs = stacks.group_of(idata, "posterior"), stacks.group_of(fit.idata_, "posterior")
+    ours, theirs = arviz_compat.group_of(idata, "posterior"), arviz_compat.group_of(fit.idata_, "posterior")
     for name in ("class_proportions", "means", "covariances"):
         oracle.assert_agree(ours[name].values, theirs[name].values)

@@ -6,7 +6,7 @@ import xarray as xr
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from tests.models import oracle
 from tests.models.oracle import TYPES, conjugate, hierarchical, independent
 
@@ -55,7 +55,7 @@ def test_prior_predictive_matches_the_prior(case):
     prior, code, count = CASES[case]
     model = bm.models.mixture(oracle.rows(4, prior.n_features), count, code, prior=prior)
     idata = pm.sample_prior_predictive(1500, model=model, random_seed=0)
-    drawn = xr.merge([stacks.group_of(idata, group) for group in ("prior", "prior_predictive")])
+    drawn = xr.merge([arviz_compat.group_of(idata, group) for group in ("prior", "prior_predictive")])
     expected = prior.sample(count, code, draws=6000, n_rows=4, random_state=1).drop_vars("labels")
     assert set(drawn) == set(expected)
     for name in expected:
@@ -76,7 +76,7 @@ def test_predictive_and_log_likelihood_follow_draws_from_any_sampler():
         {name: (dims[name], np.broadcast_to(value, (1, 500, *value.shape))) for name, value in at.items()},
         {"chain": [0], "draw": range(500)},
     )
-    idata = stacks.inference_data({"posterior": posterior})
+    idata = arviz_compat.inference_data({"posterior": posterior})
 
     new = pm.sample_posterior_predictive(idata, model, random_seed=0, progressbar=False).posterior_predictive[
         "X"
@@ -131,8 +131,8 @@ def test_bad_input():
 def test_the_compiled_predictive_functions_take_the_draws_of_gibbs():
     geyser = bm.datasets.load("faithful")
     fit, model = bm.BayesMixture(2, draws=200, random_state=0).fit(geyser), bm.models.mixture(geyser, 2)
-    posterior = stacks.group_of(fit.idata_, "posterior")
-    idata = stacks.inference_data({"posterior": posterior})
+    posterior = arviz_compat.group_of(fit.idata_, "posterior")
+    idata = arviz_compat.inference_data({"posterior": posterior})
     with model:
         before = pm.sample_prior_predictive(1000, random_seed=0).prior["covariances"].values[0]
         after = pm.sample_posterior_predictive(idata, random_seed=0, progressbar=False).posterior_predictive

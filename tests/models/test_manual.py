@@ -6,7 +6,7 @@ import pymc as pm
 import pytensor
 import pytest
 
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 
 PAGE = Path(__file__).parents[2] / "docs" / "pymc.md"
 
@@ -22,7 +22,7 @@ def test_the_blocks_that_sample_run_too(monkeypatch):
         for block in re.findall(r"```py(?:thon)?\n(.*?)```", PAGE.read_text(encoding="utf-8"), flags=re.S):
             exec(block, names)
         for model in (names["lkj"], names["classifier"]):
-            assert "covariances" in stacks.group_of(pm.sample(model=model), "posterior")
+            assert "covariances" in arviz_compat.group_of(pm.sample(model=model), "posterior")
         fit, model = names["fit"], names["model"]
         few = fit.idata_.isel(draw=slice(5))
         pointwise = pm.compute_log_likelihood(few, model=model, extend_inferencedata=False, progressbar=False)

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.sample import prepare
 from bayesmix.models.nuts import sample_nuts
-from bayesmix.priors.problem import pose
+from bayesmix.spec.specification import pose
 from tests.models import oracle
 from tests.reference import EXACT, load
 
@@ -69,6 +69,6 @@ def test_nuts_agrees_with_the_compiled_sampler_on_faithful():
     geyser = load("faithful")[0]
     nuts = bm.BayesMixture(2, sampler="nuts", draws=700, tune=400, chains=2, random_state=0).fit(geyser)
     gibbs = bm.BayesMixture(2, sampler="gibbs", random_state=0).fit(geyser)
-    ours, theirs = (stacks.group_of(fit.idata_, "posterior") for fit in (nuts, gibbs))
+    ours, theirs = (arviz_compat.group_of(fit.idata_, "posterior") for fit in (nuts, gibbs))
     for name in ("weights", "means", "covariances", "scale", "shrinkage"):
         oracle.assert_agree(ours[name].values, theirs[name].values)

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from tests.models import oracle
 from tests.reference import EXACT
 
@@ -46,7 +46,7 @@ def test_chains_that_disagree_on_the_count_get_a_warning():
         {"n_components_probability": (("chain", "draw", "count"), draws)}, {"count": [2, 3]}
     )
     with pytest.warns(bm.ConvergenceWarning, match="unreliable"):
-        shares = bm.models.n_components_posterior(stacks.inference_data({"posterior": posterior}))
+        shares = bm.models.n_components_posterior(arviz_compat.inference_data({"posterior": posterior}))
     assert shares.to_dict() == pytest.approx({2: 0.5, 3: 0.5}, abs=0.01)
 
 

@@ -8,7 +8,7 @@ from scipy import special
 from sklearn.base import BaseEstimator
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from bayesmix.data.sample import prepare
 from tests.models import oracle
 from tests.reference import load
@@ -88,6 +88,6 @@ def test_nuts_agrees_with_a_batch_fit_of_all_rows(estimator):
     )
     model = bm.models.updated(first, geyser[136:])
     idata = pm.sample(700, tune=400, chains=2, cores=1, model=model, random_seed=0, progressbar=False)
-    ours, theirs = stacks.group_of(idata, "posterior"), stacks.group_of(batch.idata_, "posterior")
+    ours, theirs = arviz_compat.group_of(idata, "posterior"), arviz_compat.group_of(batch.idata_, "posterior")
     for name in ("weights", "means", "covariances"):
         oracle.assert_agree(ours[name].values, theirs[name].values)

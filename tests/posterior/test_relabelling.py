@@ -7,7 +7,7 @@ from bayesmix.posterior.diagnostics import diagnose
 from bayesmix.posterior.pooling import cluster_shares, pool
 from bayesmix.posterior.relabelling import permuted, relabel
 from bayesmix.posterior.result import Posterior
-from bayesmix.priors import count_log_prior
+from bayesmix.spec.priors import count_log_prior
 
 RNG = np.random.default_rng(0)
 MEANS, VARIANCES = np.array([[-5.0], [0.0], [0.3]]), np.array([1.0, 0.05, 6.0])

@@ -11,7 +11,7 @@ import numpy as np
 from bayesmix.core.compiled import step
 from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.arrays import Model, Parameters, Slots, State
-from bayesmix.sampling.gibbs.urn import add_scatter, fill_group, posterior_dof, posterior_mass
+from bayesmix.sampling.gibbs.conjugate import add_scatter, fill_group, posterior_dof, posterior_mass
 from bayesmix.sampling.linalg import (
     cholesky,
     copy_lower,

@@ -15,7 +15,6 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.runtime import progress_bar
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
-from bayesmix.priors.problem import Problem
 from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete, take_tally
 from bayesmix.sampling.gibbs.arrays import Model, Parameters, Record, Rows, Schedule, Slots, State, Tally
 from bayesmix.sampling.gibbs.records import check_room, to_draws
@@ -23,6 +22,7 @@ from bayesmix.sampling.gibbs.sampler import Chain, block_of, start_chains, with_
 from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.run import Run
+from bayesmix.spec.specification import Problem
 
 _WARM_UP_ROWS = 5000
 _WARM_UP_SWEEPS = 500

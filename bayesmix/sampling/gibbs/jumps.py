@@ -14,8 +14,7 @@ import numpy as np
 from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import inlined_step, step
 from bayesmix.sampling.gibbs.arrays import MERGE, RELOCATE, RESHUFFLE, SPLIT, SWAP, Model, Rows, State
-from bayesmix.sampling.gibbs.counts import n_clusters
-from bayesmix.sampling.gibbs.urn import (
+from bayesmix.sampling.gibbs.conjugate import (
     absorb,
     factorise,
     fill_group,
@@ -25,6 +24,7 @@ from bayesmix.sampling.gibbs.urn import (
     move_row,
     posterior_mass,
 )
+from bayesmix.sampling.gibbs.counts import n_clusters
 from bayesmix.sampling.linalg import draw_below
 
 _RESHUFFLE_SHARE = 0.15

@@ -12,7 +12,6 @@ from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.priors.problem import Problem
 from bayesmix.sampling.chains import run_chains
 from bayesmix.sampling.gibbs.arrays import MOVES, Model, Record, Rows, Schedule, State
 from bayesmix.sampling.gibbs.records import check_room, to_draws
@@ -20,6 +19,7 @@ from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_re
 from bayesmix.sampling.gibbs.starts import starting_partition
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.run import Run
+from bayesmix.spec.specification import Problem
 
 # Left to itself the sampler thins small problems, up to about this cost a draw, since sweeps there are cheap.
 _SECONDS_PER_DRAW = {"easy": 6e-5, "hard": 6e-4}

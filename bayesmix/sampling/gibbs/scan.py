@@ -10,8 +10,8 @@ import numpy as np
 
 from bayesmix.core.compiled import step
 from bayesmix.sampling.gibbs.arrays import Model, Rows, State
+from bayesmix.sampling.gibbs.conjugate import factorise, fill_group, log_predictive, move_row, posterior_mass
 from bayesmix.sampling.gibbs.counts import n_clusters
-from bayesmix.sampling.gibbs.urn import factorise, fill_group, log_predictive, move_row, posterior_mass
 from bayesmix.sampling.linalg import draw_index
 
 

@@ -8,7 +8,6 @@ from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL, CovarianceType
-from bayesmix.priors.parameters import PriorParameters
 from bayesmix.sampling.gibbs.allocation import ROWS_AT_A_TIME
 from bayesmix.sampling.gibbs.arrays import (
     MOVES,
@@ -25,6 +24,7 @@ from bayesmix.sampling.gibbs.arrays import (
     Tally,
     Urn,
 )
+from bayesmix.spec.priors.parameters import PriorParameters
 
 
 @dataclass(frozen=True)

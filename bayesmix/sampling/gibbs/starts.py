@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.priors.problem import Problem
+from bayesmix.spec.specification import Problem
 
 _SPREAD_OF_COUNTS = (1, 10, 3, 6)
 _LLOYD_STEPS = 5

@@ -7,10 +7,10 @@ from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete, take_tally
 from bayesmix.sampling.gibbs.arrays import Model, Record, Rows, Schedule, State
 from bayesmix.sampling.gibbs.conditionals import draw_parameters, fill_active, set_weights
+from bayesmix.sampling.gibbs.conjugate import posterior_dof
 from bayesmix.sampling.gibbs.counts import draw_n_components, n_clusters, refresh_tables
 from bayesmix.sampling.gibbs.jumps import jump, swap
 from bayesmix.sampling.gibbs.scan import scan
-from bayesmix.sampling.gibbs.urn import posterior_dof
 from bayesmix.sampling.linalg import copy_lower, square
 
 

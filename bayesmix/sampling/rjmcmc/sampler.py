@@ -10,8 +10,6 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.limits import check_stored
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.priors.parameters import PriorParameters
-from bayesmix.priors.problem import Problem
 from bayesmix.sampling.chains import Run, run_chains
 from bayesmix.sampling.rjmcmc.state import (
     BLOCK_ROWS,
@@ -25,6 +23,8 @@ from bayesmix.sampling.rjmcmc.state import (
     State,
 )
 from bayesmix.sampling.rjmcmc.sweeps import Record, run_sweeps
+from bayesmix.spec.priors.parameters import PriorParameters
+from bayesmix.spec.specification import Problem
 
 _MOST_AT_START = 10
 _SECONDS_A_CALL = 0.2

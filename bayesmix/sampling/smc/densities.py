@@ -11,9 +11,9 @@ from scipy import special
 
 from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
-from bayesmix.priors.parameters import reduce_to_form
 from bayesmix.sampling.smc.particles import Particles
 from bayesmix.sampling.smc.target import Target
+from bayesmix.spec.priors.parameters import reduce_to_form
 
 _TINY = 1e-150
 

@@ -7,7 +7,6 @@ import numpy as np
 from bayesmix.core.arrays import Ints
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
-from bayesmix.priors.parameters import PriorParameters
 from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.smc.densities import conditionals
@@ -16,6 +15,7 @@ from bayesmix.sampling.smc.particles import Particles, blank, take, with_width
 from bayesmix.sampling.smc.resampling import normalised, systematic
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.sampling.smc.target import Course
+from bayesmix.spec.priors.parameters import PriorParameters
 
 _POLISHING_ROUNDS, _ROUNDS_AFTER_RESTART, _MOST_ROWS_TO_POLISH = 3, 8, 1000
 # Someone who reads the fit after each of many small updates cannot wait for long chains every time.

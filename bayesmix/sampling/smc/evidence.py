@@ -4,7 +4,6 @@ import numpy as np
 
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.limits import check_stored
-from bayesmix.priors.problem import Problem
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.gibbs.starts import starting_partition
 from bayesmix.sampling.smc.bridge import MOST_COMPONENTS
@@ -21,6 +20,7 @@ from bayesmix.sampling.smc.ordering import balanced_order
 from bayesmix.sampling.smc.particles import Particles, blank, take, trimmed
 from bayesmix.sampling.smc.target import Course, Target
 from bayesmix.sampling.smc.ties import NOTE, on_ties
+from bayesmix.spec.specification import Problem
 
 _N_REPLICATES, _FEWEST_REPLICATES = 12, 3
 _SECONDS_PER_CHAIN = 0.25

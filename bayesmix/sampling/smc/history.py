@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.mixture import Mixtures
-from bayesmix.priors.base import DIMS
+from bayesmix.spec.priors.base import DIMS
 
 if TYPE_CHECKING:
     import xarray as xr

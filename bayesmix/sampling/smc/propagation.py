@@ -14,7 +14,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import inlined_step, lean_kernel, step
 from bayesmix.core.covariance_types import DIAGONAL, FULL
 from bayesmix.sampling.gibbs.arrays import Slots, Tally, Urn
-from bayesmix.sampling.gibbs.urn import (
+from bayesmix.sampling.gibbs.conjugate import (
     absorb,
     empty_group,
     factorise,

@@ -11,11 +11,11 @@ from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.priors.parameters import PriorParameters
-from bayesmix.priors.problem import Problem
 from bayesmix.sampling.gibbs.arrays import Model, Rows, State
 from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_state
 from bayesmix.sampling.smc.propagation import Bench
+from bayesmix.spec.priors.parameters import PriorParameters
+from bayesmix.spec.specification import Problem
 
 # A shrinkage at which the urn treats a mean as known.
 _KNOWN_MEAN = 1e15

@@ -5,7 +5,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bayesmix as bm
-from bayesmix.core import stacks
+from bayesmix.core import arviz_compat
 from tests.reference import two_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
@@ -15,7 +15,7 @@ BLOCKS = da.from_array(X, (1100, 2))
 
 
 def posterior(fit):
-    return stacks.group_of(fit.idata_, "posterior")
+    return arviz_compat.group_of(fit.idata_, "posterior")
 
 
 def test_sufficient_statistics_give_the_posterior_of_the_rows():
@@ -23,7 +23,7 @@ def test_sufficient_statistics_give_the_posterior_of_the_rows():
     blocked, whole = bm.BayesMixture(2, **options).fit(BLOCKS), bm.BayesMixture(2, thin=5, **options).fit(X)
     for name in ("weights", "means", "covariances"):
         draws = [posterior(fit)[name].to_numpy() for fit in (blocked, whole)]
-        error = np.sqrt(sum(each.var(axis=(0, 1)) / stacks.ess(each, "mean") for each in draws))
+        error = np.sqrt(sum(each.var(axis=(0, 1)) / arviz_compat.ess(each, "mean") for each in draws))
         assert (np.abs(draws[0].mean(axis=(0, 1)) - draws[1].mean(axis=(0, 1))) < 4 * error).all()
     assert (blocked.labels_ == whole.labels_).mean() > 0.99
     draws = blocked._posterior.draws

@@ -7,14 +7,14 @@ import pytest
 from scipy import special
 
 import bayesmix as bm
+from bayesmix.core.arviz_compat import ess
 from bayesmix.core.covariance_types import CONJUGATE_TYPES, DIAGONAL, FULL, parse_type
-from bayesmix.core.stacks import ess
-from bayesmix.priors.counts import count_log_prior
-from bayesmix.priors.problem import Problem
-from bayesmix.priors.updating import after_partition
 from bayesmix.sampling.gibbs.arrays import Schedule
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.run import Run
+from bayesmix.spec.priors.counts import count_log_prior
+from bayesmix.spec.priors.updating import after_partition
+from bayesmix.spec.specification import Problem
 
 X = np.array([[0.0, 0.3], [0.5, -0.4], [2.1, 1.9], [2.6, 1.2], [-1.5, 2.4], [1.0, 0.9]])
 SAME = bm.ConjugatePrior([1.0, 1.0], 0.3, 4.0, [[1.5, 0.3], [0.3, 1.2]], 2.0)

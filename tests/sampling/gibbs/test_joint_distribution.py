@@ -9,12 +9,12 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import CONJUGATE_TYPES, parse_type
-from bayesmix.priors.counts import count_log_prior
-from bayesmix.priors.simulation import draw_parameters
 from bayesmix.sampling.gibbs import conditionals
 from bayesmix.sampling.gibbs.arrays import Schedule
 from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import run_sweeps
+from bayesmix.spec.priors.counts import count_log_prior
+from bayesmix.spec.priors.simulation import draw_parameters
 
 N_ROWS, MOST = 7, 3
 SCALE = [[2.0, 0.6], [0.6, 1.0]]

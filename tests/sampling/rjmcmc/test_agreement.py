@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import bayesmix as bm
-from bayesmix.core.stacks import ess
+from bayesmix.core.arviz_compat import ess
 from tests.reference import load
 
 PRIORS = {

@@ -6,9 +6,9 @@ import pytest
 import bayesmix as bm
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.sample import prepare
-from bayesmix.priors.problem import pose
 from bayesmix.sampling.rjmcmc import birth_death, sampler, split_combine, within
 from bayesmix.sampling.rjmcmc.state import LOG_WEIGHT, MEAN, VARIANCE
+from bayesmix.spec.specification import pose
 
 ROWS = np.array([[-1.0], [0.2], [0.9]])
 MASSES = {1: 0.1, 2: 0.4, 3: 0.2, 4: 0.3}

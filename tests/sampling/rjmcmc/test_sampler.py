@@ -5,9 +5,9 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.data.sample import prepare
-from bayesmix.priors.problem import pose
 from bayesmix.sampling.chains import Run
 from bayesmix.sampling.rjmcmc import sample_rjmcmc, sampler
+from bayesmix.spec.specification import pose
 from tests.reference import EXACT, RICHARDSON_GREEN, load
 
 TINY = EXACT[0]

@@ -3,7 +3,7 @@ import pytest
 
 from bayesmix import ConjugatePrior
 from bayesmix.data.sample import prepare
-from bayesmix.priors.problem import pose
+from bayesmix.spec.specification import pose
 from tests.reference import two_groups
 
 X, GROUP = two_groups(n_rows=20)

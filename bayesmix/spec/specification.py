@@ -12,10 +12,10 @@ from bayesmix.core.scaling import Scaling
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
 from bayesmix.data.sample import Sample
-from bayesmix.priors.base import Prior
-from bayesmix.priors.counts import count_log_prior
-from bayesmix.priors.hierarchical import resolve_prior
-from bayesmix.priors.parameters import PriorParameters
+from bayesmix.spec.priors.base import Prior
+from bayesmix.spec.priors.counts import count_log_prior
+from bayesmix.spec.priors.hierarchical import resolve_prior
+from bayesmix.spec.priors.parameters import PriorParameters
 
 
 @dataclass(frozen=True)

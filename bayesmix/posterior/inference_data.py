@@ -10,7 +10,7 @@ from bayesmix._version import __version__
 from bayesmix.core.arrays import Floats
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.result import Posterior
-from bayesmix.priors.base import DIMS
+from bayesmix.spec.priors.base import DIMS
 
 
 def dataset(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayesmix.priors import count_log_prior
+from bayesmix.spec.priors import count_log_prior
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints, outer
 from bayesmix.core.covariance_types import SPHERICAL, CovarianceType
-from bayesmix.priors.parameters import PriorParameters, reduce_to_form
+from bayesmix.spec.priors.parameters import PriorParameters, reduce_to_form
 
 
 def given_hyperparameters(prior: PriorParameters, count: int, values: dict[str, Floats]) -> PriorParameters:

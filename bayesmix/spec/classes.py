@@ -10,7 +10,7 @@ from bayesmix.core.arguments import candidate_counts, is_auto
 from bayesmix.core.arrays import Floats
 from bayesmix.core.limits import MAX_COMPONENTS, check_size
 from bayesmix.core.summary import listing
-from bayesmix.discriminant.reading import Labelled
+from bayesmix.data.labelled import Labelled
 
 AUTO_MOST = 6
 _FEWEST_ROWS_PER_COMPONENT = 10

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, diagonal, root_of_draw
 from bayesmix.core.covariance_types import DIAGONAL, FULL, CovarianceType
-from bayesmix.priors.parameters import PriorParameters
+from bayesmix.spec.priors.parameters import PriorParameters
 
 
 def _bartlett(dof: Floats, d: int, rng: np.random.Generator) -> Floats:

@@ -10,9 +10,9 @@ from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.scaling import robust_moments
 from bayesmix.core.summary import listing
-from bayesmix.discriminant.arguments import by_class
-from bayesmix.discriminant.reading import Labelled
-from bayesmix.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given, resolve_prior
+from bayesmix.data.labelled import Labelled
+from bayesmix.spec.classes import by_class
+from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given, resolve_prior
 
 _SHRINKAGE_RATE = 30.0
 _TABLE_ROWS = 2  # what the whole table's spread is worth, in labelled rows

@@ -10,8 +10,8 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
 from bayesmix.data.sample import measurements
-from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_positive
-from bayesmix.priors.updating import after_partition
+from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_positive
+from bayesmix.spec.priors.updating import after_partition
 
 
 @dataclass(frozen=True, eq=False, repr=False)

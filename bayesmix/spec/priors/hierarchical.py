@@ -8,7 +8,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.scaling import robust_moments
 from bayesmix.data.sample import prepare
-from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_numbers, checked_positive
+from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_numbers, checked_positive
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -53,10 +53,10 @@ class Labelled:
     def residuals(self) -> Floats:
         """The labelled rows, less the mean of their class."""
         known = self.take(self.codes != UNLABELLED)
-        return known.X - group_means(known.X, known.codes)[known.codes]
+        return known.X - class_means(known.X, known.codes)[known.codes]
 
 
-def group_means(X: Floats, groups: Ints) -> Floats:
+def class_means(X: Floats, groups: Ints) -> Floats:
     """The mean of each group's measured cells in each column, or 0 if it has none."""
     sums, counts = (
         np.column_stack([np.bincount(groups, column) for column in cells.T])

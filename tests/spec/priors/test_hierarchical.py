@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bayesmix.priors import HierarchicalPrior, is_given, resolve_prior
+from bayesmix.spec.priors import HierarchicalPrior, is_given, resolve_prior
 from tests.reference import two_groups
 
 X, _ = two_groups()

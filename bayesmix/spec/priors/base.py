@@ -10,8 +10,8 @@ from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
-from bayesmix.priors.parameters import PriorParameters
-from bayesmix.priors.simulation import draw_parameters
+from bayesmix.spec.priors.parameters import PriorParameters
+from bayesmix.spec.priors.simulation import draw_parameters
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmix.data.sample import measurements
-from bayesmix.priors.base import Prior, checked_matrix, checked_mean, checked_positive
+from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_positive
 
 
 @dataclass(frozen=True, eq=False, repr=False)

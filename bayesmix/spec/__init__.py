@@ -1,0 +1,1 @@
+"""The model, stated once: all that the engines must agree on."""
