@@ -10,7 +10,7 @@ import bayesmix as bm
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.run import Run
-from bayesmix.spec.specification import pose
+from bayesmix.spec.resolver import specify
 from benchmarks.harness import cpu_seconds, print_table, run_r
 from tests.reference import load
 
@@ -35,8 +35,8 @@ def fit(X: np.ndarray, count: int, sweeps: int) -> bm.BayesMixture:
 
 def beside_bayesm(name: str, X: np.ndarray, count: int, sweeps: int, target: str) -> list[object]:
     """Every sweep is kept, and the default share of jumps and collapsed scans is included."""
-    problem, run = pose(prepare(X), count, "VVV")[0], Run(draws=sweeps, tune=0, chains=1, thin=1)
-    ours, whole = cpu_seconds(lambda: sample_gibbs(problem, run)), cpu_seconds(lambda: fit(X, count, sweeps))
+    spec, run = specify(prepare(X), count, "VVV"), Run(draws=sweeps, tune=0, chains=1, thin=1)
+    ours, whole = cpu_seconds(lambda: sample_gibbs(spec, run)), cpu_seconds(lambda: fit(X, count, sweeps))
     theirs = float(run_r(BAYESM.format(count=count, sweeps=sweeps), X=X)[-1])
     return [
         name,

@@ -15,7 +15,7 @@ from bayesmix.data.sample import prepare
 from bayesmix.sampling.chains import Run
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.rjmcmc import sample_rjmcmc
-from bayesmix.spec.specification import pose
+from bayesmix.spec.resolver import specify
 from benchmarks.harness import print_table
 from tests.reference import RICHARDSON_GREEN, load
 
@@ -31,11 +31,11 @@ def mixing() -> Iterator[list[str]]:
     for name in NAMES:
         X, reference = load(name)[0], RICHARDSON_GREEN[name]["ess_of_k_per_sweep"]
         prior = bm.IndependentPrior.richardson_green(X)
-        problem = pose(prepare(X, given_prior=True), "auto", "V", prior, n_components_prior="uniform")[0]
+        spec = specify(prepare(X, given_prior=True), "auto", "V", prior, n_components_prior="uniform")
         for sampler, (sample, run) in RUNS.items():
-            sample(problem, Run(draws=2, tune=2, thin=1))
+            sample(spec, Run(draws=2, tune=2, thin=1))
             start = time.process_time()
-            counts = sample(problem, run).n_components
+            counts = sample(spec, run).n_components
             seconds, effective = time.process_time() - start, float(ess(counts, "mean"))
             sweeps = run.chains * run.thin * run.draws
             yield [

@@ -13,7 +13,8 @@ from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import count_of
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.spec.priors import Prior, is_given
-from bayesmix.spec.specification import Problem, pose
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Specification
 
 _METHODS = ("auto", "bridge", "smc")
 _TOO_NOISY = 0.5
@@ -103,13 +104,13 @@ class BayesFactor:
         )
 
 
-def _fingerprint(sample: Sample, problem: Problem) -> str:
+def _fingerprint(sample: Sample, spec: Specification) -> str:
     """Of the rows as they were given: how rounded ones are spread depends on their order."""
     rows = np.nan_to_num(sample.values[sample.fitted], nan=np.inf) + 0.0
     columns = np.argsort(
         [hashlib.sha256(np.sort(column).tobytes()).hexdigest() for column in rows.T], kind="stable"
     )
-    table = np.column_stack([rows[:, columns], problem.labels])
+    table = np.column_stack([rows[:, columns], spec.labels])
     digest = hashlib.sha256(table[np.lexsort(table.T)].tobytes())
     digest.update(repr((table.shape, sorted(sample.rounding.values()))).encode())
     return digest.hexdigest()[:16]
@@ -163,7 +164,7 @@ def log_evidence(
     sample = prepare(
         X, columns=columns, screen=screen, rounding=rounding, given_prior=given, min_rows=1 if given else 2
     )
-    problem, completed, _ = pose(
+    spec = specify(
         sample,
         n_components,
         covariance_type,
@@ -176,18 +177,18 @@ def log_evidence(
     for note in () if sample is X else sample.notes:
         warn(note, DataWarning)
     used, (value, error) = estimate_evidence(
-        problem, method, float(effort), resolve_seed(random_state), Workers(n_jobs, progress)
+        spec, method, float(effort), resolve_seed(random_state), Workers(n_jobs, progress)
     )
-    count = problem.most_components if problem.fixed else None
+    count = spec.most_components if spec.fixed else None
     evidence = Evidence(
         float(value),
         float(error),
         count,
-        problem.kind.code,
+        spec.covariance_type.code,
         used,
-        completed,
-        len(problem.X),
-        _fingerprint(sample, problem),
+        spec.stated_priors[0],
+        len(spec.X),
+        _fingerprint(sample, spec),
     )
     if not error <= _TOO_NOISY:
         warn(

@@ -61,3 +61,14 @@ class Draws:
             a.reshape(-1, *a.shape[2:]) for a in (self.weights, self.means, self.covariances)
         )
         return Mixtures(weights, means, covariances)
+
+    def of_components(self, members: slice) -> "Draws":
+        """Some of the components, such as a class's, as a mixture of their own."""
+        weights = self.weights[:, :, members]
+        return Draws(
+            weights / weights.sum(axis=2, keepdims=True),
+            self.means[:, :, members],
+            self.covariances[:, :, members],
+            self.counts[:, :, members],
+            self.log_likelihood,
+        )

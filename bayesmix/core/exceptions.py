@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from types import FrameType
 
 
@@ -15,6 +16,10 @@ class DataWarning(BayesmixWarning):
 
 class ConvergenceWarning(BayesmixWarning):
     """An optimiser or a sampler may not have reached its answer."""
+
+
+# Takes each doubt as it arises: `warn`, or a function of a caller that runs several fits and speaks for them all.
+Report = Callable[[str, type[BayesmixWarning]], None]
 
 
 def warn(message: str, category: type[BayesmixWarning] = BayesmixWarning) -> None:

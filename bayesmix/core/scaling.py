@@ -44,10 +44,14 @@ class Scaling:
     scale: Floats
 
     @classmethod
-    def of(cls, X: Floats, *, common: bool = False) -> Self:
-        """Standardise `X`. Spherical types need a `common` scale, or they would not stay spherical."""
+    def of(cls, X: Floats) -> Self:
+        """Standardise `X`."""
         centre, scale, _ = robust_moments(X)
-        return cls(centre, np.full_like(scale, np.sqrt(np.mean(scale**2))) if common else scale)
+        return cls(centre, scale)
+
+    def common(self) -> "Scaling":
+        """With one scale for all columns, under which a spherical type stays spherical."""
+        return Scaling(self.centre, np.full_like(self.scale, np.sqrt(np.mean(self.scale**2))))
 
     def apply(self, points: Floats) -> Floats:
         return (points - self.centre) / self.scale

@@ -2,11 +2,9 @@
 
 | Module | Job |
 |---|---|
-| `reading`, `arguments` | A labelled table, screened class by class, and the arguments that are given by class |
-| `priors` | The default prior for classification, and each class's own |
 | `starts` | The class that each unlabelled row starts in |
 | `likelihood` | Fits by EM, and the choice among them by BIC |
-| `chains`, `choice`, `bayes` | Gibbs chains of one model, the choice of that model, and the whole Bayesian fit |
-| `posterior` | The draws class by class, relabelled and for ArviZ |
-| `classifier`, `novelty`, `scores` | Class probabilities, rows unlike every class, and how good predictions are |
+| `choice`, `bayes` | The choice of a covariance structure by cross-validation, and the whole Bayesian fit |
+| `fitted` | What either fit leaves |
+| `novelty`, `scores` | Rows unlike every class, and how good predictions are |
 """

@@ -5,6 +5,7 @@ Eddy 1979). Candidates that are clearly behind drop out after each fold (Maron &
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,44 +13,59 @@ from joblib import Parallel, delayed
 from scipy import special
 
 from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
-from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.class_mixtures import ClassMixtures, log_likelihoods
+from bayesmix.core.covariance_types import FULL, CovarianceType
 from bayesmix.data.labelled import Labelled
-from bayesmix.discriminant.chains import Beliefs, Candidate, operations_per_sweep, sample_classes
-from bayesmix.discriminant.classifier import ClassMixtures, log_likelihoods
+from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.run import Run
-from bayesmix.spec.class_priors import leaves_dof_open, within_moments
+from bayesmix.spec.class_priors import leaves_dof_open
+from bayesmix.spec.specification import Specification
 
 _FOLDS = 5
 _ALWAYS_FITTED = -1
-_MOST_ROWS = 2000
-_ROWS_PER_FEATURE = 40
+# A subsample of so many rows, or so many a feature, ranks the candidates as all the rows would.
+_MOST_ROWS, _ROWS_PER_FEATURE = 2000, 40
+# The draws of a candidate on a fold: few will do, since each gives a whole Student predictive density.
 _PILOT_DRAWS, _OPERATIONS = (4, 20), 5e7
-_CLEARLY_BEHIND = 0.9975  # a quantile of Student's t
-_FEWEST_TO_JUDGE = 8
+# A quantile of Student's t, high because it is applied to every candidate after every fold.
+_CLEARLY_BEHIND = 0.9975
+_FEWEST_TO_JUDGE = 8  # rows, below which a standard error means little
 # The density is the steadier guide, but it is the probabilities that a classifier is for.
 _CLASS_WEIGHT = 3.0
 
 
-def candidates(
-    kinds: list[CovarianceType], sharings: list[str], beliefs: Beliefs, rows: Labelled
-) -> list[Candidate]:
+class Candidate(NamedTuple):
+    """The arguments of `Specification.narrowed`."""
+
+    covariance_type: CovarianceType
+    sharing: str
+    dof: float | None
+
+
+def operations_per_sweep(spec: Specification) -> float:
+    n_rows, d = spec.X.shape
+    products = d * d if spec.covariance_type.form == FULL else 2 * d
+    return spec.most_components * (3 * d * products + n_rows * (20 + products / 2))
+
+
+def candidates(spec: Specification) -> list[Candidate]:
     """Those that the priors suit. Varying covariances are tried loosely and tightly tied to their common scale."""
-    d, listed = rows.X.shape[1], []
-    for kind in kinds:
-        ladder = [d + 2.0, 3.0 * d + 15] if any(map(leaves_dof_open, beliefs.priors)) else [None]
-        if not kind.shared:
-            listed += [Candidate(kind, sharings[0], dof) for dof in ladder]
+    d, types, sharings, listed = spec.n_features, spec.covariance_types, spec.sharings, []
+    ladder = [d + 2.0, 3.0 * d + 15] if any(map(leaves_dof_open, spec.stated_priors)) else [None]
+    for each in types:
+        if not each.shared:
+            listed += [Candidate(each, sharings[0], dof) for dof in ladder]
             continue
         # With one component a class, sharing within classes is the varying type over again.
-        repeats = beliefs.widths.max() == 1 and CovarianceType(kind.code.replace("E", "V")) in kinds
+        repeats = spec.widths.max() == 1 and CovarianceType(each.code.replace("E", "V")) in types
         listed += [
-            Candidate(kind, sharing, ladder[0 if sharing == "all" else -1])
+            Candidate(each, sharing, ladder[0 if sharing == "all" else -1])
             for sharing in (sharings[:1] if repeats else sharings)
         ]
-    moments, suited, refusals = within_moments(rows), [], []
+    suited, refusals = [], []
     for candidate in listed:
         try:
-            beliefs.parameters(candidate, moments)
+            spec.narrowed(*candidate)
             suited.append(candidate)
         except ValueError as refusal:
             refusals.append(refusal)
@@ -70,15 +86,13 @@ def _folds(rows: Labelled, rng: np.random.Generator) -> tuple[Ints, Ints]:
     return used, np.where(lone, _ALWAYS_FITTED, np.arange(len(used)) % _FOLDS)
 
 
-def _held_out(
-    rows: Labelled, homes: Ints, held: Bools, beliefs: Beliefs, candidate: Candidate, seed: int
-) -> Floats:
+def _held_out(spec: Specification, held: Bools, candidate: Candidate, seed: int) -> Floats:
     """Each held-out row's log p(x, class), and log P(class | x), which is 0 without a label: (2, held)."""
-    draws = int(np.clip(_OPERATIONS / operations_per_sweep(rows, beliefs, candidate.kind), *_PILOT_DRAWS))
-    run = Run(draws=draws, tune=draws, chains=1, thin=2, seed=seed)
-    sampled = sample_classes(rows.take(~held), homes[~held], beliefs, candidate, run)
-    joint = ClassMixtures(sampled.predictive or sampled.gaussians, beliefs.class_of).log_joint(rows.X[held])
-    own = log_likelihoods(joint, rows.codes[held])
+    rest = spec.take(~held).narrowed(*candidate)
+    draws = int(np.clip(_OPERATIONS / operations_per_sweep(rest), *_PILOT_DRAWS))
+    sampled = sample_gibbs(rest, Run(draws=draws, tune=draws, chains=1, thin=2, seed=seed))
+    joint = ClassMixtures(sampled.predictive or sampled.gaussians, spec.class_of).log_joint(spec.X[held])
+    own = log_likelihoods(joint, spec.labels[held])
     return np.array([own, own - log_sum_exp(joint, 1)])
 
 
@@ -97,30 +111,24 @@ def _contenders(scores: Floats) -> Bools:
 
 
 def choose(
-    rows: Labelled,
-    homes: Ints,
-    beliefs: Beliefs,
-    listed: list[Candidate],
-    run: Run,
-    advance: Callable[[float], None],
+    spec: Specification, listed: list[Candidate], run: Run, advance: Callable[[float], None]
 ) -> tuple[Candidate, pd.DataFrame]:
     """The best candidate, and a table of them all, best first."""
-    used, folds = _folds(rows, np.random.default_rng(run.seed))
-    rows, homes = rows.take(used), homes[used]
-    scores, racing = np.full((len(listed), 2, len(used)), np.nan), np.arange(len(listed))
+    used, folds = _folds(spec.labelled, np.random.default_rng(run.seed))
+    spec = spec.take(used)
+    scores, remaining = np.full((len(listed), 2, len(used)), np.nan), np.arange(len(listed))
     done = np.zeros(len(used), dtype=bool)
     with Parallel(run.n_jobs, prefer="threads") as parallel:
         for fold in np.unique(folds[folds != _ALWAYS_FITTED]).tolist():
-            if len(racing) > 1:
+            if len(remaining) > 1:
                 held = folds == fold
-                scores[np.ix_(racing, np.arange(2), held)] = parallel(
-                    delayed(_held_out)(rows, homes, held, beliefs, listed[at], run.seed + fold)
-                    for at in racing
+                scores[np.ix_(remaining, np.arange(2), held)] = parallel(
+                    delayed(_held_out)(spec, held, listed[at], run.seed + fold) for at in remaining
                 )
                 done |= held
-                racing = racing[_contenders(scores[racing][..., done])]
+                remaining = remaining[_contenders(scores[remaining][..., done])]
             advance(1 / _FOLDS)
-    best = int(racing[_merit(scores[racing][..., done]).sum(axis=1).argmax()])
+    best = int(remaining[_merit(scores[remaining][..., done]).sum(axis=1).argmax()])
     return listed[best], _table(listed, scores, best)
 
 
@@ -128,8 +136,8 @@ def _table(listed: list[Candidate], scores: Floats, best: int) -> pd.DataFrame:
     gaps = pd.DataFrame(_merit(scores) - _merit(scores[best]))
     table = pd.DataFrame(
         {
-            "covariance_type": [each.kind.code for each in listed],
-            "sharing": [each.sharing if each.kind.shared else "" for each in listed],
+            "covariance_type": [each.covariance_type.code for each in listed],
+            "sharing": [each.sharing if each.covariance_type.shared else "" for each in listed],
             "dof": np.array([each.dof for each in listed], dtype=float),
             "gap": gaps.mean(axis=1),
             "standard_error": gaps.sem(axis=1),

@@ -15,18 +15,16 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy import special
 
-from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import CovarianceType, parse_types
 from bayesmix.core.summary import listing
 from bayesmix.data.labelled import Labelled
-from bayesmix.discriminant.classifier import ClassMixtures
 from bayesmix.em.batch import kind_of
 from bayesmix.em.fitting import Estimate, Results, fit_from, penalty_of, search_cells
 from bayesmix.em.maximisation import Group, Objective, Penalty
 from bayesmix.em.sources import start_moments
 from bayesmix.em.task import Cases, Task
-from bayesmix.spec.class_priors import weak_prior
 from bayesmix.spec.priors import ConjugatePrior
 
 _LEVEL = 1e-6  # scores this close are one model under several names, and the first name wins
@@ -48,19 +46,6 @@ class Model:
     @property
     def classifier(self) -> ClassMixtures:
         return ClassMixtures(self.estimate.mixtures(), np.repeat(np.arange(len(self.counts)), self.counts))
-
-
-def conjugate_priors(priors: list[Any], rows: Labelled) -> list[ConjugatePrior] | None:
-    """Each class's prior, or None for maximum likelihood. "auto" and a class left out get the weak one."""
-    if all(each is None for each in priors):
-        return None
-    if strangers := [p for p in priors if not (p is None or is_auto(p) or isinstance(p, ConjugatePrior))]:
-        raise ValueError(
-            f"With inference='em', prior={strangers[0]!r} must be None, 'auto' or a ConjugatePrior. "
-            "The other priors need inference='bayes'."
-        )
-    weak = weak_prior(rows)
-    return [each if isinstance(each, ConjugatePrior) else weak for each in priors]
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, log_sum_exp, missing_patterns
+from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.mixture import Mixtures
-from bayesmix.discriminant.classifier import ClassMixtures
 
 
 def _log_tail(distances: Floats, n_features: int) -> Floats:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.cluster import hierarchy
 
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import parse_types
 from bayesmix.data.labelled import Labelled, class_means
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.discriminant.classifier import ClassMixtures
 from bayesmix.em.fitting import Estimate, fit_allowed
 from bayesmix.spec.class_priors import weak_prior
 

@@ -8,7 +8,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.em.batch import TYPES, Fits
 from bayesmix.em.maximisation import Objective, parts
 from bayesmix.em.task import Task
-from bayesmix.spec.priors.parameters import STIFFNESS
+from bayesmix.spec.parameters import STIFFNESS
 
 
 @cache

@@ -15,7 +15,7 @@ from scipy import special
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, outer
 from bayesmix.core.covariance_types import FULL, SPHERICAL, CovarianceType
 from bayesmix.core.mixture import Mixtures
-from bayesmix.spec.priors.parameters import PriorParameters, reduce_to_form
+from bayesmix.spec.parameters import PriorParameters, reduce_to_form
 
 _ONLINE_STAGES = 50
 

@@ -13,6 +13,7 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels
 from bayesmix.em.decision_directed import Tally, Trainer
 from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, resolve_prior
+from bayesmix.spec.weights import exchangeable
 
 
 def fixed_prior(prior: object, rows: Floats) -> ConjugatePrior:
@@ -85,11 +86,11 @@ def starting_labels(
     """Provisional components for `rows`, or None if the prior and the labelled rows already make a classifier."""
     count, labelled = len(trainer.prior.dof), codes != UNLABELLED
     given = Tally.of(rows[labelled], codes[labelled], count)
-    unlabelled_kinds = trainer.prior.kinds[given.counts == 0]
+    unlabelled_kinds = exchangeable(*trainer.prior.traits)[given.counts == 0]
     if start is None and len(set(unlabelled_kinds)) == len(unlabelled_kinds):
         return None
     groups = _k_means(rows, count, seed) if start is None else start
-    if labelled.any() or trainer.prior.kinds.any():
+    if labelled.any() or trainer.prior.differs_by_component:
         shares = special.softmax(trainer.classifier(given).log_joint(rows), axis=1)
         # One labelled row outweighs all the guesses.
         shares[labelled] = len(rows) * np.eye(count)[codes[labelled]]

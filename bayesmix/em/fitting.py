@@ -21,7 +21,7 @@ from bayesmix.em.racing import best_of, entries
 from bayesmix.em.search import Search
 from bayesmix.em.sources import allowed_by, start_moments
 from bayesmix.em.task import Cases, Task
-from bayesmix.spec.priors.parameters import PriorParameters
+from bayesmix.spec.parameters import PriorParameters
 
 TOL = 1e-8
 MAX_ITER = 1000

@@ -13,7 +13,7 @@ from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.core.covariance_types import FULL, CovarianceType
 from bayesmix.em.batch import ORIENTATIONS, SHAPES, SHARED, TYPES, Fits, Parameters, Status, take
 from bayesmix.em.maximisation import Objective, parts
-from bayesmix.spec.priors.parameters import STIFFNESS
+from bayesmix.spec.parameters import STIFFNESS
 
 _LEAST_UNEXPLAINED = 1e-11  # share of a column's variance that the other columns must leave
 _ROWS_PER_COMPONENT = 3

@@ -1,7 +1,7 @@
 """What every fitted mixture can do, given its density and its classifier."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.exceptions import DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import Summary, listing
 from bayesmix.data.sample import Sample, Schema
 from bayesmix.data.table import as_table
+from bayesmix.estimators.results import Result, Screening
 
 NOISE = -1
 Columns = str | int | Iterable[str | int] | None
@@ -40,21 +41,25 @@ class TableEstimator(BaseEstimator):
         Every warning about the fit.
     """
 
-    _schema: Schema
+    _result: Any
 
-    def _adopt_sample(self, sample: Sample) -> None:
-        """Record what was read. Call it once the fit has succeeded, so that a failed one changes nothing."""
-        self._schema = schema = sample.schema
+    def _adopt(self, result: Any) -> Self:
+        """Take a `Result`, once the fit has succeeded. A subclass extends this to set its own attributes."""
+        self._result, schema = result, result.schema
         self.n_features_in_ = len(schema.input_columns)
         if schema.named:
             self.feature_names_in_ = np.array(schema.input_columns, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         self.columns_, self.left_out_ = list(schema.columns), dict(schema.left_out)
-        self.outliers_, self.rounding_, self.notes_ = (
-            sample.outliers,
-            dict(sample.rounding),
-            list(sample.notes),
+        self.outliers_, self.rounding_ = result.screening.outliers, dict(result.screening.rounding)
+        self.classes_, self.notes_, self.seed_ = result.classes, list(result.notes), result.seed
+        return self
+
+    def _adopt_sample(self, sample: Sample) -> None:
+        classes, seed = getattr(self, "classes_", np.arange(0)), getattr(self, "seed_", 0)
+        TableEstimator._adopt(
+            self, Result(screening=Screening.of(sample), classes=classes, notes=sample.notes, seed=seed)
         )
 
     @staticmethod
@@ -68,6 +73,13 @@ class TableEstimator(BaseEstimator):
         self.__dict__ = staged.__dict__
         return self
 
+    def _fit_sample(self, sample: Sample, report: Report) -> Self:
+        raise NotImplementedError
+
+    @property
+    def _schema(self) -> Schema:
+        return result_of(self).schema
+
     def _read(self, X: Any) -> Floats:
         check_is_fitted(self)
         return self._schema.read(X, type(self).__name__).values
@@ -76,7 +88,7 @@ class TableEstimator(BaseEstimator):
         raise NotImplementedError
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_schema")
+        return hasattr(self, "_result")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -91,6 +103,25 @@ class TableEstimator(BaseEstimator):
     @property
     def _repr_html_(self) -> Any:
         return self.summary()._repr_html_ if self.__sklearn_is_fitted__() else super()._repr_html_
+
+
+_Estimator = TypeVar("_Estimator", bound=TableEstimator)
+
+
+def result_of(fit: TableEstimator) -> Any:
+    """A fitted estimator's `Result`. These three functions are how the package's other layers reach it."""
+    check_is_fitted(fit)
+    return fit._result
+
+
+def restored(estimator: _Estimator, result: Result) -> _Estimator:
+    """The estimator, fitted with a `Result` that was worked out earlier."""
+    return estimator._adopt(result)
+
+
+def fitted_to(estimator: _Estimator, sample: Sample, report: Report) -> _Estimator:
+    """Fit a sample whose notes the user has seen, and pass any further doubts to `report`."""
+    return estimator._fit_sample(sample, report)
 
 
 class MixtureBase(DensityMixin, TableEstimator):

@@ -1,6 +1,6 @@
 """The posterior of a Gaussian mixture, with the number of components known or not."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,21 +11,43 @@ from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
+from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
-from bayesmix.data.labels import UNLABELLED, encode_partition
+from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare, with_ties_spread
-from bayesmix.estimators.bayesian import BayesianMixtureBase, KeptRows
+from bayesmix.estimators.bayesian import BayesianMixtureBase
+from bayesmix.estimators.results import KeptRows, Result, Screening
 from bayesmix.posterior.cautions import cautions, tied_columns
-from bayesmix.posterior.diagnostics import count_table, diagnose
+from bayesmix.posterior.diagnostics import Diagnosis, count_table, diagnose
 from bayesmix.posterior.result import Posterior
 from bayesmix.sampling.run import Run
+from bayesmix.spec.engines import check_engine, refusal
 from bayesmix.spec.priors import Prior, is_given
-from bayesmix.spec.specification import Problem, pose
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Specification
 
 _SAMPLERS = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "rjmcmc": "reversible jump"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BayesResult(Result):
+    """`kept` is None after a fit to a Dask array. `labels` and `uncertainty` cover every input row."""
+
+    posterior: Posterior
+    diagnosis: Diagnosis
+    prior: Prior
+    covariance_type: str
+    sampler: str
+    kept: KeptRows | None
+    labels: Ints
+    uncertainty: Floats
+
+    @property
+    def mixtures(self) -> Mixtures:
+        return self.posterior.predictive
 
 
 class BayesMixture(BayesianMixtureBase):
@@ -128,46 +150,78 @@ class BayesMixture(BayesianMixtureBase):
         start : array of shape (n,) or a fitted clusterer, optional
             A partition for every chain to start from. By default they start far apart.
         """
-        run = self._run()
-        blocks, sample = self._prepare(X, labels, start)
-        problem, prior, classes = pose(
-            sample,
-            self.n_components,
-            self.covariance_type,
-            self.prior,
-            n_components_prior=self.n_components_prior,
-            labels=labels,
-            weights=self.weights,
-        )
-        sampler, partition = self._choose_sampler(problem), _starting_partition(start, sample, problem)
+        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
+        given, blocks = is_given(self.prior), None
+        if is_dask_array(X):
+            blocks = prepare_blocks(X, given_prior=given, **options)
+            sample = blocks.sample
+        else:
+            sample = prepare(X, given_prior=given, min_rows=1 if given else 2, **options)
+        spec = self._specify(sample, labels=labels, start=start, n_rows=len((blocks or sample).values))
+        run, sampler = self._run(), self._choose_sampler(spec, blocks)
         self._warn_about(sample)
+        return self._adopt(self._solve(sample, spec, run, sampler, blocks, warn))
+
+    def _fit_sample(self, sample: Sample, report: Report) -> Self:
+        spec = self._specify(sample)
+        return self._adopt(
+            self._solve(sample, spec, self._run(), self._choose_sampler(spec, None), None, report)
+        )
+
+    def _specify(self, sample: Sample, **by_row: Any) -> Specification:
+        model = self.n_components, self.covariance_type, self.prior
+        return specify(
+            sample, *model, n_components_prior=self.n_components_prior, weights=self.weights, **by_row
+        )
+
+    def _solve(
+        self,
+        sample: Sample,
+        spec: Specification,
+        run: Run,
+        sampler: str,
+        blocks: RowBlocks | None,
+        report: Report,
+    ) -> BayesResult:
         with single_threaded_blas():
-            draws = _sample(sampler, problem, run, partition, blocks)
+            draws = _sample(sampler, spec, run, blocks)
             tied = [column for column in tied_columns(draws, sample) if sample.grid[column] > 0]
             if tied and is_auto(self.rounding) and blocks is None:
                 sample = with_ties_spread(sample, np.array(tied))
-                warn(sample.notes[-1], DataWarning)
-                problem = replace(problem, X=sample.training)
-                draws = _sample(sampler, problem, run, partition, blocks)
-            n_rows = len(problem.X) if blocks is None else blocks.n_fitted
-            posterior = Posterior.of(draws, problem.log_count_prior, problem.kinds, problem.X, n_rows)
-            kept = None if blocks is not None else _kept_rows(sample, problem, labels, classes)
-            assigned = _assign(posterior, kept, blocks)
-        diagnosis = diagnose(posterior, list(sample.schema.columns))
-        doubts = cautions(posterior, sample, n_rows)
+                report(sample.notes[-1], DataWarning)
+                spec = replace(spec, X=sample.training)
+                draws = _sample(sampler, spec, run, blocks)
+            n_rows = len(spec.X) if blocks is None else blocks.n_fitted
+            posterior = Posterior.of(draws, spec.log_count_priors, spec.exchangeable(), [spec.X], n_rows)
+            kept = KeptRows.of(sample, spec) if blocks is None else None
+            labels, uncertainty = _assign(posterior, kept, blocks)
+        diagnosis, doubts = diagnose(posterior, sample.schema.columns), cautions(posterior, sample, n_rows)
         for note in doubts:
-            warn(note, DataWarning)
+            report(note, DataWarning)
         for note in diagnosis.problems:
-            warn(note, ConvergenceWarning)
+            report(note, ConvergenceWarning)
+        return BayesResult(
+            screening=Screening.of(sample),
+            classes=spec.classes,
+            notes=(*sample.notes, *doubts, *diagnosis.problems),
+            seed=run.seed,
+            posterior=posterior,
+            diagnosis=diagnosis,
+            prior=spec.stated_priors[0],
+            covariance_type=spec.covariance_type.code,
+            sampler=sampler,
+            kept=kept,
+            labels=labels,
+            uncertainty=uncertainty,
+        )
 
-        self._adopt_sample(sample)
-        self._posterior, self._kept, self.prior_, self.classes_ = posterior, kept, prior, classes
-        self.labels_, self.uncertainty_ = assigned
-        self.covariance_type_, self.sampler_, self.seed_ = problem.kind.code, sampler, run.seed
-        self.diagnostics_, self.converged_ = diagnosis, diagnosis.converged
-        self.acceptance_ = draws.acceptance
-        self.notes_ += [*doubts, *diagnosis.problems]
-        return self
+    def _adopt(self, result: BayesResult) -> Self:
+        self._posterior, self._kept = result.posterior, result.kept
+        self.labels_, self.uncertainty_ = result.labels, result.uncertainty
+        self.prior_, self.covariance_type_ = result.prior, result.covariance_type
+        self.sampler_, self.acceptance_ = result.sampler, result.posterior.draws.acceptance
+        self.diagnostics_, self.converged_ = result.diagnosis, result.diagnosis.converged
+        return super()._adopt(result)
 
     @property
     def n_components_table_(self) -> pd.DataFrame:
@@ -182,10 +236,8 @@ class BayesMixture(BayesianMixtureBase):
     def summary(self) -> Summary:
         """The number of clusters, the clusters, the diagnostics, the prior, and every warning."""
         check_is_fitted(self)
-        kind, (n_chains, n_draws) = (
-            CovarianceType(self.covariance_type_),
-            self._posterior.draws.counts.shape[:2],
-        )
+        covariance_type = CovarianceType(self.covariance_type_)
+        n_chains, n_draws = self._posterior.draws.log_likelihood.shape
         model, counts = f"{count_of(self.n_components_, 'component')}, fixed", pd.DataFrame()
         if not self._posterior.fixed:
             counts = self.n_clusters_table_.query("probability >= 0.005")[["probability", "mc_error"]].round(
@@ -196,7 +248,7 @@ class BayesMixture(BayesianMixtureBase):
         rates = ", ".join(f"{move} {rate:.1%}" for move, rate in self.acceptance_.items())
         return Summary(
             f"Bayesian Gaussian mixture, by {_SAMPLERS[self.sampler_]}",
-            f"{model}; covariances {kind.code} ({kind.describe()}).",
+            f"{model}; covariances {covariance_type.code} ({covariance_type.describe()}).",
             self._schema.describe(),
             counts,
             self._cluster_table(),
@@ -217,87 +269,42 @@ class BayesMixture(BayesianMixtureBase):
             self.progress,
         )
 
-    def _prepare(self, X: Any, labels: Any, start: Any) -> tuple[RowBlocks | None, Sample]:
-        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
-        given = is_given(self.prior)
-        if not is_dask_array(X):
-            return None, prepare(X, given_prior=given, min_rows=1 if given else 2, **options)
-        if labels is not None or start is not None:
-            raise ValueError(
-                "BayesMixture takes neither labels nor start with a Dask array. EMMixture takes both."
-            )
-        blocks = prepare_blocks(X, given_prior=given, **options)
-        return blocks, blocks.sample
-
-    def _choose_sampler(self, problem: Problem) -> str:
+    def _choose_sampler(self, spec: Specification, blocks: RowBlocks | None) -> str:
         if not isinstance(self.sampler, str) or self.sampler.lower() not in ("auto", *_SAMPLERS):
             raise ValueError(f"sampler={self.sampler!r} must be 'auto', 'gibbs', 'nuts' or 'rjmcmc'.")
-        if self.sampler.lower() != "auto":
-            return self.sampler.lower()
-        # Without conjugacy the Gibbs sampler has no split or merge.
-        needs_jumps = problem.prior.mean_covariance is not None and not problem.fixed
-        suits = problem.kind.code == "V" and not problem.kinds.any() and problem.labels.max() == UNLABELLED
-        return "rjmcmc" if needs_jumps and suits else "gibbs"
+        sampler = self.sampler.lower()
+        if sampler == "auto":
+            # Without conjugacy the Gibbs sampler has no split or merge.
+            needs_jumps = spec.prior.mean_covariance is not None and not spec.fixed and blocks is None
+            suits = not spec.covariance_type.shared and not refusal("rjmcmc", spec)
+            sampler = "rjmcmc" if needs_jumps and suits else "gibbs"
+        if blocks is not None and sampler != "gibbs":
+            raise ValueError("A Dask array needs sampler='gibbs' and one n_components.")
+        check_engine(sampler if blocks is None else "dask", spec)
+        return sampler
 
 
-def _starting_partition(start: Any, sample: Sample, problem: Problem) -> Ints | None:
-    if start is None:
-        return None
-    codes = encode_partition(start, len(sample.values))[sample.fitted]
-    codes = np.unique(codes, return_inverse=True)[1]
-    if codes.max() >= problem.most_components:
-        raise ValueError(
-            f"start has {codes.max() + 1} groups, but n_components allows only {problem.most_components}."
-        )
-    return codes
-
-
-def _sample(sampler: str, problem: Problem, run: Run, start: Ints | None, blocks: RowBlocks | None) -> Draws:
+def _sample(sampler: str, spec: Specification, run: Run, blocks: RowBlocks | None) -> Draws:
     """Engines load here, on first use, since each brings Numba or PyMC with it."""
     if blocks is not None:
-        if sampler != "gibbs" or not problem.fixed:
-            raise ValueError(
-                "A Dask array needs sampler='gibbs' and one n_components. Choose that with EMMixture."
-            )
         from bayesmix.sampling.gibbs.distributed import sample_on_workers
 
-        return sample_on_workers(problem, blocks, run)
+        return sample_on_workers(spec, blocks, run)
     if sampler == "gibbs":
         from bayesmix.sampling.gibbs.sampler import sample_gibbs
 
-        return sample_gibbs(problem, run, start)
+        return sample_gibbs(spec, run)
     if sampler == "rjmcmc":
         from bayesmix.sampling.rjmcmc import sample_rjmcmc
 
-        if start is not None:
-            raise ValueError(
-                "sampler='rjmcmc' chooses its own starts. Leave start out, or use sampler='gibbs'."
-            )
-        return sample_rjmcmc(problem, run)
+        return sample_rjmcmc(spec, run)
     from bayesmix.em.fitting import quick_fit
     from bayesmix.models.nuts import sample_nuts
 
-    known = problem.labels if start is None else np.where(problem.labels == UNLABELLED, start, problem.labels)
-    count = problem.most_components if problem.fixed else 1
+    known = spec.labels if spec.start is None else spec.start
     options = {name: getattr(run, name) for name in ("draws", "tune", "chains", "seed", "n_jobs", "progress")}
-    return sample_nuts(
-        problem,
-        quick_fit(problem.X, count, problem.kind, run.seed, known if problem.fixed else None),
-        **options,
-    )
-
-
-def _kept_rows(sample: Sample, problem: Problem, labels: Any, classes: np.ndarray) -> KeptRows:
-    known = np.full(len(sample.values), UNLABELLED)
-    if labels is not None:
-        known = pd.Index(classes, dtype=object).get_indexer(
-            pd.Index(np.ravel(np.asarray(labels, dtype=object)))
-        )
-    known[sample.fitted] = problem.labels
-    # A row that was set aside may be the only one of its class.
-    return KeptRows(
-        sample.values.copy(), np.where(np.isin(known, problem.labels), known, UNLABELLED), sample.fitted
-    )
+    first = quick_fit(spec.X, spec.most_components, spec.covariance_type, run.seed, known)
+    return sample_nuts(spec, first, **options)
 
 
 def _assign(posterior: Posterior, kept: KeptRows | None, blocks: RowBlocks | None) -> tuple[Ints, Floats]:

@@ -1,8 +1,6 @@
 """What every Bayesian mixture offers, given its `Posterior`."""
 
-from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -21,25 +19,15 @@ from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.estimators.base import MixtureBase
+from bayesmix.estimators.results import KeptRows
 from bayesmix.posterior import inference_data, partitions
+from bayesmix.posterior.diagnostics import LEAST_ESS
 from bayesmix.posterior.result import Posterior
+from bayesmix.spec.gaussian import after_partition, given_hyperparameters
 from bayesmix.spec.priors import Prior, PriorParameters
-from bayesmix.spec.priors.updating import after_partition, given_hyperparameters
 
-_BAND_DRAWS = 1000
-_PARTITION_DRAWS = 500
-_FEWEST_CONDITIONAL_DRAWS = 100
-# ArviZ's objects are built on first use and held here, so that a fit itself stays plain data.
-_INFERENCE_DATA: WeakKeyDictionary[Posterior, tuple[dict[str, xr.Dataset], Any]] = WeakKeyDictionary()
-
-
-@dataclass(frozen=True)
-class KeptRows:
-    """Every input row (n, d), its known component or `UNLABELLED`, and the positions of those that were fitted."""
-
-    values: Floats
-    known: Ints
-    fitted: Ints
+# The most draws behind a credible band and a partition, past which their Monte Carlo error is not visible.
+_BAND_DRAWS, _PARTITION_DRAWS = 1000, 500
 
 
 class BayesianMixtureBase(MixtureBase):
@@ -65,15 +53,11 @@ class BayesianMixtureBase(MixtureBase):
     def _log_joint(self, rows: Floats) -> Floats:
         return self._posterior.classifier().log_joint(rows)
 
-    def _some_draws(self, most: int) -> Mixtures:
-        gaussians = self._fitted_posterior.draws.gaussians
-        return gaussians.take(evenly_spaced(len(gaussians.weights), most))
-
     def _gaussians(self) -> Mixtures:
-        return self._some_draws(len(self._mixtures.weights))
+        return self._fitted_posterior.some_draws(len(self._mixtures.weights))
 
     def _with_bands(self, table: pd.DataFrame, by_draw: Any, prob: float) -> pd.DataFrame:
-        values = by_draw(self._some_draws(int(np.clip(2e7 / len(table), 100, _BAND_DRAWS))))
+        values = by_draw(self._fitted_posterior.some_draws(int(np.clip(2e7 / len(table), 100, _BAND_DRAWS))))
         lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         return table.assign(lower=lower, upper=upper)
 
@@ -140,7 +124,7 @@ class BayesianMixtureBase(MixtureBase):
         It may have more or fewer clusters than `labels_`, whose numbering it follows (Wade & Ghahramani 2018).
         """
         kept = self._rows_for("a partition")
-        draws = self._some_draws(int(np.clip(2e6 / len(kept.values), 50, _PARTITION_DRAWS)))
+        draws = self._fitted_posterior.some_draws(int(np.clip(2e6 / len(kept.values), 50, _PARTITION_DRAWS)))
         samples = partitions.draw_partitions(draws, kept.values, kept.known, generator(random_state))
         return partitions.least_variation_of_information(samples, self._log_joint(kept.values).argmax(axis=1))
 
@@ -149,34 +133,28 @@ class BayesianMixtureBase(MixtureBase):
         rows = self._rows_for("co_clustering()").values if X is None else self._read(X)
         known = self._rows_for("").known if X is None else np.full(len(rows), UNLABELLED)
         check_stored(2.0 * len(rows) ** 2, "The co-clustering matrix", "Pass it some of the rows.")
-        return partitions.co_clustering(self._some_draws(_PARTITION_DRAWS), rows, known)
+        return partitions.co_clustering(self._fitted_posterior.some_draws(_PARTITION_DRAWS), rows, known)
 
     @property
     def _coords(self) -> dict[str, Any]:
         rows = {} if self._kept is None else {"row": self._kept.fitted}
         return {"feature": self.columns_, "feature_bis": self.columns_, **rows}
 
-    def _base_groups(self) -> dict[str, xr.Dataset]:
-        found = inference_data.posterior_groups(self._posterior, self._coords)
+    def _base_datasets(self) -> dict[str, xr.Dataset]:
+        found = inference_data.posterior_datasets(self._posterior, self._coords)
         if self._kept is not None:
             found["observed_data"] = inference_data.dataset(
                 {"X": self._kept.values[self._kept.fitted]}, self._coords, ()
             )
         return found
 
-    def _with_groups(self, **added: xr.Dataset) -> Any:
-        posterior = self._fitted_posterior
-        if added or posterior not in _INFERENCE_DATA:
-            found = (
-                _INFERENCE_DATA[posterior][0] if posterior in _INFERENCE_DATA else self._base_groups()
-            ) | added
-            _INFERENCE_DATA[posterior] = found, arviz_compat.inference_data(found)
-        return _INFERENCE_DATA[posterior][1]
+    def _with_datasets(self, **added: xr.Dataset) -> Any:
+        return inference_data.with_datasets(self._fitted_posterior, self._base_datasets, **added)
 
     @property
     def idata_(self) -> Any:
         """The relabelled draws for ArviZ. With K unknown each draw is pooled onto the most probable clusters."""
-        return self._with_groups()
+        return self._with_datasets()
 
     def compute_log_likelihood(self) -> Any:
         """Add each fitted row's log-likelihood under each draw to `idata_`, for `az.loo`, and return that."""
@@ -186,7 +164,7 @@ class BayesianMixtureBase(MixtureBase):
         values = partitions.pointwise_log_likelihood(
             draws.gaussians, kept.values[kept.fitted], kept.known[kept.fitted]
         )
-        return self._with_groups(
+        return self._with_datasets(
             log_likelihood=inference_data.dataset({"X": values.reshape(shape)}, self._coords)
         )
 
@@ -201,7 +179,7 @@ class BayesianMixtureBase(MixtureBase):
         mixtures = fitted.gaussians.take((np.arange(n_chains)[:, None] * n_draws + chosen).ravel())
         tables = mixtures.sample_by_draw(n_rows, self._generator(random_state))[0]
         values = {"X": tables.reshape(n_chains, len(chosen), *tables.shape[1:])}
-        return self._with_groups(
+        return self._with_datasets(
             posterior_predictive=inference_data.dataset(values, self._coords | {"draw": chosen})
         )
 
@@ -221,7 +199,7 @@ class BayesianMixtureBase(MixtureBase):
         tables = Mixtures(values["weights"], values["means"], values["covariances"]).sample_by_draw(
             n_rows, rng
         )[0]
-        return self._with_groups(
+        return self._with_datasets(
             prior=inference_data.dataset({name: value[None] for name, value in values.items()}, self._coords),
             prior_predictive=inference_data.dataset({"X": tables[None]}, self._coords),
         )
@@ -239,7 +217,7 @@ class BayesianMixtureBase(MixtureBase):
         if count not in visited:
             raise ValueError(f"No draw has {count} {of}. They have {listing(np.unique(visited), 30)}.")
         positions, mixtures = self._posterior.conditional(count, of)
-        if len(positions) < _FEWEST_CONDITIONAL_DRAWS:
+        if len(positions) < LEAST_ESS:
             warn(
                 f"Only {count_of(len(positions), 'draw')} had {count} {of}. Raise draws, or fit n_components={count}.",
                 ConvergenceWarning,
@@ -251,13 +229,13 @@ class BayesianMixtureBase(MixtureBase):
 
     def _conjugate_posteriors(self, most: int = 200) -> tuple[list[PriorParameters], Floats]:
         """The posterior for `n_components_` as a mixture of conjugate ones, with their probabilities."""
-        kept, posterior, kind = (
+        kept, posterior, covariance_type = (
             self._rows_for("updating"),
             self._posterior,
             CovarianceType(self.covariance_type_),
         )
         X, known, count = kept.values[kept.fitted], kept.known[kept.fitted], self.n_components_
-        prior = self.prior_.parameters(count, X.shape[1]).for_type(kind)
+        prior = self.prior_.parameters(count, X.shape[1]).for_type(covariance_type)
         if prior.mean_covariance is not None or np.isnan(X).any():
             raise ValueError(
                 "Updating needs a conjugate or hierarchical prior and no empty cells. Fit all the rows at once."
@@ -269,7 +247,10 @@ class BayesianMixtureBase(MixtureBase):
         priors = (
             given_hyperparameters(prior, count, {k: v[at] for k, v in learned.items()}) for at in positions
         )
-        after = [after_partition(each, kind, X, labels) for each, labels in zip(priors, samples, strict=True)]
+        after = [
+            after_partition(each, covariance_type, X, labels)
+            for each, labels in zip(priors, samples, strict=True)
+        ]
         return after, np.full(len(after), 1 / len(after))
 
     def _cluster_table(self) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Discriminant analysis in which each class is a Gaussian mixture."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -8,21 +9,27 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core.arguments import is_auto, whole_number
+from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats
-from bayesmix.core.covariance_types import CovarianceType, parse_types
+from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Block, Summary, count_of
-from bayesmix.data.labelled import Labelled, read_labelled
+from bayesmix.data.labelled import read_labelled
 from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.sample import Sample
 from bayesmix.discriminant import likelihood
+from bayesmix.discriminant.fitted import EstimatedClasses, SampledClasses
 from bayesmix.discriminant.starts import starting_classes
 from bayesmix.em.fitting import MAX_ITER, TOL
-from bayesmix.estimators.discriminant_base import DiscriminantBase
+from bayesmix.estimators.discriminant_base import DiscriminantBase, DiscriminantResult
+from bayesmix.estimators.results import KeptRows, Screening
+from bayesmix.posterior.diagnostics import diagnose
 from bayesmix.sampling.run import Run
-from bayesmix.spec import classes as arguments
-from bayesmix.spec.class_priors import any_given, class_priors, dealt_to_components
+from bayesmix.spec.class_priors import any_given
+from bayesmix.spec.classes import ClassArguments, cost_matrix
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Specification
 
 _RIVALS_SHOWN = 5
 
@@ -138,115 +145,114 @@ class MixtureDiscriminant(DiscriminantBase):
         """
         if not isinstance(self.inference, str) or self.inference not in ("bayes", "em"):
             raise ValueError(f"inference={self.inference!r} must be 'bayes' or 'em'.")
-        by_em, given, seed = self.inference == "em", any_given(self.prior), resolve_seed(self.random_state)
+        by_em, given = self.inference == "em", any_given(self.prior)
         options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
         single = isinstance(self.n_components, int | np.integer) and self.n_components == 1
         sample, classes, codes = read_labelled(
             X, y, given_prior=given, as_recorded=bool(single) and (by_em or given), **options
         )
-        rows = Labelled(sample.training, codes[sample.fitted], classes.tolist())
-        arguments.cost_matrix(self.cost, rows.classes)
+        spec = specify(
+            sample,
+            self.n_components,
+            self.covariance_type,
+            self.prior,
+            inference=self.inference,
+            n_components_prior=self.n_components_prior,
+            by_class=ClassArguments(classes, codes, self.sharing, self.class_prior, self.class_concentration),
+        )
+        cost_matrix(self.cost, classes.tolist())
+        seed, kept = resolve_seed(self.random_state), KeptRows.of(sample, spec)
         self._warn_about(sample)
         with single_threaded_blas():
-            results, doubts = self._by_em(rows, sample.grid, seed) if by_em else self._by_bayes(rows, seed)
+            model, doubts = (
+                self._by_em(spec, sample.grid, seed) if by_em else self._by_bayes(spec, sample, seed)
+            )
             assigned, unknown = codes.copy(), codes == UNLABELLED
             if unknown.any():
-                assigned[unknown] = results["_predictive"].log_joint(sample.values[unknown]).argmax(axis=1)
+                assigned[unknown] = model.predictive.log_joint(sample.values[unknown]).argmax(axis=1)
         for note in doubts:
             warn(note, ConvergenceWarning)
-
-        for name in ("log_likelihood_", "bic_", "n_parameters_", "monte_carlo_error_"):
-            self.__dict__.pop(name, None)
-        self.__dict__.update(results)
-        self._adopt_sample(sample)
-        self.classes_, self.labels_, self.class_prior_ = (
-            classes,
-            classes[assigned],
-            self._predictive.proportions.mean(axis=0),
+        return self._adopt(
+            DiscriminantResult(
+                screening=Screening.of(sample),
+                classes=classes,
+                notes=(*sample.notes, *doubts),
+                seed=seed,
+                model=model,
+                kept=kept,
+                labels=assigned,
+            )
         )
-        self._rows, self._codes, self._fitted = sample.values.copy(), codes, sample.fitted
-        self.converged_, self.seed_ = not doubts, seed
-        self.notes_ += doubts
-        return self
 
-    def _pose(self, rows: Labelled) -> tuple[list[Any], list[list[int]], list[CovarianceType], list[str]]:
-        """Each class's prior and numbers of components, and the types and ways of sharing to try."""
-        kinds = parse_types(self.covariance_type, rows.X.shape[1], conjugate=self.inference == "bayes")
-        priors, n_components = class_priors(self.prior, rows.classes), self.n_components
-        if is_auto(n_components) and isinstance(self.n_components_prior, Mapping):
-            n_components = list(self.n_components_prior)
-        fixed = [each.n_components if any_given(each) else None for each in priors]
-        counts = arguments.component_counts(n_components, rows, fixed)
-        sharings = arguments.sharing_options(self.sharing, len(kinds) > 1)
-        return dealt_to_components(priors, counts), counts, kinds, sharings
-
-    def _by_bayes(self, rows: Labelled, seed: int) -> tuple[dict[str, Any], list[str]]:
+    def _by_bayes(self, spec: Specification, sample: Sample, seed: int) -> tuple[SampledClasses, list[str]]:
         # Numba loads here, so that a fit by EM never pays for it.
-        from bayesmix.discriminant.bayes import Length, beliefs_of, fit_bayes
+        from bayesmix.discriminant import bayes
 
-        priors, counts, kinds, sharings = self._pose(rows)
-        beliefs = beliefs_of(
-            self.prior,
-            priors,
-            counts,
-            self.n_components_prior,
-            arguments.class_proportions(self.class_prior, rows.classes),
-            arguments.class_concentrations(self.class_concentration, rows.classes),
-        )
         draws, thin, tune = (
             None if getattr(self, name) is None else whole_number(getattr(self, name), name, least)
             for name, least in (("draws", 1), ("thin", 1), ("tune", 0))
         )
         chains = whole_number(self.chains, "chains")
         run = Run(chains=chains, thin=thin, seed=seed, n_jobs=self.n_jobs, progress=self.progress)
-        fit = fit_bayes(rows, beliefs, kinds, sharings, run, Length(draws, tune))
-        return {
-            "_predictive": fit.predictive,
-            "_posterior": fit.posterior,
-            "covariance_type_": fit.kind.code,
-            "sharing_": fit.sharing,
-            "model_table_": fit.table,
-            "prior_": _one_or_each(fit.priors, rows.classes, isinstance(self.prior, Mapping)),
-            "monte_carlo_error_": fit.monte_carlo_error,
-            "n_iter_": fit.posterior.draws.log_likelihood.shape[1],
-        }, fit.doubts
+        chosen, posterior, table = bayes.fit_bayes(spec, run, bayes.Length(draws, tune))
+        error = bayes.monte_carlo_error(posterior, spec.X)
+        diagnosis = diagnose(posterior, sample.schema.columns, spec.classes.tolist())
+        diagnosis = replace(diagnosis, problems=(*bayes.doubts_about(error, spec), *diagnosis.problems))
+        model = SampledClasses(
+            covariance_types=(chosen.covariance_type.code,) * len(spec.classes),
+            sharing=chosen.sharing,
+            prior=self._one_or_each(chosen),
+            table=table,
+            posterior=posterior,
+            families=spec.families,
+            diagnosis=diagnosis,
+            monte_carlo_error=error,
+        )
+        return model, list(diagnosis.problems)
 
-    def _by_em(self, rows: Labelled, grid: Floats, seed: int) -> tuple[dict[str, Any], list[str]]:
+    def _by_em(self, spec: Specification, grid: Floats, seed: int) -> tuple[EstimatedClasses, list[str]]:
         if not isinstance(self.tol, Real) or not 0 <= self.tol < np.inf:
             raise ValueError(f"tol={self.tol!r} must be a number, 0 or more.")
-        priors, counts, kinds, sharings = self._pose(rows)
-        conjugate = likelihood.conjugate_priors(priors, rows)
-        proportions = arguments.class_proportions(self.class_prior, rows.classes)
         limits = float(self.tol), whole_number(self.max_iter, "max_iter")
-        homes = starting_classes(rows, np.array([each[-1] for each in counts]), seed)
-        search = likelihood.Search(rows, homes, kinds, conjugate, proportions, grid, *limits, seed)
+        rows, priors = spec.labelled, list(spec.stated_priors) if spec.stated_priors[0] else None
+        homes = starting_classes(rows, spec.widths, seed)
+        search = likelihood.Search(
+            rows, homes, list(spec.covariance_types), priors, spec.proportions, grid, *limits, seed
+        )
         with progress_bar("EM", 1.0, self.progress) as advance:
-            models = likelihood.fit_models(search, counts, sharings, self.n_jobs, advance)
+            models = likelihood.fit_models(search, spec.counts, list(spec.sharings), self.n_jobs, advance)
         best, estimate = models[0], models[0].estimate
+        model = EstimatedClasses(
+            covariance_types=tuple(best.codes),
+            sharing=best.sharing,
+            prior=self._one_or_each(spec),
+            table=likelihood.table_of(models),
+            predictive=best.classifier,
+            log_likelihood=estimate.log_likelihood,
+            n_parameters=estimate.n_parameters,
+            bic=estimate.bic,
+            n_iter=max(estimate.n_iter, 1),
+            converged=estimate.converged,
+        )
         unfinished = f"EM did not converge in {count_of(estimate.n_iter, 'step')}. Raise max_iter."
-        types = pd.Series(best.codes, pd.Index(rows.classes, name="class"), name="covariance_type")
-        return {
-            "_predictive": best.classifier,
-            "_posterior": None,
-            "covariance_type_": best.codes[0] if types.nunique() == 1 else types,
-            "sharing_": best.sharing,
-            "model_table_": likelihood.table_of(models),
-            "prior_": conjugate and _one_or_each(conjugate, rows.classes, isinstance(self.prior, Mapping)),
-            "log_likelihood_": estimate.log_likelihood,
-            "bic_": estimate.bic,
-            "n_parameters_": estimate.n_parameters,
-            "n_iter_": max(estimate.n_iter, 1),
-        }, [] if estimate.converged else [unfinished]
+        return model, [] if estimate.converged else [unfinished]
+
+    def _one_or_each(self, spec: Specification) -> Any:
+        first, *others = spec.stated_priors
+        if first is None or (not isinstance(self.prior, Mapping) and all(each is first for each in others)):
+            return first
+        return dict(zip(spec.classes.tolist(), spec.stated_priors, strict=True))
 
     def summary(self, X: Any = None, y: Any = None) -> Summary:
         """Each class's model, and the confusion table and scores on the training rows or on `X` and `y`."""
         check_is_fitted(self)
         if (X is None) != (y is None):
             raise ValueError("Give summary both X and y, or neither.")
-        labels = np.where(self._codes == UNLABELLED, np.array(None), self.labels_.astype(object))
-        scores = self.evaluate(self._rows, labels) if X is None else self.evaluate(X, y)
+        kept = self._result.kept
+        labels = np.where(kept.known == UNLABELLED, np.array(None), self.labels_.astype(object))
+        scores = self.evaluate(kept.values, labels) if X is None else self.evaluate(X, y)
         how = "the posterior mode" if self.prior_ else "maximum likelihood"
-        n_unlabelled = int((self._codes[self._fitted] == UNLABELLED).sum())
+        n_unlabelled = int((kept.known[kept.fitted] == UNLABELLED).sum())
         return Summary(
             f"Mixture discriminant analysis, {'Bayesian' if self._posterior else f'by EM at {how}'}",
             self._describe_model(),
@@ -265,21 +271,22 @@ class MixtureDiscriminant(DiscriminantBase):
     def _describe_model(self) -> str:
         model = "Each class has its own type of covariance."
         if isinstance(self.covariance_type_, str):
-            kind = CovarianceType(self.covariance_type_)
+            covariance_type = CovarianceType(self.covariance_type_)
             scope = " across all classes" if self.sharing_ == "all" else " within each class"
-            model = f"Covariances {kind.code} ({kind.describe()}){scope * ('E' in kind.code)}."
+            model = f"Covariances {covariance_type.code} ({covariance_type.describe()}){scope * ('E' in covariance_type.code)}."
         if self._posterior is None:
             size = count_of(self.n_parameters_, "parameter")
             return f"{model}\nLog-likelihood {self.log_likelihood_:.2f} with {size}. BIC {self.bic_:.2f}; higher is better."
         n_chains, n_draws = self._posterior.draws.log_likelihood.shape
         return (
             f"{model}\n{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. The Monte Carlo error of 98% "
-            f"of the rows' probabilities is at most {self.monte_carlo_error_:.3f}."
+            f"of the rows' probabilities is at most {self.monte_carlo_error_:.3f}. {self._result.model.diagnosis}"
         )
 
     def _class_table(self) -> pd.DataFrame:
         counts = self.n_components_
-        sizes = np.bincount(self._codes[self._codes != UNLABELLED])
+        known = self._result.kept.known
+        sizes = np.bincount(known[known != UNLABELLED])
         table = pd.DataFrame(
             {"rows": sizes, "proportion": self.class_prior_, "components": counts}, counts.index
         )
@@ -294,8 +301,3 @@ class MixtureDiscriminant(DiscriminantBase):
             "BIC" if self._posterior is None else "their cross-validated log score a row, less the best one's"
         )
         return [f"The leading models by {rule}:", self.model_table_.head(_RIVALS_SHOWN)]
-
-
-def _one_or_each(priors: list[Any], classes: list[Any], by_class: bool) -> Any:
-    alike = not by_class and all(each is priors[0] for each in priors)
-    return priors[0] if alike else dict(zip(classes, priors, strict=True))

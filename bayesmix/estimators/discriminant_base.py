@@ -1,40 +1,68 @@
 """What a fitted discriminant model can do, given its class densities."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import fraction
-from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.summary import listing
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.class_mixtures import log_likelihoods
+from bayesmix.core.limits import check_stored
 from bayesmix.data.labels import UNLABELLED, encode_labels
-from bayesmix.discriminant.classifier import ClassMixtures
+from bayesmix.discriminant.fitted import EstimatedClasses, SampledClasses
 from bayesmix.discriminant.novelty import novelty
-from bayesmix.discriminant.posterior import ClassPosterior
 from bayesmix.discriminant.scores import Scores, least_cost
-from bayesmix.estimators.base import TableEstimator
-from bayesmix.spec.classes import class_proportions, cost_matrix
+from bayesmix.estimators.base import TableEstimator, result_of
+from bayesmix.estimators.results import KeptRows, Result
+from bayesmix.posterior import inference_data
+from bayesmix.posterior.result import Posterior
+from bayesmix.spec.classes import class_codes, class_proportions, cost_matrix
 
-_INTERVAL_DRAWS = 1000
-_NOVELTY_DRAWS = 200
+# The most draws behind an interval and a novelty score, past which their Monte Carlo error is not visible.
+_INTERVAL_DRAWS, _NOVELTY_DRAWS = 1000, 200
 _NOVEL_BELOW = 0.001
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DiscriminantResult(Result):
+    """`labels` has each input row's class code: its own, or the predicted one if it had none."""
+
+    model: EstimatedClasses | SampledClasses
+    kept: KeptRows
+    labels: Ints
+
+
 class DiscriminantBase(ClassifierMixin, TableEstimator):
-    """Predictions and results. A subclass sets `classes_`, `_fitted`, `_predictive` and `_posterior` (None after EM).
+    """What is read from a `DiscriminantResult`.
 
     Wherever `class_prior` is taken, it replaces the fit's class proportions for that call: "uniform", a sequence
     in the order of `classes_`, or a mapping. A class given 0 is ruled out. `cost` likewise replaces the fit's.
     """
 
-    classes_: np.ndarray
     cost: Any
-    _fitted: Ints
-    _predictive: ClassMixtures
-    _posterior: ClassPosterior | None
+    _result: DiscriminantResult
+
+    def _adopt(self, result: DiscriminantResult) -> Self:
+        model = result.model
+        self.labels_ = result.classes[result.labels]
+        self.class_prior_ = model.predictive.proportions.mean(axis=0)
+        types = pd.Series(model.covariance_types, pd.Index(result.classes.tolist(), name="class"))
+        self.covariance_type_ = types.iloc[0] if types.nunique() == 1 else types.rename("covariance_type")
+        self.sharing_, self.model_table_, self.prior_ = model.sharing, model.table, model.prior
+        self.n_iter_, self.converged_ = model.n_iter, model.converged
+        return super()._adopt(result)
+
+    @property
+    def _model(self) -> EstimatedClasses | SampledClasses:
+        return result_of(self).model
+
+    @property
+    def _posterior(self) -> Posterior | None:
+        return self._model.posterior if isinstance(self._model, SampledClasses) else None
 
     def _proportions(self, class_prior: Any) -> Floats | None:
         return class_proportions(class_prior, self.classes_.tolist(), zeros=True)
@@ -42,72 +70,108 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
     def _cost(self, cost: Any) -> Floats:
         return cost_matrix(self.cost if cost is None else cost, self.classes_.tolist())
 
-    def _sampled(self, purpose: str) -> ClassPosterior:
-        check_is_fitted(self)
-        if self._posterior is None:
+    def _sampled(self, purpose: str) -> SampledClasses:
+        if not isinstance(self._model, SampledClasses):
             raise AttributeError(f"{purpose} needs a posterior. Fit with inference='bayes'.")
-        return self._posterior
+        return self._model
+
+    def _estimated(self, purpose: str) -> EstimatedClasses:
+        if not isinstance(self._model, EstimatedClasses):
+            raise AttributeError(f"{purpose} belongs to a fit with inference='em'.")
+        return self._model
 
     @property
-    def _estimate(self) -> ClassMixtures:
-        check_is_fitted(self)
-        return self._predictive if self._posterior is None else self._posterior.estimate
+    def log_likelihood_(self) -> float:
+        return self._estimated("log_likelihood_").log_likelihood
+
+    @property
+    def bic_(self) -> float:
+        return self._estimated("bic_").bic
+
+    @property
+    def n_parameters_(self) -> int:
+        return self._estimated("n_parameters_").n_parameters
+
+    @property
+    def monte_carlo_error_(self) -> float:
+        return self._sampled("monte_carlo_error_").monte_carlo_error
 
     @property
     def n_components_(self) -> pd.Series:
-        counts = np.bincount(self._estimate.class_of)
+        counts = np.bincount(self._model.estimate.class_of)
         return pd.Series(counts, pd.Index(self.classes_, name="class"), name="n_components")
 
     @property
     def component_classes_(self) -> np.ndarray:
-        class_of = self._estimate.class_of
+        class_of = self._model.estimate.class_of
         return self.classes_[class_of]
 
     @property
     def weights_(self) -> Floats:
-        estimate = self._estimate
+        estimate = self._model.estimate
         return estimate.mixtures.weights[0] / estimate.proportions[0, estimate.class_of]
 
     @property
     def means_(self) -> Floats:
-        return self._estimate.mixtures.means[0]
+        return self._model.estimate.mixtures.means[0]
 
     @property
     def covariances_(self) -> Floats:
-        return self._estimate.mixtures.scales[0]
+        return self._model.estimate.mixtures.scales[0]
+
+    def _count_posterior(self, of: str) -> pd.DataFrame:
+        posterior = self._sampled(f"n_{of}_posterior_").posterior
+        shares = [posterior.shares(of, code).mean(axis=(0, 1)) for code in range(len(self.classes_))]
+        table = pd.DataFrame(shares, pd.Index(self.classes_.tolist(), name="class")).fillna(0.0)
+        return table.iloc[:, 1:].rename_axis(columns=f"n_{of}")
 
     @property
     def n_components_posterior_(self) -> pd.DataFrame:
         """p(K | D), class by K. It counts empty components too."""
-        return self._sampled("n_components_posterior_").count_posterior("components")
+        return self._count_posterior("components")
 
     @property
     def n_clusters_posterior_(self) -> pd.DataFrame:
         """The same for the components that hold rows."""
-        return self._sampled("n_clusters_posterior_").count_posterior("clusters")
+        return self._count_posterior("clusters")
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
         """R-hat and bulk ESS of the log-likelihood, and of each class's proportion, clusters and mean."""
-        return self._sampled("diagnostics_").convergence(self.columns_)
+        return self._sampled("diagnostics_").diagnosis.table
 
     @property
     def _coords(self) -> dict[str, Any]:
-        return {"feature": self.columns_, "feature_bis": self.columns_, "row": self._fitted}
+        labels = {"row": self._result.kept.fitted, "class": self.classes_.tolist()}
+        return {"feature": self.columns_, "feature_bis": self.columns_, **labels}
+
+    def _base_datasets(self) -> dict[str, xr.Dataset]:
+        model, kept = self._sampled("idata_"), self._result.kept
+        observed = {"X": kept.values[kept.fitted], "labels": kept.known[kept.fitted]}
+        datasets = inference_data.posterior_datasets(model.posterior, self._coords, model.families)
+        return datasets | {"observed_data": inference_data.dataset(observed, self._coords, ())}
 
     @property
     def idata_(self) -> Any:
         """The draws for ArviZ, relabelled within each class and pooled onto its most probable clusters."""
-        return self._sampled("idata_").inference_data(self._coords)
+        return inference_data.with_datasets(self._sampled("idata_").posterior, self._base_datasets)
 
     def compute_log_likelihood(self) -> Any:
         """Add each fitted row's log p(x, class) under each draw to `idata_`, for `az.loo`, and return that."""
-        return self._sampled("compute_log_likelihood").inference_data(self._coords, log_likelihood=True)
+        model, kept = self._sampled("compute_log_likelihood"), self._result.kept
+        shape = (*model.posterior.draws.log_likelihood.shape, len(kept.fitted))
+        check_stored(
+            np.prod(shape, dtype=float) * 3 * len(self.classes_), "The log-likelihood", "Fit fewer draws."
+        )
+        joint = model.some_draws(shape[0] * shape[1]).log_joint_by_draw(kept.values[kept.fitted])
+        values = log_likelihoods(joint, kept.known[kept.fitted]).reshape(shape)
+        pointwise = inference_data.dataset({"X": values}, self._coords)
+        return inference_data.with_datasets(model.posterior, self._base_datasets, log_likelihood=pointwise)
 
     def predict_log_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
         """The logarithm of `predict_proba`."""
         rows = self._read(X)
-        return self._predictive.log_probabilities(rows, self._proportions(class_prior))
+        return self._model.predictive.log_probabilities(rows, self._proportions(class_prior))
 
     def predict_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
         """P(class | x) for each row, (n, classes), with empty cells integrated out."""
@@ -123,24 +187,23 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
     ) -> tuple[Floats, Floats]:
         """The lower and upper ends, each (n, classes), of a central credible interval on P(class | x, θ)."""
         rows = self._read(X)
-        if self._posterior is None:
+        if not isinstance(self._model, SampledClasses):
             raise ValueError("A credible interval needs a posterior. Fit with inference='bayes'.")
-        draws = self._posterior.gaussians
-        draws = draws.take(evenly_spaced(len(draws.mixtures.weights), _INTERVAL_DRAWS))
+        draws = self._model.some_draws(_INTERVAL_DRAWS)
         lower, upper = draws.interval(rows, fraction(prob, "prob"), self._proportions(class_prior))
         return lower, upper
 
     def score_samples(self, X: Any) -> Floats:
         """The log density of each row's measured cells, over all classes."""
         rows = self._read(X)
-        return self._predictive.mixtures.log_density(rows)
+        return self._model.predictive.mixtures.log_density(rows)
 
     def novelty_score(self, X: Any) -> Floats:
         """How unlike every class each row is: at 3, fewer than 1 in 10³ rows of any class lie so far out."""
         rows = self._read(X)
-        return novelty(
-            self._posterior.occupied(_NOVELTY_DRAWS) if self._posterior else self._predictive, rows
-        )
+        if isinstance(self._model, SampledClasses):
+            return novelty(self._model.some_draws(_NOVELTY_DRAWS, occupied=True), rows)
+        return novelty(self._model.predictive, rows)
 
     def is_novel(self, X: Any, alpha: float = _NOVEL_BELOW) -> Bools:
         """Whether each row lies farther out than all but a share `alpha` of every class."""
@@ -160,11 +223,7 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
         return pd.DataFrame(columns, index_of(X, len(scores)))
 
     def _codes_of(self, y: Any, n_rows: int) -> Ints:
-        found, codes = encode_labels(y, n_rows, "y")
-        classes = self.classes_.tolist()
-        if strangers := [label for label in found.tolist() if label not in classes]:
-            raise ValueError(f"y has {strangers[0]!r}, but the fit's classes are {listing(classes)}.")
-        return np.array([*map(classes.index, found.tolist()), UNLABELLED])[codes]
+        return class_codes(y, n_rows, self.classes_.tolist())
 
     def evaluate(self, X: Any, y: Any, *, class_prior: Any = None, cost: Any = None) -> Scores:
         """The `error`, `log_loss`, `brier`, `cost` and `confusion` table on the rows that `y` labels."""

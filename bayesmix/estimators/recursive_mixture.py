@@ -23,7 +23,8 @@ from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.table import as_rows
 from bayesmix.estimators import recursive_intake as intake
-from bayesmix.estimators.bayesian import BayesianMixtureBase, KeptRows
+from bayesmix.estimators.bayesian import BayesianMixtureBase
+from bayesmix.estimators.results import KeptRows
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.relabelling import choose_anchors
 from bayesmix.posterior.result import Posterior
@@ -34,7 +35,7 @@ from bayesmix.sampling.smc.islands import Workers
 from bayesmix.sampling.smc.stream import N_ISLANDS, Stream, log_predictive, updated
 from bayesmix.sampling.smc.target import Target
 from bayesmix.spec.priors import Prior, PriorParameters, is_given
-from bayesmix.spec.specification import pose
+from bayesmix.spec.resolver import specify
 
 _SKETCH_DRAWS = 100
 _MOST_STREAMING_HISTORY = 50
@@ -205,7 +206,7 @@ class RecursiveMixture(BayesianMixtureBase):
         sample = prepare(
             X, columns=self.columns, screen=self.screen, rounding=self.rounding, given_prior=given, min_rows=1
         )
-        problem, self.prior_, self.classes_ = pose(
+        spec = specify(
             sample,
             self.n_components,
             self.covariance_type,
@@ -213,6 +214,7 @@ class RecursiveMixture(BayesianMixtureBase):
             n_components_prior=self.n_components_prior,
             weights=self.weights,
         )
+        self.prior_, self.classes_ = spec.stated_priors[0], spec.classes
         self._warn_about(sample)
         self._adopt_sample(sample)
         batch = intake.complete_part(
@@ -222,8 +224,8 @@ class RecursiveMixture(BayesianMixtureBase):
             raise ValueError(
                 "Every row of the first batch has a missing cell. BayesMixture can learn from such rows."
             )
-        self.covariance_type_, self.seed_ = problem.kind.code, resolve_seed(self.random_state)
-        target = Target.of(problem, named=len(self.classes_) > 0)
+        self.covariance_type_, self.seed_ = spec.covariance_type.code, resolve_seed(self.random_state)
+        target = Target.of(spec, named=len(self.classes_) > 0)
         self._stream = Stream.at_prior(target, n_particles, not self.streaming, self.seed_)
         self._kept = None if self.streaming else KeptRows(sample.values[:0], np.arange(0), np.arange(0))
         self._history, self._grid, self._first_notes = History(), sample.grid, list(sample.notes)
@@ -324,7 +326,12 @@ class RecursiveMixture(BayesianMixtureBase):
                 draws, log_likelihood=draws.gaussians.log_density_by_draw(anchors[:50]).sum(axis=1)[None]
             )
         return Posterior.of(
-            draws, target.log_count_prior, target.kinds(stream.named), anchors, stream.n_rows, self._reference
+            draws,
+            [target.log_count_prior],
+            target.kinds(stream.named),
+            [anchors],
+            stream.n_rows,
+            self._reference,
         )
 
     @property
@@ -349,8 +356,8 @@ class RecursiveMixture(BayesianMixtureBase):
         kept = self._rows_for("labels_")
         return _assign(self._posterior, kept.values, kept.known)
 
-    def _base_groups(self) -> dict[str, xr.Dataset]:
-        found = super()._base_groups()
+    def _base_datasets(self) -> dict[str, xr.Dataset]:
+        found = super()._base_datasets()
         if self._kept is None:
             del found["sample_stats"]
         return found
@@ -364,7 +371,7 @@ class RecursiveMixture(BayesianMixtureBase):
         )
         some = evenly_spaced(len(positions), most)
         terms = conjugate_posteriors(
-            self._polished, self._stream.n_particles, positions[some], posterior.slots[some]
+            self._polished, self._stream.n_particles, positions[some], posterior.slots[positions[some]]
         )
         return terms, np.full(len(terms), 1 / len(terms))
 

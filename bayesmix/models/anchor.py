@@ -10,7 +10,7 @@ from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced, outer
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.scaling import Scaling
-from bayesmix.spec.priors.parameters import PriorParameters, reduce_to_form
+from bayesmix.spec.parameters import PriorParameters, reduce_to_form
 
 _STEPS = 30
 # The cost, in nats a row, of matching a group to a component that its labels rule out.

@@ -16,7 +16,8 @@ from bayesmix.models.anchor import Components, matched, refined_anchor, ward_par
 from bayesmix.models.inputs import read, sample_coords
 from bayesmix.models.variables import ComponentVariables, proportions
 from bayesmix.spec.priors import PriorParameters, is_given
-from bayesmix.spec.specification import Problem, pose
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Specification
 
 
 def components_of(prior: PriorParameters, kind: CovarianceType) -> Components:
@@ -66,34 +67,33 @@ class Blocks:
         rounding: Any = "auto",
     ) -> None:
         sample = read(X, is_given(prior), columns=columns, screen=screen, rounding=rounding)
-        problem, self.prior, _ = pose(
-            sample, n_components, covariance_type, prior, labels=labels, weights=weights
-        )
-        if not problem.fixed:
+        spec = specify(sample, n_components, covariance_type, prior, labels=labels, weights=weights)
+        (self.prior,) = spec.stated_priors
+        if not spec.fixed:
             raise ValueError(
                 f"n_components={n_components!r} must be one number. For several, use models.unknown_components."
             )
-        count = problem.most_components
+        count = spec.most_components
         if start is None:
-            groups = ward_partition(problem.X, count)
+            groups = ward_partition(spec.X, count)
         else:
             codes = encode_partition(start, len(sample.values))[sample.fitted]
             if codes.max() >= count:
                 raise ValueError(f"start has {codes.max() + 1} groups, but n_components is {count}.")
             groups = np.eye(count)[codes]
-        self._adopt(problem, groups, sample_coords(sample))
+        self._adopt(spec, groups, sample_coords(sample))
 
     @classmethod
-    def _posed(cls, problem: Problem, groups: Floats, coords: dict[str, Any]) -> Self:
+    def _posed(cls, spec: Specification, groups: Floats, coords: dict[str, Any]) -> Self:
         blocks = cls.__new__(cls)
-        blocks._adopt(problem, groups, coords)
+        blocks._adopt(spec, groups, coords)
         return blocks
 
-    def _adopt(self, problem: Problem, groups: Floats, coords: dict[str, Any]) -> None:
-        components, parts = np.arange(problem.most_components), components_of(problem.prior, problem.kind)
-        self.X, self.coords = problem.X, {"component": components.tolist(), **coords}
-        self._problem, self._allowed = problem, allowed_by(problem.labels, components)
-        setting = parts, self._allowed, problem.weights
+    def _adopt(self, spec: Specification, groups: Floats, coords: dict[str, Any]) -> None:
+        components, parts = np.arange(spec.most_components), components_of(spec.prior, spec.covariance_type)
+        self.X, self.coords = spec.X, {"component": components.tolist(), **coords}
+        self._problem, self._allowed = spec, allowed_by(spec.labels, components)
+        setting = parts, self._allowed, spec.weights
         anchor = refined_anchor(self.X, matched(self.X, groups, *setting), *setting)
         self._variables = ComponentVariables(parts, anchor)
 
@@ -141,7 +141,7 @@ class Blocks:
         return likelihood.observe(
             "X",
             self.X,
-            self._problem.kind.form,
+            self._problem.covariance_type.form,
             weights if self._allowed.all() else weights * self._allowed,
             _shaped(means, "means", (count, d), (n, count, d)),
             self._checked_covariances(covariances),

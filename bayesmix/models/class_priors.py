@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Ints
 from bayesmix.data.labelled import Labelled
-from bayesmix.spec.class_priors import class_priors, completed, dealt_to_components, within_moments
+from bayesmix.spec.class_priors import completed, dealt_to_components, of_each_class, within_moments
 from bayesmix.spec.priors import PriorParameters
 
 _BY_COMPONENT = ("mean", "shrinkage", "dof", "scale", "concentration", "mean_covariance")
@@ -27,7 +27,7 @@ def prior_groups(prior: Any, rows: Labelled, sizes: list[int], form: int) -> lis
 
     Priors are completed as `MixtureDiscriminant` does. Classes that a mapping leaves out share the default.
     """
-    given = dealt_to_components(class_priors(prior, rows.classes), [[size] for size in sizes])
+    given = dealt_to_components(of_each_class(prior, rows.classes), [[size] for size in sizes])
     moments, class_of = within_moments(rows), np.repeat(np.arange(len(sizes)), sizes)
     priors = [
         completed(each, moments, form, None).parameters(size, rows.X.shape[1])

@@ -18,8 +18,8 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import progress_bar, single_threaded_blas
 from bayesmix.models.blocks import Blocks, allowed_by
-from bayesmix.models.inputs import require_complete
-from bayesmix.spec.specification import Problem
+from bayesmix.spec.engines import check_engine
+from bayesmix.spec.specification import Specification
 
 _Trace = dict[str, np.ndarray]
 
@@ -42,7 +42,7 @@ _STATISTICS = {
 
 
 def sample_nuts(
-    problem: Problem,
+    spec: Specification,
     start: Mixtures,
     *,
     draws: int,
@@ -53,16 +53,16 @@ def sample_nuts(
     progress: bool | None,
 ) -> Draws:
     """Sample a problem with K known, from around the one mixture in `start`, whose components may be in any order."""
-    _check(problem)
+    check_engine("nuts", spec)
     rngs = np.random.default_rng(seed).spawn(chains)
     shares = np.array_split(np.arange(chains), min(chains, effective_n_jobs(n_jobs)))
     traces: list[_Trace] = []
     with progress_bar("Compiling and sampling", chains * (tune + draws), progress) as report:
         if len(shares) == 1:
-            traces = _run_chains(problem, start, rngs, tune, draws, report)
+            traces = _run_chains(spec, start, rngs, tune, draws, report)
         else:
             jobs = (
-                delayed(_run_chains)(problem, start, [rngs[chain] for chain in share], tune, draws)
+                delayed(_run_chains)(spec, start, [rngs[chain] for chain in share], tune, draws)
                 for share in shares
             )
             for finished in Parallel(len(shares))(jobs):
@@ -82,16 +82,8 @@ def sample_nuts(
     )
 
 
-def _check(problem: Problem) -> None:
-    if not problem.fixed:
-        raise ValueError(
-            "sampler='nuts' needs n_components to be one number. For several, use sampler='auto'."
-        )
-    require_complete(problem.X, range(len(problem.X)), range(problem.X.shape[1]))
-
-
 def _run_chains(
-    problem: Problem,
+    spec: Specification,
     start: Mixtures,
     rngs: Sequence[np.random.Generator],
     tune: int,
@@ -101,20 +93,20 @@ def _run_chains(
     """Compile once, and run one chain for each generator."""
     traces = []
     with single_threaded_blas():
-        sampler = _Sampler(_started_blocks(problem, start))
+        sampler = _Sampler(_started_blocks(spec, start))
         for rng in rngs:
             trace = sampler.run(rng, tune, draws, report)
             mixtures = Mixtures(trace["weights"], trace["means"], trace["covariances"])
-            trace["counts"], trace["log_likelihood"] = _allocate(problem, mixtures, rng)
+            trace["counts"], trace["log_likelihood"] = _allocate(spec, mixtures, rng)
             traces.append(trace)
     return traces
 
 
-def _started_blocks(problem: Problem, start: Mixtures) -> Blocks:
-    (n, d), count = problem.X.shape, problem.most_components
+def _started_blocks(spec: Specification, start: Mixtures) -> Blocks:
+    (n, d), count = spec.X.shape, spec.most_components
     groups = np.zeros((n, count))
-    groups[:, : start.weights.shape[1]] = special.softmax(start.log_joint(problem.X), axis=1)
-    return Blocks._posed(problem, groups, {"row": range(n), "feature": range(d), "feature_bis": range(d)})
+    groups[:, : start.weights.shape[1]] = special.softmax(start.log_joint(spec.X), axis=1)
+    return Blocks._posed(spec, groups, {"row": range(n), "feature": range(d), "feature_bis": range(d)})
 
 
 def _start_unwhitened(model: pm.Model, blocks: Blocks) -> dict[str, Floats]:
@@ -194,12 +186,12 @@ def _stacked(records: list[dict[str, Any]]) -> _Trace:
     return {name: np.array([record[name] for record in records]) for name in records[0]}
 
 
-def _allocate(problem: Problem, mixtures: Mixtures, rng: np.random.Generator) -> tuple[Ints, Floats]:
+def _allocate(spec: Specification, mixtures: Mixtures, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """For each draw, the counts (S, K) of a sampled allocation, and the log likelihood (S,)."""
     n_draws, count = mixtures.weights.shape
-    allowed = allowed_by(problem.labels, np.arange(count))
+    allowed = allowed_by(spec.labels, np.arange(count))
     counts, log_likelihood = np.zeros((n_draws, count), dtype=np.intp), np.zeros(n_draws)
-    for rows, terms in mixtures.log_terms(problem.X):
+    for rows, terms in mixtures.log_terms(spec.X):
         terms = np.where(allowed[rows].T, terms, -np.inf)
         log_likelihood += log_sum_exp(terms, 1).sum(axis=1)
         chosen = (terms + rng.gumbel(size=terms.shape)).argmax(axis=1)

@@ -26,7 +26,7 @@ from bayesmix.models.blocks import components_of
 from bayesmix.models.inputs import read, sample_coords
 from bayesmix.models.variables import ComponentVariables, proportions
 from bayesmix.spec.priors import is_given
-from bayesmix.spec.specification import pose
+from bayesmix.spec.resolver import specify
 
 # Up to here every subset is listed, so that any component can be dropped. Beyond, only the last one can.
 _MOST_FOR_SUBSETS = 6
@@ -64,27 +64,27 @@ def unknown_components(
     sample = read(X, is_given(prior), columns=columns, screen=screen, rounding=rounding)
     if is_auto(n_components) and not isinstance(n_components_prior, Mapping):
         n_components = range(1, _MOST_FOR_SUBSETS + 1)
-    problem = pose(sample, n_components, covariance_type, prior, n_components_prior=n_components_prior)[0]
-    if problem.fixed:
+    spec = specify(sample, n_components, covariance_type, prior, n_components_prior=n_components_prior)
+    if spec.fixed:
         raise ValueError(
             f"n_components={n_components!r} leaves one candidate. List several, such as range(1, 5), or use "
             "models.mixture."
         )
-    counts = np.flatnonzero(np.isfinite(problem.log_count_prior))
-    subsets, log_prior = _subsets(counts.tolist(), problem.log_count_prior)
-    parts = components_of(problem.prior, problem.kind)
-    variables = ComponentVariables(parts, _loose_anchor(problem.X, parts))
+    counts = np.flatnonzero(np.isfinite(spec.log_count_prior))
+    subsets, log_prior = _subsets(counts.tolist(), spec.log_count_prior)
+    parts = components_of(spec.prior, spec.covariance_type)
+    variables = ComponentVariables(parts, _loose_anchor(spec.X, parts))
     coords = {"component": range(counts[-1]), "count": counts.tolist(), **sample_coords(sample)}
     with pm.Model(coords=coords) as model:
-        shares = proportions("shares", problem.prior.concentration, "component")
+        shares = proportions("shares", spec.prior.concentration, "component")
         covariances = variables.covariances()
         means = variables.means(covariances)
         subset = pm.Categorical("subset", p=np.exp(log_prior))
         in_use = pt.as_tensor(subsets.astype(float))[subset]
         weights = pm.Deterministic("weights", shares * in_use / (shares * in_use).sum(), dims="component")
         pm.Deterministic("n_components", pt.as_tensor(subsets.sum(axis=1))[subset])
-        likelihood.observe("X", problem.X, parts.form, weights, means, covariances)
-        densities = likelihood.Rows(parts.form, problem.X.shape).log_components(problem.X, means, covariances)
+        likelihood.observe("X", spec.X, parts.form, weights, means, covariances)
+        densities = likelihood.Rows(parts.form, spec.X.shape).log_components(spec.X, means, covariances)
         of_size = subsets.sum(axis=1) == counts[:, None]
         probabilities = (of_size * _subset_probabilities(subsets, log_prior, shares, densities)).sum(axis=1)
         pm.Deterministic("n_components_probability", probabilities, dims="count")

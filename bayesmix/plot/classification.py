@@ -46,7 +46,7 @@ def decision_regions(
             raise ValueError("y gives the true classes of the rows of X, for a MixtureDiscriminant.")
         view = replace(view, looks=model._codes_of(y, len(model._read(X)))[view.shown])
     elif X is None and isinstance(model, DiscriminantBase):
-        view = replace(view, looks=model._codes[view.shown])  # type: ignore[attr-defined]
+        view = replace(view, looks=model._result.kept.known[view.shown])  # type: ignore[attr-defined]
     unlabelled = {NOISE: "no label"} if (view.looks == UNLABELLED).any() else {}
     positions = view.positions(columns, 2)
     ax, names = panel(ax), [*(view.columns[at] for at in positions), "probability"]
@@ -174,9 +174,9 @@ def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, str]:
     if (X is None) != (y is None):
         raise ValueError("Give calibration both X and y, or neither.")
     table = pd.DataFrame(
-        fit.predict_proba(as_input(fit, fit._rows) if X is None else X), columns=fit.classes_
+        fit.predict_proba(as_input(fit, fit._result.kept.values) if X is None else X), columns=fit.classes_
     )
-    codes = fit._codes if X is None else fit._codes_of(y, len(table))
+    codes = fit._result.kept.known if X is None else fit._codes_of(y, len(table))
     known = codes != UNLABELLED
     if not known.any():
         raise ValueError("y has no labelled row.")

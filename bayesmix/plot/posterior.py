@@ -41,7 +41,7 @@ def co_clustering(fit: Any, X: Any = None, *, ax: Target = None) -> Axes:
     bayes = fit_of(fit, BayesianMixtureBase, _NEEDS)
     view = view_of(fit, X, most=_MOST_IN_MATRIX)
     known = bayes._kept.known[view.shown] if X is None else np.full(len(view.rows), UNLABELLED)
-    matrix = partitions.co_clustering(bayes._some_draws(300), view.rows, known)
+    matrix = partitions.co_clustering(bayes._posterior.some_draws(300), view.rows, known)
     looks, sizes = np.unique(view.looks, return_counts=True)
     order = np.concatenate([_typical_first(matrix, np.flatnonzero(view.looks == look)) for look in looks])
     ax, n_rows, ends = panel(ax, (6.0, 4.8)), len(order), sizes.cumsum()
@@ -88,7 +88,7 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
     count = 2 + learns_weights + (not posterior.fixed)
     axes, name = panels(ax, count, 3 if count == 3 else 2, (4.0, 2.8)), view.columns[position]
     # Components that the prior cannot tell apart share one curve.
-    alike = len(np.unique(posterior.kinds[: bayes.n_components_])) == 1
+    alike = len(np.unique(posterior.exchangeable[: bayes.n_components_])) == 1
     low, high = view.limits(position)
     windows = {
         "mean": (low - (high - low) / 4, high + (high - low) / 4),

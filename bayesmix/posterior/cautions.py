@@ -9,12 +9,12 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.data.sample import Sample
 from bayesmix.posterior.result import Posterior
 
-_PILED = 0.05
+_PILED = 0.05  # so much probability at the limit suggests as much again beyond it
 _FEWEST_TIES = 5
 
 
 def _piling(posterior: Posterior) -> list[str]:
-    most, at_most = len(posterior.kinds), posterior.shares("components")[..., -1].mean()
+    most, at_most = len(posterior.exchangeable), posterior.shares("components")[..., -1].mean()
     if posterior.fixed or at_most < _PILED:
         return []
     return [

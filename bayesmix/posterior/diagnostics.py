@@ -1,5 +1,6 @@
 """Whether the chains agree, and if they do not, why."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,12 @@ import pandas as pd
 from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, diagonal
 from bayesmix.core.summary import count_of, listing
-from bayesmix.posterior.result import Posterior
+from bayesmix.posterior.result import NO_CLUSTER, Posterior
 
-WORST_RHAT = 1.05
-LEAST_ESS = 100
-_FEWEST_DRAWS = 8
-_MOST_COLUMNS = 20
+# Enough to quote a probability to about 0.05 (Vehtari et al. 2021 ask for 1.01 and 400 to quote tails).
+WORST_RHAT, LEAST_ESS = 1.05, 100
+_FEWEST_DRAWS = 8  # ArviZ needs four in each half of a chain
+_MOST_COLUMNS = 20  # judged of each cluster, since among hundreds some R-hat is high by chance
 
 
 @dataclass(frozen=True)
@@ -90,17 +91,29 @@ def count_table(shares: Floats, counts: np.ndarray, name: str) -> pd.DataFrame:
     return table.set_axis(pd.Index(counts, name=name))
 
 
-def _judged_series(posterior: Posterior, columns: list[str]) -> dict[str, Floats]:
+def _class_series(
+    posterior: Posterior, columns: Sequence[str], classes: Sequence[object]
+) -> dict[str, Floats]:
+    moments, n_clusters, series = posterior.class_moments, posterior.counts("clusters") * 1.0, {}
+    for code, label in enumerate(classes):
+        series[f"class_proportions[{label}]"] = moments.weights[:, code]
+        series[f"n_clusters[{label}]"] = n_clusters[..., code]
+        for j, name in enumerate(columns):
+            series[f"class_means[{label}, {name}]"] = moments.means[:, code, j]
+    return series
+
+
+def _mixture_series(posterior: Posterior, columns: Sequence[str]) -> dict[str, Floats]:
     draws, clusters = posterior.draws, posterior.clusters
-    series = {"log_likelihood": draws.log_likelihood}
     if not posterior.fixed:
-        return series | {"n_components": draws.n_components * 1.0, "n_clusters": draws.n_clusters * 1.0}
+        return {"n_components": draws.n_components * 1.0, "n_clusters": draws.n_clusters * 1.0}
+    series = {}
     for k in range(posterior.n_clusters):
         series[f"weights[{k}]"] = clusters.weights[:, k]
         for j, name in enumerate(columns[:_MOST_COLUMNS]):
             series[f"means[{k}, {name}]"] = clusters.means[:, k, j]
             series[f"covariances[{k}, {name}, {name}]"] = diagonal(clusters.scales)[:, k, j]
-    return {name: values.reshape(draws.log_likelihood.shape) for name, values in series.items()}
+    return series
 
 
 def stuck_chains(log_likelihood: Floats) -> tuple[tuple[int, ...], float]:
@@ -111,10 +124,10 @@ def stuck_chains(log_likelihood: Floats) -> tuple[tuple[int, ...], float]:
     return tuple(np.flatnonzero(stuck).tolist()), float(gaps.max())
 
 
-def find_problems(
-    table: pd.DataFrame, log_likelihood: Floats, advice: str = ""
+def _find_problems(
+    table: pd.DataFrame, log_likelihood: Floats, advice: str
 ) -> tuple[tuple[int, ...], list[str]]:
-    """The stuck chains and the doubts that a `convergence_table` raises. `advice` is one more thing to try."""
+    """The stuck chains and the doubts that a `convergence_table` raises. `advice` is for a stuck chain."""
     if log_likelihood.shape[1] < _FEWEST_DRAWS:
         return (), [
             f"{count_of(log_likelihood.shape[1], 'draw')} a chain are too few to judge by. Raise draws."
@@ -125,12 +138,12 @@ def find_problems(
         return stuck, [
             f"Stuck in a worse mode: chain {listing(stuck)} stayed up to {gap:.0f} below the best chain in "
             "log-likelihood. This is not label switching, and the summaries blend different answers. Raise tune "
-            f"and thin, or pass start= a good partition, such as an EMMixture's.{advice}"
+            f"and thin{advice}."
         ]
     if r_hat.max() > WORST_RHAT:
         return (), [
             f"The chains disagree about {r_hat.idxmax()} (R-hat {r_hat.max():.2f}). This is not label switching, "
-            f"and no chain fits clearly worse: they mix slowly. Raise draws or thin.{advice}"
+            f"and no chain fits clearly worse: they mix slowly. Raise draws or thin."
         ]
     if ess.min() < LEAST_ESS:
         return (), [
@@ -139,17 +152,25 @@ def find_problems(
     return (), []
 
 
-def diagnose(posterior: Posterior, columns: list[str]) -> Diagnosis:
-    """Judge the relabelled parameters if K is fixed, and otherwise what does not depend on labels."""
-    table = convergence_table(_judged_series(posterior, columns))
-    advice = (
-        " Too many or too few components also cause this: try n_components='auto'." if posterior.fixed else ""
-    )
-    stuck, problems = find_problems(table, posterior.draws.log_likelihood, advice)
+def diagnose(posterior: Posterior, columns: Sequence[str], classes: Sequence[object] = ()) -> Diagnosis:
+    """Judge a mixture's relabelled parameters if K is fixed, and otherwise what does not depend on labels."""
+    log_likelihood, advice = posterior.draws.log_likelihood, ""
+    if posterior.is_classifier:
+        series = _class_series(posterior, columns, classes)
+    else:
+        series = _mixture_series(posterior, columns)
+        advice = ", or pass start= a good partition, such as an EMMixture's"
+    series = {name: values.reshape(log_likelihood.shape) for name, values in series.items()}
+    table = convergence_table({"log_likelihood": log_likelihood} | series)
+    stuck, problems = _find_problems(table, log_likelihood, advice)
+    if problems and posterior.fixed and table["r_hat"].max() > WORST_RHAT:
+        problems[0] += " Too many or too few components also cause this: try n_components='auto'."
     n_divergent = int(np.sum(posterior.draws.sample_stats.get("diverging", 0)))
     if n_divergent > 0.002 * posterior.draws.log_likelihood.size:
         problems.append(
             f"NUTS diverged in {count_of(n_divergent, 'draw')}. Raise tune, or use sampler='gibbs'."
         )
-    switched = bool((posterior.slots != posterior.slots[0]).any()) and not stuck
+    switched = not stuck and any(
+        len(np.unique(slots[slots != NO_CLUSTER])) > 1 for slots in posterior.slots.T
+    )
     return Diagnosis(table, switched, stuck, tuple(problems))

@@ -1,28 +1,34 @@
-"""Draws as the labelled xarray groups that ArviZ reads."""
+"""Draws as the labelled xarray datasets that ArviZ reads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import xarray as xr
 
 from bayesmix._version import __version__
-from bayesmix.core.arrays import Floats
+from bayesmix.core import arviz_compat
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.priors.base import DIMS
+
+_BY_CLASS = ("chain", "draw", "class")
+# ArviZ's objects are held here, so that a fit itself stays plain data.
+_BUILT: WeakKeyDictionary[Posterior, tuple[dict[str, xr.Dataset], Any]] = WeakKeyDictionary()
 
 
 def dataset(
     values: Mapping[str, np.ndarray], coords: Mapping[str, Any], lead: tuple[str, ...] = ("chain", "draw")
 ) -> xr.Dataset:
     """Variables with the axes `lead` and then their usual ones. Axes not in `coords` are numbered from 0."""
-    group = xr.Dataset(
+    unlabelled = xr.Dataset(
         {name: ((*lead, *DIMS.get(name, ()))[: value.ndim], value) for name, value in values.items()},
         attrs={"inference_library": "bayesmix", "inference_library_version": __version__},
     )
-    return group.assign_coords(
-        {dim: coords.get(str(dim), np.arange(size)) for dim, size in group.sizes.items()}
+    return unlabelled.assign_coords(
+        {dim: coords.get(str(dim), np.arange(size)) for dim, size in unlabelled.sizes.items()}
     )
 
 
@@ -31,13 +37,55 @@ def parameters_of(mixtures: Mixtures, shape: tuple[int, ...]) -> dict[str, Float
     return {name: part.reshape(*shape, *part.shape[1:]) for name, part in parts.items()}
 
 
-def posterior_groups(posterior: Posterior, coords: Mapping[str, Any]) -> dict[str, xr.Dataset]:
+def component_names(classes: Sequence[Any], class_of: Ints) -> list[Any]:
+    """The classes themselves if each has one component, and else as in "setosa:0"."""
+    if len(class_of) == len(classes):
+        return list(classes)
+    ranks = np.arange(len(class_of)) - np.searchsorted(class_of, class_of)
+    return [f"{classes[code]}:{rank}" for code, rank in zip(class_of, ranks, strict=True)]
+
+
+def _by_class(posterior: Posterior) -> dict[str, Any]:
+    moments, lead = parameters_of(posterior.class_moments, posterior.draws.log_likelihood.shape), _BY_CLASS
+    variables = {
+        "class_proportions": (lead, moments["weights"]),
+        "class_means": ((*lead, "feature"), moments["means"]),
+    }
+    if not posterior.fixed:
+        variables |= {f"n_{of}": (lead, posterior.counts(of)) for of in ("components", "clusters")}
+    return variables
+
+
+def posterior_datasets(
+    posterior: Posterior, coords: Mapping[str, Any], families: Sequence[int] = (0,)
+) -> dict[str, xr.Dataset]:
+    """`posterior` and `sample_stats`. A classifier's `coords` name its classes, and `families` are as in its spec."""
     draws = posterior.draws
     values: dict[str, np.ndarray] = parameters_of(posterior.clusters, draws.log_likelihood.shape)
-    if not posterior.fixed:
+    further: dict[str, Any] = {}
+    if posterior.is_classifier:
+        coords = {**coords, "component": component_names(coords["class"], posterior.cluster_classes)}
+        further = _by_class(posterior)
+    elif not posterior.fixed:
         values |= {"n_components": draws.n_components, "n_clusters": draws.n_clusters}
+    for name, drawn in draws.hyperparameters.items():
+        if max(families) == 0:
+            values[name] = drawn
+        else:
+            further[name] = (*_BY_CLASS, *DIMS[name]), drawn[:, :, list(families)]
+    parameters = dataset(values, coords).assign(further)
     statistics = {"total_log_likelihood": draws.log_likelihood, **draws.sample_stats}
     return {
-        "posterior": dataset(values | draws.hyperparameters, coords),
+        "posterior": parameters.assign_coords({"class": coords["class"]} if further else {}),
         "sample_stats": dataset(statistics, coords),
     }
+
+
+def with_datasets(
+    posterior: Posterior, base: Callable[[], dict[str, xr.Dataset]], **added: xr.Dataset
+) -> Any:
+    """The posterior's ArviZ object, built from `base` on first use, with all the datasets added so far."""
+    if added or posterior not in _BUILT:
+        datasets = (_BUILT[posterior][0] if posterior in _BUILT else base()) | added
+        _BUILT[posterior] = datasets, arviz_compat.inference_data(datasets)
+    return _BUILT[posterior][1]

@@ -10,8 +10,8 @@ from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 
-_SPARE_CLUSTERS = 3
-_ROWS_AT_A_TIME = 1000
+_SPARE_CLUSTERS = 3  # empty ones that the search may open
+_ROWS_AT_A_TIME = 1000  # bounds the memory
 
 
 def memberships(mixtures: Mixtures, X: Floats, known: Ints) -> Iterator[tuple[Ints, Floats]]:

@@ -11,15 +11,15 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.relabelling import classify, classify_in_batches, match
 
 
-def cluster_shares(occupied: Mixtures, reference: Mixtures, anchors: Floats, kinds: Ints) -> Floats:
+def cluster_shares(occupied: Mixtures, reference: Mixtures, anchors: Floats, exchangeable: Ints) -> Floats:
     """How much of each component goes to each cluster, (S, K, clusters). Padding goes nowhere."""
     anchors = np.vstack([anchors, reference.means[0]])
     profiles, n_clusters = classify(reference, anchors)[0], reference.weights.size
     result = np.zeros((*occupied.weights.shape, n_clusters))
-    same_kind = kinds[: result.shape[1], None] == kinds[:n_clusters]
+    interchangeable = exchangeable[: result.shape[1], None] == exchangeable[:n_clusters]
     for batch, shares in classify_in_batches(occupied, anchors):
         used, overlaps = occupied.weights[batch] > 0, shares @ profiles.T + 1e-300
-        chosen = match(shares, profiles, used[:, :, None] & same_kind)
+        chosen = match(shares, profiles, used[:, :, None] & interchangeable)
         draw, cluster = np.nonzero(chosen >= 0)
         owners = overlaps.argmax(axis=2)
         owners[draw, chosen[draw, cluster]] = cluster

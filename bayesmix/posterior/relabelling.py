@@ -12,10 +12,11 @@ from scipy.optimize import linear_sum_assignment
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
 
+# Enough rows to meet every cluster of a few percent, and few enough that relabelling does not grow with n.
 _ANCHORS_PER_COMPONENT, _MOST_ANCHORS = 30, 200
-_LEARNING_DRAWS = 400
-_MOST_PASSES = 20
-_FORBIDDEN = 1e12
+# The average probabilities are then within a few percent, and settle in two or three passes.
+_LEARNING_DRAWS, _MOST_PASSES = 400, 20
+_FORBIDDEN = 1e12  # the cost of a match that is not allowed
 
 
 def choose_anchors(rows: Floats | None, mixtures: Mixtures) -> Floats:
@@ -59,15 +60,17 @@ def match(shares: Floats, profiles: Floats, allowed: Bools) -> Ints:
     return chosen
 
 
-def _same_kind(kinds: Ints, n_draws: int) -> Bools:
-    return np.broadcast_to(kinds[:, None] == kinds, (n_draws, len(kinds), len(kinds)))
+def _interchangeable(exchangeable: Ints, n_draws: int) -> Bools:
+    return np.broadcast_to(
+        exchangeable[:, None] == exchangeable, (n_draws, len(exchangeable), len(exchangeable))
+    )
 
 
-def _learn_profiles(mixtures: Mixtures, pivot: Mixtures, anchors: Floats, kinds: Ints) -> Floats:
+def _learn_profiles(mixtures: Mixtures, pivot: Mixtures, anchors: Floats, exchangeable: Ints) -> Floats:
     shares = classify(mixtures.take(evenly_spaced(len(mixtures.weights), _LEARNING_DRAWS)), anchors)
     profiles, previous = classify(pivot, anchors)[0], None
     for _ in range(_MOST_PASSES):
-        chosen = match(shares, profiles, _same_kind(kinds, len(shares)))
+        chosen = match(shares, profiles, _interchangeable(exchangeable, len(shares)))
         if previous is not None and (chosen == previous).all():
             break
         profiles, previous = np.take_along_axis(shares, chosen[:, :, None], axis=1).mean(axis=0), chosen
@@ -89,10 +92,10 @@ def _stable_order(
     orders: Ints,
     profiles: Floats,
     anchors: Floats,
-    kinds: Ints,
+    exchangeable: Ints,
     previous: Mixtures | None,
 ) -> Ints:
-    """Clusters of a kind go by the mean of the first column, or keep the places that they had in `previous`."""
+    """Exchangeable clusters go by the mean of the first column, or keep the places that they had in `previous`."""
     draws = np.arange(len(orders))[:, None]
     weights = mixtures.weights[draws, orders]
     keys = (weights * mixtures.means[draws, orders, 0]).sum(axis=0) / weights.sum(axis=0)
@@ -100,27 +103,27 @@ def _stable_order(
         keys = previous.weights.size + keys.argsort().argsort()
         clusters, places = linear_sum_assignment(profiles @ classify(previous, anchors)[0].T, maximize=True)
         keys[clusters] = places
-    order = np.arange(len(kinds))
-    for kind in np.unique(kinds):
-        alike = np.flatnonzero(kinds == kind)
+    order = np.arange(len(exchangeable))
+    for code in np.unique(exchangeable):
+        alike = np.flatnonzero(exchangeable == code)
         order[alike] = alike[np.argsort(keys[alike], kind="stable")]
     return order
 
 
 def relabel(
-    mixtures: Mixtures, fit: Floats, anchors: Floats, kinds: Ints, previous: Mixtures | None = None
+    mixtures: Mixtures, fit: Floats, anchors: Floats, exchangeable: Ints, previous: Mixtures | None = None
 ) -> Ints:
     """The order of each mixture's components that undoes the switching, (S, K).
 
-    `fit` (S,) picks the draw to start from. Only components of the same kind change places.
+    `fit` (S,) picks the draw to start from. Only exchangeable components change places.
     """
-    orders = np.tile(np.arange(len(kinds)), (len(fit), 1))
-    if len(np.unique(kinds)) == len(kinds):
+    orders = np.tile(np.arange(len(exchangeable)), (len(fit), 1))
+    if len(np.unique(exchangeable)) == len(exchangeable):
         return orders
     pivot = mixtures.take(np.array([fit.argmax()]))
     # A small cluster may have no row among the anchors.
     anchors = np.vstack([anchors, pivot.means[0]])
-    profiles = _learn_profiles(mixtures, pivot, anchors, kinds)
+    profiles = _learn_profiles(mixtures, pivot, anchors, exchangeable)
     for batch, shares in classify_in_batches(mixtures, anchors):
-        orders[batch] = match(shares, profiles, _same_kind(kinds, len(shares)))
-    return orders[:, _stable_order(mixtures, orders, profiles, anchors, kinds, previous)]
+        orders[batch] = match(shares, profiles, _interchangeable(exchangeable, len(shares)))
+    return orders[:, _stable_order(mixtures, orders, profiles, anchors, exchangeable, previous)]

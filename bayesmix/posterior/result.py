@@ -1,7 +1,9 @@
 """A posterior made readable: relabelled draws, the point summary, the predictive density and the classifier."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -11,12 +13,14 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.pooling import cluster_shares, pool
 from bayesmix.posterior.relabelling import choose_anchors, permuted, relabel
+from bayesmix.spec.weights import is_fixed
 
 NO_CLUSTER = -1
 
 
 def n_predictive_draws(n_rows: int, integrated: bool) -> int:
     """How many draws predictions average over. Draws differ less the more rows they were fitted to."""
+    # A Student mixture has less Monte Carlo error than a Gaussian draw, so a third as many will do.
     return max(100, (200_000 if integrated else 600_000) // n_rows)
 
 
@@ -27,7 +31,12 @@ def mean_of(mixtures: Mixtures) -> Mixtures:
 
 
 def select(
-    draws: Draws, present: Bools, count: int, anchors: Floats, kinds: Ints, previous: Mixtures | None = None
+    draws: Draws,
+    present: Bools,
+    count: int,
+    anchors: Floats,
+    exchangeable: Ints,
+    previous: Mixtures | None = None,
 ) -> tuple[Ints, Ints, Mixtures]:
     """The draws in which `count` components are `present` (C·S, K), with those components relabelled.
 
@@ -36,7 +45,9 @@ def select(
     positions = np.flatnonzero(present.sum(axis=1) == count)
     slots = np.nonzero(present[positions])[1].reshape(-1, count)
     mixtures = permuted(draws.gaussians.take(positions), slots)
-    orders = relabel(mixtures, draws.log_likelihood.ravel()[positions], anchors, kinds[:count], previous)
+    orders = relabel(
+        mixtures, draws.log_likelihood.ravel()[positions], anchors, exchangeable[:count], previous
+    )
     mixtures = permuted(mixtures, orders)
     if (present != (draws.gaussians.weights > 0)).any():
         mixtures = replace(mixtures, weights=mixtures.weights / mixtures.weights.sum(axis=1, keepdims=True))
@@ -61,20 +72,23 @@ class Classifier:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws, and what is read from them. There are T clusters: K, or the most probable number if K is unknown.
+    """Draws of one mixture, or of one for each class, and what is read from them.
+
+    A mixture has K clusters, or if K is unknown the most probable number. There are T in all.
 
     Attributes
     ----------
     draws : Draws
-        In the sampler's order, without its `predictive`.
-    log_count_prior, kinds : as in `Problem`
+        In the sampler's order, without its `predictive`. Weights sum to 1 over all classes.
+    log_count_priors, exchangeable : as in `Specification`
     anchors : rows that stand in for the data when components are matched
     clusters : Mixtures
-        Every draw as T relabelled clusters; with K unknown, pooled onto them.
+        Every draw as T relabelled clusters; with K unknown, pooled onto them. Weights sum to 1 within a class.
     estimate : Mixtures
-        The posterior mean of the draws that have T clusters.
-    slots : (draws with T clusters, T)
-        Where the sampler had each cluster.
+        Each class's posterior mean over the draws in which it has its number of clusters.
+    cluster_classes : (T,)
+    slots : (draws, T)
+        Where the sampler had each cluster, or `NO_CLUSTER` in a draw that has another number of them.
     predictive : Mixtures
         Enough of the draws to predict with, as Student mixtures where the sampler gave those.
     owners : (draws in `predictive`, K)
@@ -82,11 +96,12 @@ class Posterior:
     """
 
     draws: Draws
-    log_count_prior: Floats
-    kinds: Ints
+    log_count_priors: tuple[Floats, ...]
+    exchangeable: Ints
     anchors: Floats
     clusters: Mixtures
     estimate: Mixtures
+    cluster_classes: Ints
     slots: Ints
     predictive: Mixtures
     owners: Ints
@@ -95,53 +110,73 @@ class Posterior:
     def of(
         cls,
         draws: Draws,
-        log_count_prior: Floats,
-        kinds: Ints,
-        rows: Floats | None,
+        log_count_priors: Sequence[Floats],
+        exchangeable: Ints,
+        rows: Sequence[Floats | None],
         n_rows: int,
         previous: Mixtures | None = None,
     ) -> Self:
-        """Read draws that were fitted to `n_rows` rows, some or all of which may be given.
+        """Read draws that were fitted to `n_rows` rows. `rows` has some or all of each mixture's, or None.
 
         Clusters keep the order that they have in `previous`, an earlier `estimate`.
         """
-        gaussians, fixed = draws.gaussians, np.isfinite(log_count_prior).sum() == 1
-        anchors = choose_anchors(rows, gaussians)
-        present = (
-            np.ones_like(gaussians.weights, bool)
-            if fixed
-            else draws.counts.reshape(len(gaussians.weights), -1) > 0
-        )
-        count = len(kinds) if fixed else _most_probable_count(draws)
-        positions, slots, clusters = select(draws, present, count, anchors, kinds, previous)
-        estimate, owners = mean_of(clusters), np.full(present.shape, NO_CLUSTER)
-        if not fixed:
-            occupied = replace(gaussians, weights=gaussians.weights * present)
-            shares = cluster_shares(occupied, estimate, anchors, kinds)
-            shares[positions] = 0.0
-            shares[positions[:, None], slots, np.arange(count)] = 1.0
-            clusters = pool(occupied, shares)
-            # A draw with too few clusters cannot say which of two a row is in.
-            owners = np.where(
-                present & (present.sum(axis=1) >= count)[:, None], shares.argmax(axis=2), owners
+        ends = np.cumsum([len(each) - 1 for each in log_count_priors]).tolist()
+        parts, n_clusters = [], 0
+        for first, end, log_count_prior, own_rows in zip(
+            [0, *ends], ends, log_count_priors, rows, strict=False
+        ):
+            own = draws if len(ends) == 1 else draws.of_components(slice(first, end))
+            part = _relabelled(own, is_fixed(log_count_prior), exchangeable[first:end], own_rows, previous)
+            parts.append(
+                part._replace(slots=_shifted(part.slots, first), owners=_shifted(part.owners, n_clusters))
             )
-        owners[positions[:, None], slots] = np.arange(count)
-        kept = evenly_spaced(len(present), n_predictive_draws(n_rows, draws.predictive is not None))
-        if not np.isin(kept, positions).any():
-            kept = np.append(kept, positions[-1])
-        predictive = (draws.predictive or gaussians).take(kept)
+            n_clusters += part.estimate.weights.size
+        slots = np.hstack([part.slots for part in parts])
+        kept = evenly_spaced(len(slots), n_predictive_draws(n_rows, draws.predictive is not None))
+        typical = np.flatnonzero(slots[:, 0] != NO_CLUSTER)
+        if not np.isin(kept, typical).any():
+            kept = np.append(kept, typical[-1])
         return cls(
-            replace(draws, predictive=None), log_count_prior, kinds, anchors, clusters, estimate, slots,
-            predictive, owners[kept],
-        )  # fmt: skip
+            draws=replace(draws, predictive=None),
+            log_count_priors=tuple(log_count_priors),
+            exchangeable=exchangeable,
+            anchors=np.vstack([part.anchors for part in parts]),
+            clusters=_side_by_side([part.clusters for part in parts]),
+            estimate=_side_by_side([part.estimate for part in parts]),
+            cluster_classes=np.repeat(np.arange(len(parts)), [part.estimate.weights.size for part in parts]),
+            slots=slots,
+            predictive=(draws.predictive or draws.gaussians).take(kept),
+            owners=np.hstack([part.owners[kept] for part in parts]),
+        )
+
+    @property
+    def is_classifier(self) -> bool:
+        return len(self.log_count_priors) > 1
+
+    @property
+    def log_count_prior(self) -> Floats:
+        (only,) = self.log_count_priors
+        return only
 
     @property
     def fixed(self) -> bool:
-        return int(np.isfinite(self.log_count_prior).sum()) == 1
+        return all(map(is_fixed, self.log_count_priors))
 
     @property
     def n_clusters(self) -> int:
         return self.estimate.weights.size
+
+    @property
+    def class_of(self) -> Ints:
+        """The mixture that each of the sampler's components belongs to."""
+        widths = [len(each) - 1 for each in self.log_count_priors]
+        return np.repeat(np.arange(len(widths)), widths)[: self.draws.weights.shape[2]]
+
+    def some_draws(self, most: int, *, occupied: bool = False) -> Mixtures:
+        """Evenly spaced Gaussian draws. `occupied` drops components that hold no rows, and so are the prior's."""
+        kept = evenly_spaced(self.draws.log_likelihood.size, most)
+        some, counts = self.draws.gaussians.take(kept), self.draws.counts.reshape(len(self.slots), -1)
+        return replace(some, weights=some.weights * (counts[kept] > 0)) if occupied else some
 
     def classifier(self, most_draws: int | None = None) -> Classifier:
         usable = np.flatnonzero((self.owners != NO_CLUSTER).any(axis=1))
@@ -149,23 +184,81 @@ class Posterior:
         mixtures, owners = self.predictive.take(usable), self.owners[usable]
         return Classifier(tuple(mixtures.pooled((owners == k) * 1.0) for k in range(self.n_clusters)))
 
-    def shares(self, of: str) -> Floats:
+    def counts(self, of: str) -> Ints:
+        """Each draw's number of "components" or "clusters" in each mixture, (C, S, mixtures)."""
+        present = (self.draws.counts if of == "clusters" else self.draws.weights) > 0
+        return present.astype(int) @ np.eye(len(self.log_count_priors), dtype=int)[self.class_of]
+
+    def shares(self, of: str, mixture: int = 0) -> Floats:
         """Each draw's estimate of the posterior of the number of "components" or "clusters", (C, S, most + 1)."""
-        draws = self.draws
-        given, counts = {
-            "components": (draws.component_shares, draws.n_components),
-            "clusters": (draws.cluster_shares, draws.n_clusters),
-        }[of]
-        if of == "components" and self.fixed:
-            counts = np.full_like(counts, len(self.kinds))
-        return np.eye(len(self.log_count_prior))[counts] if given is None else given
+        given = self.draws.component_shares if of == "components" else self.draws.cluster_shares
+        log_count_prior = self.log_count_priors[mixture]
+        counts = self.counts(of)[..., mixture]
+        if of == "components" and is_fixed(log_count_prior):
+            counts = np.full_like(counts, len(log_count_prior) - 1)
+        return np.eye(len(log_count_prior))[counts] if given is None else given
+
+    @cached_property
+    def class_moments(self) -> Mixtures:
+        """Each draw's proportion, mean and covariance of each class, which do not depend on labels."""
+        members = np.eye(len(self.log_count_priors))[self.class_of]
+        occupied = self.some_draws(len(self.slots), occupied=True)
+        pooled = pool(occupied, members * (occupied.weights > 0)[:, :, None])
+        return replace(pooled, weights=self.draws.gaussians.weights @ members)
 
     def conditional(self, count: int, of: str) -> tuple[Ints, Mixtures]:
         """The positions of the draws with `count` "components" or "clusters", and those draws relabelled."""
         present = (self.draws.counts if of == "clusters" else self.draws.weights) > 0
         present = present.reshape(-1, present.shape[-1])
-        positions, _, mixtures = select(self.draws, present, count, self.anchors, self.kinds)
+        positions, _, mixtures = select(self.draws, present, count, self.anchors, self.exchangeable)
         return positions, mixtures
+
+
+class _Relabelled(NamedTuple):
+    """One mixture's part of a `Posterior`, with `owners` for every draw."""
+
+    anchors: Floats
+    clusters: Mixtures
+    estimate: Mixtures
+    slots: Ints
+    owners: Ints
+
+
+def _relabelled(
+    draws: Draws, fixed: bool, exchangeable: Ints, rows: Floats | None, previous: Mixtures | None
+) -> _Relabelled:
+    gaussians = draws.gaussians
+    anchors = choose_anchors(rows, gaussians)
+    present = fixed | (draws.counts.reshape(gaussians.weights.shape) > 0)
+    count = len(exchangeable) if fixed else _most_probable_count(draws)
+    positions, places, clusters = select(draws, present, count, anchors, exchangeable, previous)
+    estimate, owners = mean_of(clusters), np.full(present.shape, NO_CLUSTER)
+    if not fixed:
+        occupied = replace(gaussians, weights=gaussians.weights * present)
+        shares = cluster_shares(occupied, estimate, anchors, exchangeable)
+        shares[positions] = 0.0
+        shares[positions[:, None], places, np.arange(count)] = 1.0
+        clusters = pool(occupied, shares)
+        # A draw with too few clusters cannot say which of two a row is in.
+        owners = np.where(present & (present.sum(axis=1) >= count)[:, None], shares.argmax(axis=2), owners)
+    owners[positions[:, None], places] = np.arange(count)
+    slots = np.full((len(present), count), NO_CLUSTER)
+    slots[positions] = places
+    return _Relabelled(anchors, clusters, estimate, slots, owners)
+
+
+def _shifted(positions: Ints, offset: int) -> Ints:
+    return np.where(positions == NO_CLUSTER, NO_CLUSTER, positions + offset)
+
+
+def _side_by_side(parts: list[Mixtures]) -> Mixtures:
+    if len(parts) == 1:
+        return parts[0]
+    weights, means, scales = (
+        np.concatenate([getattr(each, name) for each in parts], axis=1)
+        for name in ("weights", "means", "scales")
+    )
+    return Mixtures(weights, means, scales)
 
 
 def _most_probable_count(draws: Draws) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.scaling import robust_moments
@@ -14,6 +15,7 @@ from bayesmix.data.labelled import Labelled
 from bayesmix.spec.classes import by_class
 from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given, resolve_prior
 
+# Class means then lie about √30, or five to six, standard deviations from the centre.
 _SHRINKAGE_RATE = 30.0
 _TABLE_ROWS = 2  # what the whole table's spread is worth, in labelled rows
 
@@ -23,7 +25,7 @@ def any_given(prior: Any) -> bool:
     return any(map(is_given, prior.values())) if isinstance(prior, Mapping) else is_given(prior)
 
 
-def class_priors(prior: Any, classes: list[Any]) -> list[Any]:
+def of_each_class(prior: Any, classes: list[Any]) -> list[Any]:
     """Each class's prior, or None. One that names its classes, as `from_labelled` does, is dealt out to them."""
     named = getattr(prior, "classes", None)
     if named is None:
@@ -46,6 +48,13 @@ def dealt_to_components(priors: list[Any], counts: list[list[int]]) -> list[Any]
     if not whole or first.n_components != sum(sizes):
         return priors
     return _dealt(first, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]))
+
+
+def families(prior: Any, priors: list[Any]) -> tuple[int, ...]:
+    """A class that a mapping gives a prior learns its hyperparameters alone. All others learn them together."""
+    pooled = not isinstance(prior, Mapping) and all(each is priors[0] for each in priors)
+    owners = [-1 if pooled or each is None else code for code, each in enumerate(priors)]
+    return tuple(np.unique(owners, return_inverse=True)[1].tolist())
 
 
 def within_moments(rows: Labelled) -> tuple[Floats, Floats]:
@@ -95,6 +104,28 @@ def completed(prior: Any, moments: tuple[Floats, Floats], form: int, dof: float 
         scale_dof=prior.scale_dof or 2 * d + 1,
         shrinkage_rate=prior.shrinkage_rate or _SHRINKAGE_RATE,
     )
+
+
+def completed_for_classes(
+    priors: tuple[Any, ...], rows: Labelled, form: int, dof: float | None
+) -> tuple[Prior, ...]:
+    """Classes that were given one and the same prior still have one."""
+    moments, distinct = within_moments(rows), {id(prior): prior for prior in priors}
+    done = {key: completed(prior, moments, form, dof) for key, prior in distinct.items()}
+    return tuple(done[id(prior)] for prior in priors)
+
+
+def for_em(priors: list[Any], rows: Labelled) -> list[ConjugatePrior | None]:
+    """All None, for maximum likelihood. Otherwise "auto" and a class left out get the weak prior."""
+    if all(each is None for each in priors):
+        return priors
+    if strangers := [p for p in priors if not (p is None or is_auto(p) or isinstance(p, ConjugatePrior))]:
+        raise ValueError(
+            f"With inference='em', prior={strangers[0]!r} must be None, 'auto' or a ConjugatePrior. "
+            "The other priors need inference='bayes'."
+        )
+    weak = weak_prior(rows)
+    return [each if isinstance(each, ConjugatePrior) else weak for each in priors]
 
 
 def weak_prior(rows: Labelled) -> ConjugatePrior:

@@ -1,19 +1,32 @@
 """Checks on the arguments that are given by class."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.core.arguments import candidate_counts, is_auto
-from bayesmix.core.arrays import Floats
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.limits import MAX_COMPONENTS, check_size
 from bayesmix.core.summary import listing
 from bayesmix.data.labelled import Labelled
+from bayesmix.data.labels import UNLABELLED, encode_labels
 
+# "auto" gives a class at most so many components, since a sweep's cost grows with all classes' together.
 AUTO_MOST = 6
+# Fewer rows than this, or than there are features, cannot tell a component from the rest of its class.
 _FEWEST_ROWS_PER_COMPONENT = 10
+
+
+class ClassArguments(NamedTuple):
+    """What makes a specification a classifier: the classes, each input row's code, and the user's arguments."""
+
+    classes: np.ndarray
+    labels: Ints
+    sharing: Any = "auto"
+    class_prior: Any = None
+    class_concentration: Any = 1.0
 
 
 def by_class(value: Any, classes: list[Any], name: str, default: Any = None) -> list[Any]:
@@ -24,6 +37,14 @@ def by_class(value: Any, classes: list[Any], name: str, default: Any = None) -> 
     if strangers := [key for key in entries if key not in classes]:
         raise ValueError(f"{name} has an entry for {strangers[0]!r}, but the classes are {listing(classes)}.")
     return [entries.get(label, default) for label in classes]
+
+
+def class_codes(y: Any, n_rows: int, classes: list[Any]) -> Ints:
+    """Each label's position among a fit's classes, or `UNLABELLED`."""
+    found, codes = encode_labels(y, n_rows, "y")
+    if strangers := [label for label in found.tolist() if label not in classes]:
+        raise ValueError(f"y has {strangers[0]!r}, but the fit's classes are {listing(classes)}.")
+    return np.array([*map(classes.index, found.tolist()), UNLABELLED])[codes]
 
 
 def _numbers(value: Any) -> Floats:
@@ -78,11 +99,11 @@ def cost_matrix(cost: Any, classes: list[Any]) -> Floats:
     return values
 
 
-def sharing_options(sharing: Any, searching: bool) -> list[str]:
+def sharing_options(sharing: Any, searching: bool) -> tuple[str, ...]:
     """A named type means what it does in LDA, so "auto" tries sharing within classes only in a search."""
     if not isinstance(sharing, str) or sharing not in ("auto", "all", "class"):
         raise ValueError(f"sharing={sharing!r} must be 'auto', 'all' or 'class'.")
-    return [sharing] if sharing != "auto" else ["all", "class"] if searching else ["all"]
+    return (sharing,) if sharing != "auto" else ("all", "class") if searching else ("all",)
 
 
 def component_counts(n_components: Any, rows: Labelled, fixed_by_prior: list[int | None]) -> list[list[int]]:

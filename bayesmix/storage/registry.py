@@ -27,7 +27,7 @@ CLASSES = {
     "ConjugatePrior": "spec.priors.conjugate.ConjugatePrior",
     "HierarchicalPrior": "spec.priors.hierarchical.HierarchicalPrior",
     "IndependentPrior": "spec.priors.independent.IndependentPrior",
-    "PriorParameters": "spec.priors.parameters.PriorParameters",
+    "PriorParameters": "spec.parameters.PriorParameters",
     "Problem": "spec.specification.Problem",
     # Their parts
     "ClassMixtures": "discriminant.classifier.ClassMixtures",

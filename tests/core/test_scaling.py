@@ -34,7 +34,7 @@ def test_scaling_follows_the_units_and_undoes_itself():
     standard = scaling.apply_to_covariances(np.cov(rows.T, ddof=0))
     np.testing.assert_allclose(standard, np.corrcoef(X.T))
     np.testing.assert_allclose(scaling.undo_covariances(standard), np.cov(rows.T, ddof=0))
-    assert np.ptp(Scaling.of(rows, common=True).scale) == 0
+    assert np.ptp(Scaling.of(rows).common().scale) == 0
 
 
 def test_the_jacobian_counts_measured_cells():

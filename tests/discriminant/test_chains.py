@@ -83,7 +83,7 @@ def test_a_semi_supervised_fit_matches_the_exact_sum(code, sharing, proportions)
     # 20,000 nearly independent draws have a standard error of 0.0035.
     np.testing.assert_allclose(fit.n_components_posterior_[2], twos, atol=0.014)
     joint = [evidences(np.vstack([X, NEW[0]]), [*CODES, c], code, sharing, proportions).sum() for c in (0, 1)]
-    by_draw = np.exp(fit._posterior.gaussians.log_joint_by_draw(NEW[:1]))[:, 0]
+    by_draw = np.exp(fit._model.some_draws(20_000).log_joint_by_draw(NEW[:1]))[:, 0]
     errors = by_draw.std(axis=0) / np.sqrt(len(by_draw))
     assert (np.abs(by_draw.mean(axis=0) - joint / exact.sum()) < 4.5 * errors).all()
     assert fit.predict_proba(NEW[:1])[0, 0] == pytest.approx(joint[0] / sum(joint), abs=0.04)

@@ -7,7 +7,7 @@ from bayesmix.core import arviz_compat
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.sample import prepare
 from bayesmix.models.nuts import sample_nuts
-from bayesmix.spec.specification import pose
+from bayesmix.spec.resolver import specify
 from tests.models import oracle
 from tests.reference import EXACT, load
 
@@ -15,15 +15,15 @@ X = np.concatenate([np.linspace(-1, 1, 12), np.linspace(9, 11, 6)])[:, None]
 START = Mixtures(np.array([[0.6, 0.4]]), np.array([[[0.0], [10.0]]]), np.ones((1, 2, 1, 1)))
 
 
-def run(problem, start=START, **options):
+def run(spec, start=START, **options):
     defaults = {"draws": 5, "tune": 3, "chains": 2, "seed": 0, "n_jobs": 1, "progress": False}
-    return sample_nuts(problem, start, **defaults | options)
+    return sample_nuts(spec, start, **defaults | options)
 
 
 def test_draws_respect_labels_and_do_not_depend_on_n_jobs():
     labels = [1] + [None] * 16 + [0]
-    problem = pose(prepare(X), 2, "VVV", labels=labels)[0]
-    draws = run(problem)
+    spec = specify(prepare(X), 2, "VVV", labels=labels)
+    draws = run(spec)
     assert np.median(draws.counts, axis=(0, 1)).tolist() == [6, 12]
     assert draws.hyperparameters["scale"].shape == (2, 5, 1, 1)
     assert draws.sample_stats["diverging"].shape == draws.hyperparameters["shrinkage"].shape == (2, 5)
@@ -34,32 +34,32 @@ def test_draws_respect_labels_and_do_not_depend_on_n_jobs():
         oracle.log_rows(X, allowed * draws.weights[1, 3], at).sum()
     )
     with joblib.parallel_config("threading"):
-        again = run(problem, n_jobs=2)
+        again = run(spec, n_jobs=2)
     np.testing.assert_array_equal(again.means, draws.means)
     np.testing.assert_array_equal(again.counts, draws.counts)
 
 
 def test_a_model_with_nothing_unknown_returns_what_is_known():
     prior = bm.ConjugatePrior([[0], [10]], np.inf, np.inf, 1)
-    draws = run(pose(prepare(X), 2, "VVV", prior, weights=[0.5, 0.5])[0])
+    draws = run(specify(prepare(X), 2, "VVV", prior, weights=[0.5, 0.5]))
     assert (draws.means == [[0], [10]]).all() and (draws.counts == [12, 6]).all()
 
 
 def test_what_nuts_cannot_take_is_refused():
     with pytest.raises(ValueError, match="one number"):
-        run(pose(prepare(X), [1, 2], "VVV")[0])
+        run(specify(prepare(X), [1, 2], "VVV"))
     gappy = oracle.rows()
     gappy[3, 1] = np.nan
     with pytest.raises(ValueError, match="missing cells"):
-        run(pose(prepare(gappy), 2, "VVV")[0])
+        run(specify(prepare(gappy), 2, "VVV"))
 
 
 @pytest.mark.slow
 def test_the_predictive_density_is_exact():
     case = EXACT[1]
-    problem = pose(prepare(case["X"], given_prior=True), 2, "VVV", bm.ConjugatePrior(**case["prior"]))[0]
+    spec = specify(prepare(case["X"], given_prior=True), 2, "VVV", bm.ConjugatePrior(**case["prior"]))
     start = Mixtures(np.full((1, 2), 0.5), np.array([[[0.0, 0], [3, 3]]]), np.tile(np.eye(2), (1, 2, 1, 1)))
-    draws = run(problem, start, draws=1500, tune=500)
+    draws = run(spec, start, draws=1500, tune=500)
     densities = np.exp(draws.gaussians.log_density_by_draw(np.array([case["new_row"]]))).reshape(2, -1)
     oracle.assert_centred(densities, np.exp(case["answers"]["VVV"]["log_predictive"][1]))
 

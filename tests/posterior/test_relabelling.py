@@ -63,7 +63,7 @@ def diagnosis_of(mixtures):
     ]
     log_likelihood = mixtures.log_density_by_draw(ROWS).sum(axis=1).reshape(4, -1)
     draws = Draws(*parts, np.full(parts[0].shape, 50), log_likelihood)
-    return diagnose(Posterior.of(draws, count_log_prior(3), np.zeros(3, int), ROWS, len(ROWS)), ["x"])
+    return diagnose(Posterior.of(draws, [count_log_prior(3)], np.zeros(3, int), [ROWS], len(ROWS)), ["x"])
 
 
 @pytest.mark.parametrize("switching", [False, True])

@@ -3,7 +3,7 @@ import pytest
 
 from bayesmix import ConjugatePrior
 from bayesmix.data.sample import prepare
-from bayesmix.spec.specification import pose
+from bayesmix.spec.resolver import specify
 from tests.reference import two_groups
 
 X, GROUP = two_groups(n_rows=20)
@@ -13,19 +13,19 @@ LABELS = [None, None, "bee", *[None] * 18]
 
 
 def test_labels_follow_the_fitted_rows_and_the_priors_classes():
-    problem, _, classes = pose(SAMPLE, "auto", "VVV", LEARNED, labels=LABELS)
-    assert classes.tolist() == ["ant", "bee"] and problem.labels.tolist() == [-1, 1, *[-1] * 18]
-    assert problem.fixed and problem.most_components == 2
+    spec = specify(SAMPLE, "auto", "VVV", LEARNED, labels=LABELS)
+    assert spec.classes.tolist() == ["ant", "bee"] and spec.labels.tolist() == [-1, 1, *[-1] * 18]
+    assert spec.fixed and spec.most_components == 2
 
 
 def test_components_are_alike_unless_labels_or_weights_tell_them_apart():
     options = [{}, {"labels": LABELS}, {"weights": [0.2, 0.3, 0.5]}]
-    assert [len(set(pose(SAMPLE, 3, "VVV", **given)[0].kinds)) for given in options] == [1, 2, 3]
+    assert [len(set(specify(SAMPLE, 3, "VVV", **given).exchangeable())) for given in options] == [1, 2, 3]
 
 
 def test_a_spherical_prior_stays_spherical_in_the_engines_units():
-    problem = pose(SAMPLE, 2, "VII")[0]
-    scale = problem.prior.rescaled(problem.scaling()).scale[0]
+    spec = specify(SAMPLE, 2, "VII")
+    scale = spec.standardised().prior.scale[0]
     np.testing.assert_allclose(scale, scale[0, 0] * np.eye(2))
 
 
@@ -40,4 +40,4 @@ def test_a_spherical_prior_stays_spherical_in_the_engines_units():
 )
 def test_contradictions_are_explained(arguments, labels, message):
     with pytest.raises(ValueError, match=message):
-        pose(SAMPLE, *arguments, labels=labels)
+        specify(SAMPLE, *arguments, labels=labels)

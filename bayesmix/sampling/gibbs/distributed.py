@@ -4,8 +4,6 @@ No label is kept between sweeps, and each block's random numbers follow from the
 is lost with its worker is simply computed again.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from bayesmix.core.arrays import Floats, outer
@@ -13,16 +11,16 @@ from bayesmix.core.compiled import announce_compile, lean_kernel
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
 from bayesmix.core.runtime import progress_bar
-from bayesmix.core.scaling import Scaling
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
 from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete, take_tally
 from bayesmix.sampling.gibbs.arrays import Model, Parameters, Record, Rows, Schedule, Slots, State, Tally
 from bayesmix.sampling.gibbs.records import check_room, to_draws
-from bayesmix.sampling.gibbs.sampler import Chain, block_of, start_chains, with_pinned_values
-from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_record, new_state
+from bayesmix.sampling.gibbs.sampler import Chain, start_chains, with_pinned_values
+from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.run import Run
-from bayesmix.spec.specification import Problem
+from bayesmix.spec.engines import check_engine
+from bayesmix.spec.specification import Specification
 
 _WARM_UP_ROWS = 5000
 _WARM_UP_SWEEPS = 500
@@ -44,15 +42,15 @@ def _unlabelled(X: Floats, n_slots: int) -> Rows:
 
 def _tally_block(
     block: RowBlock,
-    layout: Block,
+    layout: Specification,
     model: Model,
-    scaling: Scaling,
     chains: list[Parameters],
     key: tuple[int, int],
 ) -> list[list[tuple[Tally, float]]]:
     """For each chain, the block's sufficient statistics and log-likelihood."""
+    scaling = layout.units
     rows, results = _unlabelled(scaling.apply(block.rows), len(model.slots.group)), []
-    state, log_jacobian = new_state([layout], model, rows, rows.low), scaling.log_jacobian(block.rows)
+    state, log_jacobian = new_state(layout, model, rows, rows.low), scaling.log_jacobian(block.rows)
     # Arrays may arrive read-only, which would compile the kernel again.
     slots = Slots(*(part.copy() if isinstance(part, np.ndarray) else part for part in model.slots))  # type: ignore[arg-type]
     for chain, parameters in enumerate(chains):
@@ -73,10 +71,10 @@ def _combine(tallies: list[Tally], out: Tally) -> None:
     out.scatters[:] = scatters.sum(axis=0)
 
 
-def _warm_up(problem: Problem, run: Run, scaling: Scaling) -> list[Chain]:
+def _warm_up(spec: Specification, run: Run) -> list[Chain]:
     """Chains that have settled on a subsample, where jumps between modes are cheap."""
-    some = subsample_positions(len(problem.X), _WARM_UP_ROWS)
-    chains = start_chains(replace(problem, X=problem.X[some], labels=problem.labels[some]), run, scaling)
+    some = subsample_positions(len(spec.X), _WARM_UP_ROWS)
+    chains = start_chains(spec.take(some), run)
     with announce_compile("the Gibbs sampler"):
         for model, rows, state, schedule, rng in chains:
             eager = schedule._replace(jump_period=min(schedule.jump_period, 1))
@@ -84,23 +82,24 @@ def _warm_up(problem: Problem, run: Run, scaling: Scaling) -> list[Chain]:
     return chains
 
 
-def sample_on_workers(problem: Problem, blocks: RowBlocks, run: Run) -> Draws:
-    """`problem` holds a subsample of the rows in `blocks`. Each sweep is one pass over them, for all chains."""
-    scaling, thin = problem.scaling(), run.thin or 1
-    layout = block_of(problem, scaling)
+def sample_on_workers(spec: Specification, blocks: RowBlocks, run: Run) -> Draws:
+    """`spec` holds a subsample of the rows in `blocks`. Each sweep is one pass over them, for all chains."""
+    check_engine("dask", spec)
+    standard, thin = spec.standardised(), run.thin or 1
+    layout, scaling = standard.with_rows(spec.X[:0]), standard.units
     model, no_rows = (
-        build_model([layout], problem.kind, 0),
-        _unlabelled(problem.X[:0], problem.most_components),
+        build_model(layout, 0),
+        _unlabelled(spec.X[:0], spec.most_components),
     )
     check_room(model, run)
-    chains = _warm_up(problem, run, scaling)
+    chains = _warm_up(standard, run)
     states = [chain.state._replace(labels=no_rows.low) for chain in chains]
     records: list[list[Record]] = [[] for _ in chains]
     n_sweeps = (run.tune + run.draws) * thin
     with progress_bar("Sampling", n_sweeps + 1, run.progress) as report:
         for sweep in range(n_sweeps + 1):
             parameters = [state.parameters for state in states]
-            by_block = blocks.sum(_tally_block, layout, model, scaling, parameters, (run.seed, sweep))
+            by_block = blocks.sum(_tally_block, layout, model, parameters, (run.seed, sweep))
             for number, (state, history) in enumerate(zip(states, records, strict=True)):
                 tallies, totals = zip(*(results[number] for results in by_block), strict=True)
                 if history and sweep % thin == 0:
@@ -111,4 +110,4 @@ def sample_on_workers(problem: Problem, blocks: RowBlocks, run: Run) -> Draws:
                 run_sweeps(model, no_rows, state, Schedule(1, 0, 0, 0, 0), 1, record, chains[number].rng)
                 history.extend([record] * keep)
             report(1)
-    return with_pinned_values(to_draws(model, records, scaling, 0.0), problem)
+    return with_pinned_values(to_draws(model, records, scaling, 0.0), spec)

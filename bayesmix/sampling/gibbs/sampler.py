@@ -1,4 +1,4 @@
-"""Chains of the Gibbs sampler, from a problem to its draws."""
+"""Chains of the Gibbs sampler, from a specification to its draws."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -11,19 +11,21 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
 from bayesmix.core.scaling import Scaling
-from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.labelled import class_means
 from bayesmix.sampling.chains import run_chains
 from bayesmix.sampling.gibbs.arrays import MOVES, Model, Record, Rows, Schedule, State
 from bayesmix.sampling.gibbs.records import check_room, to_draws
-from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_record, new_state
+from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import starting_partition
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.run import Run
-from bayesmix.spec.specification import Problem
+from bayesmix.spec.specification import Specification
 
 # Left to itself the sampler thins small problems, up to about this cost a draw, since sweeps there are cheap.
 _SECONDS_PER_DRAW = {"easy": 6e-5, "hard": 6e-4}
 _MANY_FEATURES = 8
+# Rows that lie exactly in a plane would draw a learned scale to a singular one. In standard deviations.
+_DITHER = 1e-6
 _MOST_THIN = 10
 _TYPICAL_COUNT = 5
 _BY_SLOT = ("weights", "means", "covariances", "counts", *(f for f in Record._fields if f.startswith("pred")))
@@ -121,58 +123,39 @@ def _advance_and_report(chain: Chain, n_draws: int, tuning: bool) -> tuple[Chain
     return chain, (record, _Report(chain.state.moves, chain.state.counts.posterior[0]))
 
 
-def new_chain(
-    blocks: Sequence[Block],
-    model: Model,
-    rows: Rows,
-    labels: Ints,
-    schedule: Schedule,
-    rng: np.random.Generator,
-) -> Chain:
-    """A chain from a partition of the rows, which is in their order in `rows`."""
-    own = rows._replace(values=rows.values.copy()) if len(rows.empty) else rows
-    return Chain(model, own, new_state(blocks, model, own, labels), schedule, rng)
-
-
-def block_of(problem: Problem, scaling: Scaling) -> Block:
-    n_labelled = 0 if problem.fixed else int(problem.labels.max(initial=UNLABELLED)) + 1
-    return Block(problem.prior.rescaled(scaling), problem.log_count_prior, n_labelled, problem.weights)
-
-
-def start_chains(
-    problem: Problem, run: Run, scaling: Scaling, start: Ints | None = None, schedule: Schedule | None = None
-) -> list[Chain]:
-    X, block, labelled = scaling.apply(problem.X), block_of(problem, scaling), problem.labels != UNLABELLED
-    model, most = build_model([block], problem.kind, len(X)), problem.most_components
-    rows, order = build_rows(
-        X, np.maximum(problem.labels, 0), np.where(labelled, problem.labels + 1, most), most
-    )
-    schedule = schedule or plan(model, len(X), run.thin, distinct=problem.kinds.max() > 0)
+def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None) -> list[Chain]:
+    """Chains of a standardised specification, from its start or else from starts far apart."""
+    X, model = spec.X, build_model(spec, len(spec.X))
+    if spec.is_classifier and spec.covariance_type.form == FULL and model.families.scale_dof.any():
+        X = X + _DITHER * np.random.default_rng(0).standard_normal(X.shape)
+    rows, order = build_rows(X, *spec.bounds(spec.labels), spec.most_components)
+    # Empty cells start at the mean of their class, which may be far from the table's.
+    homes = np.zeros(len(X), dtype=np.intp) if spec.start is None else spec.start
+    filled = np.where(np.isnan(X), class_means(X, homes)[homes], X)
+    rows.values[:] = filled[order].T
+    schedule = schedule or plan(model, len(X), run.thin, distinct=spec.distinguishes_components)
     chains = []
     for number, rng in enumerate(run.generators()):
-        labels = starting_partition(problem, X, model.slots.mean, number, rng) if start is None else start
-        labels = np.where(labelled, problem.labels, labels)[order]
-        chains.append(new_chain([block], model, rows, labels, schedule, rng))
+        own = rows._replace(values=rows.values.copy()) if len(rows.empty) else rows
+        labels = starting_partition(spec, filled, number, rng)[order]
+        chains.append(Chain(model, own, new_state(spec, model, own, labels), schedule, rng))
     return chains
 
 
-def sample_gibbs(
-    problem: Problem, run: Run, start: Ints | None = None, schedule: Schedule | None = None
-) -> Draws:
-    """Sample a mixture's posterior, from the partition `start` or from starts far apart.
-
-    A labelled row is known to come from the component of that index, whatever K is.
-    """
-    scaling = problem.scaling()
-    chains = start_chains(problem, run, scaling, start, schedule)
-    return with_pinned_values(sample_chains(chains, run, scaling, scaling.log_jacobian(problem.X)), problem)
+def sample_gibbs(spec: Specification, run: Run, schedule: Schedule | None = None) -> Draws:
+    """Sample the posterior. A classifier needs a start: the class that each row begins in."""
+    standard = spec.standardised()
+    chains = start_chains(standard, run, schedule)
+    draws = sample_chains(chains, run, standard.units, standard.units.log_jacobian(spec.X))
+    return with_pinned_values(draws, spec)
 
 
-def with_pinned_values(draws: Draws, problem: Problem) -> Draws:
+def with_pinned_values(draws: Draws, spec: Specification) -> Draws:
     """Write pinned values exactly, since they were sampled under a very tight prior."""
-    means, covariances = problem.prior.pinned_means, problem.prior.pinned_covariances
-    for component in np.flatnonzero(means[: draws.means.shape[2]]):
-        draws.means[:, :, component] = problem.prior.mean[component]
-    for component in np.flatnonzero(covariances[: draws.means.shape[2]]):
-        draws.covariances[:, :, component] = problem.prior.scale[component]
+    for first, prior in zip(np.cumsum(spec.widths) - spec.widths, spec.priors, strict=True):
+        drawn = draws.means.shape[2] - first
+        for component in np.flatnonzero(prior.pinned_means[:drawn]):
+            draws.means[:, :, first + component] = prior.mean[component]
+        for component in np.flatnonzero(prior.pinned_covariances[:drawn]):
+            draws.covariances[:, :, first + component] = prior.scale[component]
     return draws

@@ -1,13 +1,10 @@
 """From priors and rows to the kernels' arrays."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL, CovarianceType
+from bayesmix.core.covariance_types import DIAGONAL, SPHERICAL
 from bayesmix.sampling.gibbs.allocation import ROWS_AT_A_TIME
 from bayesmix.sampling.gibbs.arrays import (
     MOVES,
@@ -24,29 +21,12 @@ from bayesmix.sampling.gibbs.arrays import (
     Tally,
     Urn,
 )
-from bayesmix.spec.priors.parameters import PriorParameters
+from bayesmix.spec.gaussian import wishart_dof
+from bayesmix.spec.specification import Specification
 
 
-@dataclass(frozen=True)
-class Block:
-    """One mixture of a model, with its prior in standardised units and reduced to the type's form.
-
-    Attributes
-    ----------
-    n_labelled : how many leading components labels identify. Each must hold a labelled row. Needed only if K varies.
-    weights : known weights. Either every block has them, or none.
-    family : blocks with the same number, counted from 0, share their hyperparameters
-    """
-
-    prior: PriorParameters
-    log_count_prior: Floats
-    n_labelled: int = 0
-    weights: Floats | None = None
-    family: int = 0
-
-
-def _stacked(blocks: Sequence[Block], name: str) -> Floats:
-    return np.concatenate([getattr(block.prior.finite(), name) for block in blocks]).astype(float)
+def _stacked(spec: Specification, name: str) -> Floats:
+    return np.concatenate([getattr(prior.finite(), name) for prior in spec.priors]).astype(float)
 
 
 def _log_gammas(dof: Floats, form: int, d: int, n_rows: int) -> Floats:
@@ -57,18 +37,18 @@ def _log_gammas(dof: Floats, form: int, d: int, n_rows: int) -> Floats:
     return np.pad(np.cumsum(constants - d / 2 * np.log(np.pi), axis=1), ((0, 0), (1, 0)))
 
 
-def _families(blocks: Sequence[Block], of_slot: Ints) -> Families:
-    numbers = [block.family for block in blocks]
-    priors = [blocks[numbers.index(family)].prior.finite() for family in range(max(numbers) + 1)]
+def _families(spec: Specification, of_slot: Ints) -> Families:
+    numbers = spec.families
+    priors = [spec.priors[numbers.index(family)].finite() for family in range(max(numbers) + 1)]
     scale_dof = np.array([prior.scale_dof or 0.0 for prior in priors])
     shapes = np.array([prior.shrinkage_shape or 0.0 for prior in priors])
-    independent = {block.prior.mean_covariance is not None for block in blocks}
+    independent = {prior.mean_covariance is not None for prior in spec.priors}
     if len(independent) > 1:
         raise ValueError(
             "An IndependentPrior cannot be mixed with other kinds. Give every class one, or none."
         )
     rates = scale_dof[:, None, None] * np.linalg.inv([prior.scale[0] for prior in priors])
-    spreads = _stacked(blocks, "mean_covariance") if True in independent else priors[0].scale[:0]
+    spreads = _stacked(spec, "mean_covariance") if True in independent else priors[0].scale[:0]
     return Families(
         np.array(numbers)[of_slot],
         scale_dof,
@@ -80,49 +60,36 @@ def _families(blocks: Sequence[Block], of_slot: Ints) -> Families:
     )
 
 
-def build_model(
-    blocks: Sequence[Block],
-    kind: CovarianceType,
-    n_rows: int,
-    *,
-    across_blocks: bool = True,
-    proportions: Floats | None = None,
-    concentration: Floats | float = 1.0,
-) -> Model:
-    """The model for up to `n_rows` rows.
-
-    An E type shares one covariance `across_blocks`, or else one within each. The blocks' `proportions` are known,
-    or else Dirichlet with this `concentration`.
-    """
-    widths = [len(block.log_count_prior) - 1 for block in blocks]
-    first, of_slot = np.cumsum([0, *widths]), np.repeat(np.arange(len(blocks)), widths)
-    mean, known = _stacked(blocks, "mean"), [block.weights for block in blocks if block.weights is not None]
+def build_model(spec: Specification, n_rows: int) -> Model:
+    """The model of a standardised specification, for up to `n_rows` rows."""
+    covariance_type, widths, of_slot = spec.covariance_type, spec.widths, spec.class_of
+    first, mean = np.cumsum([0, *widths]), _stacked(spec, "mean")
     d = mean.shape[1]
-    dof = _stacked(blocks, "dof") - (0 if kind.form == FULL else d - 1)
+    dof = wishart_dof(_stacked(spec, "dof"), covariance_type.form, d)
     distinct, which = np.unique(dof, return_inverse=True)
     slots = Slots(
-        kind.form,
-        first[of_slot] * (not across_blocks) if kind.shared else np.arange(len(mean)),
+        covariance_type.form,
+        first[of_slot] * (spec.sharing == "class") if covariance_type.shared else np.arange(len(mean)),
         mean,
         dof,
-        np.concatenate(known) if known else _stacked(blocks, "concentration"),
-        not known,
-        _log_gammas(distinct, kind.form, d, n_rows),
+        _stacked(spec, "concentration") if spec.weights is None else spec.weights,
+        spec.weights is None,
+        _log_gammas(distinct, covariance_type.form, d, n_rows),
         which,
     )
-    log_count_prior = np.full((len(blocks), max(widths) + 1), -np.inf)
-    for table, block in zip(log_count_prior, blocks, strict=True):
-        table[: len(block.log_count_prior)] = block.log_count_prior
+    log_count_prior = np.full((len(widths), max(widths) + 1), -np.inf)
+    for table, own in zip(log_count_prior, spec.log_count_priors, strict=True):
+        table[: len(own)] = own
     layout = Blocks(
         first,
         of_slot,
-        np.array([block.n_labelled for block in blocks]),
+        np.full(len(widths), 0 if spec.fixed else spec.n_identified),
         np.isfinite(log_count_prior).sum(axis=1) > 1,
         log_count_prior,
-        np.zeros(len(blocks)) + (concentration if proportions is None else proportions),
-        proportions is None and len(blocks) > 1,
+        np.zeros(len(widths)) + (spec.class_concentration if spec.proportions is None else spec.proportions),
+        spec.proportions is None and spec.is_classifier,
     )
-    return Model(slots, layout, _families(blocks, of_slot))
+    return Model(slots, layout, _families(spec, of_slot))
 
 
 def build_rows(X: Floats, low: Ints, high: Ints, n_slots: int) -> tuple[Rows, Ints]:
@@ -135,7 +102,7 @@ def build_rows(X: Floats, low: Ints, high: Ints, n_slots: int) -> tuple[Rows, In
     return Rows(values, empty[incomplete], low, high, bool((high - low < n_slots).any())), order
 
 
-def new_state(blocks: Sequence[Block], model: Model, rows: Rows, labels: Ints) -> State:
+def new_state(spec: Specification, model: Model, rows: Rows, labels: Ints) -> State:
     """A chain at a partition of the rows, with the hyperparameters at their prior means."""
     (n_slots, d), (n_blocks, width) = model.slots.mean.shape, model.blocks.log_count_prior.shape
     labels = np.array(labels, dtype=np.intp)
@@ -151,8 +118,8 @@ def new_state(blocks: Sequence[Block], model: Model, rows: Rows, labels: Ints) -
         sums / np.maximum(sizes, 1)[:, None],
         zeros(d, d),
         zeros(d, d),
-        _stacked(blocks, "scale"),
-        _stacked(blocks, "shrinkage"),
+        _stacked(spec, "scale"),
+        _stacked(spec, "shrinkage"),
     )
     urn = Urn(
         sizes * 0, parameters.shrinkages, zeros(d), zeros(), sizes * 0, zeros(d, d), zeros(d, d), zeros(),

@@ -9,7 +9,6 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.draws import Draws
 from bayesmix.core.limits import check_stored
 from bayesmix.core.scaling import Scaling
-from bayesmix.data.labels import UNLABELLED
 from bayesmix.sampling.chains import Run, run_chains
 from bayesmix.sampling.rjmcmc.state import (
     BLOCK_ROWS,
@@ -23,8 +22,9 @@ from bayesmix.sampling.rjmcmc.state import (
     State,
 )
 from bayesmix.sampling.rjmcmc.sweeps import Record, run_sweeps
-from bayesmix.spec.priors.parameters import PriorParameters
-from bayesmix.spec.specification import Problem
+from bayesmix.spec.engines import check_engine
+from bayesmix.spec.parameters import PriorParameters
+from bayesmix.spec.specification import Specification
 
 _MOST_AT_START = 10
 _SECONDS_A_CALL = 0.2
@@ -40,58 +40,46 @@ class Chain(NamedTuple):
     rng: np.random.Generator
 
 
-def sample_rjmcmc(problem: Problem, run: Run) -> Draws:
+def sample_rjmcmc(spec: Specification, run: Run) -> Draws:
     """Draw K and the parameters of a mixture in one feature, by the reversible jump of Richardson & Green 1997.
 
     A sweep is one round of Gibbs steps, one split or combine, and one birth or death. `Draws.acceptance` has the
     rates of those four after tuning. Components come in increasing order of their means.
     """
-    _check_supported(problem)
+    check_engine("rjmcmc", spec)
     check_stored(
-        12.0 * run.chains * run.draws * problem.most_components, "The draws", "Lower draws or n_components."
+        12.0 * run.chains * run.draws * spec.most_components, "The draws", "Lower draws or n_components."
     )
-    scaling = problem.scaling()
-    prior = problem.prior.finite().rescaled(scaling)
-    model = model_of(problem, prior, scaling)
+    scaling = spec.standardised().units
+    prior = spec.prior.finite().rescaled(scaling)
+    model = model_of(spec, prior, scaling)
     chains = [
-        Chain(start(model, prior, problem.log_count_prior, k), k, rng)
+        Chain(start(model, prior, spec.log_count_prior, k), k, rng)
         for k, rng in zip(starting_counts(model, run.chains), run.generators(), strict=True)
     ]
-    thin = run.thin or default_thin(problem)
+    thin = run.thin or default_thin(spec)
     advance_chain = partial(advance, model, thin, run.thin or min(thin, _MOST_THIN_TUNING))
     rounds = run_chains(advance_chain, chains, run, thin * _seconds_a_sweep(model), "the reversible jump")
     return _as_draws(rounds, model, scaling)
 
 
-def default_thin(problem: Problem) -> int:
+def default_thin(spec: Specification) -> int:
     """Sweeps to a draw: enough for an accurate p(K | y) on small data, and fewer as the rows grow dear."""
-    most = _MOST_THIN_FIXED if problem.fixed else _MOST_THIN
-    return int(np.clip(_ROWS_A_DRAW // max(len(problem.X), 1), 2, most))
+    most = _MOST_THIN_FIXED if spec.fixed else _MOST_THIN
+    return int(np.clip(_ROWS_A_DRAW // max(len(spec.X), 1), 2, most))
 
 
-def _check_supported(problem: Problem) -> None:
-    obstacles = {
-        f"is for one feature, and the data have {problem.X.shape[1]}": problem.X.shape[1] != 1,
-        "cannot take labels": (problem.labels != UNLABELLED).any(),
-        "cannot take known weights": problem.weights is not None,
-        "cannot take a prior that differs by component": problem.prior.kinds.any(),
-    }
-    for obstacle, present in obstacles.items():
-        if present:
-            raise ValueError(f"sampler='rjmcmc' {obstacle}. Use sampler='gibbs'.")
-
-
-def model_of(problem: Problem, prior: PriorParameters, scaling: Scaling) -> Model:
+def model_of(spec: Specification, prior: PriorParameters, scaling: Scaling) -> Model:
     """`prior` is already in the units of `scaling`."""
-    y = scaling.apply(problem.X)[:, 0]
-    allowed = np.isfinite(problem.log_count_prior)
+    y = scaling.apply(spec.X)[:, 0]
+    allowed = np.isfinite(spec.log_count_prior)
     scale_shape, shrinkage_shape = (prior.scale_dof or 0.0) / 2, float(prior.shrinkage_shape or 0.0)
     return Model(
         y=np.sort(y[~np.isnan(y)]),
         allowed=allowed,
         fewest=int(allowed.argmax()),
-        most=problem.most_components,
-        shared=problem.kind.shared,
+        most=spec.most_components,
+        shared=spec.covariance_type.shared,
         concentration=float(prior.concentration[0]),
         mean=float(prior.mean[0, 0]),
         mean_variance=0.0 if prior.mean_covariance is None else float(prior.mean_covariance[0, 0, 0]),

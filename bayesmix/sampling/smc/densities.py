@@ -13,7 +13,7 @@ from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
 from bayesmix.sampling.smc.particles import Particles
 from bayesmix.sampling.smc.target import Target
-from bayesmix.spec.priors.parameters import reduce_to_form
+from bayesmix.spec.parameters import reduce_to_form
 
 _TINY = 1e-150
 

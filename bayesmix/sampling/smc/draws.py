@@ -15,7 +15,7 @@ from bayesmix.sampling.smc.particles import Particles, blank, take, with_width
 from bayesmix.sampling.smc.resampling import normalised, systematic
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.sampling.smc.target import Course
-from bayesmix.spec.priors.parameters import PriorParameters
+from bayesmix.spec.parameters import PriorParameters
 
 _POLISHING_ROUNDS, _ROUNDS_AFTER_RESTART, _MOST_ROWS_TO_POLISH = 3, 8, 1000
 # Someone who reads the fit after each of many small updates cannot wait for long chains every time.

@@ -20,7 +20,7 @@ from bayesmix.sampling.smc.ordering import balanced_order
 from bayesmix.sampling.smc.particles import Particles, blank, take, trimmed
 from bayesmix.sampling.smc.target import Course, Target
 from bayesmix.sampling.smc.ties import NOTE, on_ties
-from bayesmix.spec.specification import Problem
+from bayesmix.spec.specification import Specification
 
 _N_REPLICATES, _FEWEST_REPLICATES = 12, 3
 _SECONDS_PER_CHAIN = 0.25
@@ -29,32 +29,32 @@ _TUNING_SHARE = 0.2
 _GOOD_ENOUGH = 0.25
 
 
-def _course(problem: Problem) -> Course:
-    named = np.unique(problem.labels[problem.labels >= 0])
-    target = Target.of(problem, named=len(named) != problem.labels.max() + 1)
+def _course(spec: Specification) -> Course:
+    named = np.unique(spec.labels[spec.labels >= 0])
+    target = Target.of(spec, named=len(named) != spec.labels.max() + 1)
     target.check_classes(named)
-    return Course(target, target.scaling.apply(problem.X).T.copy(), problem.labels)
+    return Course(target, target.scaling.apply(spec.X).T.copy(), spec.labels)
 
 
-def _in_user_units(estimate: Estimate, course: Course, problem: Problem) -> Estimate:
-    return estimate._replace(value=estimate.value + course.target.scaling.log_jacobian(problem.X))
+def _in_user_units(estimate: Estimate, course: Course, spec: Specification) -> Estimate:
+    return estimate._replace(value=estimate.value + course.target.scaling.log_jacobian(spec.X))
 
 
 def _chain(
-    problem: Problem, course: Course, number: int, n_draws: int, thin: int, rng: np.random.Generator
+    spec: Specification, course: Course, number: int, n_draws: int, thin: int, rng: np.random.Generator
 ) -> Particles:
     """Draws of the Gibbs sampler as particles, from a start of its own."""
     target, X, order = (
         course.target,
         course.values.T,
-        np.argsort(np.isnan(problem.X).any(axis=1), kind="stable"),
+        np.argsort(np.isnan(spec.X).any(axis=1), kind="stable"),
     )
     prior, model, n_tuning = (
         target.prior.finite(),
-        course.model(problem.labels.max() + 1),
+        course.model(spec.labels.max() + 1),
         int(_TUNING_SHARE * n_draws),
     )
-    labels = starting_partition(problem, X, prior.mean, number, rng)
+    labels = starting_partition(spec.standardised(), np.nan_to_num(X), number, rng)
     start = blank(model, 1, 1, len(X))
     start.labels[:], start.scales[:], start.shrinkages[:] = labels[order], prior.scale[0], prior.shrinkage[0]
     for slot in np.unique(labels) if start.means.size else ():
@@ -77,9 +77,9 @@ def _clear_of_ties(target: Target, chains: list[Particles]) -> list[Particles]:
     return kept if len(kept) >= _FEWEST_REPLICATES else chains
 
 
-def by_bridge(problem: Problem, effort: float, seed: int, workers: Workers) -> Estimate | None:
+def by_bridge(spec: Specification, effort: float, seed: int, workers: Workers) -> Estimate | None:
     """Bridge sampling from chains of the Gibbs sampler, or None if the components are too many for it."""
-    course, (n_rows, d), rng = _course(problem), problem.X.shape, np.random.default_rng(seed)
+    course, (n_rows, d), rng = _course(spec), spec.X.shape, np.random.default_rng(seed)
     n_sweeps = _SECONDS_PER_CHAIN / seconds_per_sweep(course.target, n_rows)
     n_draws = max(20, int(effort * np.clip(n_sweeps / 4, 150, 1000)))
     thin = int(np.clip(effort * n_sweeps / n_draws, 2, 20))
@@ -90,11 +90,11 @@ def by_bridge(problem: Problem, effort: float, seed: int, workers: Workers) -> E
         "Lower effort, or use fewer features.",
     )
     tasks = [
-        (problem, course, number, n_draws, thin, own) for number, own in enumerate(rng.spawn(_N_REPLICATES))
+        (spec, course, number, n_draws, thin, own) for number, own in enumerate(rng.spawn(_N_REPLICATES))
     ]
     chains = _clear_of_ties(course.target, workers.map("Sampling", _chain, tasks))
-    estimate = bridged_evidence(course, chains, problem.labels.max() + 1, n_draws, rng, workers)
-    return None if estimate is None else _in_user_units(estimate, course, problem)
+    estimate = bridged_evidence(course, chains, spec.labels.max() + 1, n_draws, rng, workers)
+    return None if estimate is None else _in_user_units(estimate, course, spec)
 
 
 def _pass(course: Course, size: int, rng: np.random.Generator) -> Island:
@@ -104,9 +104,9 @@ def _pass(course: Course, size: int, rng: np.random.Generator) -> Island:
     return Island(total, size, variance=island.variance, met_ties=island.met_ties)
 
 
-def by_filter(problem: Problem, effort: float, seed: int, workers: Workers) -> Estimate:
+def by_filter(spec: Specification, effort: float, seed: int, workers: Workers) -> Estimate:
     """Sequential Monte Carlo over the rows, which must be complete."""
-    course, (n_rows, d) = _course(problem), problem.X.shape
+    course, (n_rows, d) = _course(spec), spec.X.shape
     size = 4 * max(
         5, int(effort * np.clip(_SECONDS_PER_MOVE / seconds_per_sweep(course.target, n_rows), 100, 2000) / 4)
     )
@@ -119,19 +119,19 @@ def by_filter(problem: Problem, effort: float, seed: int, workers: Workers) -> E
     islands = workers.map("Filtering", _pass, tasks)
     if any(island.met_ties for island in islands):
         warn(NOTE, DataWarning)
-    return _in_user_units(filtered_evidence(islands), course, problem)
+    return _in_user_units(filtered_evidence(islands), course, spec)
 
 
 def estimate_evidence(
-    problem: Problem, method: str, effort: float, seed: int, workers: Workers
+    spec: Specification, method: str, effort: float, seed: int, workers: Workers
 ) -> tuple[str, Estimate]:
     """The method that was used, and its estimate."""
-    complete, found = not np.isnan(problem.X).any(), {}
-    bridgeable = np.isfinite(problem.log_count_prior[: MOST_COMPONENTS + 1]).any()
-    if method != "smc" and bridgeable and (bridged := by_bridge(problem, effort, seed, workers)):
+    complete, found = not np.isnan(spec.X).any(), {}
+    bridgeable = np.isfinite(spec.log_count_prior[: MOST_COMPONENTS + 1]).any()
+    if method != "smc" and bridgeable and (bridged := by_bridge(spec, effort, seed, workers)):
         found["bridge"] = bridged
     if method != "bridge" and complete and not (found and found["bridge"].standard_error < _GOOD_ENOUGH):
-        found["smc"] = by_filter(problem, effort, seed, workers)
+        found["smc"] = by_filter(spec, effort, seed, workers)
     if not found:
         raise ValueError(
             f"method='bridge' needs chains that agree on at most {MOST_COMPONENTS} components, and method='smc' "

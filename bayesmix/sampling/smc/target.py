@@ -12,10 +12,10 @@ from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.sampling.gibbs.arrays import Model, Rows, State
-from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_state
+from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_state
 from bayesmix.sampling.smc.propagation import Bench
-from bayesmix.spec.priors.parameters import PriorParameters
-from bayesmix.spec.specification import Problem
+from bayesmix.spec.parameters import PriorParameters
+from bayesmix.spec.specification import Specification
 
 # A shrinkage at which the urn treats a mean as known.
 _KNOWN_MEAN = 1e15
@@ -38,14 +38,16 @@ class Target:
     weights: Floats | None
     scaling: Scaling
     alike: bool
+    spec: Specification
 
     @classmethod
-    def of(cls, problem: Problem, *, named: bool = False) -> Self:
+    def of(cls, spec: Specification, *, named: bool = False) -> Self:
         """`named` says that the prior lists the classes, so that labels may name its components in any order."""
-        scaling = problem.scaling()
-        alike = not problem.fixed or not (named or problem.prior.kinds.any() or problem.weights is not None)
-        prior = problem.prior.rescaled(scaling)
-        return cls(problem.kind, prior, problem.log_count_prior, problem.weights, scaling, alike)
+        spec = spec.standardised().with_rows(spec.X[:0])
+        scaling = spec.units
+        alike = not spec.fixed or not (named or spec.prior.differs_by_component or spec.weights is not None)
+        prior = spec.prior.rescaled(scaling)
+        return cls(spec.covariance_type, prior, spec.log_count_prior, spec.weights, scaling, alike, spec)
 
     @property
     def n_slots(self) -> int:
@@ -62,11 +64,8 @@ class Target:
         return prior.scale_dof is None and prior.shrinkage_shape is None and prior.mean_covariance is None
 
     def kinds(self, named: Ints) -> Ints:
-        """As `Problem.kinds`, where labels have named these slots."""
-        slots = np.arange(self.n_slots)
-        weights = np.zeros(len(slots)) if self.weights is None else self.weights
-        traits = np.column_stack([self.prior.kinds, weights, np.where(np.isin(slots, named), slots, -1)])
-        return np.unique(traits, axis=0, return_inverse=True)[1].ravel()
+        """As `Specification.kinds`, where labels have named these slots."""
+        return self.spec.exchangeable(named)
 
     def check_classes(self, slots: Ints) -> None:
         """Refuse labels for these slots, in rising order, if they skip one while K is unknown."""
@@ -77,7 +76,12 @@ class Target:
         """The same model with K known."""
         arrays = {name: value[:count] for name, value in vars(self.prior).items() if np.ndim(value)}
         log_count_prior = np.append(np.full(count, -np.inf), 0.0)
-        return replace(self, prior=replace(self.prior, **arrays), log_count_prior=log_count_prior)
+        return replace(
+            self,
+            prior=replace(self.prior, **arrays),
+            log_count_prior=log_count_prior,
+            spec=self.spec.with_count(count),
+        )
 
     def prior_odds(self, n_before: Ints, n_named: int, naming: bool = False) -> Floats:
         """`Arrivals.prior_odds` for rows that follow `n_before` others, the first of a class if `naming`."""
@@ -140,12 +144,8 @@ class Course:
     n_dropped: int = 0
 
     @cached_property
-    def _block(self) -> Block:
-        return Block(self.target.prior, self.target.log_count_prior, 0, self.target.weights)
-
-    @cached_property
     def _model(self) -> Model:
-        return build_model([self._block], self.target.kind, 0 if self.n_dropped else len(self.classes))
+        return build_model(self.target.spec, 0 if self.n_dropped else len(self.classes))
 
     def model(self, n_named: int) -> Model:
         reserved = np.array([n_named if self.target.varies else 0])
@@ -161,7 +161,7 @@ class Course:
         return build_rows(self.values[:, :n_rows].T.copy(), low, high, self.target.n_slots)[0]
 
     def state(self, rows: Rows) -> State:
-        return new_state([self._block], self._model, rows, np.zeros_like(rows.low))
+        return new_state(self.target.spec, self._model, rows, np.zeros_like(rows.low))
 
     def bench(self) -> Bench:
         state, slots, families = self.state(self.first_rows(0)), self._model.slots, self._model.families

@@ -10,7 +10,7 @@ from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
-from bayesmix.spec.priors.parameters import PriorParameters
+from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.priors.simulation import draw_parameters
 
 if TYPE_CHECKING:
@@ -91,9 +91,10 @@ class Prior:
         import xarray as xr
 
         count = whole_number(self.n_components if n_components is None else n_components, "n_components")
-        kind, rng = parse_type(covariance_type, self.n_features, conjugate=True), generator(random_state)
+        parsed = parse_type(covariance_type, self.n_features, conjugate=True)
+        rng = generator(random_state)
         values: dict[str, Any] = draw_parameters(
-            self.parameters(count, self.n_features), kind, whole_number(draws, "draws"), rng
+            self.parameters(count, self.n_features), parsed, whole_number(draws, "draws"), rng
         )
         if whole_number(n_rows, "n_rows", 0):
             mixtures = Mixtures(values["weights"], values["means"], values["covariances"])

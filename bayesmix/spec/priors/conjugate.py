@@ -10,8 +10,8 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
 from bayesmix.data.sample import measurements
+from bayesmix.spec.gaussian import after_partition
 from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_positive
-from bayesmix.spec.priors.updating import after_partition
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,9 +99,9 @@ class ConjugatePrior(Prior):
         if prior is not None and prior.classes is not None:
             classes, codes = in_class_order(classes, codes, prior.classes, "y")
         d = values.shape[1]
-        kind = parse_type(covariance_type, d, conjugate=True)
-        before = (prior or cls.from_data(values, len(classes))).parameters(len(classes), d).for_type(kind)
-        after = after_partition(before, kind, values, codes)
+        parsed = parse_type(covariance_type, d, conjugate=True)
+        before = (prior or cls.from_data(values, len(classes))).parameters(len(classes), d).for_type(parsed)
+        after = after_partition(before, parsed, values, codes)
         return cls(
             after.mean,
             after.shrinkage,

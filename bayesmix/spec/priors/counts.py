@@ -8,19 +8,18 @@ import numpy as np
 from bayesmix.core.arguments import candidate_counts, is_auto
 from bayesmix.core.arrays import Floats
 
+# The largest K that "auto" allows, as in Richardson & Green 1997.
 AUTO_MOST = 30
 
 
-def count_log_prior(
-    n_components: object, n_components_prior: Any = None, *, auto_most: int = AUTO_MOST
-) -> Floats:
+def count_log_prior(n_components: object, n_components_prior: Any = None) -> Floats:
     """log p(K), indexed by K from 0 to the largest candidate, and −inf away from the candidates.
 
     The default is geometric: each further component halves the probability.
     """
     if isinstance(n_components_prior, Mapping) and is_auto(n_components):
         n_components = n_components_prior.keys()
-    counts = np.array(candidate_counts(n_components, range(1, auto_most + 1)))
+    counts = np.array(candidate_counts(n_components, range(1, AUTO_MOST + 1)))
     masses = _masses(counts, n_components_prior)
     if not (np.isfinite(masses) & (masses >= 0)).all() or not masses.sum() > 0:
         raise ValueError(

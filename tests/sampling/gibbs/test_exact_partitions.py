@@ -8,13 +8,13 @@ from scipy import special
 
 import bayesmix as bm
 from bayesmix.core.arviz_compat import ess
-from bayesmix.core.covariance_types import CONJUGATE_TYPES, DIAGONAL, FULL, parse_type
+from bayesmix.core.covariance_types import CONJUGATE_TYPES, DIAGONAL, FULL
+from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs.arrays import Schedule
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.run import Run
-from bayesmix.spec.priors.counts import count_log_prior
-from bayesmix.spec.priors.updating import after_partition
-from bayesmix.spec.specification import Problem
+from bayesmix.spec.gaussian import after_partition
+from bayesmix.spec.resolver import specify
 
 X = np.array([[0.0, 0.3], [0.5, -0.4], [2.1, 1.9], [2.6, 1.2], [-1.5, 2.4], [1.0, 0.9]])
 SAME = bm.ConjugatePrior([1.0, 1.0], 0.3, 4.0, [[1.5, 0.3], [0.3, 1.2]], 2.0)
@@ -47,15 +47,18 @@ def features(counts, n_components, identified):
     return np.concatenate([*parts, np.asarray(n_components)[..., None]], axis=-1)
 
 
-def exact_means(problem, prior, identified):
+def exact_means(spec, prior, identified):
     logs, values = [], []
-    for count in np.flatnonzero(np.isfinite(problem.log_count_prior)):
-        before = prior.parameters(count, 2).for_type(problem.kind)
+    for count in np.flatnonzero(np.isfinite(spec.log_count_prior)):
+        before = prior.parameters(count, 2).for_type(spec.covariance_type)
         for labels in map(np.array, product(range(count), repeat=len(X))):
-            if ((problem.labels >= 0) & (labels != problem.labels)).any():
+            if ((spec.labels >= 0) & (labels != spec.labels)).any():
                 continue
-            after, sizes = after_partition(before, problem.kind, X, labels), np.bincount(labels, minlength=3)
-            if problem.weights is None:
+            after, sizes = (
+                after_partition(before, spec.covariance_type, X, labels),
+                np.bincount(labels, minlength=3),
+            )
+            if spec.weights is None:
                 log_prior = special.gammaln(after.concentration).sum() - special.gammaln(
                     after.concentration.sum()
                 )
@@ -63,24 +66,26 @@ def exact_means(problem, prior, identified):
                     before.concentration.sum()
                 )
             else:
-                log_prior = sizes @ np.log(problem.weights)
-            marginal = log_normaliser(after, problem.kind) - log_normaliser(before, problem.kind)
-            logs.append(problem.log_count_prior[count] + log_prior + marginal)
+                log_prior = sizes @ np.log(spec.weights)
+            marginal = log_normaliser(after, spec.covariance_type) - log_normaliser(
+                before, spec.covariance_type
+            )
+            logs.append(spec.log_count_prior[count] + log_prior + marginal)
             values.append(features(sizes, count, identified))
     return special.softmax(logs) @ np.array(values)
 
 
 def check(schedule, code="VVV", prior=SAME, counts=3, labels=NO_LABELS, weights=None, identified=0):
-    kind = parse_type(code, 2)
-    log_counts = count_log_prior(counts, "uniform")
-    problem = Problem(X, kind, prior.parameters(3, 2).for_type(kind), log_counts, labels, weights)
-    draws = sample_gibbs(problem, Run(draws=4000, tune=50, chains=2), schedule=schedule)
+    sample = prepare(X, given_prior=True)
+    spec = specify(sample, counts, code, prior, n_components_prior="uniform", weights=weights)
+    spec = spec.with_rows(X, labels)
+    draws = sample_gibbs(spec, Run(draws=4000, tune=50, chains=2), schedule=schedule)
     sizes = np.pad(draws.counts, ((0, 0), (0, 0), (0, 3 - draws.counts.shape[2])))
     sampled = features(sizes, draws.n_components, identified).astype(float)
     errors = np.nan_to_num(sampled.std(axis=(0, 1)) / np.sqrt(ess(sampled, "mean")))
     assert errors.max() < 0.04
     assert (
-        np.abs(sampled.mean(axis=(0, 1)) - exact_means(problem, prior, identified)) <= 4 * errors + 1e-9
+        np.abs(sampled.mean(axis=(0, 1)) - exact_means(spec, prior, identified)) <= 4 * errors + 1e-9
     ).all()
     return draws
 

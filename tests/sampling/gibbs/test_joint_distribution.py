@@ -9,12 +9,13 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import CONJUGATE_TYPES, parse_type
+from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs import conditionals
 from bayesmix.sampling.gibbs.arrays import Schedule
-from bayesmix.sampling.gibbs.setup import Block, build_model, build_rows, new_record, new_state
+from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import run_sweeps
-from bayesmix.spec.priors.counts import count_log_prior
 from bayesmix.spec.priors.simulation import draw_parameters
+from bayesmix.spec.resolver import specify
 
 N_ROWS, MOST = 7, 3
 SCALE = [[2.0, 0.6], [0.6, 1.0]]
@@ -59,21 +60,21 @@ def statistics(X, weights, means, covariances, counts, scale, shrinkage):
 
 def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, sweeper=run_sweeps):
     rng, kind = np.random.default_rng(0), parse_type(code, 2)
-    log_counts = count_log_prior(range(1, MOST + 1) if unknown else MOST, "uniform")
-    block = Block(prior.parameters(MOST, 2).for_type(kind), log_counts)
-    model = build_model([block], kind, N_ROWS)
+    counts = range(1, MOST + 1) if unknown else MOST
+    spec = specify(prepare(np.eye(2), given_prior=True), counts, code, prior, n_components_prior="uniform")
+    log_counts, model = spec.log_count_prior, build_model(spec, N_ROWS)
     schedule = (
         Schedule(n_sweeps, 0, 0, 0, 0) if model.families.independent else Schedule(n_sweeps, 1, 2, 0, 2)
     )
-    truth = draw_parameters(block.prior, kind, n_replicates, rng)
-    scales = truth.get("scale", np.broadcast_to(block.prior.scale[0], (n_replicates, 2, 2)))
-    shrinkages = truth.get("shrinkage", np.full(n_replicates, block.prior.shrinkage[0]))
+    truth = draw_parameters(spec.prior, kind, n_replicates, rng)
+    scales = truth.get("scale", np.broadcast_to(spec.prior.scale[0], (n_replicates, 2, 2)))
+    shrinkages = truth.get("shrinkage", np.full(n_replicates, spec.prior.shrinkage[0]))
     changes = []
     for means, covariances, scale, shrinkage in zip(
         truth["means"], truth["covariances"], scales, shrinkages, strict=True
     ):
         count = rng.choice(MOST + 1, p=np.exp(log_counts))
-        weights = np.pad(rng.dirichlet(block.prior.concentration[:count]), (0, MOST - count))
+        weights = np.pad(rng.dirichlet(spec.prior.concentration[:count]), (0, MOST - count))
         labels = rng.choice(MOST, N_ROWS, p=weights)
         X = (
             means[labels]
@@ -84,7 +85,7 @@ def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, 
             seen[-4:-2, 0] = seen[-2:, 1] = np.nan
         rows, _ = build_rows(seen, np.zeros(N_ROWS), np.full(N_ROWS, MOST), MOST)
         rows.values[:] = X.T
-        state, record = new_state([block], model, rows, labels), new_record(model, 1)
+        state, record = new_state(spec, model, rows, labels), new_record(model, 1)
         state.parameters.means[:], state.parameters.scales[:] = means, scale
         state.parameters.shrinkages[:] = shrinkage
         sweeper(model, rows, state, schedule, n_sweeps, record, rng)

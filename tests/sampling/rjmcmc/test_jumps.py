@@ -8,7 +8,7 @@ from bayesmix.core.scaling import Scaling
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.rjmcmc import birth_death, sampler, split_combine, within
 from bayesmix.sampling.rjmcmc.state import LOG_WEIGHT, MEAN, VARIANCE
-from bayesmix.spec.specification import pose
+from bayesmix.spec.resolver import specify
 
 ROWS = np.array([[-1.0], [0.2], [0.9]])
 MASSES = {1: 0.1, 2: 0.4, 3: 0.2, 4: 0.3}
@@ -20,10 +20,10 @@ PRIORS = {
 
 
 def without_likelihood(prior, kind, masses=MASSES, **moves):
-    problem = pose(prepare(ROWS, given_prior=True), "auto", kind, prior, n_components_prior=masses)[0]
-    model = sampler.model_of(problem, problem.prior, Scaling(np.zeros(1), np.ones(1)))
+    spec = specify(prepare(ROWS, given_prior=True), "auto", kind, prior, n_components_prior=masses)
+    model = sampler.model_of(spec, spec.prior, Scaling(np.zeros(1), np.ones(1)))
     model = model._replace(power=0.0, **moves)
-    state = sampler.start(model, problem.prior, problem.log_count_prior, model.fewest)
+    state = sampler.start(model, spec.prior, spec.log_count_prior, model.fewest)
     return model, sampler.Chain(state, model.fewest, np.random.default_rng(0))
 
 

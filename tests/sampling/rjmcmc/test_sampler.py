@@ -7,7 +7,7 @@ import bayesmix as bm
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.chains import Run
 from bayesmix.sampling.rjmcmc import sample_rjmcmc, sampler
-from bayesmix.spec.specification import pose
+from bayesmix.spec.resolver import specify
 from tests.reference import EXACT, RICHARDSON_GREEN, load
 
 TINY = EXACT[0]
@@ -16,7 +16,7 @@ SHORT = Run(draws=100, tune=50, chains=2, thin=5)
 
 def problem_of(X, prior=None, kind="V", n_components="auto", counts="uniform", **options):
     sample = prepare(X, given_prior=True)
-    return pose(sample, n_components, kind, prior, n_components_prior=counts, **options)[0]
+    return specify(sample, n_components, kind, prior, n_components_prior=counts, **options)
 
 
 def richardson_green(name, factor=1.0):
@@ -123,8 +123,8 @@ def test_a_seed_gives_the_same_draws_for_any_n_jobs():
 
 
 def test_chains_start_apart():
-    problem = richardson_green("galaxy")
-    assert sampler.starting_counts(sampler.model_of(problem, problem.prior, problem.scaling()), 4) == [
+    spec = richardson_green("galaxy")
+    assert sampler.starting_counts(sampler.model_of(spec, spec.prior, spec.scaling()), 4) == [
         1,
         4,
         7,
@@ -142,13 +142,13 @@ def test_sweeps_a_draw_fall_as_rows_grow():
 def test_a_chain_stranded_in_a_gap_says_so(monkeypatch):
     monkeypatch.setattr(sampler, "_MOST_SWEEPS_IN_A_GAP", 1000)
     X = load("enzyme")[0]
-    problem = problem_of(X, bm.IndependentPrior.richardson_green(X), n_components=[1, 40])
+    spec = problem_of(X, bm.IndependentPrior.richardson_green(X), n_components=[1, 40])
     with pytest.raises(RuntimeError, match="Raise tune"):
-        sample_rjmcmc(problem, Run(tune=0, chains=1))
+        sample_rjmcmc(spec, Run(tune=0, chains=1))
 
 
 @pytest.mark.parametrize(
-    ("problem", "reason"),
+    ("spec", "reason"),
     [
         (lambda: problem_of(EXACT[1]["X"]), "one feature"),
         (lambda: problem_of(TINY["X"], labels=["a"] + 7 * [None]), "labels"),
@@ -156,6 +156,6 @@ def test_a_chain_stranded_in_a_gap_says_so(monkeypatch):
         (lambda: problem_of(TINY["X"], bm.ConjugatePrior([[0.0], [3.0]], 1, 3, 1)), "differs by component"),
     ],
 )
-def test_the_rest_is_refused_with_the_alternative(problem, reason):
+def test_the_rest_is_refused_with_the_alternative(spec, reason):
     with pytest.raises(ValueError, match=f"{reason}.*sampler='gibbs'"):
-        sample_rjmcmc(problem(), SHORT)
+        sample_rjmcmc(spec(), SHORT)

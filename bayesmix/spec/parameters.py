@@ -8,6 +8,7 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, diagonal
 from bayesmix.core.covariance_types import DIAGONAL, FULL, CovarianceType
 from bayesmix.core.scaling import Scaling
+from bayesmix.spec.weights import exchangeable
 
 # A pinned value enters the samplers as a prior worth this many rows. Marginal likelihoods keep five decimals.
 STIFFNESS = 1e9
@@ -57,23 +58,29 @@ class PriorParameters:
         return np.isinf(self.dof)
 
     @property
-    def kinds(self) -> np.ndarray:
-        """A code for each component, equal for those that the prior cannot tell apart."""
-        fields = [self.mean, self.shrinkage, self.dof, self.scale, self.concentration, self.mean_covariance]
-        rows = np.hstack([field.reshape(len(self.dof), -1) for field in fields if field is not None])
-        return np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+    def traits(self) -> list[Floats | None]:
+        """The arguments that may differ by component."""
+        return [self.mean, self.shrinkage, self.dof, self.scale, self.concentration, self.mean_covariance]
 
-    def for_type(self, kind: CovarianceType) -> Self:
+    @property
+    def differs_by_component(self) -> bool:
+        return bool(exchangeable(*self.traits).any())
+
+    def for_type(self, covariance_type: CovarianceType) -> Self:
         """Check that the prior suits a type, and reduce `scale` to its form: diagonal, or trace/d times I."""
         d = self.mean.shape[1]
-        if self.mean_covariance is not None and kind.form != FULL and d > 1:
-            raise ValueError(f"IndependentPrior covers EEE and VVV, not {kind.code}. Use a ConjugatePrior.")
-        if kind.shared and not ((self.dof == self.dof[0]).all() and (self.scale == self.scale[0]).all()):
+        if self.mean_covariance is not None and covariance_type.form != FULL and d > 1:
             raise ValueError(
-                f"{kind.code} has one covariance for all components, so their dof and scale must be the same. "
-                f"If the prior is from_labelled, pass it covariance_type={kind.code!r}."
+                f"IndependentPrior covers EEE and VVV, not {covariance_type.code}. Use a ConjugatePrior."
             )
-        return replace(self, scale=reduce_to_form(self.scale, kind.form))
+        if covariance_type.shared and not (
+            (self.dof == self.dof[0]).all() and (self.scale == self.scale[0]).all()
+        ):
+            raise ValueError(
+                f"{covariance_type.code} has one covariance for all components, so their dof and scale must be the same. "
+                f"If the prior is from_labelled, pass it covariance_type={covariance_type.code!r}."
+            )
+        return replace(self, scale=reduce_to_form(self.scale, covariance_type.form))
 
     def rescaled(self, scaling: Scaling) -> Self:
         """The same prior in an engine's units."""

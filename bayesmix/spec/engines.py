@@ -1,0 +1,57 @@
+"""What each engine cannot take, in one table."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.spec.specification import Specification
+
+
+class _Engine(NamedTuple):
+    name: str
+    refuses: tuple[str, ...]
+    advice: str
+
+
+# Whether a specification has each feature, and the words that refuse it.
+_FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
+    "unknown K": (lambda spec: not spec.fixed, "needs one n_components, that is one number"),
+    "several features": (lambda spec: spec.n_features > 1, "is for one feature, and the data have more"),
+    "empty cells": (lambda spec: bool(np.isnan(spec.X).any()), "cannot take missing cells"),
+    "labels": (lambda spec: spec.marks.labels is not None, "cannot take labels"),
+    "start": (lambda spec: spec.marks.start is not None, "cannot take a start"),
+    "known weights": (lambda spec: spec.weights is not None, "cannot take known weights"),
+    "prior by component": (
+        lambda spec: any(prior.differs_by_component for prior in spec.priors),
+        "cannot take a prior that differs by component",
+    ),
+}
+
+_ENGINES = {
+    "gibbs": _Engine("sampler='gibbs'", (), ""),
+    "nuts": _Engine("sampler='nuts'", ("unknown K", "empty cells"), "Use sampler='gibbs'."),
+    "rjmcmc": _Engine(
+        "sampler='rjmcmc'",
+        ("several features", "labels", "known weights", "prior by component", "start"),
+        "Use sampler='gibbs'.",
+    ),
+    "dask": _Engine(
+        "BayesMixture on a Dask array",
+        ("unknown K", "labels", "start"),
+        "Use EMMixture, which also chooses n_components, or fit rows that are held in memory.",
+    ),
+    "smc": _Engine("method='smc'", ("empty cells",), "Use method='bridge', or rows with no empty cell."),
+}
+
+
+def refusal(engine: str, spec: Specification) -> str | None:
+    """Why an engine cannot take a specification, and what to do instead; None if it can."""
+    name, refuses, advice = _ENGINES[engine]
+    reasons = (words for present, words in map(_FEATURES.__getitem__, refuses) if present(spec))
+    return next((f"{name} {words}. {advice}" for words in reasons), None)
+
+
+def check_engine(engine: str, spec: Specification) -> None:
+    if message := refusal(engine, spec):
+        raise ValueError(message)

@@ -1,0 +1,110 @@
+"""Gaussian columns under a conjugate prior: sufficient statistics, the update, and Wishart draws.
+
+Every array may have further leading axes, for draws or particles. The formulas are in Gelman et al. 2013,
+section 3.6. `sampling.gibbs.conjugate` is the compiled twin, which updates a row at a time.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, Ints, outer
+from bayesmix.core.covariance_types import FULL, SPHERICAL, CovarianceType
+from bayesmix.spec.parameters import PriorParameters, reduce_to_form
+
+# Keeps the mean of no rows at 0, and a chi-square with few degrees of freedom above 0.
+_TINY = 1e-300
+
+
+class SufficientStats(NamedTuple):
+    """Each component's count of rows (K,), their mean (K, d), and their scatter about that mean (K, d, d)."""
+
+    counts: Floats
+    means: Floats
+    scatters: Floats
+
+    @classmethod
+    def of(cls, X: Floats, labels: Ints, n_components: int) -> Self:
+        """Of complete rows, each in the component that `labels` gives."""
+        d = X.shape[1]
+        stats = cls(np.zeros(n_components), np.zeros((n_components, d)), np.zeros((n_components, d, d)))
+        for component in set(labels.tolist()):
+            members = X[labels == component]
+            stats.counts[component] = len(members)
+            stats.means[component] = members.sum(axis=0) / len(members)
+            offsets = members - stats.means[component]
+            stats.scatters[component] = offsets.T @ offsets
+        return stats
+
+    def pooled_with(self, other: "SufficientStats") -> "SufficientStats":
+        """Of both sets of rows, with no digits lost far from the origin (Chan, Golub & LeVeque 1979)."""
+        counts = self.counts + other.counts
+        share = other.counts / np.maximum(counts, _TINY)
+        gap = other.means - self.means
+        between = (self.counts * share)[..., None, None] * outer(gap)
+        means = self.means + share[..., None] * gap
+        return SufficientStats(counts, means, self.scatters + other.scatters + between)
+
+
+def observations_per_variance(form: int, n_features: int) -> int:
+    """How many of a row's cells inform each variance: all of them if it is spherical, and else one."""
+    return n_features if form == SPHERICAL else 1
+
+
+def wishart_dof(dof: Floats, form: int, n_features: int) -> Floats:
+    """The degrees of freedom of the precision: of one Wishart, or of each variance's chi-square."""
+    return dof if form == FULL else dof - (n_features - 1)
+
+
+def update(
+    prior: PriorParameters, covariance_type: CovarianceType, stats: SufficientStats
+) -> PriorParameters:
+    """The posterior after the rows in `stats`, given the prior's `scale` and `shrinkage`. Pinned values stay."""
+    pull = stats.counts / (stats.counts + prior.shrinkage)
+    offsets = stats.means - prior.mean
+    weights = stats.counts / (1 + stats.counts / prior.shrinkage)
+    scatters = reduce_to_form(
+        stats.scatters + weights[..., None, None] * outer(offsets), covariance_type.form
+    )
+    sizes = stats.counts
+    if covariance_type.shared:
+        sizes, scatters = sizes.sum(axis=-1, keepdims=True), scatters.sum(axis=-3, keepdims=True)
+    repeats = observations_per_variance(covariance_type.form, offsets.shape[-1])
+    return replace(
+        prior,
+        mean=prior.mean + pull[..., None] * offsets,
+        shrinkage=prior.shrinkage + stats.counts,
+        dof=prior.dof + repeats * sizes,
+        scale=prior.scale + repeats * scatters * ~prior.pinned_covariances[..., None, None],
+        concentration=prior.concentration + stats.counts,
+    )
+
+
+def after_partition(
+    prior: PriorParameters, covariance_type: CovarianceType, X: Floats, labels: Ints
+) -> PriorParameters:
+    """A conjugate prior's posterior once each row's component is known."""
+    return update(prior, covariance_type, SufficientStats.of(X, labels, len(prior.dof)))
+
+
+def given_hyperparameters(prior: PriorParameters, count: int, values: dict[str, Floats]) -> PriorParameters:
+    """The first `count` components' prior, with its unknown `scale` and `shrinkage` set to `values`."""
+    return PriorParameters(
+        prior.mean[:count],
+        np.broadcast_to(values.get("shrinkage", prior.shrinkage[:count]), count).copy(),
+        prior.dof[:count],
+        np.broadcast_to(values.get("scale", prior.scale[:count]), prior.scale[:count].shape).copy(),
+        prior.concentration[:count],
+    )
+
+
+def draw_wishart_root(dof: Floats, form: int, n_features: int, rng: np.random.Generator) -> Floats:
+    """A lower triangle A for each `dof`, with AAᵀ ~ Wishart(dof, I) (Bartlett 1933).
+
+    Under the other forms A is diagonal, with a chi-square for each column or one for them all.
+    """
+    losses = np.arange(n_features) if form == FULL else np.zeros(1 if form == SPHERICAL else n_features)
+    squares = np.maximum(rng.chisquare(dof[..., None] - losses), np.sqrt(_TINY))
+    roots = np.sqrt(squares)[..., None] * np.eye(n_features)
+    return roots + np.tril(rng.standard_normal(roots.shape), -1) if form == FULL else roots

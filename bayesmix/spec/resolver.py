@@ -1,0 +1,214 @@
+"""From a user's arguments to a `Specification`, with every contradiction among them explained."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from bayesmix.core.arguments import candidate_counts, is_auto, known_weights
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.covariance_types import parse_type, parse_types
+from bayesmix.core.exceptions import warn
+from bayesmix.core.summary import count_of
+from bayesmix.data.labels import UNLABELLED, encode_labels, encode_partition, in_class_order
+from bayesmix.data.sample import Sample
+from bayesmix.spec import class_priors
+from bayesmix.spec.classes import (
+    ClassArguments,
+    class_concentrations,
+    class_proportions,
+    component_counts,
+    sharing_options,
+)
+from bayesmix.spec.priors import ConjugatePrior, count_log_prior, resolve_prior
+from bayesmix.spec.specification import Marks, Specification
+
+# The largest K that "auto" has EM try, as in mclust.
+EM_AUTO_MOST = 9
+
+
+def specify(
+    sample: Sample,
+    n_components: Any,
+    covariance_type: Any,
+    prior: Any = None,
+    *,
+    inference: str = "bayes",
+    n_components_prior: Any = None,
+    labels: Any = None,
+    start: Any = None,
+    weights: Any = None,
+    sample_weight: Any = None,
+    noise: bool = False,
+    by_class: ClassArguments | None = None,
+    n_rows: int | None = None,
+) -> Specification:
+    """Check a user's arguments against each other and against the data.
+
+    Parameters
+    ----------
+    inference : {"bayes", "em"}
+        It decides what `prior=None` and "auto" stand for.
+    by_class : ClassArguments, optional
+        Makes the model a classifier.
+    n_rows : int, optional
+        The number of input rows, where `sample` holds only some of them.
+    """
+    by_em, d = inference == "em", sample.training.shape[1]
+    if by_em or by_class:
+        types = tuple(parse_types(covariance_type, d, conjugate=not by_em))
+    else:
+        types = (parse_type(covariance_type, d, conjugate=True),)
+    bare = Specification(sample.training, sample.fitted, Marks(), types, (), ())
+    if by_class:
+        return _with_classes(bare, by_class, n_components, prior, n_components_prior, by_em)
+
+    n_rows = len(sample.values) if n_rows is None else n_rows
+    prior = _prior_for_em(prior) if by_em else resolve_prior(prior, sample.training)
+    if weights is not None:
+        weights = known_weights(weights, n_components)
+        n_components = len(weights)
+    if is_auto(n_components):
+        n_components = getattr(prior, "n_components", None) or n_components
+    classes, codes = _known_components(labels, n_rows, getattr(prior, "classes", None))
+    partition = None if start is None else _partition(start, n_rows, noise)
+    if by_em:
+        n_components = _counts_for_em(n_components, len(classes), partition)
+    log_count_prior = count_log_prior(n_components, n_components_prior)
+    most = len(log_count_prior) - 1
+    _check_room_for_classes(len(classes), most)
+    if partition is not None:
+        partition = _start(partition, codes, most, slice(None) if by_em else sample.fitted)
+    spec = replace(
+        bare,
+        marks=Marks(_row_weights(sample_weight, n_rows), codes, partition),
+        stated_priors=(prior,),
+        log_count_priors=(log_count_prior,),
+        classes=classes,
+        weights=weights,
+        noise=noise,
+    )
+    if not by_em:
+        spec.check_priors()
+    return spec
+
+
+def _with_classes(
+    bare: Specification,
+    by_class: ClassArguments,
+    n_components: Any,
+    prior: Any,
+    n_components_prior: Any,
+    by_em: bool,
+) -> Specification:
+    spec = replace(bare, marks=Marks(labels=by_class.labels), classes=by_class.classes)
+    rows = spec.labelled
+    priors = class_priors.of_each_class(prior, rows.classes)
+    if is_auto(n_components) and isinstance(n_components_prior, Mapping):
+        n_components = list(n_components_prior)
+    fixed = [each.n_components if class_priors.any_given(each) else None for each in priors]
+    counts = component_counts(n_components, rows, fixed)
+    priors = class_priors.dealt_to_components(priors, counts)
+    return replace(
+        spec,
+        stated_priors=tuple(class_priors.for_em(priors, rows) if by_em else priors),
+        log_count_priors=tuple(
+            count_log_prior(each, None if by_em or len(each) == 1 else n_components_prior) for each in counts
+        ),
+        sharings=sharing_options(by_class.sharing, searching=len(spec.covariance_types) > 1),
+        families=class_priors.families(prior, priors),
+        proportions=class_proportions(by_class.class_prior, rows.classes),
+        class_concentration=class_concentrations(by_class.class_concentration, rows.classes),
+    )
+
+
+def _prior_for_em(prior: Any) -> Any:
+    if not (prior is None or is_auto(prior) or isinstance(prior, ConjugatePrior)):
+        raise ValueError(
+            f"prior={prior!r} must be None, 'auto' or a ConjugatePrior. For the other priors use BayesMixture."
+        )
+    if np.min(getattr(prior, "concentration", 1)) < 1:
+        warn(
+            "Below a concentration of 1 the weights have no posterior mode, so EM uses 1. BayesMixture takes any."
+        )
+    return prior
+
+
+def _known_components(
+    labels: Any, n_rows: int, named: tuple[Any, ...] | None
+) -> tuple[np.ndarray, Ints | None]:
+    """Classes take components in sorted order, or in the order of a prior that names them."""
+    if labels is None:
+        return (np.arange(0) if named is None else np.array(named)), None
+    classes, codes = encode_labels(labels, n_rows)
+    if named is not None:
+        classes, codes = in_class_order(classes, codes, named)
+    return classes, codes if (codes != UNLABELLED).any() else None
+
+
+def _check_room_for_classes(n_classes: int, most: int) -> None:
+    if n_classes > most:
+        raise ValueError(
+            f"labels has {count_of(n_classes, 'class')}, and each needs a component, but n_components allows "
+            f"only {most}. Raise it."
+        )
+
+
+def _counts_for_em(n_components: Any, n_classes: int, start: Ints | None) -> list[int]:
+    """A start fixes K, and no K is tried that leaves a class without a component."""
+    if start is not None:
+        n_clusters = int(start.max()) + 1
+        if candidate_counts(n_components, [n_clusters]) != [n_clusters]:
+            raise ValueError(
+                f"start has {count_of(n_clusters, 'group')}, so n_components must be {n_clusters}, not "
+                f"{n_components!r}."
+            )
+        n_components = n_clusters
+    least = max(n_classes, 1)
+    counts = candidate_counts(n_components, range(least, max(EM_AUTO_MOST, least + 2) + 1))
+    _check_room_for_classes(least, counts[-1])
+    return [count for count in counts if count >= least]
+
+
+def _partition(start: Any, n_rows: int, noise: bool) -> Ints:
+    """With a noise component, the label −1 stands for it."""
+    codes = encode_partition(start, n_rows)
+    clutter = np.asarray(getattr(start, "labels_", start), dtype=object).ravel() == -1
+    if noise and clutter.any():
+        if clutter.all():
+            raise ValueError("start puts every row in the noise. Give it at least one cluster.")
+        codes[~clutter], codes[clutter] = np.unique(codes[~clutter], return_inverse=True)[1], -1
+    return codes
+
+
+def _start(partition: Ints, labels: Ints | None, most: int, counted: Ints | slice) -> Ints:
+    """Number the clusters of the `counted` rows from 0, to agree best with the labels, which then overrule them."""
+    present = np.setdiff1d(partition[counted], -1)
+    if len(present) > most:
+        raise ValueError(f"start has {len(present)} groups, but n_components allows only {most}.")
+    start = np.where(np.isin(partition, present), np.searchsorted(present, partition), -1)
+    if labels is None:
+        return start
+    agreement = np.zeros((len(present), max(len(present), labels.max() + 1)))
+    both = (start >= 0) & (labels >= 0)
+    np.add.at(agreement, (start[both], labels[both]), 1)
+    renumbered = np.append(linear_sum_assignment(agreement, maximize=True)[1], -1)[start]
+    return np.where(labels >= 0, labels, renumbered)
+
+
+def _row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=float)
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one weight a row."
+        )
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise ValueError(
+            f"sample_weight is {weights[bad[0]]} in row {bad[0]}. It must be finite, and 0 or more."
+        )
+    return weights
