@@ -11,11 +11,11 @@ from sklearn.mixture import GaussianMixture
 
 import bayesmix as bm
 from bayesmix.storage import files
-from tests.storage.make_version_1 import FITS, NEW_ROWS, ROWS, answers, make
+from tests.storage.make_version_1 import FITS, FOLDER, NEW_ROWS, ROWS, answers, make
 from tests.storage.sameness import assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
-fitted = cache(make)
+fitted = cache(lambda name: bm.load(FOLDER / f"{name}.nc"))
 
 
 @pytest.fixture
@@ -46,7 +46,9 @@ def test_a_loaded_fit_is_the_fit(name, tmp_path):
         assert_same(clone(again).get_params(), fit.get_params())
 
 
-@pytest.mark.parametrize("name", [name for name in FITS if name.startswith(("decision", "recursive"))])
+@pytest.mark.parametrize(
+    "name", [name for name in FITS if name in ("decision_directed", "recursive", "recursive_streaming")]
+)
 def test_a_stream_that_is_saved_and_continued_equals_one_that_never_stopped(name, tmp_path):
     unbroken, resumed = make(name), make(name)
     for batch in (NEW_ROWS, ROWS[:10] + 0.1):

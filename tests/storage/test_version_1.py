@@ -6,20 +6,72 @@ import numpy as np
 import pytest
 
 import bayesmix as bm
-from tests.storage.make_version_1 import FOLDER, NEW_ROWS, answers
+from tests.storage.make_version_1 import FITS, FOLDER, OTHERS, answers, continued, drawn, plain
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+STREAMS = [name for name in FITS if name.startswith(("decision", "recursive"))]
 
 
-@pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.nc")), ids=lambda path: path.stem)
-def test_an_old_file_predicts_as_it_did(path):
-    fit = bm.load(path)
-    found = answers(fit)
-    for key, expected in json.loads(path.with_suffix(".json").read_text()).items():
-        if key.endswith("predict"):
-            assert found[key] == expected
+def recorded(name, suffix=""):
+    return json.loads((FOLDER / f"{name}{suffix}.json").read_text())
+
+
+def errors_of(name, reading):
+    """The Monte Carlo error of each figure that a fit draws for."""
+    return recorded(name, ".errors")[reading] if name.startswith("recursive") else {}
+
+
+def assert_holds(found, expected, where=""):
+    """`found` has all that `expected` has. It may have attributes and columns that were added since."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert key in found, f"{where}.{key}"
+            assert_holds(found[key], value, f"{where}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for pair in zip(found, expected, strict=True):
+            assert_holds(*pair, where)
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-8, abs=1e-12, nan_ok=True), where
+    else:
+        assert found == expected, where
+
+
+def assert_agree(found, expected, errors):
+    for key, value in expected.items():
+        if key in errors:
+            # Five errors of a difference of two runs. A probability near 0 has a long tail, hence the floor.
+            allowed = 5 * np.sqrt(2) * np.array(errors[key]) + 1e-3
+            assert (np.abs(np.subtract(found[key], value)) <= allowed).all(), key
         else:
-            np.testing.assert_allclose(found[key], expected, rtol=1e-8, atol=1e-12)
+            assert_holds(found[key], value, key)
+
+
+def test_every_file_has_a_case():
+    assert {path.stem for path in FOLDER.glob("*.nc")} == {*FITS, *OTHERS}
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_an_old_file_predicts_as_it_did(name):
+    fit = bm.load(FOLDER / f"{name}.nc")
+    assert_agree(answers(fit), recorded(name), errors_of(name, "drawn"))
     assert fit.summary()
-    if hasattr(fit, "partial_fit"):
-        before = fit.n_samples_seen_
-        assert fit.partial_fit(NEW_ROWS).n_samples_seen_ == before + len(NEW_ROWS)
+
+
+@pytest.mark.parametrize("name", FITS | OTHERS)
+def test_an_old_file_has_all_its_arguments_and_attributes(name):
+    fit = bm.load(FOLDER / f"{name}.nc")
+    found, expected, errors = plain(fit), recorded(name, ".state"), errors_of(name, "drawn")
+    if errors:
+        assert found.pop("idata_").keys() >= expected.pop("idata_").keys()
+        assert np.mean(np.equal(found.pop("labels_"), expected.pop("labels_"))) >= 0.95
+        found |= drawn(fit)
+        for key in ("n_components_posterior_", "n_clusters_posterior_"):
+            expected[key] = expected[key]["values"]
+    assert_agree(found, expected, errors)
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_an_old_stream_goes_on_as_it_would_have(name):
+    found = continued(bm.load(FOLDER / f"{name}.nc"))
+    assert_agree(found, recorded(name, ".continued"), errors_of(name, "continued"))
