@@ -26,7 +26,7 @@ from bayesmix.spec.parameters import PriorParameters
 TOL = 1e-8
 MAX_ITER = 1000
 _KEPT_COPIES, _WORKING_COPIES = 9, 40  # of each matrix: for every K, and for the K in hand
-Cell = tuple[int, str]  # K, and a type's code
+Model = tuple[int, str]  # K, and a type's code
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Estimate:
 class Results(NamedTuple):
     """Each cell that was asked for is in one of the two."""
 
-    estimates: dict[Cell, Estimate]
-    reasons: dict[Cell, str]
+    estimates: dict[Model, Estimate]
+    reasons: dict[Model, str]
 
 
 def penalty_of(prior: PriorParameters) -> Penalty:
@@ -196,7 +196,7 @@ def _weak_penalty(X: Floats, n_components: int) -> Penalty:
     return Penalty(np.outer(ones, mean), 0.01 * ones, (d + 2) * ones, ones[:, None, None] * scale, 2 * ones)
 
 
-def _refusals(task: Task, kinds: Sequence[CovarianceType]) -> dict[Cell, str]:
+def _refusals(task: Task, kinds: Sequence[CovarianceType]) -> dict[Model, str]:
     """The cells that are not even tried."""
     n_rows, d, counts = task.rows.n_rows, task.n_features, list(task.objectives)
     choosing = len(counts) * len(kinds) > 1

@@ -10,8 +10,9 @@ import pandas as pd
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import CovarianceType, parse_type
+from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import Block, count_of, listing
-from bayesmix.em.fitting import Cell, Estimate, Results
+from bayesmix.em.fitting import Estimate, Model, Results
 from bayesmix.em.task import Task
 
 _RUNNERS_UP = 4
@@ -20,12 +21,12 @@ _LEVEL = 1e-6  # scores this close are one model under several names, and the fi
 
 @dataclass(frozen=True)
 class ModelTable:
-    """Every candidate's fit, or the reason that it has none. Both are keyed as in "VVV,3"."""
+    """Every candidate's fit, or the reason that it has none."""
 
     counts: list[int]
-    codes: list[str]
-    estimates: dict[str, Estimate]
-    reasons: dict[str, str]
+    covariance_types: list[str]
+    estimates: dict[Model, Estimate]
+    reasons: dict[Model, str]
     noise_box: Floats | None
     at_mode: bool
     n_rows: int
@@ -41,12 +42,12 @@ class ModelTable:
             for identity in np.unique(identities):
                 alike = np.flatnonzero(identities == identity)
                 order[alike] = alike[np.argsort(estimate.means[alike, 0], kind="stable")]
-            estimates[_key((count, code))] = estimate.reordered(order)
+            estimates[count, code] = estimate.reordered(order)
         return cls(
             list(task.objectives),
             [kind.code for kind in kinds],
             estimates,
-            {_key(cell): reason for cell, reason in results.reasons.items()},
+            results.reasons,
             task.noise_box,
             any(objective.penalty is not None for objective in task.objectives.values()),
             task.rows.n_rows,
@@ -54,8 +55,8 @@ class ModelTable:
             task.rows.total_weight,
         )
 
-    def estimate(self, cell: Cell) -> Estimate:
-        return self.estimates[_key(cell)]
+    def mixtures(self, model: Model) -> Mixtures:
+        return self.estimates[model].mixtures(self.noise_box)
 
     def scores(self, criterion: str) -> pd.DataFrame:
         return self._frame({key: getattr(each, criterion) for key, each in self.estimates.items()}, np.nan)
@@ -65,22 +66,26 @@ class ModelTable:
 
     def best(
         self, criterion: str, n_components: int | None = None, covariance_type: str | None = None
-    ) -> Cell:
-        """The best cell, in one row or column if it is given."""
+    ) -> Model:
+        """The best model, in one row or column if it is given."""
         counts = self.counts if n_components is None else [n_components]
-        codes = self.codes if covariance_type is None else [parse_type(covariance_type, self.n_features).code]
-        if counts[0] not in self.counts or codes[0] not in self.codes:
+        codes = (
+            self.covariance_types
+            if covariance_type is None
+            else [parse_type(covariance_type, self.n_features).code]
+        )
+        if counts[0] not in self.counts or codes[0] not in self.covariance_types:
             raise ValueError(
                 f"The search covered n_components {listing(self.counts, 20)} and covariance_type "
-                f"{listing(self.codes, 14)}. Fit again for any other."
+                f"{listing(self.covariance_types, 14)}. Fit again for any other."
             )
-        cells = [(int(count), code) for count in counts for code in codes]
-        scores = self._scored(cells, criterion)
+        models = [(int(count), code) for count in counts for code in codes]
+        scores = self._scored(models, criterion)
         if not scores:
-            reason = Counter(self.reasons[_key(cell)] for cell in cells).most_common(1)[0][0]
+            reason = Counter(self.reasons[model] for model in models).most_common(1)[0][0]
             what = (
                 "No model could be"
-                if len(cells) > 1
+                if len(models) > 1
                 else f"{codes[0]} with {count_of(counts[0], 'component')} could not be"
             )
             advice = "" if self.at_mode else ", or prior='auto', which keeps covariances regular"
@@ -88,7 +93,7 @@ class ModelTable:
                 f"{what} fitted: {reason}. Try fewer components or another covariance_type{advice}."
             )
         top = max(scores.values())
-        return next(cell for cell, score in scores.items() if score >= top - _LEVEL - 1e-12 * abs(top))
+        return next(model for model, score in scores.items() if score >= top - _LEVEL - 1e-12 * abs(top))
 
     def data_notes(self) -> list[str]:
         """Why the data may not support a choice among models."""
@@ -105,27 +110,29 @@ class ModelTable:
             )
         return notes
 
-    def notes(self, cell: Cell, *, chosen: bool = True) -> list[str]:
-        """Doubts about one cell. Its K was `chosen` by a criterion, or else by the user."""
-        notes, estimate = [], self.estimate(cell)
-        if chosen and len(self.counts) > 1 and cell[0] == self.counts[-1]:
+    def notes(self, model: Model, *, chosen: bool = True) -> list[str]:
+        """Doubts about one model. Its K was `chosen` by a criterion, or else by the user."""
+        notes, estimate = [], self.estimates[model]
+        if chosen and len(self.counts) > 1 and model[0] == self.counts[-1]:
             notes.append(
-                f"The best number of components, {cell[0]}, is the largest tried, so more may be better. "
-                f"Try n_components=range({self.counts[0]}, {2 * cell[0] + 1})."
+                f"The best number of components, {model[0]}, is the largest tried, so more may be better. "
+                f"Try n_components=range({self.counts[0]}, {2 * model[0] + 1})."
             )
         if not estimate.polished:
             notes.append(
                 "This model was out of contention, so EM ran to a looser tolerance. For its exact maximum, fit "
-                f"EMMixture({cell[0]}, {cell[1]!r})."
+                f"EMMixture({model[0]}, {model[1]!r})."
             )
         elif not estimate.converged:
             notes.append(f"EM did not converge in {count_of(estimate.n_iter, 'step')}. Raise max_iter.")
         return notes
 
-    def rivals(self, cell: Cell, criterion: str) -> list[Block]:
-        """The best other models and their gaps to `cell`, and how many cells are empty."""
-        scores = self._scored([(count, code) for count in self.counts for code in self.codes], criterion)
-        own, name = scores.pop(cell), criterion.upper()
+    def rivals(self, model: Model, criterion: str) -> list[Block]:
+        """The best other models and their gaps to `model`, and how many models are empty."""
+        scores = self._scored(
+            [(count, code) for count in self.counts for code in self.covariance_types], criterion
+        )
+        own, name = scores.pop(model), criterion.upper()
         blocks: list[Block] = []
         if others := sorted(scores, key=lambda other: -scores[other])[:_RUNNERS_UP]:
             rows = [
@@ -138,22 +145,18 @@ class ModelTable:
                 table,
             ]
         if self.reasons:
-            total = len(self.counts) * len(self.codes)
+            total = len(self.counts) * len(self.covariance_types)
             blocks.append(f"No fit for {len(self.reasons)} of {total} models; reasons_ says why.")
         return blocks
 
-    def _scored(self, cells: list[Cell], criterion: str) -> dict[Cell, float]:
+    def _scored(self, models: list[Model], criterion: str) -> dict[Model, float]:
         return {
-            cell: getattr(self.estimate(cell), criterion) for cell in cells if _key(cell) in self.estimates
+            model: getattr(self.estimates[model], criterion) for model in models if model in self.estimates
         }
 
-    def _frame(self, values: dict[str, Any], default: Any) -> pd.DataFrame:
+    def _frame(self, values: dict[Model, Any], default: Any) -> pd.DataFrame:
         return pd.DataFrame(
-            [[values.get(_key((count, code)), default) for code in self.codes] for count in self.counts],
+            [[values.get((count, code), default) for code in self.covariance_types] for count in self.counts],
             pd.Index(self.counts, name="n_components"),
-            pd.Index(self.codes, name="covariance_type"),
+            pd.Index(self.covariance_types, name="covariance_type"),
         )
-
-
-def _key(cell: Cell) -> str:
-    return f"{cell[1]},{cell[0]}"

@@ -1,8 +1,7 @@
 """Gaussian mixtures by EM, with the number of components and the covariance type chosen by BIC or ICL."""
 
-from collections.abc import Callable
 from copy import copy
-from functools import partial
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -12,20 +11,53 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import CovarianceType, parse_types
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
+from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.em import fitting, posing
+from bayesmix.em import fitting
 from bayesmix.em.assignment import assign
-from bayesmix.em.fitting import Cell
-from bayesmix.em.sources import InMemory, Marks, OnWorkers, Source, prior_from_data, start_moments
+from bayesmix.em.fitting import Estimate, Model
+from bayesmix.em.maximisation import Objective
+from bayesmix.em.sources import InMemory, OnWorkers, Source, prior_from_data, start_moments
 from bayesmix.em.table import ModelTable
 from bayesmix.estimators.base import NOISE, MixtureBase
+from bayesmix.estimators.results import KeptRows, Result, Screening
 from bayesmix.spec.priors.conjugate import ConjugatePrior
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Specification
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EMResult(Result):
+    """The `table` of models, and the one of them that `labels` and `uncertainty` are for.
+
+    `data_notes` are those of `notes` that hold for every model. `kept` is None unless `select` could need it.
+    """
+
+    table: ModelTable
+    n_components: int
+    covariance_type: str
+    criterion: str
+    data_notes: tuple[str, ...]
+    kept: KeptRows | None
+    labels: Ints
+    uncertainty: Floats
+
+    @property
+    def model(self) -> Model:
+        return self.n_components, self.covariance_type
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.table.estimates[self.model]
+
+    @property
+    def mixtures(self) -> Mixtures:
+        return self.table.mixtures(self.model)
 
 
 class EMMixture(MixtureBase):
@@ -133,36 +165,16 @@ class EMMixture(MixtureBase):
         sample_weight : array of shape (n,), optional
             How many times each row counts.
         """
-        criterion, seed = _checked_criterion(self.criterion), resolve_seed(self.random_state)
         self._check_options()
         blocks, sample = self._prepare(X)
-        n_rows, d = (sample if blocks is None else blocks).values.shape
-        kinds = parse_types(self.covariance_type, d)
-        plan = posing.plan(n_rows, self.n_components, self.prior, self.weights, labels, start, self.noise)
-        fitting.check_room(kinds, plan.counts, n_rows if plan.prior is None else np.inf, d)
-        marks, most = (
-            Marks(posing.row_weights(sample_weight, n_rows), plan.labels, plan.start),
-            plan.counts[-1],
-        )
+        by_row = {"labels": labels, "start": start, "sample_weight": sample_weight}
+        spec = self._specify(sample, n_rows=len((blocks or sample).values), **by_row)
         self._warn_about(sample)
+        return self._adopt(self._solve(sample, spec, blocks, warn))
 
-        source = InMemory(sample, marks, most) if blocks is None else OnWorkers(blocks, marks, most)
-        table = self._fit_table(source, plan, kinds, seed)
-        cell = table.best(criterion)
-        data_notes, fit_notes = table.data_notes(), table.notes(cell)
-        for note in data_notes:
-            warn(note, DataWarning)
-        for note in fit_notes:
-            warn(note, ConvergenceWarning)
-
-        self._adopt_cell(table, cell, criterion, source.assign)
-        self._adopt_sample(sample)
-        self._data_notes = [*sample.notes, *data_notes]
-        self.notes_, self.classes_, self.seed_ = [*self._data_notes, *fit_notes], plan.classes, seed
-        # Only `select` needs the rows again.
-        self._rows = sample.values.copy() if blocks is None and len(table.estimates) > 1 else None
-        self._known = plan.labels
-        return self
+    def _fit_sample(self, sample: Sample, report: Report) -> Self:
+        self._check_options()
+        return self._adopt(self._solve(sample, self._specify(sample), None, report))
 
     def select(
         self,
@@ -175,40 +187,48 @@ class EMMixture(MixtureBase):
         Whichever of `n_components` and `covariance_type` is not given is chosen by `criterion`.
         """
         check_is_fitted(self)
-        criterion = self._criterion if criterion is None else _checked_criterion(criterion)
-        cell = self._table.best(criterion, n_components, covariance_type)
-        other = copy(self)
-        other._criterion = criterion
-        if cell == (self.n_components_, self.covariance_type_):
-            return other
-        if self._rows is None:
-            raise ValueError(f"A fit to a Dask array keeps no rows to label. Fit EMMixture{cell} instead.")
-        other._adopt_cell(self._table, cell, criterion, partial(assign, X=self._rows, known=self._known))
-        other.notes_ = [*self._data_notes, *self._table.notes(cell, chosen=n_components is None)]
-        return other
+        result: EMResult = self._result
+        criterion = result.criterion if criterion is None else _checked_criterion(criterion)
+        model = result.table.best(criterion, n_components, covariance_type)
+        if model == result.model:
+            return copy(self)._adopt(replace(result, criterion=criterion))
+        if result.kept is None:
+            raise ValueError(f"A fit to a Dask array keeps no rows to label. Fit EMMixture{model} instead.")
+        labels, uncertainty = assign(result.table.mixtures(model), result.kept.values, result.kept.known)
+        selected = replace(
+            result,
+            n_components=model[0],
+            covariance_type=model[1],
+            criterion=criterion,
+            notes=(*result.data_notes, *result.table.notes(model, chosen=n_components is None)),
+            labels=labels,
+            uncertainty=uncertainty,
+        )
+        return copy(self)._adopt(selected)
 
     def summary(self) -> Summary:
         """The model in words, its scores, its clusters, the runners-up, and every warning."""
         check_is_fitted(self)
+        table: ModelTable = self._result.table
         model = f"{count_of(self.n_components_, 'component')}, {self.covariance_type_}"
         noise = "" if self._mixtures.noise_box is None else ", plus uniform noise"
         scores = (
             f"{model} ({CovarianceType(self.covariance_type_).describe()}){noise}.\n"
             f"Log-likelihood {self.log_likelihood_:.2f} with {count_of(self.n_parameters_, 'parameter')}, "
-            f"on {self._table.total_weight:,.10g} rows.\n"
+            f"on {table.total_weight:,.10g} rows.\n"
             f"BIC {self.bic_:.2f} and ICL {self.icl_:.2f}; higher is better."
         )
-        cell = (self.n_components_, self.covariance_type_)
         return Summary(
-            f"Gaussian mixture by EM, at the {'posterior mode' if self._table.at_mode else 'maximum likelihood'}",
+            f"Gaussian mixture by EM, at the {'posterior mode' if table.at_mode else 'maximum likelihood'}",
             scores,
             self._schema.describe(),
             self._clusters(),
-            *self._table.rivals(cell, self._criterion),
+            *table.rivals(self._result.model, self._result.criterion),
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
 
     def _check_options(self) -> None:
+        _checked_criterion(self.criterion)
         whole_number(self.max_iter, "max_iter")
         if not isinstance(self.tol, Real) or not 0 <= self.tol < np.inf:
             raise ValueError(f"tol={self.tol!r} must be a number, 0 or more.")
@@ -225,14 +245,61 @@ class EMMixture(MixtureBase):
             return blocks, blocks.sample
         return None, prepare(X, **options)
 
-    def _fit_table(
-        self, source: Source, plan: posing.Plan, kinds: list[CovarianceType], seed: int
-    ) -> ModelTable:
-        task = source.task(self.noise, seed)
-        task = task.with_objectives(
-            plan.objectives(task.n_features, partial(prior_from_data, source, task.origin))
+    def _specify(self, sample: Sample, n_rows: int | None = None, **by_row: Any) -> Specification:
+        model = self.n_components, self.covariance_type, self.prior
+        spec = specify(
+            sample, *model, inference="em", weights=self.weights, noise=self.noise, n_rows=n_rows, **by_row
         )
-        if plan.start is not None:
+        n_rows = n_rows or len(sample.values)
+        fitting.check_room(
+            spec.covariance_types, spec.counts[0], n_rows if self.prior is None else np.inf, spec.n_features
+        )
+        return spec
+
+    def _solve(
+        self, sample: Sample, spec: Specification, blocks: RowBlocks | None, report: Report
+    ) -> EMResult:
+        criterion, seed = _checked_criterion(self.criterion), resolve_seed(self.random_state)
+        most = spec.most_components
+        source = InMemory(sample, spec.marks, most) if blocks is None else OnWorkers(blocks, spec.marks, most)
+        table = self._fit_table(source, spec, seed)
+        model = table.best(criterion)
+        data_notes, fit_notes = table.data_notes(), table.notes(model)
+        for note in data_notes:
+            report(note, DataWarning)
+        for note in fit_notes:
+            report(note, ConvergenceWarning)
+        labels, uncertainty = source.assign(table.mixtures(model))
+        known = np.full(len(sample.values), -1) if spec.marks.labels is None else spec.marks.labels
+        selectable = blocks is None and len(table.estimates) > 1
+        return EMResult(
+            screening=Screening.of(sample),
+            classes=spec.classes,
+            notes=(*sample.notes, *data_notes, *fit_notes),
+            seed=seed,
+            table=table,
+            n_components=model[0],
+            covariance_type=model[1],
+            criterion=criterion,
+            data_notes=(*sample.notes, *data_notes),
+            kept=KeptRows(sample.values.copy(), known, sample.fitted) if selectable else None,
+            labels=labels,
+            uncertainty=uncertainty,
+        )
+
+    def _fit_table(self, source: Source, spec: Specification, seed: int) -> ModelTable:
+        task, kinds = source.task(self.noise, seed), spec.covariance_types
+        base = prior_from_data(source, task.origin) if isinstance(self.prior, str) else self.prior
+        objectives = {}
+        for count in spec.counts[0]:
+            prior = None if base is None else base.parameters(count, spec.n_features)
+            if prior is not None and isinstance(self.prior, str):
+                prior = replace(prior, scale=prior.scale / count ** (2 / spec.n_features))
+            objectives[count] = Objective(
+                prior and fitting.penalty_of(prior), spec.weights, masked=spec.marks.labels is not None
+            )
+        task = task.with_objectives(objectives)
+        if spec.marks.start is not None:
             results = fitting.fit_from(
                 task, kinds, start_moments(source.total, task), self.tol, self.max_iter
             )
@@ -249,23 +316,18 @@ class EMMixture(MixtureBase):
             )
         return ModelTable.of(task, kinds, results)
 
-    def _adopt_cell(
-        self, table: ModelTable, cell: Cell, criterion: str, label: Callable[[Mixtures], tuple[Ints, Floats]]
-    ) -> None:
-        estimate = table.estimate(cell)
-        mixtures = estimate.mixtures(table.noise_box)
-        self.labels_, self.uncertainty_ = label(mixtures)
-        self._table, self._criterion, self._mixtures = table, criterion, mixtures
-        self.n_components_, self.covariance_type_ = cell
+    def _adopt(self, result: EMResult) -> Self:
+        estimate, table = result.estimate, result.table
+        self._mixtures = result.mixtures
+        self.n_components_, self.covariance_type_ = result.model
+        self.labels_, self.uncertainty_ = result.labels, result.uncertainty
         self.weights_, self.means_, self.covariances_ = estimate.weights, estimate.means, estimate.covariances
         self.noise_weight_, self.log_likelihood_ = estimate.noise_weight, estimate.log_likelihood
         self.bic_, self.icl_, self.n_parameters_ = estimate.bic, estimate.icl, estimate.n_parameters
         self.n_iter_, self.converged_ = estimate.n_iter, estimate.converged
-        self.bic_table_, self.icl_table_, self.reasons_ = (
-            table.scores("bic"),
-            table.scores("icl"),
-            table.why_empty(),
-        )
+        self.bic_table_, self.icl_table_ = table.scores("bic"), table.scores("icl")
+        self.reasons_ = table.why_empty()
+        return super()._adopt(result)
 
     def _clusters(self) -> pd.DataFrame:
         count = self.n_components_

@@ -12,6 +12,7 @@ from matplotlib.ticker import FixedLocator, NullLocator
 from bayesmix.comparison.result import Comparison
 from bayesmix.core.covariance_types import parse_types
 from bayesmix.core.summary import count_of, listing
+from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.plot.canvas import Entries, Target, Targets, add_legend, key, label, panel, panels, whole_ticks
@@ -41,7 +42,7 @@ def bic(
         Those to colour and name; by default the best four. The rest are grey.
     """
     em = fit_of(fit, EMMixture, "an EMMixture or a Comparison", "bic")
-    name = em._criterion.upper() if criterion is None else str(criterion).upper()
+    name = result_of(em).criterion.upper() if criterion is None else str(criterion).upper()
     if name not in ("BIC", "ICL"):
         raise ValueError(f"criterion={criterion!r} must be 'bic' or 'icl'.")
     table = (em.bic_table_ if name == "BIC" else em.icl_table_).dropna(axis=1, how="all")
