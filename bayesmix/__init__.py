@@ -12,6 +12,7 @@ _HOMES = {
     "ConvergenceWarning": "core.exceptions",
     "DataWarning": "core.exceptions",
     "read_table": "data.files",
+    "write_table": "data.files",
     "ConjugatePrior": "spec.priors",
     "HierarchicalPrior": "spec.priors",
     "IndependentPrior": "spec.priors",

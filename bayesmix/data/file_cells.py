@@ -1,93 +1,72 @@
-"""A file as a grid of cells, split by pandas, before anything is taken for a header or a number."""
+"""Delimited text as a grid of cells, before anything is taken for a header or a number."""
 
 import csv
 import io
 import re
-from collections import Counter
-from pathlib import Path
-from zipfile import BadZipFile
+from statistics import mode
 
 import pandas as pd
 
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.data.numerals import NUMBER_LIKE
 
-SAMPLE_ROWS = 200
-_NO_SEPARATOR = "\x1f"  # a control character, which leaves a single column whole
-
-
-def workbook_cells(path: Path, sheet: str | int | None, skip_rows: int) -> pd.DataFrame:
-    """The values of one sheet. An error such as #DIV/0! becomes a word, so as not to pass for an empty cell."""
-    try:
-        with pd.ExcelFile(path, engine="openpyxl") as book:
-            names = book.sheet_names
-            if sheet is not None and sheet not in names and sheet not in range(len(names)):
-                raise ValueError(f"It has no sheet {sheet!r}. Choose one of {names} with --sheet.")
-            if sheet is None and len(names) > 1:
-                warn(
-                    f"Read the first of the sheets {names}. Choose another with --sheet (sheet=).",
-                    DataWarning,
-                )
-            cells = pd.read_excel(book, sheet or 0, header=None, dtype=object, na_filter=False)
-    except (BadZipFile, KeyError):
-        raise ValueError("It is damaged, or is not an .xlsx workbook. Save it as .xlsx or .csv.") from None
-    return cells[skip_rows:].mask(cells.isna(), "#ERROR")
+SAMPLE_ROWS = 200  # enough to reach past any titles, and quick in a long file
+ONE_COLUMN = "\x1f"  # a control character, which as a separator leaves each line whole
+TAB_RUNS = "\t+"
+_QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
+# Lines that begin with # are comments, unless it is part of a cell: #id,x or # of eggs or #N/A.
+_COMMENTS = re.compile(r"(?:[ \t]*(?:#+(?!N/A| of )(?: .*|[^,;|\t\n]*))?\n)*")
+_SETTING = re.compile(r": |=|[\s,;|]\d+([\s,;|.]|$)")
+_ONE_NUMBER = {",": r"[-+]?\d+(,\d+|(,\d{3})+\.\d+)?", " ": r"[-+]?\d+( \d{3})*([.,]\d+)?"}
 
 
-def _widths(lines: list[str], sep: str) -> list[int]:
-    return [len(row) for row in csv.reader(lines, delimiter=sep, skipinitialspace=True)]
-
-
-def _separator(lines: list[str], comma_in_numbers: bool) -> str:
-    """The separator that splits the most lines alike. A comma comes last, since numbers can hold one."""
+def find_separator(text: str, marks: set[str | None]) -> str:
+    """The one that splits most lines alike. Commas and spaces come last, as they can be `marks` in numbers."""
+    sample = "\n".join(_COMMENTS.sub("", text, count=1).split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS])
+    lines = [line for line in _QUOTED.sub("_", sample).split("\n") if line.strip()] or [""]
     scores = {}
     for sep in "\t;|,":
-        widths = _widths(lines, sep)
-        usual = Counter(widths[len(widths) // 2 :]).most_common(1)[0][0]
-        scores[sep] = widths.count(usual) if usual > 1 else 0
-    best = max(scores, key=scores.__getitem__)
-    single = not scores[best] or (best == "," and _commas_are_in_numbers(lines, comma_in_numbers))
-    return _NO_SEPARATOR if single else best
+        counts = [line.count(sep) for line in lines]
+        usual = mode(counts[len(counts) // 2 :])
+        scores[sep] = counts.count(usual) if usual else 0
+    sep = max(scores, key=scores.__getitem__)
+    decimal_commas = sep == "," and re.fullmatch(r"( *\b\d+(,\d+)?\b| *-\d+(,\d+)?\b){2,}", lines[-1])
+    if decimal_commas or not scores[sep]:
+        sep = " " if mode(len(line.split()) for line in lines[len(lines) // 2 :]) > 1 else ONE_COLUMN
+    return ONE_COLUMN if sep in _ONE_NUMBER and _is_in_numbers(sep, lines, sep in marks) else sep
 
 
-def _commas_are_in_numbers(lines: list[str], stated: bool) -> bool:
+def _is_in_numbers(sep: str, lines: list[str], stated: bool) -> bool:
     """Whether lines such as 9,172 are one number each, as they are under a single name."""
-    lone = [bool(re.fullmatch(r"[-+]?\d+(,\d+|(,\d{3})+\.\d+)?", line.strip())) for line in lines]
+    lone = [bool(re.fullmatch(_ONE_NUMBER[sep], line.strip())) for line in lines]
     first = lone.index(True) if any(lone) else 0
-    if sum(lone) <= 0.9 * (len(lines) - first):
+    if sum(lone) <= 0.9 * (len(lines) - first):  # the rest may be words for missing values
         return False
     if not first and not stated:
-        raise ValueError(f"A line such as {lines[0]!r} could be one number (--decimal ,) or two (--sep ,).")
-    return not first or "," not in lines[first - 1]
+        flags = "(--decimal ,) or two (--sep ,)" if sep == "," else "(--thousands space) or two (--sep space)"
+        raise ValueError(f"A line such as {lines[0]!r} could be one number {flags}.")
+    return (stated and sep == " ") or not first or sep not in lines[first - 1]
 
 
-def text_cells(
-    path: Path, sep: str | None, skip_rows: int, encoding: str, comma_in_numbers: bool
-) -> tuple[pd.DataFrame, str | None]:
-    """The cells of a delimited file, with NaN past the end of a short row, and its separator."""
+def _split(text: str, sep: str) -> list[list[str]]:
+    if sep in (" ", TAB_RUNS):
+        text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", re.sub(TAB_RUNS, sep[0], text))
+    return list(csv.reader(io.StringIO(text), delimiter=sep[0], skipinitialspace=True, strict=True))
+
+
+def text_cells(text: str, sep: str, header: bool | None) -> pd.DataFrame:
+    """The cells, with None past the end of a short row. Comments leave empty rows, bar one that is the header."""
+    body = _COMMENTS.sub("", text, count=1)
+    comments = [line.strip("# \t") for line in text.removesuffix(body).split("\n")[:-1]]
     try:
-        text = "".join(path.read_text(encoding=encoding).split("\n", skip_rows)[skip_rows:])
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"It is not {encoding} text ({error}). Name its encoding with --encoding, such as cp1252 or utf-16."
-        ) from None
-    if sep == " ":
-        text = re.sub(r"(?m)^ +| +$", "", text)
-    lines = [line for line in text.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS] if line.strip()]
-    if not lines:
-        return pd.DataFrame(), sep
-    try:
-        sep = sep or _separator(lines, comma_in_numbers)
-        # Unlike the C parser, this one tells a short row from one that ends in empty cells.
-        cells = pd.read_csv(
-            io.StringIO(text),
-            sep=sep,
-            engine="python",
-            names=range(max(_widths(lines, sep))),
-            dtype=object,
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-        )
-    except (pd.errors.ParserError, csv.Error) as error:
+        rows = _split("\n" * len(comments) + body, sep)
+    except csv.Error as error:
         raise ValueError(f"{error}. Mend the row or its quotes, or name the separator with --sep.") from None
-    return cells.set_axis(cells.index + skip_rows), None if sep == _NO_SEPARATOR else sep
+    first = next(filter(None, rows), [])
+    # Names begin with a letter, unlike rules and units in brackets, and are no setting such as "seed: 1".
+    row = max((row for row, line in enumerate(comments) if re.match(r'"?[^\W\d]', line)), default=None)
+    if row is not None and header is not False and any(NUMBER_LIKE.fullmatch(cell.strip()) for cell in first):
+        names = _split(comments[row].replace('"', ""), sep)[0]
+        if len(names) == len(first) and all(names[:2]) and (header or not _SETTING.search(comments[row])):
+            rows[row] = names
+    width = max(map(len, rows), default=0)
+    return pd.DataFrame([row + [None] * (width - len(row)) for row in rows], dtype=object)

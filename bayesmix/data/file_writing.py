@@ -10,27 +10,34 @@ import pandas as pd
 from bayesmix.core.atomic import atomic_path
 from bayesmix.data.numerals import NUMBER_LIKE
 
-_SHEET_ROWS, _CELL_LENGTH = 1_048_575, 32_767
+_SHEET_ROWS, _CELL_LENGTH = 1_048_575, 32_767  # Excel's limits
+_NOT_WRITTEN = ".xls .xlsm .ods .parquet .arff .dta .sav .json .nc .html .gz .zip"
 
 
 def _is_formula(text: str) -> bool:
-    number = NUMBER_LIKE.fullmatch(text.strip()) and not re.fullmatch(
-        r"\+[\d ]{7,}", text
-    )  # not a telephone's
+    number = NUMBER_LIKE.fullmatch(text.strip()) and not re.fullmatch(r"\+[\d ]{7,}", text)  # nor a telephone
     return text.lstrip().startswith(("=", "+", "-", "@")) and not number
 
 
 def _delimited_cell(value: Any, decimal: str) -> str:
     if isinstance(value, str):
         return "'" * _is_formula(value) + re.sub("\r\n?", "\n", value)
-    return "" if pd.isna(value) else str(value).replace(".", decimal if isinstance(value, float) else ".")
+    return str(value).replace(".", decimal if isinstance(value, float) else ".")
 
 
-def _sheet_cell(value: Any, decimal: str) -> Any:
-    """Numbers that were read as text become numbers again, unless that would change an ID such as 007."""
-    if isinstance(value, str) and re.fullmatch(rf"-?(0|[1-9][0-9]{{0,14}})([{decimal}][0-9]+)?", value):
-        return float(value.replace(decimal, "."))
-    return None if pd.isna(value) or value == "" else value
+def _sheet_column(cells: pd.Series, decimal: str) -> list[Any]:
+    """Text becomes numbers if all of it can, and no code is lost: 007 is kept, and so is 1.10 beside 1.1."""
+    texts = {cell for cell in cells if isinstance(cell, str) and re.search(r"\d", cell)}
+    plain = rf" *[-+]?(?!0\d)\d{{0,15}}([{decimal}]\d*)?(?<=[\d.,])([eE](-\d+|\+?0?\d\d?))? *"
+    numbers = {}
+    if all(
+        re.fullmatch(plain, text) and NUMBER_LIKE.match(text.strip()) and not _is_formula(text)
+        for text in texts
+    ):
+        numbers = {text: float(text.replace(decimal, ".")) for text in texts}
+    if len(set(numbers.values())) < len({text.strip() for text in numbers}):
+        numbers = {}
+    return [None if cell == "" else numbers.get(cell, cell) for cell in cells]
 
 
 def _write_workbook(frame: pd.DataFrame, path: Path, decimal: str) -> None:
@@ -38,16 +45,12 @@ def _write_workbook(frame: pd.DataFrame, path: Path, decimal: str) -> None:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     if len(frame) > _SHEET_ROWS:
-        raise ValueError(
-            f"A sheet holds {_SHEET_ROWS:,} rows, and this table has {len(frame):,}. Write a .csv file."
-        )
+        raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(frame):,}. Write a .csv file.")
     book = Workbook()
     for column, (name, values) in enumerate(frame.items(), start=1):
-        for row, value in enumerate([str(name), *(_sheet_cell(value, decimal) for value in values)], start=1):
+        for row, value in enumerate([str(name), *_sheet_column(values, decimal)], start=1):
             if isinstance(value, str) and (len(value) > _CELL_LENGTH or ILLEGAL_CHARACTERS_RE.search(value)):
-                raise ValueError(
-                    f"A sheet cannot hold the text in row {row} of column {name!r}. Write a .csv file."
-                )
+                raise ValueError(f"A sheet cannot hold row {row} of column {name!r}. Write a .csv file.")
             cell = book.active.cell(row, column, value)
             if isinstance(value, str):
                 cell.data_type, cell.quotePrefix = "s", _is_formula(value)
@@ -63,12 +66,13 @@ def write_table(
     cell as text, and a delimited file puts an apostrophe before it.
     """
     suffix = Path(path).suffix.lower()
-    if suffix in (".xls", ".xlsm", ".ods", ".parquet", ".json", ".nc", ".html", ".gz", ".zip"):
+    if suffix in _NOT_WRITTEN.split():
         raise ValueError(f"Cannot write a table as {suffix}. End the name in .csv, .tsv or .xlsx.")
+    cells = frame.astype(object).mask(frame.isna(), "")
     with atomic_path(path) as temporary:
         if suffix == ".xlsx":
-            _write_workbook(frame, temporary, decimal)
+            _write_workbook(cells, temporary, decimal)
         else:
             names = [_delimited_cell(str(name), decimal) for name in frame.columns]
-            cells = frame.astype(object).map(_delimited_cell, decimal=decimal)
+            cells = cells.map(_delimited_cell, decimal=decimal)
             cells.to_csv(temporary, sep=sep or ("\t" if suffix == ".tsv" else ","), header=names, index=False)

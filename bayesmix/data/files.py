@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,9 @@ import pandas as pd
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import evenly_spaced
 from bayesmix.core.exceptions import DataWarning, warn
-from bayesmix.data.file_cells import SAMPLE_ROWS, text_cells, workbook_cells
-from bayesmix.data.file_layout import check_widths, ends_in_summary, find_decimal, find_header, show
+from bayesmix.data import file_layout as layout
+from bayesmix.data.file_cells import ONE_COLUMN, SAMPLE_ROWS, TAB_RUNS, find_separator, text_cells
+from bayesmix.data.file_formats import TYPED_READERS, read_file
 from bayesmix.data.file_writing import write_table
 from bayesmix.data.numerals import NUMBER_LIKE
 
@@ -22,6 +25,14 @@ _MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 _GROUPING = {",": ",", ".": ".", " ": " \xa0\u202f", "'": "'’"}
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # as a number it would not be written back the same
+
+
+class _Options(NamedTuple):
+    sep: str | None
+    decimal: str | None
+    thousands: str | None
+    header: bool | None
+    missing: set[str]
 
 
 def _parse(text: pd.Series, decimal: str, thousands: str | None, missing: set[str]) -> pd.Series:
@@ -48,43 +59,97 @@ def _parse(text: pd.Series, decimal: str, thousands: str | None, missing: set[st
     return numbers.astype(object).fillna(strays) if len(strays) else numbers
 
 
-def _body(
-    raw: pd.DataFrame, header: bool | None, decimal: str, missing: set[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of data as text, numbered from 1, without empty rows and columns; and the columns' names."""
+def _body(raw: pd.DataFrame, sep: str | None, options: _Options) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of data under their names, less empty rows and columns: as trimmed text, and as they were."""
 
     def spell(cell: object) -> str:
-        return str(cell).replace(".", decimal) if isinstance(cell, float) else str(cell).strip()
+        return (
+            str(cell).replace(".", options.decimal or ".") if isinstance(cell, float) else str(cell).strip()
+        )
 
-    cells = pd.DataFrame(
-        np.frompyfunc(spell, 1, 1)(raw.fillna("").to_numpy(object)), raw.index + 1, dtype=object
-    )
+    cells = pd.DataFrame(np.frompyfunc(spell, 1, 1)(raw.fillna("").to_numpy(object)), raw.index, dtype=object)
     filled = (cells != "").any(axis=1).to_numpy()
-    cells, n_fields = cells[filled], raw.count(axis=1).to_numpy()[filled]
+    cells, n_fields, header = cells[filled].copy(), raw.count(axis=1).to_numpy()[filled], options.header
+    if header is not False and len(cells) > 1:
+        layout.allow_row_names(cells, n_fields, sep)
     if header is None:
-        row = find_header(cells[:SAMPLE_ROWS], n_fields[:SAMPLE_ROWS], missing) if len(cells) > 1 else 0
+        row = (
+            layout.find_header(cells[:SAMPLE_ROWS], n_fields[:SAMPLE_ROWS], options.missing)
+            if len(cells) > 1
+            else 0
+        )
         cells, n_fields, header = cells[row:], n_fields[row:], row is not None
     if len(cells) <= header:
         raise ValueError(
             "It has no rows of data. Check --skip-rows and --sheet; a lone row needs --no-header."
         )
-    check_widths(cells, n_fields, header)
+    layout.check_widths(cells, n_fields, header)
     used = np.flatnonzero((cells != "").any())
-    if not header:  # an empty column within still holds its place
-        return cells.loc[:, used[0] : used[-1]], [f"x{column}" for column in range(np.ptp(used) + 1)]
-    names = [cells.iloc[0, column] or f"Unnamed: {column}" for column in used]
-    if len(set(names)) < len(names):
-        raise ValueError(f"Two columns share a name in {show(cells, 0)}. Rename one, or use --no-header.")
-    return cells.iloc[1:, used], names
+    if header:
+        names = {column: cells.iloc[0, column] or f"Unnamed: {column}" for column in used}
+    else:  # an empty column within still holds its place
+        names = {column: f"x{column - used[0]}" for column in range(used[0], used[-1] + 1)}
+    if len(set(names.values())) < len(names):
+        raise ValueError(f"Two columns share a name in {layout.show(cells, 0)}. Rename one.")
+    rows = cells.index[int(header) :]
+    return cells.loc[rows, [*names]].rename(columns=names), raw.loc[rows, [*names]].rename(columns=names)
 
 
-def _parsed(cells: pd.DataFrame, decimal: str, thousands: str | None, missing: set[str]) -> pd.DataFrame:
+def _lay_out(
+    content: pd.DataFrame | str, skip: int, options: _Options
+) -> tuple[pd.DataFrame, pd.DataFrame, str | None]:
+    """`_body` of a sheet or of text, with its rows numbered from 1; and the separator."""
+    if isinstance(content, pd.DataFrame):
+        return *_body(content.set_axis(content.index + 1)[skip:], None, options), None
+    text = "".join(content.split("\n", skip)[skip:])
+    first = options.sep or find_separator(text, {options.decimal, options.thousands})
+    errors = []
+    # Where single tabs leave the rows ragged, runs of them align the columns.
+    for sep in [first, TAB_RUNS, " "] if first == "\t" and not options.sep else [first]:
+        try:
+            raw = text_cells(text, sep, options.header)
+            return *_body(raw.set_axis(raw.index + skip + 1), sep, options), sep[0].strip(ONE_COLUMN) or None
+        except ValueError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _parsed(cells: pd.DataFrame, decimal: str, options: _Options) -> pd.DataFrame:
     """The table, without any totals at its foot."""
-    frame = pd.DataFrame({name: _parse(text, decimal, thousands, missing) for name, text in cells.items()})
-    if not ends_in_summary(cells, frame):
+    frame = pd.DataFrame(
+        {name: _parse(cells[name], decimal, options.thousands, options.missing) for name in cells}
+    )
+    if not layout.ends_in_summary(cells, frame):
         return frame
-    warn(f"Left out {show(cells, -1)}, as a summary of the rows above.", DataWarning)
-    return _parsed(cells[:-1], decimal, thousands, missing)
+    warn(f"Left out {layout.show(cells, -1)}, as a summary of the rows above.", DataWarning)
+    return _parsed(cells[:-1], decimal, options)
+
+
+def _from_cells(
+    content: pd.DataFrame | str, skip_rows: int, options: _Options, as_text: bool
+) -> pd.DataFrame:
+    try:
+        cells, as_written, sep = _lay_out(content, skip_rows, options)
+    except layout.UnclearStartError as error:
+        message, start = error.args
+        with suppress(ValueError):  # the flag is suggested only if it works
+            _lay_out(content, max(start - 1, skip_rows), options)
+            message += f" If the table starts in row {start}, use --skip-rows {start - 1}."
+        raise ValueError(message) from None
+    decimal = options.decimal or layout.find_decimal(cells.iloc[evenly_spaced(len(cells), 5000)], sep)
+    frame = _parsed(cells, decimal, options)
+    frame = as_written.loc[frame.index] if as_text else frame
+    frame.attrs.update(sep=sep, decimal=decimal)
+    return frame
+
+
+def _from_typed(frame: pd.DataFrame, missing: list[str | float], as_text: bool) -> pd.DataFrame:
+    if as_text:
+        frame = frame.reset_index(drop=not any(frame.index.names))
+    elif missing:
+        frame = frame.mask(frame.isin([*missing, *pd.to_numeric(missing, errors="coerce")]))
+    frame.attrs = {"sep": None, "decimal": "."}
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
 def read_table(
@@ -101,7 +166,9 @@ def read_table(
     as_text: bool = False,
     number_rows: bool = False,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV or .xlsx file. Where it could be read in two ways, a `ValueError` names the option to give.
+    """Read delimited text, which may be compressed, or an .xlsx, ARFF, Parquet, Stata or SPSS file.
+
+    Where a file could be read in two ways, a `ValueError` names the option to give.
 
     Parameters
     ----------
@@ -120,33 +187,26 @@ def read_table(
         Whole numbers with leading zeros, such as 007, stay text. `attrs` has the "sep" and "decimal" used.
     """
     sep, thousands = (_NAMED.get(mark or "", mark) for mark in (sep, thousands))
-    if (
-        decimal not in (None, ".", ",")
-        or thousands not in {None, *_GROUPING} - {decimal or ""}
-        or len(sep or ",") > 1
-    ):
+    marks_differ = decimal in (None, ".", ",") and thousands in {None, *_GROUPING} - {decimal or ""}
+    if not marks_differ or len(sep or ",") > 1:
         raise ValueError(
             "--sep must be one character, tab or space; --decimal a point or a comma; and --thousands the other "
             "of those, a space or an apostrophe."
         )
     if not isinstance(header, bool | None):
-        raise TypeError(
-            f"header={header!r} must be True, False or None. To start lower down, use skip_rows=."
-        )
+        raise TypeError(f"header={header!r} must be True, False or None. To start lower, use skip_rows=.")
     file, skip_rows = Path(path).expanduser(), whole_number(skip_rows, "skip_rows", 0)
-    given = na_values if isinstance(na_values, Iterable) and not isinstance(na_values, str) else [na_values]
-    missing, decimal = _MISSING | set(map(str, given)), decimal or {".": ",", ",": "."}.get(thousands or "")
+    given = (
+        [*na_values] if isinstance(na_values, Iterable) and not isinstance(na_values, str) else [na_values]
+    )
+    decimal = decimal or {".": ",", ",": "."}.get(thousands or "")
+    options = _Options(sep, decimal, thousands, header, _MISSING | set(map(str, given)))
     try:
-        if file.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
-            raw, sep = workbook_cells(file, sheet, skip_rows), None
+        content = read_file(file, sheet, encoding)
+        if file.suffix.lower() in TYPED_READERS:
+            frame = _from_typed(content, given, as_text)
         else:
-            raw, sep = text_cells(file, sep, skip_rows, encoding, "," in (decimal, thousands))
-        cells, names = _body(raw, header, decimal or ".", missing)
-        decimal = decimal or find_decimal(cells.iloc[evenly_spaced(len(cells), 5000)], sep)
-        frame = _parsed(cells.set_axis(names, axis=1), decimal, thousands, missing)
+            frame = _from_cells(content, skip_rows, options, as_text)
     except ValueError as error:
         raise ValueError(f"Cannot read {path}. {error}") from None
-    if as_text:
-        frame = raw.loc[frame.index - 1, cells.columns].set_axis(frame.index).set_axis(names, axis=1)
-    frame.attrs.update(sep=sep, decimal=decimal)
     return frame if number_rows else frame.reset_index(drop=True)

@@ -5,6 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import bayesmix as bm
 from bayesmix.data.files import read_table, write_table
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "+441234567890"]
@@ -56,3 +57,19 @@ def test_a_refused_write_leaves_the_old_file(tmp_path, name, message):
     with pytest.raises(ValueError, match=message):
         write_table(pd.DataFrame({"a": ["bell\a"]}), tmp_path / name)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal", "expected"),
+    [
+        (["1.10", "1.1", "2"], ".", None),
+        (["007", "120", "3"], ".", None),
+        (["1.2", "1.2.3", "4"], ".", None),
+        (["1234567890123456", "1", "2"], ".", None),
+        (["-1.397e-06", "+.5", " 3E+05"], ".", [-1.397e-06, 0.5, 3e5]),
+        (["-1,397e-06", "NA", "0"], ",", [-1.397e-06, "NA", 0]),
+    ],
+)
+def test_a_workbook_gets_numbers_or_text_by_column(tmp_path, cells, decimal, expected):
+    bm.write_table(pd.DataFrame({"a": cells}), tmp_path / "a.xlsx", decimal=decimal)
+    assert [row[0].value for row in sheet_of(tmp_path / "a.xlsx")[1:]] == (expected or cells)

@@ -1,8 +1,16 @@
+import re
+import sys
+import zipfile
+from pathlib import Path
+
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
 
 import bayesmix as bm
+from bayesmix.data.sample import measurements
 from bayesmix.data.table import as_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -42,6 +50,15 @@ SAME = {
     "padded title": "Old Faithful;\n;\n" + EUROPEAN,
     "title with commas": "Old Faithful, Wyoming, 1985\n\n" + CLEAN,
     "sep line": "sep=;\n" + EUROPEAN,
+    "single spaces": CLEAN.replace(",", " "),
+    "aligned by spaces": FRAME.to_string(index=False),
+    "spaces and tabs": CLEAN.replace(",", " \t ", 5).replace(",", "  "),
+    "spaces and decimal commas": EUROPEAN.replace(";", " "),
+    "doubled tabs": CLEAN.replace(",", "\t\t", 4).replace(",", "\t"),
+    "doubled tabs under the header": HEADER.replace(",", "\t") + "\n" + BODY.replace(",", "\t\t"),
+    "comments": "# Old Faithful, Wyoming\n#\n# rows,20\n# from; a; log\n" + CLEAN,
+    "commented header": "# Old Faithful\n# " + CLEAN,
+    "commented header and units": f"#{HEADER}\n# (min) (min)\n{BODY}".replace(",", " "),
 }
 
 
@@ -58,7 +75,8 @@ def test_no_header_and_a_single_column(read):
 
 
 SETTLED = [
-    (CLEAN.replace(",", " "), "--sep space", {"sep": "space"}, FRAME),
+    ("12 345\n13 456\n", "--sep space", {"sep": "space"}, [[12, 345], [13, 456]]),
+    ("12 345\n13 456\n", "--thousands space", {"thousands": "space"}, [[12345], [13456]]),
     (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}, FRAME),
     (("Geysir Ä\n" + CLEAN).encode("cp1252"), "--encoding", {"encoding": "cp1252"}, FRAME),
     ("group,group\n" + CLEAN, "--skip-rows 1", {"skip_rows": 1}, FRAME),
@@ -160,3 +178,144 @@ def test_workbooks(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(ValueError, match="damaged"):
         bm.read_table(path)
+
+
+CASES = Path(__file__).parent / "cases"  # made-up rows
+
+
+@pytest.mark.parametrize("name", ["doubled_tabs.txt", "hash_header.txt", "r_write_table.txt", "small.arff"])
+def test_files_from_other_programs(name):
+    table = measurements(bm.read_table(CASES / name))
+    assert table.columns == (("x0", "x1") if "tabs" in name else ("length", "mass"))
+    np.testing.assert_array_equal(table.values, np.loadtxt(CASES / "doubled_tabs.txt"))
+
+
+@pytest.mark.parametrize("sep", [" ", "\t", ",", ";"])
+@pytest.mark.parametrize("index", [range(1, 21), range(5, 205, 10), [f"car {row}" for row in range(20)]])
+def test_a_header_one_name_short_stands_over_row_names(read, sep, index):
+    frame = FRAME.assign(site="a b")[["site", *FRAME]].set_axis(index)
+    found = read(frame.to_csv(sep=sep, index_label=False))
+    pd.testing.assert_frame_equal(found, frame.reset_index(names="Unnamed: 0"))
+
+
+def test_unquoted_decimal_commas_do_not_pass_for_row_names(read):
+    with pytest.raises(ValueError, match="has 2"):
+        read("income,age\n41234,56,30\n20111,10,41\n35000,25,52\n")
+
+
+@pytest.mark.parametrize("sep", [" ", "\t", ","])
+@pytest.mark.parametrize("columns", [["eruptions", "waiting"], ["eruptions"]])
+def test_what_numpy_saves(tmp_path, sep, columns):
+    for header, names in ((sep.join(columns), columns), ("seed: 1", ["x0", "x1"][: len(columns)])):
+        np.savetxt(
+            tmp_path / "a.txt", FRAME[columns], delimiter=sep, header="From the log book, 1985\n" + header
+        )
+        expected = FRAME[columns].astype(float).set_axis(names, axis=1)
+        pd.testing.assert_frame_equal(bm.read_table(tmp_path / "a.txt"), expected)
+
+
+def test_a_hash_that_is_part_of_a_cell_stays(read):
+    for name in ("#", "#id", "# of eggs"):
+        assert list(read(f"{name},b\n{BODY}")) == [name, "b"]
+    assert len(read("#N/A,70\n" + BODY)) == 21
+
+
+@pytest.mark.parametrize("note", ["a;b\nc;d", "one; two; three\n\nfour; five; six", 'say "a|b";\nc\td'])
+@pytest.mark.parametrize("header", [True, False])
+def test_quoted_cells_may_hold_line_breaks_and_other_separators(read, note, header):
+    frame = FRAME.assign(note=note)
+    assert read(frame.to_csv(index=False, header=header)).to_numpy().tolist() == frame.to_numpy().tolist()
+
+
+def test_an_empty_cell_between_tabs_is_missing(read):
+    np.testing.assert_array_equal(read("a\tb\tc\n1.5\t\t3\n4\t5\t6\n"), [[1.5, np.nan, 3], [4, 5, 6]])
+
+
+@pytest.mark.parametrize(
+    ("content", "suggested"),
+    [
+        ("Old Faithful log book\n" + CLEAN.replace(",", " "), True),
+        ("rows,20\nsite,1\n\n" + CLEAN, True),
+        (HEADER + "\nmin,min\n" + BODY, False),
+        ("Old Faithful\n" + BODY + "3.5\n", False),
+        (CLEAN + "3.5\n", False),
+    ],
+)
+def test_skipping_rows_is_suggested_only_if_it_reads_the_file(read, content, suggested):
+    with pytest.raises(ValueError) as refused:
+        read(content)
+    assert ("--skip-rows" in str(refused.value)) == suggested
+    for count in re.findall(r"--skip-rows (\d+)", str(refused.value)):
+        pd.testing.assert_frame_equal(read(content, skip_rows=int(count)), FRAME)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip"])
+def test_compressed_text(tmp_path, suffix):
+    path = tmp_path / f"table.csv.{suffix}"
+    FRAME.to_csv(path, index=False, sep=";", decimal=",")
+    pd.testing.assert_frame_equal(bm.read_table(path), FRAME)
+    path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(ValueError, match="damaged"):
+        bm.read_table(path)
+
+
+TYPED = {
+    "parquet": lambda frame, path: frame.to_parquet(path),
+    "dta": lambda frame, path: frame.to_stata(path, write_index=False),
+    "sav": lambda frame, path: pyreadstat.write_sav(
+        frame.assign(site=frame.site.cat.codes), path, variable_value_labels={"site": {0: "1", 1: "2"}}
+    ),
+}
+
+
+@pytest.mark.parametrize("suffix", TYPED)
+def test_typed_formats_keep_numbers_and_categories(tmp_path, suffix):
+    path = tmp_path / f"table.{suffix}"
+    TYPED[suffix](FRAME.assign(site=pd.Categorical(["1", "2"] * 10)), path)
+    table = as_table(bm.read_table(path, na_values="79", number_rows=True))
+    np.testing.assert_array_equal(table.values, FRAME.replace(79, np.nan))
+    assert table.left_out == {"site": "it is categorical"} and table.index[0] == 1
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(ValueError, match="Cannot read"):
+        bm.read_table(path)
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    (tmp_path / "table.sav").touch()
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(ImportError, match=r"bayesmix\[formats\]"):
+        bm.read_table(tmp_path / "table.sav")
+
+
+def test_arff_marks_missing_cells_with_a_question_mark(tmp_path):
+    (tmp_path / "a.arff").write_text(
+        "@relation r\n@attribute x real\n@attribute c {a,b}\n@data\n?,a\n1.5,?\n"
+    )
+    assert bm.read_table(tmp_path / "a.arff").isna().to_numpy().tolist() == [[True, False], [False, True]]
+
+
+def workbook_with(cell, path):
+    FRAME.to_excel(path, index=False)
+    book = openpyxl.load_workbook(path)
+    book.active["A3"] = cell
+    book.save(path)
+    return path
+
+
+def test_not_available_in_a_workbook_is_missing(tmp_path):
+    path = workbook_with("#N/A", tmp_path / "a.xlsx")
+    assert openpyxl.load_workbook(path).active["A3"].data_type == "e"
+    pd.testing.assert_frame_equal(bm.read_table(path), FRAME.assign(eruptions=FRAME.eruptions.drop(1)))
+
+
+@pytest.mark.parametrize(
+    ("cached", "value"), [("><f>1+1</f><v>2</v>", 2), (' t="str"><f>""</f><v></v>', np.nan)]
+)
+def test_a_formula_needs_its_cached_value(tmp_path, cached, value):
+    path = workbook_with("=1+1", tmp_path / "a.xlsx")
+    with pytest.warns(bm.DataWarning, match="formula in cell A3 has no cached value"):
+        assert np.isnan(bm.read_table(path).eruptions[1])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(r'(?<=<c r="A3").*?(?=</c>)', cached, old.read(name).decode()))
+    np.testing.assert_equal(bm.read_table(tmp_path / "b.xlsx").eruptions[1], value)
