@@ -14,7 +14,7 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.data.columns import bookkeeping_reason, redundant_columns, suspicion
 from bayesmix.data.rounding import grid_step, is_coarse, spread_over_cells
 from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, n_standing_out
-from bayesmix.data.table import Table, as_frame, as_table
+from bayesmix.data.table import Table, as_frame, as_table, warn_if_columns_reordered
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Schema:
             return as_table(frame, self.columns)
         for names in (self.input_columns, self.columns):
             if frame.shape[1] == len(names):
+                warn_if_columns_reordered(X, frame.columns, names)
                 return as_table(frame.set_axis(names, axis=1), self.columns)
         raise ValueError(
             f"X has {frame.shape[1]} features, but {reader} is expecting {len(self.input_columns)} features as "
@@ -172,9 +173,9 @@ def _bookkeeping(table: Table, notes: list[str]) -> dict[str, str]:
     if not table.named or len(reasons) == len(columns):
         reasons = {}
     for name, column in columns.items():
-        if name not in reasons and len(columns) > 1 and (kind := suspicion(column)):
+        if name not in reasons and len(columns) > 1 and (guess := suspicion(column, name)):
             notes.append(
-                f"Column {name} looks like {kind}, and was used. Leave it out if it is no measurement."
+                f"Column {name} looks like {guess}, and was used. Leave it out if it is no measurement."
             )
     return reasons
 

@@ -7,17 +7,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from pandas.api import types
 from scipy import sparse
 
 from bayesmix.core.arrays import Floats
+from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import listing
 from bayesmix.data.files import read_table
 from bayesmix.data.numerals import NUMBER_LIKE
 
-_LARGEST = 1e150
+_LARGEST = 1e150  # past this, sums of squares overflow
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,12 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
             "A Dask collection is taken only by the fit of EMMixture, or of BayesMixture with n_components fixed, "
             "and must be an array. Here, pass X.compute() or a slice of it."
         )
-    if library == "polars":
-        if hasattr(X, "collect"):
-            raise TypeError("A Polars LazyFrame holds no rows yet. Pass X.collect().")
-        X = X if hasattr(X, "columns") else X.to_frame()
-        X = pd.DataFrame({name: X[name].to_numpy() for name in X.columns})
-    elif library == "xarray":
+    if library == "xarray":
         X = _from_xarray(X)
     elif isinstance(X, dict) or (isinstance(X, np.ndarray) and X.dtype.names):
         X = pd.DataFrame(X)
+    elif not isinstance(X, pd.DataFrame | pd.Series | np.ndarray):
+        X = _from_other_library(X)
     if isinstance(X, pd.Series):
         X = X.to_frame()
     if not isinstance(X, pd.DataFrame):
@@ -76,6 +75,27 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
     if repeated:
         raise ValueError(f"More than one column is named {listing(map(repr, repeated))}. Rename them.")
     return X.set_axis(names, axis=1), named
+
+
+def _from_other_library(X: Any) -> Any:
+    """A frame or series of Polars, PyArrow and the like as a pandas frame; anything else as it is."""
+    found = nw.from_native(X, pass_through=True, allow_series=True)
+    if found is X and hasattr(X, "__arrow_c_stream__"):
+        found = nw.from_arrow(X, backend="pyarrow")
+    if isinstance(found, nw.LazyFrame):
+        raise TypeError(f"A {type(X).__name__} holds no rows yet. Pass X.collect(), or its rows as a frame.")
+    if isinstance(found, nw.Series):
+        return pd.DataFrame({found.name or 0: _column(found)})
+    if isinstance(found, nw.DataFrame):
+        return pd.DataFrame({column.name: _column(column) for column in found.iter_columns()})
+    return X
+
+
+def _column(column: "nw.Series[Any]") -> Any:
+    # Not by `to_pandas`, for which Polars needs PyArrow.
+    if column.dtype in (nw.Categorical, nw.Enum):
+        return pd.Categorical(column.to_list())
+    return pd.array(column.to_list(), dtype="boolean") if column.dtype == nw.Boolean else column.to_numpy()
 
 
 def _from_xarray(X: Any) -> Any:
@@ -108,7 +128,7 @@ def _numbers(column: pd.Series, *, required: bool) -> Floats | str:
         return "it holds true and false"
     if types.is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan)
-    if isinstance(column.dtype, pd.CategoricalDtype) and not required:
+    if column.dtype.type is pd.CategoricalDtype.type and not required:  # an Arrow dictionary too
         return "it is categorical"
     if types.infer_dtype(column).startswith(("date", "time", "period", "interval")):
         return "it holds dates or times"
@@ -117,9 +137,7 @@ def _numbers(column: pd.Series, *, required: bool) -> Floats | str:
 
 def _numbers_from_text(column: pd.Series, *, required: bool) -> Floats | str:
     text = column.astype("string").str.strip()
-    present = (text.fillna("") != "").to_numpy(dtype=bool) & (text.fillna("").str.lower() != "nan").to_numpy(
-        dtype=bool
-    )
+    present = ~text.fillna("").str.lower().isin(["", "nan"]).to_numpy(dtype=bool)
     numbers = pd.to_numeric(text, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     stray = np.flatnonzero(present & np.isnan(numbers))
     if not required and text.str.fullmatch(r"0\d+").any() and not text.str.contains(".", regex=False).any():
@@ -156,7 +174,7 @@ def _check_finite(values: Floats, columns: list[str], index: pd.Index) -> None:
 
 
 def as_table(X: Any, columns: Iterable[object] | None = None) -> Table:
-    """Read an array (1-D is one feature), a pandas or Polars frame, or an xarray array.
+    """Read an array (1-D is one feature), a pandas, Polars or PyArrow frame, or an xarray array.
 
     Columns that hold no numbers are left out with a reason, unless `columns` asks for them by name.
     """
@@ -192,6 +210,17 @@ def _chosen(frame: pd.DataFrame, columns: Iterable[object]) -> list[str]:
             f"X has no column {listing(map(repr, absent))}. Its columns are {listing(map(repr, frame.columns), 30)}."
         )
     return wanted
+
+
+def warn_if_columns_reordered(X: Any, given: Iterable[str], expected: Iterable[str]) -> None:
+    """For columns matched by position: 0, 1, 2 count as no names, but 2, 1, 0 shows that they were moved."""
+    numbers, fitted = ([name.removeprefix("x") for name in names] for names in (given, expected))
+    if hasattr(X, "columns") and numbers != fitted and sorted(numbers) == sorted(fitted):
+        warn(
+            f"X has the columns {listing(numbers)}, but the fit was given them as {listing(fitted)}. Numbered "
+            "columns are matched by position, so put them in the fit's order, or give them names.",
+            DataWarning,
+        )
 
 
 def as_rows(X: Any, n_features: int) -> Any:

@@ -3,10 +3,13 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xarray as xr
 from scipy import sparse
 
+import bayesmix as bm
+from bayesmix.data.sample import prepare
 from bayesmix.data.table import as_table
 
 VALUES = np.random.default_rng(0).normal(size=(30, 2))
@@ -21,6 +24,8 @@ NAMED = {
     "dict": FRAME.to_dict("list"),
     "records": FRAME.to_records(index=False),
     "polars": pl.DataFrame(FRAME.to_dict("list")).fill_nan(None),
+    "arrow": pa.table(FRAME),
+    "arrow batch": pa.record_batch(FRAME),
     "xarray": xr.DataArray(VALUES, dims=["row", "feature"], coords={"feature": ["a", "b"]}),
     "dataset": FRAME.to_xarray(),
 }
@@ -119,3 +124,38 @@ def test_a_path_is_read_as_a_table(tmp_path):
         table = as_table(given)
         assert list(table.columns) == ["a", "b"]
         assert table.values.tolist() == [[1.5, 2.0], [3.0, 4.5]]
+
+
+DIGITS = ["1", "2", None] * 10
+WITH_CATEGORIES = pa.table(FRAME).append_column("c", pa.array(DIGITS).dictionary_encode())
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        WITH_CATEGORIES,
+        WITH_CATEGORIES.to_pandas(types_mapper=pd.ArrowDtype),
+        pa.table(FRAME).append_column("c", pa.array([1, 2] * 15).dictionary_encode()),
+        NAMED["polars"].with_columns(c=pl.Series(DIGITS, dtype=pl.Categorical)),
+        NAMED["polars"].with_columns(c=pl.Series(DIGITS, dtype=pl.Enum(["1", "2"]))),
+    ],
+)
+def test_categories_of_digits_are_no_measurements(X):
+    assert as_table(X).left_out == {"c": "it is categorical"}
+
+
+@pytest.mark.parametrize("make", [pa.table, pa.record_batch, pl.from_pandas])
+def test_every_frame_is_matched_by_name(make):
+    schema = prepare(make(FRAME)).schema
+    np.testing.assert_array_equal(schema.read(make(FRAME[["b", "a"]])).values, VALUES)
+
+
+@pytest.mark.filterwarnings("error")
+def test_numbered_columns_in_another_order_are_pointed_out():
+    numbered = pd.DataFrame(VALUES)
+    for first, later in ((numbered, numbered[[1, 0]]), (numbered[[1, 0]], numbered)):
+        schema = prepare(first).schema
+        with pytest.warns(bm.DataWarning, match="matched by position"):
+            schema.read(later)
+        for same in (first, later[first.columns], first.to_numpy()):
+            np.testing.assert_array_equal(schema.read(same).values, first)
