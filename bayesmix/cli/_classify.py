@@ -41,8 +41,8 @@ def classify(
     The scores are cross-validated. --output writes the rows of --predict, or without it those of TRAIN. By
     default 4 chains each keep up to 500 draws, after discarding 200.
     """
-    from bayesmix import storage
     from bayesmix.cli import _results as results
+    from bayesmix.cli import _saving as saving
     from bayesmix.cli._tables import Input, check_outputs
     from bayesmix.estimators.discriminant import MixtureDiscriminant
     from bayesmix.estimators.discriminant_validation import cross_validate
@@ -65,7 +65,7 @@ def classify(
         **arguments,
     ).fit(X, y)
     if save:
-        storage.save(fit, save)
+        saving.save(fit, save)
     # Before the folds, which take several times as long as the fit, so that a wrong file is refused early.
     predicted = None if predict is None else results.new_predictions(fit, asked)
     if output:
@@ -75,7 +75,7 @@ def classify(
 
     if as_json:
         rows = {} if predicted is None else {"predictions": results.records(predicted)}
-        results.show_json(_as_dict(fit, label, scores, folds) | rows)
+        print(results.as_json(_as_dict(fit, label, scores, folds) | rows))
         return
     print(_summary(results.summary_of(fit), scores, folds))
     if predicted is not None:
@@ -101,7 +101,8 @@ def _summary(summary: Any, scores: Any, folds: int) -> str:
 
 
 def _as_dict(fit: Any, label: str, scores: Any, folds: int) -> dict[str, Any]:
-    names, kinds = list(map(str, fit.classes_.tolist())), fit.covariance_type_
+    names = list(map(str, fit.classes_.tolist()))
+    types = fit.covariance_type_
     return {
         "n_rows": len(fit.labels_),
         "label": label,
@@ -110,7 +111,7 @@ def _as_dict(fit: Any, label: str, scores: Any, folds: int) -> dict[str, Any]:
         "left_out": fit.left_out_,
         "seed": fit.seed_,
         "inference": fit.inference,
-        "covariance_type": kinds if isinstance(kinds, str) else dict(zip(names, kinds, strict=True)),
+        "covariance_type": types if isinstance(types, str) else dict(zip(names, types, strict=True)),
         "n_components": dict(zip(names, fit.n_components_.tolist(), strict=True)),
         "converged": fit.converged_,
         "cross_validation": scores

@@ -5,10 +5,10 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
 from functools import wraps
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
@@ -37,10 +37,17 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
             values[name] = group(**{field: values.pop(field) for field in fields[name]})
         with _plain_errors(flat), _plain_warnings(flat):
             function(**values)
+            print(end="", flush=True)  # so that a full disk is an error like any other
 
     command.__signature__ = inspect.Signature(list(flat.values()))  # type: ignore[attr-defined]
     command.__annotations__ = {name: each.annotation for name, each in flat.items()}
     return command
+
+
+def discard(stream: TextIO) -> None:
+    """Drop what a stream could not write. Python would try again as it ends, and change the exit status."""
+    with suppress(OSError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @contextmanager
@@ -74,6 +81,10 @@ def _plain_errors(flags: Collection[str]) -> Iterator[None]:
             raise typer.Exit(_INTERRUPTED) from None
         if os.environ.get("BAYESMIX_TRACEBACK"):
             raise
+        try:
+            print(end="", flush=True)
+        except OSError:
+            discard(sys.stdout)
         print(f"Error: {in_terms_of_flags(_describe(error), flags)}", file=sys.stderr)
         raise typer.Exit(1) from None
 
@@ -85,7 +96,7 @@ def _was_interrupted(error: BaseException | None) -> bool:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    if isinstance(error, ValueError | TypeError | OSError):
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
         return str(error)
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use fewer rows or columns, or fewer draws."

@@ -54,8 +54,8 @@ def compare(
         data.arguments(rows.table.columns) | run.arguments(),
     )
 
-    from bayesmix import storage
     from bayesmix.cli import _results as results
+    from bayesmix.cli import _saving as saving
     from bayesmix.comparison import job
 
     result = job.compare(
@@ -69,13 +69,12 @@ def compare(
         sampler=sampler,
         **arguments,
     )
-    # The answer comes first, so that a write which fails does not lose it.
-    if as_json:
-        results.show_json(result.to_dict())
-    else:
-        print(results.summary_of(result), flush=True)
-    if save:
-        storage.save(result, save)
+    # The answer comes first, so that a write which fails does not lose it. Nor is the fit lost if printing fails.
+    try:
+        print(results.as_json(result.to_dict()) if as_json else results.summary_of(result), flush=True)
+    finally:
+        if save:
+            saving.save(result, save)
     if output:
         rows.write(results.predictions(result, rows), output)
     if report:

@@ -10,7 +10,10 @@ from typer import Argument, Option
 
 Source = Annotated[
     str,
-    Argument(metavar="FILE_OR_DATASET", help="A CSV, TSV or .xlsx file, or a name from `bayesmix datasets`."),
+    Argument(
+        metavar="FILE_OR_DATASET",
+        help="A table: text, .xlsx, .arff, .parquet, .dta or .sav. Or a name from `bayesmix datasets`.",
+    ),
 ]
 SavedFit = Annotated[Path, Argument(metavar="FIT", help="A file that --save or bayesmix.save wrote.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]

@@ -27,8 +27,7 @@ def predict(
         rows.write(predicted, output)
     if as_json:
         columns = results.estimator_of(fit).columns_
-        results.show_json(
-            {"n_rows": len(predicted), "columns": columns, "predictions": results.records(predicted)}
-        )
+        found = {"n_rows": len(predicted), "columns": columns, "predictions": results.records(predicted)}
+        print(results.as_json(found))
     else:
         results.show_predictions(predicted, rows, written=output is not None)

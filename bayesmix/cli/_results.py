@@ -107,5 +107,5 @@ def summary_of(fit: Any) -> Summary:
     return Summary(summary.title_text, *blocks)
 
 
-def show_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False), flush=True)
+def as_json(result: dict[str, Any]) -> str:
+    return json.dumps(result, indent=2, allow_nan=False)

@@ -1,7 +1,6 @@
 """A command's input table, and the files that it writes."""
 
 import sys
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import pandas as pd
 
 from bayesmix import datasets
 from bayesmix.cli._flags import FileFlags
-from bayesmix.core.atomic import atomic_path
+from bayesmix.core.atomic import atomic_path, temporary_folder
 from bayesmix.core.exceptions import warn
 from bayesmix.core.summary import listing
 from bayesmix.data.files import read_table, write_table
@@ -79,11 +78,13 @@ class Input:
 
     def show(self, results: pd.DataFrame) -> None:
         """The same on standard output, which may well be sent to a file and opened in a spreadsheet."""
-        with tempfile.TemporaryDirectory() as folder:
-            self.write(results, Path(folder, "rows"))
-            sys.stdout.flush()
-            sys.stdout.buffer.write(Path(folder, "rows").read_bytes())
-            sys.stdout.buffer.flush()
+        if sys.stdout is None:
+            raise OSError("Standard output is closed. Name a file with --output.")
+        with temporary_folder() as folder:
+            self.write(results, folder / "rows")
+            content = (folder / "rows").read_bytes()
+        sys.stdout.flush()
+        sys.stdout.buffer.write(content)
 
 
 def _locate(source: str) -> Path:

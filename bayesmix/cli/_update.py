@@ -26,23 +26,23 @@ def update(
     A recursive or decision-directed fit continues. A comparison or a Bayesian mixture is sampled again on its
     own rows and the new ones, with its prior and settings. If anything fails, FIT stays as it was.
     """
-    from bayesmix import storage
     from bayesmix.cli import _results as results
+    from bayesmix.cli import _saving as saving
     from bayesmix.cli import _updating as updating
     from bayesmix.cli._tables import Input, check_outputs
 
-    fit = results.load_fit(fit_file)
-    rows = Input.read(source, file, keep_cells=output is not None)
+    fit_file.expanduser().stat()  # a mistyped name should not leave a lock file
+    rows, target = Input.read(source, file, keep_cells=output is not None), save or fit_file
     check_outputs([fit_file, rows.path], output=output)
-    check_outputs([rows.path], output=output, save=save or fit_file)
+    check_outputs([rows.path], output=output, save=target)
     labels = None if label is None else rows.labels(label)
-    fit = updating.updated(fit, rows.rows_for(results.estimator_of(fit), label), labels, run)
-    summary = results.summary_of(fit)
-    if output:
-        rows.write(results.predictions(fit, rows), output)
-    # The save comes last, so that a command which failed can be run again without counting its rows twice.
-    storage.save(fit, save or fit_file)
-    if as_json:
-        results.show_json({"n_rows_added": len(rows.table), **updating.as_dict(fit)})
-    else:
-        print(summary)
+    with saving.in_turn(target):
+        fit = results.load_fit(fit_file)
+        fit = updating.updated(fit, rows.rows_for(results.estimator_of(fit), label), labels, run)
+        result: str = results.summary_of(fit)
+        if as_json:
+            result = results.as_json({"n_rows_added": len(rows.table), **updating.as_dict(fit)})
+        if output:
+            rows.write(results.predictions(fit, rows), output)
+        # The save comes last, so that a command which failed can be run again without counting its rows twice.
+        saving.save_and_print(fit, target, result)

@@ -5,6 +5,11 @@ from collections.abc import Collection
 
 _RENAMED = {"n_components": "components", "n_components_prior": "components_prior", "random_state": "seed"}
 _NAME = r"[a-z_]+"
+# These names are also quantities, as in "the chains disagree about n_components". They are arguments only in a
+# sentence that gives advice, or before a word that states a requirement.
+_ARGUMENT = r"(?<![^ ])(?:n_components|covariance_type|max_iter)\b(?!=)"
+_ADVICE = r"\b(?:Raise|Lower|Try|List|Use|Give|Choose|Set|Pass|Label|[Ff]ix|needs)\b(?:[^.]|\.(?! ))*"
+_REQUIREMENT = rf"{_ARGUMENT}(?= (?:must|cannot|allows))"
 # Advice that makes sense only in Python.
 _REWORDED = {
     r"\bX (has|lacks)\b": r"The table \1",
@@ -43,4 +48,5 @@ def in_terms_of_flags(message: str, flags: Collection[str]) -> str:
         message = re.sub(python, plain, message)
     message = re.sub(rf"(?<![^ ])({_NAME})=(range\(\d+, \d+\)|'[^']*'|-?\w+(?:\.\d+)?)?", assignment, message)
     message = re.sub(rf"\b(?:Raise|Lower) {_NAME}(?: (?:or|and) {_NAME})?", advice, message)
-    return re.sub(r"(?<![^ ])(?:n_components|covariance_type|max_iter)\b(?!=)", advice, message)
+    message = re.sub(_ADVICE, lambda sentence: re.sub(_ARGUMENT, advice, sentence[0]), message)
+    return re.sub(_REQUIREMENT, advice, message)

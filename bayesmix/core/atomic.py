@@ -1,11 +1,29 @@
-"""Writing a file so that a reader sees all of it or none of it."""
+"""Changing a file so that a reader sees all of the change or none of it, and no change undoes another."""
 
 import os
 import shutil
+import signal
+import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+@contextmanager
+def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A folder that is removed even after SIGTERM, which by default would end the process with no clean-up."""
+    is_main = threading.current_thread() is threading.main_thread()
+    unhandled = is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if unhandled:
+        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        with tempfile.TemporaryDirectory(dir=parent, prefix=".bayesmix-", ignore_cleanup_errors=True) as name:
+            yield Path(name)
+    finally:
+        if unhandled:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @contextmanager
@@ -23,12 +41,34 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise OSError(f"Cannot write {path}: it is a device or a pipe. Give the name of an ordinary file.")
     if not os.access(target if target.exists() else target.parent, os.W_OK):
         raise PermissionError(f"Cannot write {path}: it is read-only, or its folder is.")
-    # A folder beside the target keeps the rename on one file system, and gives the file the usual mode.
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".bayesmix-") as folder:
-        temporary = Path(folder, Path(path).name)
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
+    try:
+        # A folder beside the target keeps the rename on one file system, and gives the file the usual mode.
+        with temporary_folder(target.parent) as folder:
+            temporary = folder / Path(path).name
+            yield temporary
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
+    except OSError as error:
+        if error.errno:  # the system names the temporary file, or on a full disk none at all
+            error.filename = os.fspath(path)
+        raise
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str], on_wait: Callable[[], None]) -> Iterator[None]:
+    """Keep other processes out of their own `locked` block for `path`. The lock ends if its holder dies."""
+    from filelock import FileLock, Timeout
+
+    target = Path(path).expanduser().resolve()
+    # The file itself is replaced by each write, so the lock is on an empty one beside it.
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        on_wait()
+        held = lock.acquire()
+    with held:
+        yield
