@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 from bayesmix.cluster.scatter import cluster_means
 from bayesmix.core.arrays import Floats, Ints
 
-_BLOCK_NUMBERS = 2**17
-_MOST_STEPS = 300
+_BLOCK_NUMBERS = 2**17  # distances at once, which then stay in the processor's cache
+_MOST_STEPS = 300  # as in scikit-learn; `tol` nearly always ends it first
 
 
 def nearest_centres(points: Floats, centres: Floats) -> tuple[Ints, Floats]:

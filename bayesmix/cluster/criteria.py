@@ -20,7 +20,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.table import Table
 
-_BLOCK_NUMBERS = 2**21
+_BLOCK_NUMBERS = 2**21  # distances held at once: 16 MB
 
 
 class Criterion:

@@ -10,17 +10,18 @@ Hartigan (1975), Clustering Algorithms, chapter 4.
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import kmeans_plusplus
 
 from bayesmix.cluster.batch import assign, batch_k_means
 from bayesmix.cluster.scatter import SINGULAR_BELOW
+from bayesmix.cluster.seeding import seed_centres
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 
 # What the search lowers. The last two are for points whose total scatter is the identity.
 SQUARED_ERROR, LOG_DETERMINANT, INVERSE_TRACE = "tr W", "log |W|", "-tr inv(W)"
 
-_WORK_BETWEEN_INTERRUPTS = 10**8
-_FEW_ROWS = 2_000
+_WORK_BETWEEN_INTERRUPTS = 10**8  # operations in compiled code, about a tenth of a second
+_FEW_ROWS = 2_000  # up to here a full sweep is as cheap as finding the border
+# Together the sweeps of the border cost about as much as one and a half full sweeps.
 _BORDER_SHARE, _BORDER_SWEEPS = 16, 24
 
 
@@ -76,7 +77,7 @@ class Partition:
         return n_moves, margins
 
 
-def _settle_borders(partition: Partition, points: Floats, labels: Ints, margins: Floats) -> None:
+def _sweep_border(partition: Partition, points: Floats, labels: Ints, margins: Floats) -> None:
     some = np.sort(margins[evenly_spaced(len(margins), _FEW_ROWS)])
     rows = np.flatnonzero(margins <= some[len(some) // _BORDER_SHARE])
     border, border_labels = points[rows], labels[rows]
@@ -110,7 +111,7 @@ def descend(points: Floats, start: Ints, objective: str, hybrid: bool, max_iter:
             if not n_moves:
                 return Descent(labels, [*history, partition.value], True)
             if len(points) > _FEW_ROWS:
-                _settle_borders(partition, points, labels, margins)
+                _sweep_border(partition, points, labels, margins)
             updated = partition.value
             partition = Partition(points, labels, objective)  # afresh, so that rounding does not build up
             history.append(partition.value if np.isnan(updated) else updated)
@@ -124,6 +125,5 @@ def draw_start(points: Floats, n_clusters: int, seed: int, number: int) -> Ints:
         labels = rng.choice(n_clusters, len(points), p=rng.dirichlet(np.ones(n_clusters)))
         labels[rng.choice(len(points), n_clusters, replace=False)] = np.arange(n_clusters)
         return labels
-    trials = 1 if number % 3 else None  # the greedy default is better, and repeats itself more
-    centres, _ = kmeans_plusplus(points, n_clusters, random_state=rng.integers(2**31), n_local_trials=trials)
-    return assign(points, centres)[0]
+    trials = 1 if number % 3 else 2 + int(np.log(n_clusters))  # as in the paper
+    return assign(points, seed_centres(points, n_clusters, rng, trials=trials))[0]

@@ -63,7 +63,7 @@ class LindeBuzoGray(CentreClusterer):
     """Start from one cluster; split one, refine all by batch k-means, and repeat. Nothing in it is random.
 
     The paper doubles the clusters at each step. Splitting only the one that gains most, across its principal
-    axis, reaches any count and follows groups of unequal size.
+    axis, reaches any count and follows clusters of unequal size.
 
     Parameters
     ----------

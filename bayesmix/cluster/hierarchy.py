@@ -42,7 +42,7 @@ def _levels(linkage: ArrayLike) -> Floats:
 def gaps(linkage: ArrayLike) -> pd.Series:
     """For each number of clusters from 2, the range of heights over which a SciPy linkage matrix has that many.
 
-    A gap far wider than the rest marks natural groups. Gaps of like size mean that any cut is forced.
+    A gap far wider than the rest marks natural clusters. Gaps of like size mean that any cut is forced.
     """
     widths = np.diff(_levels(linkage))[::-1]
     return pd.Series(widths, pd.RangeIndex(2, len(widths) + 2, name="n_clusters"), name="gap")

@@ -108,7 +108,7 @@ class _Queue:
         self.least = costs.min(axis=1)  # may lag below a row's true minimum, never above it
 
     def cheapest(self) -> tuple[int, int, float]:
-        while True:
+        while True:  # each turn raises a row's `least` or makes a bound exact, and neither is undone
             slot = int(self.least.argmin())
             row = self.costs[slot]
             partner = int(row.argmin())

@@ -1,6 +1,6 @@
 """The size past which a method that holds every pair of rows is refused."""
 
-MAX_PAIRWISE_ROWS = 20_000
+MAX_PAIRWISE_ROWS = 20_000  # 3.2 GB of distances
 
 
 def check_pairwise_size(n_rows: int, method: str, alternative: str) -> None:
