@@ -1,8 +1,10 @@
 """Imports run down the layers, and the heavy libraries load only when they are used."""
 
 import ast
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -19,15 +21,15 @@ LAYERS = [
     {"posterior"},
     {"discriminant"},
     {"estimators"},
-    {"comparison", "storage"},
+    {"findings"},
     {"plot"},
     {"report"},
+    {"comparison"},
+    {"storage"},
     {"cli"},
     {"__init__", "__main__"},
 ]
 HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
-# `Comparison.to_html` imports the report when it is called.
-EXCEPTIONS = {("comparison/result.py", "report")}
 HEAVY = {"pymc", "pytensor", "arviz", "numba", "matplotlib"}
 
 
@@ -35,18 +37,48 @@ def part_of(file):
     return file.relative_to(PACKAGE).with_suffix("").parts[0]
 
 
-def imported_parts(file):
-    """Wherever in the file the import stands. A name from the package's top level counts as `__init__`."""
-    package = ".".join(file.relative_to(PACKAGE.parent).parent.parts)
-    names = []
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+def module_of(file):
+    return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+TREES = {file: ast.parse(file.read_text(encoding="utf-8")) for file in PACKAGE.rglob("*.py")}
+MODULES = set(map(module_of, TREES))
+
+
+def imported_modules(file):
+    """The package's own, wherever in the file the import stands."""
+    package, found = ".".join(file.relative_to(PACKAGE.parent).parent.parts), set()
+    for node in ast.walk(TREES[file]):
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
-            names += [f"{module}.{alias.name}" for alias in node.names]
-    parts = {name.partition(".")[2].partition(".")[0] for name in names if name.split(".")[0] == "bayesmix"}
-    return {part if part in HEIGHT else "__init__" for part in parts}
+            named = [f"{module}.{alias.name}" for alias in node.names]
+            found |= {name if name in MODULES else module for name in named}
+    return found & MODULES
+
+
+def imported_parts(file):
+    return {(*name.split("."), "__init__")[1] for name in imported_modules(file)}
+
+
+def private_attributes(tree):
+    """Each `owner._name`, as (owner, name), and each name that `getattr` is given."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+            yield ast.unparse(node.value), node.attr
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr"):
+            owner, name = node.args[:2]
+            if isinstance(name, ast.Constant) and re.match("_[a-z]", name.value):
+                yield ast.unparse(owner), name.value
+
+
+def names_defined(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            yield node.name
+        elif isinstance(node, ast.Attribute | ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.attr if isinstance(node, ast.Attribute) else node.id
 
 
 def test_every_part_has_a_layer():
@@ -60,7 +92,26 @@ def test_imports_run_down_the_layers():
         for part in imported_parts(file) - {part_of(file)}
         if HEIGHT[part] >= HEIGHT[part_of(file)]
     }
-    assert upward == EXCEPTIONS
+    assert not upward
+
+
+def test_no_modules_import_one_another_in_a_cycle():
+    graph = {module_of(file): imported_modules(file) for file in TREES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_no_package_reads_the_private_attributes_of_another():
+    defined = {part: set() for part in HEIGHT}
+    for file, tree in TREES.items():
+        defined[part_of(file)].update(names_defined(tree))
+    ours = set().union(*defined.values())
+    strays = {
+        (module_of(file), f"{owner}.{name}")
+        for file, tree in TREES.items()
+        for owner, name in private_attributes(tree)
+        if owner not in ("self", "super()") and name in ours - defined[part_of(file)] - {"_repr_html_"}
+    }
+    assert not strays
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """What `compare` adds on request: the weight of each type, evidence, cross-validation and prior sensitivity."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -10,36 +9,32 @@ import pandas as pd
 from scipy import special
 from sklearn.base import clone
 
-from bayesmix.comparison.evidence import Evidence, log_evidence
+from bayesmix.comparison.evidence import Evidence, evidence_of
 from bayesmix.core import arviz_compat
-from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, warn
+from bayesmix.core.exceptions import ConvergenceWarning, Report
 from bayesmix.core.summary import listing
 from bayesmix.data.sample import Sample
+from bayesmix.estimators.base import fitted_to, result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.sampling.run import Run
 from bayesmix.spec.priors import Prior
+from bayesmix.spec.resolver import specify
 
 WIDENING = 10.0
-_WORST_PARETO_K = 0.7
+_WORST_PARETO_K = 0.7  # Vehtari, Gelman & Gabry 2017
 
 
-def _evidence(sample: Sample, fit: BayesMixture, count: int) -> Evidence:
-    options: dict[str, Any] = {
-        "prior": fit.prior_,
-        "random_state": fit.seed_,
-        "n_jobs": fit.n_jobs,
-        "progress": fit.progress,
-    }
-    return log_evidence(sample, count, fit.covariance_type_, **options)
+def _evidence(sample: Sample, fit: BayesMixture, count: int, report: Report) -> Evidence:
+    run = Run(seed=fit.seed_, n_jobs=fit.n_jobs, progress=fit.progress)
+    return evidence_of(sample, specify(sample, count, fit.covariance_type_, fit.prior_), run, report)
 
 
 def _refit(sample: Sample, fit: BayesMixture, **changes: Any) -> BayesMixture:
-    """Its warnings would read as if they were about the main fit, so the caller words its own."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", BayesmixWarning)
-        return clone(fit).set_params(**changes).fit(sample)
+    """Its doubts would read as if they were about the main fit, so the caller words its own."""
+    return fitted_to(clone(fit).set_params(**changes), sample, lambda note, category: None)
 
 
-def weigh_types(sample: Sample, fits: dict[str, BayesMixture]) -> pd.DataFrame:
+def weigh_types(sample: Sample, fits: dict[str, BayesMixture], report: Report) -> pd.DataFrame:
     """P(type | D), for types equally likely beforehand.
 
     One evidence a type is enough, since p(D | type) = p(D | K, type) p(K) / p(K | D, type) at any K.
@@ -51,7 +46,8 @@ def weigh_types(sample: Sample, fits: dict[str, BayesMixture]) -> pd.DataFrame:
         counts = fit.n_components_table_
         count = counts["probability"].idxmax()
         probability, error = counts.loc[count, ["probability", "mc_error"]]
-        evidence, log_prior = _evidence(sample, fit, int(count)), fit._posterior.log_count_prior[count]
+        evidence = _evidence(sample, fit, int(count), report)
+        log_prior = result_of(fit).posterior.log_count_prior[count]
         table.loc[code] = (
             evidence.value + log_prior - np.log(probability),
             np.hypot(evidence.standard_error, error / probability),
@@ -63,13 +59,13 @@ def weigh_types(sample: Sample, fits: dict[str, BayesMixture]) -> pd.DataFrame:
     )
 
 
-def evidences(sample: Sample, fit: BayesMixture, counts: Iterable[int]) -> pd.DataFrame:
-    found = {count: _evidence(sample, fit, count) for count in counts}
+def evidences(sample: Sample, fit: BayesMixture, counts: Iterable[int], report: Report) -> pd.DataFrame:
+    found = {count: _evidence(sample, fit, count, report) for count in counts}
     rows = {count: (each.value, each.standard_error) for count, each in found.items()}
     return pd.DataFrame.from_dict(rows, orient="index", columns=["log_evidence", "log_evidence_error"])
 
 
-def leave_one_out(sample: Sample, fit: BayesMixture, counts: Iterable[int]) -> pd.DataFrame:
+def leave_one_out(sample: Sample, fit: BayesMixture, counts: Iterable[int], report: Report) -> pd.DataFrame:
     """PSIS-LOO of a fit with each fixed number of components."""
     rows, doubtful = {}, []
     for count in counts:
@@ -78,7 +74,7 @@ def leave_one_out(sample: Sample, fit: BayesMixture, counts: Iterable[int]) -> p
         if rows[count][2] > _WORST_PARETO_K or fixed.diagnostics_.stuck:
             doubtful.append(count)
     if doubtful:
-        warn(
+        report(
             f"PSIS-LOO is rough for {listing(doubtful)} components: single rows sway the fit (Pareto k above "
             f"{_WORST_PARETO_K}), or a chain stuck. For a close call, cross-validate BayesMixture.score instead.",
             ConvergenceWarning,
@@ -95,12 +91,12 @@ def widened(prior: Any, factor: float) -> Prior:
     return replace(prior, shrinkage=prior.shrinkage / factor)
 
 
-def sensitivity(sample: Sample, fit: BayesMixture) -> pd.DataFrame:
+def sensitivity(sample: Sample, fit: BayesMixture, report: Report) -> pd.DataFrame:
     """The posterior of the number of clusters under a wider and a narrower prior."""
     columns = {}
     for name, factor in (("wider", WIDENING), ("narrower", 1 / WIDENING)):
         other = _refit(sample, fit, prior=widened(fit.prior_, factor))
         columns[f"{name}_prior"] = other.n_clusters_posterior_
         if not other.converged_:
-            warn(f"Under the {name} prior: {other.diagnostics_.problems[0]}", ConvergenceWarning)
+            report(f"Under the {name} prior: {other.diagnostics_.problems[0]}", ConvergenceWarning)
     return pd.DataFrame(columns)

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import count_of
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.sampling.run import Run
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
 
 _METHODS = ("auto", "bridge", "smc")
-_TOO_NOISY = 0.5
+_TOO_NOISY = 0.5  # two such errors span one step of the scale below
 # Kass & Raftery 1995, section 3.2: the least 2 log B for each reading.
 _READINGS = ((10, "very strong"), (6, "strong"), (2, "positive"), (0, "not worth more than a bare mention"))
 
@@ -153,9 +154,6 @@ def log_evidence(
         Multiplies the number of draws or particles. Four times the effort halves the error.
     columns, screen, rounding, random_state, n_jobs, progress : as for `BayesMixture`
     """
-    from bayesmix.sampling.smc.evidence import estimate_evidence
-    from bayesmix.sampling.smc.islands import Workers
-
     if method not in _METHODS:
         raise ValueError(f"method={method!r} must be 'auto', 'bridge' or 'smc'.")
     if not isinstance(effort, Real) or not 0 < effort < math.inf:
@@ -173,11 +171,21 @@ def log_evidence(
         labels=labels,
         weights=weights,
     )
-    # Whoever prepared a sample has already shown its notes.
-    for note in () if sample is X else sample.notes:
+    for note in sample.notes:
         warn(note, DataWarning)
+    run = Run(seed=resolve_seed(random_state), n_jobs=n_jobs, progress=progress)
+    return evidence_of(sample, spec, run, warn, method, float(effort))
+
+
+def evidence_of(
+    sample: Sample, spec: Specification, run: Run, report: Report, method: str = "auto", effort: float = 1.0
+) -> Evidence:
+    """`log_evidence`, once the table has been read. Of `run`, only the seed, jobs and progress bar count."""
+    from bayesmix.sampling.smc.evidence import estimate_evidence
+    from bayesmix.sampling.smc.islands import Workers
+
     used, (value, error) = estimate_evidence(
-        spec, method, float(effort), resolve_seed(random_state), Workers(n_jobs, progress)
+        spec, method, effort, run.seed, Workers(run.n_jobs, run.progress)
     )
     count = spec.most_components if spec.fixed else None
     evidence = Evidence(
@@ -191,7 +199,7 @@ def log_evidence(
         _fingerprint(sample, spec),
     )
     if not error <= _TOO_NOISY:
-        warn(
+        report(
             f"The log evidence of {evidence.model} is too noisy to use: its standard error is {error:.2g}, and an "
             "estimate that rough is often further off still. Raise effort, or use fewer components or columns.",
             ConvergenceWarning,

@@ -1,7 +1,6 @@
 """The main job: how many groups a table holds, by BIC and by the posterior."""
 
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,11 +14,14 @@ from bayesmix.core.covariance_types import parse_type, parse_types
 from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.data.sample import prepare
+from bayesmix.estimators.base import fitted_to
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.spec.priors import Prior, count_log_prior, is_given
 
-_MOST_CHECKED = 9
+_MOST_CHECKED = 9  # counts, since each check is a further fit
+# A type whose log evidence is further behind has no weight in the answer, and may mix badly without harm.
+_IN_CONTENTION = 10
 
 
 def compare(
@@ -61,10 +63,8 @@ def compare(
         Add the posterior under priors that spread the means with ten times, and a tenth of, the variance.
     columns, screen, rounding, random_state, n_jobs, progress : as for either estimator
     """
-    seed, sample = (
-        resolve_seed(random_state),
-        prepare(X, columns=columns, screen=screen, rounding=rounding, given_prior=is_given(prior)),
-    )
+    seed = resolve_seed(random_state)
+    sample = prepare(X, columns=columns, screen=screen, rounding=rounding, given_prior=is_given(prior))
     # An iterator would be spent by the first fit.
     counts = "auto" if is_auto(n_components) else candidate_counts(n_components, ())
     count_log_prior(counts, n_components_prior)
@@ -77,32 +77,37 @@ def compare(
     options |= {"draws": draws, "tune": tune, "chains": chains, "thin": thin}
     seconds: dict[str, float] = {}
 
-    with _timed(seconds, "bayes"), _held_warnings() as from_bayes:
-        fits = {code: BayesMixture(counts, code, **options, **shared).fit(sample) for code in bayes_types}
-    with _timed(seconds, "bayes"), _held_warnings() as from_types:
-        types = checks.weigh_types(sample, fits)
-    with _timed(seconds, "bic"), _held_warnings() as from_em:
-        em = EMMixture(counts, em_types, **shared).fit(sample)
-    bayes, table = fits[types["probability"].idxmax()], tables.by_count(em, fits, types)
+    doubts = _Doubts()
+    by_type = {code: _Doubts() for code in bayes_types}
+
+    with _timed(seconds, "bayes"):
+        fits = {
+            code: fitted_to(BayesMixture(counts, code, **options, **shared), sample, own.report)
+            for code, own in by_type.items()
+        }
+        types = checks.weigh_types(sample, fits, doubts.report)
+    with _timed(seconds, "bic"):
+        em = fitted_to(EMMixture(counts, em_types, **shared), sample, doubts.report)
+    best = types["probability"].idxmax()
+    bayes, table = fits[best], tables.by_count(em, fits, types)
+    doubts |= by_type[best]
+    for code in types.index[types["log_evidence"] > types["log_evidence"].max() - _IN_CONTENTION]:
+        if code != best and not fits[code].converged_:
+            doubts.report(f"Under {code}: {fits[code].diagnostics_.problems[0]}", ConvergenceWarning)
 
     last = max(em.n_components_, bayes.n_components_) + 1
-    checked = [count for count in bayes.n_components_posterior_.index.tolist() if count <= last][
-        -_MOST_CHECKED:
-    ]
-    with _timed(seconds, "checks"), _held_warnings() as from_checks:
-        added = [checks.evidences(sample, bayes, checked)] if evidence else []
-        added += [checks.leave_one_out(sample, bayes, checked)] if loo else []
-        added += (
-            [checks.sensitivity(sample, bayes).loc[lambda t: t.any(axis=1) | t.index.isin(table.index)]]
-            if sensitivity
-            else []
-        )
+    checked = [count for count in bayes.n_components_posterior_.index.tolist() if count <= last]
+    added = []
+    with _timed(seconds, "checks"):
+        if evidence:
+            added.append(checks.evidences(sample, bayes, checked[-_MOST_CHECKED:], doubts.report))
+        if loo:
+            added.append(checks.leave_one_out(sample, bayes, checked[-_MOST_CHECKED:], doubts.report))
+        if sensitivity:
+            others = checks.sensitivity(sample, bayes, doubts.report)
+            added.append(others[others.any(axis=1) | others.index.isin(table.index)])
 
-    doubts = _doubts_of_other_types(fits, types, bayes)
-    raised = [each for each in from_em if each[0] not in sample.notes]
-    raised += [each for each in from_bayes if each[0] in bayes.notes_ and each[0] not in sample.notes]
-    raised += [each for each in (*doubts, *from_types, *from_checks) if each[0] not in sample.notes]
-    for note, category in dict(raised).items():
+    for note, category in doubts.items():
         warn(note, category)
     table = pd.concat([table, *added], axis=1).sort_index().rename_axis(index="count")
     return Comparison(
@@ -112,7 +117,7 @@ def compare(
         bayes,
         types,
         {name: value for name, value in seconds.items() if name != "checks" or added},
-        (*sample.notes, *dict(raised)),
+        (*sample.notes, *doubts),
         sample.index,
         {
             "covariance_type": None if covariance_type is None else em_types,
@@ -125,21 +130,16 @@ def compare(
 
 def _types(covariance_type: Any, n_features: int) -> tuple[list[str], list[str]]:
     """The types for BIC, and those for the posterior."""
-    kinds = parse_types("auto" if covariance_type is None else covariance_type, n_features)
-    conjugate = [] if covariance_type is None else [kind for kind in kinds if kind.conjugate]
-    return [kind.code for kind in kinds], [kind.code for kind in conjugate or [parse_type("VVV", n_features)]]
+    listed = parse_types("auto" if covariance_type is None else covariance_type, n_features)
+    conjugate = [] if covariance_type is None else [each.code for each in listed if each.conjugate]
+    return [each.code for each in listed], conjugate or [parse_type("VVV", n_features).code]
 
 
-def _doubts_of_other_types(
-    fits: dict[str, BayesMixture], types: pd.DataFrame, best: BayesMixture
-) -> list[tuple[str, type[BayesmixWarning]]]:
-    """A type that is not in contention may mix badly without harm, and often does."""
-    close = types["log_evidence"] > types["log_evidence"].max() - 10
-    return [
-        (f"Under {code}: {fit.diagnostics_.problems[0]}", ConvergenceWarning)
-        for code, fit in fits.items()
-        if fit is not best and close[code] and not fit.converged_
-    ]
+class _Doubts(dict[str, type[BayesmixWarning]]):
+    """The doubts of several fits, in order, so that one which they share is given once."""
+
+    def report(self, note: str, category: type[BayesmixWarning]) -> None:
+        self[note] = category
 
 
 @contextmanager
@@ -147,17 +147,3 @@ def _timed(seconds: dict[str, float], name: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - start
-
-
-@contextmanager
-def _held_warnings() -> Iterator[list[tuple[str, type[BayesmixWarning]]]]:
-    """Collect the package's warnings, so that one which several fits raise is given once."""
-    held: list[tuple[str, type[BayesmixWarning]]] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", BayesmixWarning)
-        yield held
-    for each in caught:
-        if issubclass(each.category, BayesmixWarning):
-            held.append((str(each.message), each.category))
-        else:
-            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)

@@ -9,12 +9,12 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.cluster.base import Clusterer
-from bayesmix.comparison.result import Comparison
 from bayesmix.core.arrays import Floats, Ints, diagonal
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.rows import gross_outliers
 from bayesmix.estimators.base import NOISE, Columns, MixtureBase, TableEstimator
 from bayesmix.estimators.discriminant_base import DiscriminantBase
+from bayesmix.findings.result import Findings
 
 MOST_POINTS = 3000
 
@@ -130,7 +130,7 @@ def fit_of(source: Any, kind: Any, needs: str, method: str = "bayes") -> Any:
     """The fitted estimator that `source` is or holds, which must be of this `kind`."""
     if method not in ("bayes", "bic"):
         raise ValueError(f"method={method!r} must be 'bayes' or 'bic'.")
-    fit = (source.bayes if method == "bayes" else source.em) if isinstance(source, Comparison) else source
+    fit = (source.bayes if method == "bayes" else source.em) if isinstance(source, Findings) else source
     if not isinstance(fit, kind):
         raise TypeError(f"This plot needs {needs}, not {type(source).__name__}.")
     check_is_fitted(fit)
@@ -168,13 +168,13 @@ def view_of(
         fit, values[near], shown, values[shown], looks, uncertainty, cluster_names(fit),
         weights, means, covariances, owners, "; ".join(notes).capitalize(),
     )  # fmt: skip
-    return _in_bayes_colours(view, source) if isinstance(source, Comparison) and method == "bic" else view
+    return _in_bayes_colours(view, source) if isinstance(source, Findings) and method == "bic" else view
 
 
 def _rows(source: Any, fit: Any, X: Any, needed: bool) -> Floats:
     if X is not None:
         return fit._schema.read(X, type(fit).__name__).values
-    keeper = source.bayes if isinstance(source, Comparison) else fit
+    keeper = source.bayes if isinstance(source, Findings) else fit
     kept = getattr(keeper, "_kept", None)
     rows = getattr(keeper, "_rows", None) if kept is None else kept.values
     if rows is None and (needed or isinstance(fit, Clusterer)):
@@ -223,7 +223,7 @@ def _components(fit: Any, values: Floats) -> tuple[Floats, Floats, Floats, Ints]
     return fit.weights_, fit.means_, fit.covariances_, np.arange(fit.n_components_)
 
 
-def _in_bayes_colours(view: View, result: Comparison) -> View:
+def _in_bayes_colours(view: View, result: Findings) -> View:
     """Each of BIC's groups takes the look of the posterior's cluster that it overlaps, or else a spare one."""
     count = result.em.n_components_
     shared = np.zeros((count, max(count, result.bayes.n_components_)))

@@ -5,15 +5,15 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bayesmix.comparison.result import Comparison
 from bayesmix.core.atomic import atomic_path
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.summary import count_of
+from bayesmix.findings.result import Findings, differences, models_as_text, table_as_text
 from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.report import pictures, recipe, tables
 
 
-def write_report(comparison: Comparison, path: str | os.PathLike[str], *, command: str | None = None) -> None:
+def write_report(comparison: Findings, path: str | os.PathLike[str], *, command: str | None = None) -> None:
     """Write the report. If that fails or is interrupted, whatever was at `path` is untouched.
 
     Parameters
@@ -23,7 +23,7 @@ def write_report(comparison: Comparison, path: str | os.PathLike[str], *, comman
     command : str, optional
         The command line that made the comparison, to show beside the code that repeats it.
     """
-    if not isinstance(comparison, Comparison):
+    if not isinstance(comparison, Findings):
         raise TypeError(f"A report needs what bm.compare returns, not {type(comparison).__name__}.")
     pages = Environment(
         loader=PackageLoader("bayesmix.report", "."),
@@ -39,7 +39,7 @@ def write_report(comparison: Comparison, path: str | os.PathLike[str], *, comman
         temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _contents(result: Comparison) -> dict[str, Any]:
+def _contents(result: Findings) -> dict[str, Any]:
     bayes = result.bayes
     return {
         "result": result,
@@ -47,9 +47,9 @@ def _contents(result: Comparison) -> dict[str, Any]:
         "em": result.em,
         "count_of": count_of,
         "describe": lambda code: CovarianceType(code).describe(),
-        "differences": result._differences(),
-        "counts": result._shown_table(),
-        "models": result._shown_models(),
+        "differences": differences(result),
+        "counts": table_as_text(result),
+        "models": models_as_text(result),
         "pictures": pictures.of(result),
         "sizes": tables.sizes(result),
         "profiles": tables.profiles(result),

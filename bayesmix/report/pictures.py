@@ -11,8 +11,8 @@ from matplotlib import rcParams, style
 from matplotlib.figure import Figure
 
 from bayesmix import plot
-from bayesmix.comparison.result import Comparison
 from bayesmix.core.summary import count_of, listing
+from bayesmix.findings.result import Findings
 from bayesmix.plot.cluster_profiles import MOST_PROFILED, profile_height
 from bayesmix.plot.scatter import MOST_PAIRED
 from bayesmix.plot.view import view_of
@@ -40,7 +40,7 @@ def _drawn(draw: Callable[..., Any], size: tuple[float, float], alt: str) -> Pic
     )
 
 
-def of(result: Comparison) -> dict[str, Picture]:
+def of(result: Findings) -> dict[str, Picture]:
     # The user's style is set aside and then put back, all but the font, which their column names may need.
     fonts = {"font.family": rcParams["font.family"], "font.sans-serif": rcParams["font.sans-serif"]}
     with style.context(["default", fonts]):
@@ -50,7 +50,7 @@ def of(result: Comparison) -> dict[str, Picture]:
         }
 
 
-def _plan(result: Comparison) -> dict[str, tuple[Any, tuple[float, float], str]]:
+def _plan(result: Findings) -> dict[str, tuple[Any, tuple[float, float], str]]:
     em, bayes = result.em, result.bayes
     d, count = len(bayes.columns_), bayes.n_components_
     clusters, columns = count_of(count, "cluster"), listing(bayes.columns_, 5)

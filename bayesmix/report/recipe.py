@@ -11,13 +11,13 @@ import numpy as np
 from scipy import stats
 
 from bayesmix._version import __version__
-from bayesmix.comparison.job import compare
-from bayesmix.comparison.result import Comparison
 from bayesmix.core.covariance_types import parse_types
+from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.findings.result import Findings
 from bayesmix.spec.priors import Prior
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "pymc", "arviz", "matplotlib")
-_WITHOUT_EFFECT = ("X", "n_jobs", "progress")
+_WITHOUT_EFFECT = ("n_jobs", "progress")
 
 
 def versions() -> dict[str, str]:
@@ -26,7 +26,7 @@ def versions() -> dict[str, str]:
     }
 
 
-def code(result: Comparison) -> str:
+def code(result: Findings) -> str:
     """Python that gives the same answer from the same table `X`."""
     given = result.bayes.get_params(deep=False) | result.options | {"random_state": result.bayes.seed_}
     every_type = [kind.code for kind in parse_types("auto", len(result.bayes.columns_))]
@@ -38,12 +38,13 @@ def code(result: Comparison) -> str:
     elif hasattr(count_prior, "pmf"):
         counts = result.bayes.n_components_posterior_.index
         given["n_components_prior"] = dict(zip(counts, count_prior.pmf(counts), strict=True))
+    # `compare` takes the estimator's arguments, and switches for its checks.
+    defaults = dict.fromkeys(result.options, False) | BayesMixture().get_params() | {"covariance_type": None}
+    order = dict.fromkeys([*inspect.signature(BayesMixture).parameters, *result.options])
     arguments = [
         f"    {name}={_literal(given[name])},\n"
-        for name, parameter in inspect.signature(compare).parameters.items()
-        if name in given
-        and name not in _WITHOUT_EFFECT
-        and _literal(given[name]) != _literal(parameter.default)
+        for name in order
+        if name not in _WITHOUT_EFFECT and _literal(given[name]) != _literal(defaults[name])
     ]
     call = f"result = bm.compare(\n    X,\n{''.join(arguments)})"
     return "\n".join([*imports, "", call, 'result.to_html("report.html")'])

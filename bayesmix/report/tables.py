@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.comparison.result import Comparison
 from bayesmix.core.arrays import Floats, diagonal
+from bayesmix.findings.result import Findings
 from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.plot.posterior import posterior_draws, prior_draws
 from bayesmix.plot.view import as_input, cluster_names, telling_columns, view_of
@@ -39,7 +39,7 @@ def _spans(draws: Floats, spreads: Floats) -> list[str]:
     ]
 
 
-def sizes(result: Comparison) -> pd.DataFrame:
+def sizes(result: Findings) -> pd.DataFrame:
     bayes = result.bayes
     lows, highs = np.quantile(posterior_draws(bayes).weights, _ENDS, axis=0)
     columns: dict[str, object] = {
@@ -50,7 +50,7 @@ def sizes(result: Comparison) -> pd.DataFrame:
     return _table(columns, cluster_names(bayes).values(), "")
 
 
-def profiles(result: Comparison) -> pd.DataFrame:
+def profiles(result: Findings) -> pd.DataFrame:
     """Mean ± standard deviation, column by cluster."""
     bayes = result.bayes
     spreads = np.sqrt(diagonal(bayes.covariances_))
@@ -64,14 +64,14 @@ def profiles(result: Comparison) -> pd.DataFrame:
     return _table(columns, bayes.columns_, "column")
 
 
-def overlap(result: Comparison) -> pd.DataFrame:
+def overlap(result: Findings) -> pd.DataFrame:
     """The rows that each of BIC's groups shares with each cluster."""
     shared = pd.crosstab(result.em.labels_, result.bayes.labels_).map("{:,}".format)
     named = shared.rename(index="BIC group {}".format, columns=cluster_names(result.bayes))
     return named.rename_axis(index=None, columns="")
 
 
-def uncertain_rows(result: Comparison) -> pd.DataFrame:
+def uncertain_rows(result: Findings) -> pd.DataFrame:
     bayes = result.bayes
     values, names = bayes._rows_for("a report").values, cluster_names(bayes)
     doubtful = np.flatnonzero(bayes.uncertainty_ > DOUBTFUL)
@@ -95,7 +95,7 @@ def uncertain_rows(result: Comparison) -> pd.DataFrame:
     return table.set_axis(list(map(str, result.index[rows]))).rename_axis(columns="row")
 
 
-def convergence(result: Comparison) -> pd.DataFrame:
+def convergence(result: Findings) -> pd.DataFrame:
     """The quantities that the chains agree on least."""
     worst = result.bayes.diagnostics_.table.dropna().nlargest(_MOST_JUDGED, "r_hat")
     columns: dict[str, object] = {
@@ -105,7 +105,7 @@ def convergence(result: Comparison) -> pd.DataFrame:
     return _table(columns, worst.index, "quantity")
 
 
-def columns(result: Comparison) -> pd.DataFrame:
+def columns(result: Findings) -> pd.DataFrame:
     """Each column that was used, over the rows that were fitted."""
     kept = result.bayes._rows_for("a report")
     values = pd.DataFrame(kept.values[kept.fitted])
@@ -116,7 +116,7 @@ def columns(result: Comparison) -> pd.DataFrame:
     return _table(cells, result.bayes.columns_, "column")
 
 
-def prior(result: Comparison) -> pd.DataFrame:
+def prior(result: Findings) -> pd.DataFrame:
     """What the prior expects of a cluster, by simulation, since its arguments are hard to read."""
     draws, d = prior_draws(result.bayes), len(result.bayes.columns_)
     means, spreads = draws.means.reshape(-1, d), np.sqrt(diagonal(draws.scales)).reshape(-1, d)
@@ -131,7 +131,7 @@ def prior(result: Comparison) -> pd.DataFrame:
     return _table(cells, result.bayes.columns_, "column")
 
 
-def count_prior(result: Comparison) -> pd.DataFrame:
+def count_prior(result: Findings) -> pd.DataFrame:
     masses = pd.Series(np.exp(result.bayes._posterior.log_count_prior))
     masses = masses[masses > 0]
     shown = {str(count): mass for count, mass in masses.iloc[:8].items()}

@@ -7,8 +7,8 @@ import pytest
 from scipy import special
 
 import bayesmix as bm
-from bayesmix.comparison import advice
 from bayesmix.comparison.checks import widened
+from bayesmix.findings import advice
 from tests.reference import EXACT, two_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")

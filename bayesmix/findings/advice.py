@@ -5,9 +5,9 @@ import pandas as pd
 
 from bayesmix.core.summary import count_of
 
-_SURE = 0.8
+_SURE = 0.8  # a probability at which one count can be reported alone
 _CREDIBLE = 0.9
-_SMALL = 0.05
+_SMALL = 0.05  # a share of the rows
 
 
 def plausible_range(probabilities: pd.Series) -> tuple[int, int]:

@@ -1,0 +1,202 @@
+"""BIC beside the posterior: the tables, the answer and the summary."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
+
+from bayesmix.core.summary import Block, Summary, count_of
+from bayesmix.estimators.base import result_of
+from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.estimators.em_mixture import EMMixture
+from bayesmix.findings import advice
+
+# Each column's printed heading and format.
+_SHOWN = {
+    "covariance_type": ("best type", "{}"),
+    "bic": ("BIC", "{:.1f}"),
+    "bic_probability": ("P by BIC", "{:.3f}"),
+    "posterior_probability": ("posterior", "{:.3f}"),
+    "mc_error": ("± MC error", "{:.3f}"),
+    "log_evidence": ("log evidence", "{:.2f}"),
+    "log_evidence_error": ("± error", "{:.2f}"),
+    "elpd_loo": ("LOO", "{:.1f}"),
+    "elpd_loo_error": ("± SE", "{:.1f}"),
+    "wider_prior": ("wider prior", "{:.3f}"),
+    "narrower_prior": ("narrower prior", "{:.3f}"),
+}
+_METHODS = {"bic": "EM and BIC", "bayes": "full Bayes", "checks": "further checks"}
+
+
+def _formatted(table: pd.DataFrame) -> pd.DataFrame:
+    columns = {
+        heading: table[name].map(lambda value, form=form: "" if pd.isna(value) else form.format(value))
+        for name, (heading, form) in _SHOWN.items()
+        if name in table
+    }
+    return pd.DataFrame(columns)
+
+
+def _records(table: pd.DataFrame) -> Any:
+    return json.loads(table.reset_index().to_json(orient="records", double_precision=12))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    """How many groups a table holds, by BIC and by the posterior.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each count. `covariance_type` and `bic` are the best model's with so many components, and
+        `bic_probability` is what those BICs imply. `posterior_probability` is of so many clusters, with its
+        `mc_error`; `components_probability` counts empty components too. Further checks add columns.
+    models : DataFrame
+        The same for each sampled type and number of components, the most probable first.
+    em : EMMixture
+    bayes : BayesMixture
+        Under the most probable type.
+    types : DataFrame
+        The log evidence and probability of each sampled type.
+    seconds : dict
+        The time that "bic", "bayes" and any "checks" took, with any first compile.
+    notes : tuple of str
+        Every warning.
+    index : Index
+        Of the input's rows.
+    options : dict
+        The arguments of `compare` that the two fits do not record.
+    """
+
+    table: pd.DataFrame
+    models: pd.DataFrame
+    em: EMMixture
+    bayes: BayesMixture
+    types: pd.DataFrame
+    seconds: dict[str, float]
+    notes: tuple[str, ...]
+    index: pd.Index
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_clusters(self) -> int:
+        """The most probable number of clusters."""
+        return int(self.table["posterior_probability"].idxmax())
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """Each input row's cluster under each method, and the posterior probability that it is in another."""
+        columns = {
+            "bic": self.em.labels_,
+            "bayes": self.bayes.labels_,
+            "uncertainty": self.bayes.uncertainty_,
+        }
+        return pd.DataFrame(columns, self.index)
+
+    @property
+    def agreement(self) -> float:
+        """The adjusted Rand index of the two partitions (Hubert & Arabie 1985): 1 if they are the same."""
+        return float(adjusted_rand_score(self.em.labels_, self.bayes.labels_))
+
+    @property
+    def answer(self) -> str:
+        return advice.answer(self.table, self.em.n_components_, self.n_clusters)
+
+    @property
+    def advice(self) -> str:
+        return advice.advice(
+            self.table, self.em.n_components_, self.n_clusters, self.bayes.weights_, self.bayes.converged_
+        )
+
+    def summary(self, *, warnings: bool = True) -> Summary:
+        """The table, the times, the diagnostics, any warnings, and the answer."""
+        times = ", ".join(
+            f"{name} {self.seconds[key]:.1f} s" for key, name in _METHODS.items() if key in self.seconds
+        )
+        kinds = ", ".join(self.types.index)
+        blocks: list[Block] = [
+            result_of(self.bayes).schema.describe(),
+            table_as_text(self),
+            f"BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters, under {kinds}.",
+            models_as_text(self),
+            f"Time: {times}.\n{self.bayes.diagnostics_}",
+            "\n".join(f"Warning: {note}" for note in self.notes if warnings),
+            f"{self.answer} {differences(self)}".strip() + f"\n{self.advice}",
+        ]
+        return Summary(f"How many groups are in these {len(self.index):,} rows?", *blocks)
+
+    def to_dict(self) -> dict[str, Any]:
+        """All that `summary` says, as values that JSON can hold."""
+        em, bayes, diagnosis = self.em, self.bayes, self.bayes.diagnostics_
+        posterior = self.table["posterior_probability"]
+        figures = {"r_hat": diagnosis.r_hat, "ess_bulk": diagnosis.ess}
+        return {
+            "n_rows": len(self.index),
+            "columns": list(bayes.columns_),
+            "left_out": dict(bayes.left_out_),
+            "seed": bayes.seed_,
+            "bic": {
+                "n_components": int(em.n_components_),
+                "covariance_type": em.covariance_type_,
+                "value": float(em.bic_),
+                "higher_is_better": True,
+                "seconds": self.seconds["bic"],
+            },
+            "bayes": {
+                "n_clusters": self.n_clusters,
+                "n_clusters_posterior": {str(count): float(p) for count, p in posterior.items()},
+                "covariance_type": bayes.covariance_type_,
+                "seconds": self.seconds["bayes"],
+                "converged": diagnosis.converged,
+                **{name: value if np.isfinite(value) else None for name, value in figures.items()},
+                "diagnostics": str(diagnosis),
+            },
+            "table": _records(self.table),
+            "models": _records(self.models),
+            "adjusted_rand_index": self.agreement,
+            "answer": self.answer,
+            "advice": self.advice,
+            "warnings": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def table_as_text(findings: Findings) -> pd.DataFrame:
+    """As text, without the counts past BIC's search that have almost no probability."""
+    probabilities = findings.table.filter(regex="^posterior_probability|_prior$").max(axis=1)
+    last = findings.table.index[findings.table["bic"].notna() | (probabilities >= 0.005)].max()
+    return _formatted(findings.table.loc[:last]).rename_axis(index=None, columns="groups")
+
+
+def models_as_text(findings: Findings) -> pd.DataFrame:
+    """The leading models as text; empty if only one type was sampled."""
+    if len(findings.types) == 1:
+        return pd.DataFrame()
+    leading = findings.models[["posterior_probability", "bic_probability"]].max(axis=1) >= 0.005
+    shown = _formatted(findings.models[leading].head(12))
+    return shown.set_axis([f"{code}, {count}" for code, count in shown.index]).rename_axis(columns="type, K")
+
+
+def differences(findings: Findings) -> str:
+    cells = pd.crosstab(findings.em.labels_, findings.bayes.labels_).to_numpy()
+    if cells.size == 1:
+        return ""
+    n_apart = int(cells.sum() - max(cells.max(axis=0).sum(), cells.max(axis=1).sum()))
+    if n_apart == 0:
+        same = cells.shape[0] == cells.shape[1]
+        return (
+            "Both put every row in the same group."
+            if same
+            else "One answer only subdivides the other's groups."
+        )
+    beyond = "" if cells.shape[0] == cells.shape[1] else "Beyond subdividing groups, "
+    sentence = f"{beyond}they place {count_of(n_apart, 'row')} differently (adjusted Rand index {findings.agreement:.2f})."
+    return sentence[0].upper() + sentence[1:]
