@@ -16,6 +16,7 @@ def classify(
         str,
         Option(metavar="COLUMN", help="The column of classes. Rows where it is empty inform the fit too."),
     ],
+    unlabelled: flags.Unlabelled = None,
     predict: Annotated[str | None, Option(metavar="FILE", help="Rows to classify.")] = None,
     data: flags.DataFlags,
     as_json: flags.AsJson = False,
@@ -62,6 +63,7 @@ def classify(
         flags.covariance_types(covariance_type),
         inference=inference,
         class_prior=_class_prior(class_prior, y.dropna().unique()),
+        **flags.unlabelled_mark(unlabelled),
         **arguments,
     ).fit(X, y)
     if save:

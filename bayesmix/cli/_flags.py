@@ -30,6 +30,12 @@ Save = Annotated[Path | None, Option(metavar="FIT", help="Save the fit, for late
 Components = Annotated[
     str, Option("--components", "-k", metavar="COUNTS", help="Numbers of components: 3, 1-6, 2,4,8 or auto.")
 ]
+Unlabelled = Annotated[
+    str | None,
+    Option(
+        metavar="LABEL", help="What marks a row with no class, such as -1, besides an empty cell; or none."
+    ),
+]
 
 
 def given(**arguments: Any) -> dict[str, Any]:
@@ -124,6 +130,15 @@ def component_counts(text: str) -> int | list[int] | str:
         check_size(n_components=high)
         counts += range(low, high + 1)
     return counts[0] if len(counts) == 1 else counts
+
+
+def unlabelled_mark(text: str | None) -> dict[str, Any]:
+    """The value of --unlabelled, as an estimator's argument if it was given."""
+    if text is None:
+        return {}
+    return {
+        "unlabelled": int(text) if re.fullmatch(r"-?(0|[1-9]\d*)", text) else None if text == "none" else text
+    }
 
 
 def covariance_types(text: str | None) -> str | list[str] | None:

@@ -15,7 +15,7 @@ from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
-from bayesmix.data.labels import encode_partition
+from bayesmix.data.labels import encode_partition, warn_if_rows_reordered
 from bayesmix.data.table import Table
 
 # For each criterion, what the search lowers and whether it first makes S_T the identity.
@@ -90,6 +90,7 @@ class IterativeOptimizer(CentreClusterer):
 
     def fit(self, X: Any, y: Any = None, *, start: Any = None) -> Self:
         """Cluster the rows. `start` is a partition or a fitted clusterer, and then the only start."""
+        warn_if_rows_reordered(X, start=start)
         name = self._criterion_name()
         objective, whitened = _SEARCHES[name]
         table = self._read(X, y)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import squareform
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import listing
-from bayesmix.data.labels import encode_partition
+from bayesmix.data.labels import encode_partition, warn_if_rows_reordered
 from bayesmix.data.sample import measurements
 from bayesmix.data.table import Table, as_table
 
@@ -60,6 +60,7 @@ def _read_matrix(X: Any) -> Table:
 
 def read_partition(X: Any, labels: Any, columns: Names = None, metric: object = None) -> tuple[Table, Ints]:
     """The rows, and their clusters as codes from 0."""
+    warn_if_rows_reordered(X, labels=labels)
     table = read_rows(X, columns, metric)
     return table, encode_partition(labels, len(table.values), "labels")
 

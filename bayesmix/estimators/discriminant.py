@@ -16,7 +16,7 @@ from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Block, Summary, count_of
 from bayesmix.data.labelled import read_labelled
-from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.labels import UNLABELLED, known_labels
 from bayesmix.data.sample import Sample
 from bayesmix.discriminant import likelihood
 from bayesmix.discriminant.fitted import EstimatedClasses, SampledClasses
@@ -63,6 +63,9 @@ class MixtureDiscriminant(DiscriminantBase):
     draws, tune, chains, thin : as for `BayesMixture`
         By default a chain discards 200 draws and keeps 500, or fewer if the model is costly.
     tol, max_iter : as for `EMMixture`
+    unlabelled : a label, None or "warn"
+        What marks a row with no label, besides None and NaN: -1 in scikit-learn. By default nothing does, and
+        a label of -1 gets a warning.
     columns, screen, rounding : as for `EMMixture`
         Rows are screened within their class.
     random_state : int, generator or None
@@ -104,6 +107,7 @@ class MixtureDiscriminant(DiscriminantBase):
         thin: int | None = None,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
+        unlabelled: Any = "warn",
         columns: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
@@ -126,6 +130,7 @@ class MixtureDiscriminant(DiscriminantBase):
         self.thin = thin
         self.tol = tol
         self.max_iter = max_iter
+        self.unlabelled = unlabelled
         self.columns = columns
         self.screen = screen
         self.rounding = rounding
@@ -143,6 +148,7 @@ class MixtureDiscriminant(DiscriminantBase):
         y : array of shape (n,)
             Each row's class. Rows with None or NaN inform the fit with their class unknown.
         """
+        y = known_labels(X, y, self.unlabelled, "y")
         if not isinstance(self.inference, str) or self.inference not in ("bayes", "em"):
             raise ValueError(f"inference={self.inference!r} must be 'bayes' or 'em'.")
         by_em, given = self.inference == "em", any_given(self.prior)

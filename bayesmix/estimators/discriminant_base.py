@@ -12,7 +12,7 @@ from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.class_mixtures import log_likelihoods
 from bayesmix.core.limits import check_stored
-from bayesmix.data.labels import UNLABELLED, encode_labels
+from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels, warn_if_rows_reordered
 from bayesmix.discriminant.fitted import EstimatedClasses, SampledClasses
 from bayesmix.discriminant.novelty import novelty
 from bayesmix.discriminant.scores import Scores, least_cost
@@ -44,6 +44,7 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
     """
 
     cost: Any
+    unlabelled: Any
     _result: DiscriminantResult
 
     def _adopt(self, result: DiscriminantResult) -> Self:
@@ -222,19 +223,20 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
         }
         return pd.DataFrame(columns, index_of(X, len(scores)))
 
-    def _codes_of(self, y: Any, n_rows: int) -> Ints:
-        return class_codes(y, n_rows, self.classes_.tolist())
+    def _codes_of(self, X: Any, y: Any, n_rows: int) -> Ints:
+        return class_codes(known_labels(X, y, self.unlabelled, "y"), n_rows, self.classes_.tolist())
 
     def evaluate(self, X: Any, y: Any, *, class_prior: Any = None, cost: Any = None) -> Scores:
         """The `error`, `log_loss`, `brier`, `cost` and `confusion` table on the rows that `y` labels."""
         probabilities = self.predict_proba(X, class_prior=class_prior)
-        codes, index = self._codes_of(y, len(probabilities)), index_of(X, len(probabilities))
+        codes, index = self._codes_of(X, y, len(probabilities)), index_of(X, len(probabilities))
         return Scores.of(probabilities, codes, self.classes_.tolist(), self._cost(cost), index)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that `y` labels."""
         predicted = self.predict(X)
-        found, codes = encode_labels(y, len(predicted), "y")
+        warn_if_rows_reordered(X, sample_weight=sample_weight)
+        found, codes = encode_labels(known_labels(X, y, self.unlabelled, "y"), len(predicted), "y")
         known = codes != UNLABELLED
         if not known.any():
             raise ValueError("y has no labelled row to score.")

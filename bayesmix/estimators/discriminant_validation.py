@@ -13,7 +13,7 @@ from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import listing
 from bayesmix.data.labelled import read_classes
-from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
 from bayesmix.data.table import as_frame
 from bayesmix.discriminant.scores import Scores
 from bayesmix.estimators.discriminant import MixtureDiscriminant
@@ -50,7 +50,8 @@ def cross_validate(
     """
     frame, named = as_frame(X)
     frame = frame if named else frame.set_axis(range(frame.shape[1]), axis=1)
-    classes, codes = read_classes(y, len(frame))
+    warn_if_rows_reordered(X, folds=folds)
+    classes, codes = read_classes(known_labels(X, y, estimator.unlabelled, "y"), len(frame))
     cost, seed = cost_matrix(estimator.cost, classes.tolist()), resolve_seed(random_state)
     held_out = _held_out(folds, codes, classes, seed)
     labels = np.where(codes == UNLABELLED, np.array(None), classes.astype(object)[codes])

@@ -17,6 +17,7 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
+from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.em import fitting
 from bayesmix.em.assignment import assign
@@ -84,6 +85,9 @@ class EMMixture(MixtureBase):
         Known mixing weights.
     noise : bool
         Add a component that is uniform on the data's bounding box. Its rows get the label −1.
+    unlabelled : a label, None or "warn"
+        What marks a row with no label, besides None and NaN: -1 in scikit-learn. By default nothing does, and
+        a label of -1 gets a warning.
     columns : names, optional
         The columns to use.
     screen : bool
@@ -126,6 +130,7 @@ class EMMixture(MixtureBase):
         max_iter: int = fitting.MAX_ITER,
         weights: Any = None,
         noise: bool = False,
+        unlabelled: Any = "warn",
         columns: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
@@ -141,6 +146,7 @@ class EMMixture(MixtureBase):
         self.max_iter = max_iter
         self.weights = weights
         self.noise = noise
+        self.unlabelled = unlabelled
         self.columns = columns
         self.screen = screen
         self.rounding = rounding
@@ -165,6 +171,8 @@ class EMMixture(MixtureBase):
         sample_weight : array of shape (n,), optional
             How many times each row counts.
         """
+        labels = known_labels(X, labels, self.unlabelled)
+        warn_if_rows_reordered(X, start=start, sample_weight=sample_weight)
         self._check_options()
         blocks, sample = self._prepare(X)
         by_row = {"labels": labels, "start": start, "sample_weight": sample_weight}

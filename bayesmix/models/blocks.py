@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.data.labels import UNLABELLED, encode_partition
+from bayesmix.data.labels import UNLABELLED, encode_partition, known_labels, warn_if_rows_reordered
 from bayesmix.models import likelihood
 from bayesmix.models.algebra import Tensor
 from bayesmix.models.anchor import Components, matched, refined_anchor, ward_partition
@@ -60,12 +60,15 @@ class Blocks:
         *,
         prior: Any = None,
         labels: Any = None,
+        unlabelled: Any = "warn",
         weights: Any = None,
         start: Any = None,
         columns: Iterable[object] | None = None,
         screen: bool = True,
         rounding: Any = "auto",
     ) -> None:
+        labels = known_labels(X, labels, unlabelled)
+        warn_if_rows_reordered(X, start=start)
         sample = read(X, is_given(prior), columns=columns, screen=screen, rounding=rounding)
         spec = specify(sample, n_components, covariance_type, prior, labels=labels, weights=weights)
         (self.prior,) = spec.stated_priors

@@ -13,6 +13,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType, parse_type
 from bayesmix.core.limits import check_size
 from bayesmix.data.labelled import Labelled, read_labelled
+from bayesmix.data.labels import known_labels
 from bayesmix.models import likelihood
 from bayesmix.models.algebra import Tensor
 from bayesmix.models.anchor import Components, matched, refined_anchor, ward_partition
@@ -34,6 +35,7 @@ def discriminant(
     class_prior: Any = None,
     class_concentration: Any = 1.0,
     sharing: str = "all",
+    unlabelled: Any = "warn",
     columns: Iterable[object] | None = None,
     screen: bool = True,
     rounding: Any = "auto",
@@ -55,8 +57,8 @@ def discriminant(
         The Dirichlet prior of class proportions that are not known.
     sharing : "all" or "class"
         Whether EII, EEI and EEE have one covariance for all classes, or one for each.
-    columns, screen, rounding
-        How the table is read, as in `MixtureDiscriminant`.
+    unlabelled, columns, screen, rounding
+        How the labels and the table are read, as in `MixtureDiscriminant`.
 
     Returns
     -------
@@ -64,6 +66,7 @@ def discriminant(
         With `class_proportions`, and `weights` (within the class), `means` and `covariances` for the components
         of one class after another.
     """
+    y = known_labels(X, y, unlabelled, "y")
     if sharing not in ("all", "class"):
         raise ValueError(f"sharing={sharing!r} must be 'all' or 'class'.")
     given = any_given(prior)

@@ -15,6 +15,7 @@ def mixture(
     *,
     prior: Any = None,
     labels: Any = None,
+    unlabelled: Any = "warn",
     weights: Any = None,
     start: Any = None,
     columns: Iterable[object] | None = None,
@@ -34,8 +35,8 @@ def mixture(
         Known mixing weights.
     start : (n,) or a fitted clusterer, optional
         A partition near which sampling starts; by default Ward's. It does not change the posterior.
-    columns, screen, rounding
-        How the table is read, as in the estimators.
+    unlabelled, columns, screen, rounding
+        How the labels and the table are read, as in the estimators.
 
     Returns
     -------
@@ -49,6 +50,7 @@ def mixture(
         covariance_type,
         prior=prior,
         labels=labels,
+        unlabelled=unlabelled,
         weights=weights,
         start=start,
         columns=columns,

@@ -44,7 +44,7 @@ def decision_regions(
     if y is not None:
         if X is None or not isinstance(model, DiscriminantBase):
             raise ValueError("y gives the true classes of the rows of X, for a MixtureDiscriminant.")
-        view = replace(view, looks=model._codes_of(y, len(model._read(X)))[view.shown])
+        view = replace(view, looks=model._codes_of(X, y, len(model._read(X)))[view.shown])
     elif X is None and isinstance(model, DiscriminantBase):
         view = replace(view, looks=model._result.kept.known[view.shown])  # type: ignore[attr-defined]
     unlabelled = {NOISE: "no label"} if (view.looks == UNLABELLED).any() else {}
@@ -176,7 +176,7 @@ def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, str]:
     table = pd.DataFrame(
         fit.predict_proba(as_input(fit, fit._result.kept.values) if X is None else X), columns=fit.classes_
     )
-    codes = fit._result.kept.known if X is None else fit._codes_of(y, len(table))
+    codes = fit._result.kept.known if X is None else fit._codes_of(X, y, len(table))
     known = codes != UNLABELLED
     if not known.any():
         raise ValueError("y has no labelled row.")

@@ -62,6 +62,16 @@ def test_a_bug_gives_one_message_unless_the_traceback_is_asked_for(run, monkeypa
         ("Try n_components=range(1, 19).", "Try --components 1-18."),
         ("Lower n_components, or use 'auto'.", "Lower --components, or use 'auto'."),
         ("The draws of a are few. Raise draws or thin.", "The draws of a are few. Raise --draws or --thin."),
+        (
+            "The chains disagree about n_components (R-hat 1.20). Raise draws.",
+            "The chains disagree about n_components (R-hat 1.20). Raise --draws.",
+        ),
+        ("The draws of n_components are worth only 9.", None),
+        (
+            "Each needs a component, but n_components allows 2.",
+            "Each needs a component, but --components allows 2.",
+        ),
+        ("So n_components must be 3.", "So --components must be 3."),
         ("Raise n_particles, or use streaming=False.", None),
         ("Column 'draws=3' has 'thin' in row 4.", None),
     ],

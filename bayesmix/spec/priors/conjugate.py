@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.covariance_types import parse_type
-from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
+from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
 from bayesmix.data.sample import measurements
 from bayesmix.spec.gaussian import after_partition
 from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_positive
@@ -77,7 +77,13 @@ class ConjugatePrior(Prior):
 
     @classmethod
     def from_labelled(
-        cls, X: Any, y: ArrayLike, covariance_type: str = "VVV", *, prior: "ConjugatePrior | None" = None
+        cls,
+        X: Any,
+        y: ArrayLike,
+        covariance_type: str = "VVV",
+        *,
+        prior: "ConjugatePrior | None" = None,
+        unlabelled: Any = "warn",
     ) -> Self:
         """The posterior after a labelled sample, with one component a class, in sorted order.
 
@@ -87,9 +93,10 @@ class ConjugatePrior(Prior):
             The type that the result will be used with, since it decides what is pooled.
         prior : ConjugatePrior, optional
             What was believed before the sample; by default `from_data`. If it names its classes, they are kept.
+        unlabelled : as for `EMMixture`
         """
         values = measurements(X).values
-        classes, codes = encode_labels(y, len(values), "y")
+        classes, codes = encode_labels(known_labels(X, y, unlabelled, "y"), len(values), "y")
         unusable = (codes == UNLABELLED) | np.isnan(values).any(axis=1)
         if unusable.any():
             raise ValueError(
