@@ -1,0 +1,1 @@
+"""Groups: sets of clusters that overlap. `dips` measures, `merging` applies the rule, and `result` reports."""

@@ -1,0 +1,248 @@
+"""What `fit.groups()` returns."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core.arguments import whole_number
+from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.mixture import Mixtures
+from bayesmix.core.summary import Summary, count_of, listing
+from bayesmix.groups import alignment
+from bayesmix.groups.alignment import NO_GROUP
+from bayesmix.groups.clusters import Clusters
+from bayesmix.groups.membership import Membership
+from bayesmix.groups.merging import Trees
+from bayesmix.posterior.diagnostics import LEAST_ESS, convergence_table, count_table
+from bayesmix.posterior.pooling import pool
+
+# The error of a probability of one half, from the fewest effective draws that a fit accepts.
+_WORST_ERROR = 0.5 / np.sqrt(LEAST_ESS)
+_LEAST_SHOWN = 0.005
+_NO_CEILING = 1e12
+
+
+class Groups:
+    """A fit's groups. A group is one or more clusters that overlap, with no real dip in the density between them.
+
+    Make one with `fit.groups()`. A Bayesian fit is merged within each of a few hundred draws.
+
+    Attributes
+    ----------
+    n_groups : int
+        The most probable count, or the one that was asked for.
+    posterior : Series
+        The probability of each count. An EM fit is a single draw, so it has a 1 that says nothing of certainty.
+    table : DataFrame
+        The same with each probability's Monte Carlo error, R-hat and ESS.
+    r_hat, ess, converged : of the count
+        The first two are NaN if it never varied. `converged` is whether each probability is good to 0.05.
+    labels, uncertainty : arrays of shape (n,)
+        Each row's most probable group, or −1 for a stray or noise, and the probability that it is another group.
+    strays : ndarray
+        The positions of the rows that are in no group.
+    weights, means, covariances : arrays of shape (G,), (G, d) and (G, d, d)
+        Each group's share of the rows that are in one, and its moments.
+    cluster_groups : array of shape (K,)
+        The group that holds most of each of the fit's clusters, or −1.
+    tree : array of shape (K − 1, 4)
+        A SciPy linkage of the fit's clusters. Its heights are gaps, or their posterior medians.
+    alternatives : tuple of int
+        Other counts at which the tree also parts naturally.
+    """
+
+    def __init__(self, clusters: Clusters, trees: Trees, n_groups: int | None = None) -> None:
+        self._clusters, self._trees, self._asked = clusters, trees, n_groups is not None
+        self._counts = trees.n_groups.reshape(max(clusters.n_chains, 1), -1)
+        shares = np.bincount(self._counts.ravel())[1:] / self._counts.size
+        self.posterior = pd.Series(shares, pd.RangeIndex(1, len(shares) + 1, name="n_groups"), name="probability")
+        self.n_groups = int(self.posterior.idxmax()) if n_groups is None else self._checked(n_groups)
+        self._probes = alignment.probe(trees, clusters.estimate)
+        self._cut = alignment.cut_trees(trees, self._probes, self.n_groups)
+        if self.n_groups == clusters.count and self._asked:
+            self._cut = self._cut._replace(cluster_groups=np.arange(self.n_groups))
+        self.cluster_groups = self._cut.cluster_groups
+
+    def _checked(self, n_groups: int) -> int:
+        count, n_classes = whole_number(n_groups, "n_groups"), len(self._clusters.classes)
+        most = max(min(self._clusters.count, self._trees.n_clusters.max()), int(self.posterior.idxmax()))
+        if count > most:
+            raise ValueError(
+                f"n_groups={count} is more than the fit's {count_of(most, 'cluster')}, and clusters are only "
+                f"merged. Fit again with n_components={count} or more."
+            )
+        if count < min(n_classes, most):
+            raise ValueError(
+                f"n_groups={count} would merge labelled classes, of which the fit has {n_classes}. Ask for at "
+                "least so many, or fit without labels."
+            )
+        return count
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        counts = self.posterior.index.to_numpy()
+        return count_table(np.eye(counts.max() + 1)[self._counts], counts, "n_groups")
+
+    @cached_property
+    def _convergence(self) -> pd.Series:
+        return convergence_table({"n_groups": self._counts * 1.0}).iloc[0]
+
+    @property
+    def r_hat(self) -> float:
+        return float(self._convergence["r_hat"])
+
+    @property
+    def ess(self) -> float:
+        return float(self._convergence["ess_bulk"])
+
+    @property
+    def converged(self) -> bool:
+        return not self._clusters.n_chains or bool((self.table["mc_error"] <= _WORST_ERROR).all())
+
+    @cached_property
+    def tree(self) -> Floats:
+        return alignment.median_tree(self._trees, self._probes)
+
+    @cached_property
+    def alternatives(self) -> tuple[int, ...]:
+        # With no ceiling, so that a wide gap above a plain one counts too.
+        lifetimes = self._trees.lifetimes(_NO_CEILING).mean(axis=0)
+        if n_classes := len(self._clusters.classes):
+            lifetimes[:n_classes] = self._trees.lifetimes().mean(axis=0)[:n_classes]
+        rivals = np.flatnonzero(lifetimes >= lifetimes[self.posterior.idxmax() - 1] / 2) + 1
+        return tuple(count for count in rivals.tolist() if count != self.n_groups)
+
+    @cached_property
+    def _membership(self) -> Membership:
+        return Membership.of(self._cut, self._clusters)
+
+    @cached_property
+    def _assigned(self) -> tuple[Ints, Floats]:
+        return self._membership.assign(self._clusters, self.cluster_groups)
+
+    @property
+    def labels(self) -> Ints:
+        return self._assigned[0]
+
+    @property
+    def uncertainty(self) -> Floats:
+        return self._assigned[1]
+
+    @property
+    def strays(self) -> Ints:
+        return np.flatnonzero(self.labels == NO_GROUP)
+
+    @cached_property
+    def _moments(self) -> Mixtures:
+        mixtures, owners = self._cut.mixtures, self._cut.owners
+        return pool(mixtures, (owners[..., None] == np.arange(self.n_groups)) * (mixtures.weights[..., None] > 0) * 1.0)
+
+    @property
+    def weights(self) -> Floats:
+        return self._moments.weights.mean(axis=0)
+
+    @property
+    def means(self) -> Floats:
+        return self._moments.means.mean(axis=0)
+
+    @property
+    def covariances(self) -> Floats:
+        return self._moments.scales.mean(axis=0)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each group for each row, given that it is in one, (n, G)."""
+        return self._membership.classify(self._clusters.schema.read(X, "Groups").values)[1]
+
+    def predict(self, X: Any) -> Ints:
+        """The most probable group of each row, or −1 for one that lies with the strays or the noise."""
+        return self._membership.classify(self._clusters.schema.read(X, "Groups").values)[0]
+
+    def summary(self) -> Summary:
+        """The count and how sure it is, the groups, any other natural count, and any strays."""
+        bayesian = self._clusters.n_chains > 0
+        counts = self.table.query(f"probability >= {_LEAST_SHOWN}").round(3) if bayesian else pd.DataFrame()
+        return Summary(
+            "Groups of clusters that overlap",
+            "\n".join([headline(self), *remarks(self)]),
+            counts,
+            self._group_table(),
+            diagnosis(self) if bayesian else "This is one fit, so the count has no probability. BayesMixture gives one.",
+        )
+
+    def _group_table(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.means, columns=[f"mean {name}" for name in self._clusters.schema.columns])
+        members = [listing(np.flatnonzero(self.cluster_groups == group), 6) for group in table.index]
+        table.insert(0, "clusters", members)
+        table.insert(0, "weight", self.weights)
+        table.insert(0, "rows", np.bincount(self.labels - NO_GROUP, minlength=self.n_groups + 1)[1:])
+        if len(self._clusters.classes):
+            table.insert(0, "class", pd.Series(map(str, self._clusters.classes)).reindex(table.index, fill_value=""))
+        return table.rename_axis(columns="group")
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def stated(probability: float) -> str:
+    return "above 0.99" if probability > 0.995 else f"{probability:.2f}"
+
+
+def headline(groups: Groups) -> str:
+    """The count in a sentence."""
+    count, n_clusters = groups.n_groups, groups._clusters.count
+    words = count_of(count, "group")
+    if groups._asked:
+        words += ", as asked"
+    elif groups._clusters.n_chains:
+        words += f", with posterior probability {stated(groups.posterior[count])}"
+    if n_clusters <= count:
+        return f"{words}."
+    return f"{words}. {'It takes' if count == 1 else 'They take'} {n_clusters} Gaussians to describe."
+
+
+def remarks(groups: Groups) -> list[str]:
+    """Sentences on the other natural counts and on the strays, if there are any."""
+    found, others = [], [count for count in groups.alternatives if count != groups.posterior.idxmax()]
+    if groups.n_groups != groups.posterior.idxmax():
+        found.append(f"The data alone suggest {groups.posterior.idxmax()}.")
+    if others:
+        found.append(
+            f"It is also natural to count {' or '.join(map(str, others))}: pass n_groups={others[-1]} to see that level."
+        )
+    if len(strays := groups.strays):
+        kind = "stray row" if groups._clusters.estimate.noise_box is None else "stray or noise row"
+        found.append(
+            f"{count_of(len(strays), kind)} {'is' if len(strays) == 1 else 'are'} in no group, with the label −1."
+        )
+    return found
+
+
+def diagnosis(groups: Groups) -> str:
+    """Whether the draws agree on the count, in a sentence."""
+    if groups.table["mc_error"].isna().any():
+        return "There are too few draws to judge the count of groups by. Raise draws."
+    if np.isnan(groups.ess):
+        return f"All {groups._counts.size} draws that were merged have the same number of groups."
+    figures = f"R-hat {groups.r_hat:.3f}, bulk ESS {groups.ess:,.0f} of {groups._counts.size} draws merged"
+    if groups.converged:
+        return f"The chains agree on the count of groups: {figures}."
+    return f"The count of groups has not settled, so do not quote its probability: {figures}. Raise draws or thin."
+
+
+def weight_draws(groups: Groups) -> Floats:
+    """Each merged draw's weights of the groups, (S, G)."""
+    return groups._moments.weights
+
+
+def components(groups: Groups, most_draws: int) -> tuple[Mixtures, Ints]:
+    """The average of some draws as one long mixture without strays, and the group of each of its components."""
+    some = evenly_spaced(len(groups._cut.owners), most_draws)
+    mixtures, owners = replace(groups._cut.mixtures.take(some), noise_box=None), groups._cut.owners[some]
+    inside = (owners != NO_GROUP) & (mixtures.weights > 0)
+    return mixtures.pooled(inside * 1.0), owners[inside]
