@@ -19,7 +19,7 @@ LAYERS = [
     {"spec", "cluster"},
     {"em", "sampling", "models"},
     {"posterior"},
-    {"discriminant"},
+    {"discriminant", "groups"},
     {"estimators"},
     {"findings"},
     {"plot"},

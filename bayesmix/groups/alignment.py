@@ -33,7 +33,8 @@ def probe(trees: Trees, estimate: Mixtures) -> Probes:
     noise = np.random.default_rng(0).standard_normal((count, _PROBES_PER_CLUSTER, d))
     rows = (estimate.means[0, :, None] + noise @ np.linalg.cholesky(estimate.scales[0]).mT).reshape(-1, d)
     by_draw, by_estimate = (
-        classify(replace(each, noise_box=None), rows).astype(np.float32) for each in (trees.mixtures, estimate)
+        classify(replace(each, noise_box=None), rows).astype(np.float32)
+        for each in (trees.mixtures, estimate)
     )
     return Probes(by_draw, by_estimate[0])
 
@@ -55,7 +56,9 @@ def cut_trees(trees: Trees, probes: Probes, n_groups: int) -> Cut:
     parts = trees.partitions[draws, n_groups - 1]
     members = (parts[:, None] == np.arange(n_groups)[:, None]).astype(np.float32)
     # A stray that the cut leaves alone is the group that the user asked for.
-    alone = (members * ~trees.strays[draws, None] * (trees.mixtures.weights[draws, None] > 0)).sum(axis=2) == 0
+    alone = (members * ~trees.strays[draws, None] * (trees.mixtures.weights[draws, None] > 0)).sum(
+        axis=2
+    ) == 0
     strays = trees.strays[draws] & ~np.take_along_axis(alone, parts, axis=1)
     numbers = _matched(members @ probes.by_draw[draws])
     owners = np.where(strays, n_groups, np.take_along_axis(numbers, parts, axis=1))
@@ -70,7 +73,9 @@ def cut_trees(trees: Trees, probes: Probes, n_groups: int) -> Cut:
 def _matched(shares: Floats) -> Ints:
     """A common number for each draw's groups, from their classification probabilities (S, groups, n)."""
     some = shares[evenly_spaced(len(shares), _CANDIDATES)]
-    agreement = [(some @ candidate.T).max(axis=2).sum() + (candidate @ some.mT).max(axis=2).sum() for candidate in some]
+    agreement = [
+        (some @ candidate.T).max(axis=2).sum() + (candidate @ some.mT).max(axis=2).sum() for candidate in some
+    ]
     reference = some[np.argmax(agreement)]
     for _ in range(2):
         numbers = np.array([linear_sum_assignment(each, maximize=True)[1] for each in shares @ reference.T])

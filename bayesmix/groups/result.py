@@ -58,7 +58,9 @@ class Groups:
         self._clusters, self._trees, self._asked = clusters, trees, n_groups is not None
         self._counts = trees.n_groups.reshape(max(clusters.n_chains, 1), -1)
         shares = np.bincount(self._counts.ravel())[1:] / self._counts.size
-        self.posterior = pd.Series(shares, pd.RangeIndex(1, len(shares) + 1, name="n_groups"), name="probability")
+        self.posterior = pd.Series(
+            shares, pd.RangeIndex(1, len(shares) + 1, name="n_groups"), name="probability"
+        )
         self.n_groups = int(self.posterior.idxmax()) if n_groups is None else self._checked(n_groups)
         self._probes = alignment.probe(trees, clusters.estimate)
         self._cut = alignment.cut_trees(trees, self._probes, self.n_groups)
@@ -138,7 +140,10 @@ class Groups:
     @cached_property
     def _moments(self) -> Mixtures:
         mixtures, owners = self._cut.mixtures, self._cut.owners
-        return pool(mixtures, (owners[..., None] == np.arange(self.n_groups)) * (mixtures.weights[..., None] > 0) * 1.0)
+        return pool(
+            mixtures,
+            (owners[..., None] == np.arange(self.n_groups)) * (mixtures.weights[..., None] > 0) * 1.0,
+        )
 
     @property
     def weights(self) -> Floats:
@@ -169,7 +174,9 @@ class Groups:
             "\n".join([headline(self), *remarks(self)]),
             counts,
             self._group_table(),
-            diagnosis(self) if bayesian else "This is one fit, so the count has no probability. BayesMixture gives one.",
+            diagnosis(self)
+            if bayesian
+            else "This is one fit, so the count has no probability. BayesMixture gives one.",
         )
 
     def _group_table(self) -> pd.DataFrame:
@@ -179,7 +186,9 @@ class Groups:
         table.insert(0, "weight", self.weights)
         table.insert(0, "rows", np.bincount(self.labels - NO_GROUP, minlength=self.n_groups + 1)[1:])
         if len(self._clusters.classes):
-            table.insert(0, "class", pd.Series(map(str, self._clusters.classes)).reindex(table.index, fill_value=""))
+            table.insert(
+                0, "class", pd.Series(map(str, self._clusters.classes)).reindex(table.index, fill_value="")
+            )
         return table.rename_axis(columns="group")
 
     def __repr__(self) -> str:
