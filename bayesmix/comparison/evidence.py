@@ -184,13 +184,15 @@ def evidence_of(
     from bayesmix.sampling.smc.evidence import estimate_evidence
     from bayesmix.sampling.smc.islands import Workers
 
-    used, (value, error) = estimate_evidence(
+    used, value, error, notes = estimate_evidence(
         spec, method, effort, run.seed, Workers(run.n_jobs, run.progress)
     )
+    for note in notes:
+        report(note, DataWarning)
     count = spec.most_components if spec.fixed else None
     evidence = Evidence(
-        float(value),
-        float(error),
+        value,
+        error,
         count,
         spec.covariance_type.code,
         used,

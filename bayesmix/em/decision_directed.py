@@ -6,75 +6,26 @@ steps on a batch is the classification EM of Celeux & Govaert 1992. Nothing here
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, outer
-from bayesmix.core.covariance_types import FULL, SPHERICAL, CovarianceType
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.core.mixture import Mixtures
-from bayesmix.spec.parameters import PriorParameters, reduce_to_form
+from bayesmix.spec.gaussian import SufficientStats, covariance_at_mean_precision, update
+from bayesmix.spec.specification import Specification
 
+# An online pass adds so many steps to the history, which is enough to plot and costs little beside its rows.
 _ONLINE_STAGES = 50
 
 
-class Tally(NamedTuple):
-    """What each class keeps of its rows: their number (K,), mean (K, d) and scatter matrix (K, d, d)."""
-
-    counts: Floats
-    centres: Floats
-    scatters: Floats
-
-    @classmethod
-    def of(cls, rows: Floats, labels: Ints, n_classes: int) -> Self:
-        d = rows.shape[1]
-        tally = cls(np.zeros(n_classes), np.zeros((n_classes, d)), np.zeros((n_classes, d, d)))
-        for label in set(labels.tolist()):
-            members = rows[labels == label]
-            tally.counts[label], tally.centres[label] = len(members), members.sum(axis=0) / len(members)
-            offsets = members - tally.centres[label]
-            tally.scatters[label] = offsets.T @ offsets
-        return tally
-
-    def plus(self, other: "Tally") -> "Tally":
-        """Pooled about the running mean, which loses no digits far from the origin (Chan et al. 1979)."""
-        counts = self.counts + other.counts
-        pull, offsets = other.counts / np.maximum(counts, 1), other.centres - self.centres
-        between = outer(offsets * np.sqrt(self.counts * pull)[:, None])
-        return Tally(counts, self.centres + pull[:, None] * offsets, self.scatters + other.scatters + between)
-
-
-@dataclass(frozen=True)
-class Trainer:
-    """Turns a tally into a classifier. `prior` is finite and in the form of `kind`; `weights` may be known."""
-
-    prior: PriorParameters
-    kind: CovarianceType
-    weights: Floats | None
-
-    def dof(self, tally: Tally) -> Floats:
-        """The degrees of freedom behind each covariance."""
-        d = tally.centres.shape[1]
-        counts = tally.counts.sum() if self.kind.shared else tally.counts
-        before = self.prior.dof if self.kind.form == FULL else self.prior.dof - d + 1
-        return before + self._looks * counts
-
-    @property
-    def _looks(self) -> int:
-        """Each row holds d looks at a spherical variance."""
-        return self.prior.mean.shape[1] if self.kind.form == SPHERICAL else 1
-
-    def classifier(self, tally: Tally) -> Mixtures:
-        prior = self.prior
-        pull, offsets = tally.counts / (tally.counts + prior.shrinkage), tally.centres - prior.mean
-        scatters = tally.scatters + outer(offsets * np.sqrt(pull * prior.shrinkage)[:, None])
-        gained = reduce_to_form(scatters.sum(axis=0) if self.kind.shared else scatters, self.kind.form)
-        covariances = (prior.scale + self._looks * gained) / self.dof(tally)[:, None, None]
-        weights = prior.concentration + tally.counts if self.weights is None else self.weights
-        means = prior.mean + pull[:, None] * offsets
-        return Mixtures((weights / weights.sum())[None], means[None], covariances[None])
+def trained(spec: Specification, stats: SufficientStats) -> Mixtures:
+    """The classifier after the rows in `stats`."""
+    posterior = update(spec.prior, spec.covariance_type, stats)
+    weights = posterior.concentration if spec.weights is None else spec.weights
+    covariances = covariance_at_mean_precision(posterior, spec.covariance_type.form)
+    return Mixtures((weights / weights.sum())[None], posterior.mean[None], covariances[None])
 
 
 class Decisions(NamedTuple):
@@ -86,9 +37,9 @@ class Decisions(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """The tally after some decisions, and whether a further pass would leave them as they are."""
+    """The statistics after some decisions, and whether a further pass would leave them as they are."""
 
-    tally: Tally
+    stats: SufficientStats
     decisions: Decisions
     settled: bool
 
@@ -100,16 +51,21 @@ def decide(classifier: Mixtures, rows: Floats, threshold: float) -> Decisions:
 
 
 def batch_passes(
-    trainer: Trainer, before: Tally, first: Tally, rows: Floats, threshold: float, max_iter: int
+    spec: Specification,
+    before: SufficientStats,
+    first: SufficientStats,
+    rows: Floats,
+    threshold: float,
+    max_iter: int,
 ) -> Iterator[Stage]:
     """Label all the rows and retrain, until no decision changes. `first` trains the first classifier."""
-    decisions = decide(trainer.classifier(first), rows, threshold)
+    decisions = decide(trained(spec, first), rows, threshold)
     for _ in range(max_iter):
         labels, _, accepted = decisions
-        tally = before.plus(Tally.of(rows[accepted], labels[accepted], len(before.counts)))
-        following = decide(trainer.classifier(tally), rows, threshold)
+        stats = before.pooled_with(SufficientStats.of(rows[accepted], labels[accepted], len(before.counts)))
+        following = decide(trained(spec, stats), rows, threshold)
         settled = np.array_equal(following.labels, labels) and np.array_equal(following.accepted, accepted)
-        yield Stage(tally, following if settled else decisions, settled)
+        yield Stage(stats, following if settled else decisions, settled)
         if settled:
             return
         decisions = following
@@ -124,16 +80,18 @@ def _row_probabilities(classifier: Mixtures, row: Floats) -> Floats:
     return odds / odds.sum()
 
 
-def online_pass(trainer: Trainer, tally: Tally, rows: Floats, threshold: float) -> Iterator[Stage]:
+def online_pass(
+    spec: Specification, stats: SufficientStats, rows: Floats, threshold: float
+) -> Iterator[Stage]:
     """Label each row in turn, for good, and retrain after each. Yields at intervals and at the end."""
     labels, confidence = np.zeros(len(rows), dtype=np.intp), np.zeros(len(rows))
     stride = -(-len(rows) // _ONLINE_STAGES)
     for at, row in enumerate(rows):
-        probabilities = _row_probabilities(trainer.classifier(tally), row)
+        probabilities = _row_probabilities(trained(spec, stats), row)
         labels[at], confidence[at] = probabilities.argmax(), probabilities.max()
         done = at + 1
         if confidence[at] >= threshold:
-            tally = tally.plus(Tally.of(rows[at:done], labels[at:done], len(tally.counts)))
+            stats = stats.pooled_with(SufficientStats.of(rows[at:done], labels[at:done], len(stats.counts)))
         if done % stride == 0 or done == len(rows):
             so_far = Decisions(labels[:done], confidence[:done], confidence[:done] >= threshold)
-            yield Stage(tally, so_far, True)
+            yield Stage(stats, so_far, True)

@@ -5,39 +5,64 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from bayesmix.core.arguments import is_auto, known_weights, whole_number
+from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.limits import check_size
 from bayesmix.core.scaling import Scaling
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels
-from bayesmix.em.decision_directed import Tally, Trainer
-from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, resolve_prior
+from bayesmix.data.sample import Sample
+from bayesmix.em.decision_directed import trained
+from bayesmix.spec.engines import check_engine
+from bayesmix.spec.gaussian import SufficientStats
+from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, Prior, resolve_prior
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Specification
 from bayesmix.spec.weights import exchangeable
 
 
-def fixed_prior(prior: object, rows: Floats) -> ConjugatePrior:
-    """A conjugate prior. A hierarchical one is completed from `rows` and held at the means of its hyperpriors."""
+def _fixed_prior(prior: object, rows: Floats) -> Prior:
+    """A hierarchical prior is completed from `rows` and held at the means of its hyperpriors."""
     completed = resolve_prior(prior, rows)
-    if isinstance(completed, HierarchicalPrior):
-        shrinkage = completed.shrinkage_shape / completed.shrinkage_rate
-        return ConjugatePrior(
-            completed.mean, shrinkage, completed.dof, completed.scale_mean, completed.concentration
-        )
-    if not isinstance(completed, ConjugatePrior):
+    if not isinstance(completed, HierarchicalPrior):
+        return completed
+    shrinkage = completed.shrinkage_shape / completed.shrinkage_rate
+    return ConjugatePrior(
+        completed.mean, shrinkage, completed.dof, completed.scale_mean, completed.concentration
+    )
+
+
+def specify_learner(
+    sample: Sample,
+    n_components: Any,
+    covariance_type: str,
+    prior: Any,
+    *,
+    weights: Any,
+    labels: Any,
+    start: Ints | None,
+) -> Specification:
+    """The model, with no rows. "auto" takes K from the weights, the prior, the labels or the start."""
+    prior = _fixed_prior(prior, sample.training)
+    n_classes = 0 if labels is None else len(encode_labels(labels, len(sample.values))[0])
+    if n_classes < (prior.n_components or 0):
+        # Too few to be matched with the prior's components, so they are its classes or its components' numbers.
+        labels = None
+    n_clusters = 0 if start is None else int(start.max()) + 1
+    if is_auto(n_components) and weights is None:
+        n_named = len(getattr(prior, "classes", None) or ())
+        n_components = prior.n_components or max(n_named, n_classes, n_clusters)
+        if not n_components:
+            raise ValueError(
+                "DecisionDirected needs a classifier to start from. Pass labels= for a few rows of each class, a "
+                "prior that differs by component (ConjugatePrior.from_labelled), start=, or at least n_components."
+            )
+    spec = specify(sample, n_components, covariance_type, prior, labels=labels, weights=weights)
+    check_engine("decision", spec)
+    if n_clusters not in (0, spec.most_components):
         raise ValueError(
-            f"DecisionDirected retrains in closed form, which {type(prior).__name__} does not allow. "
-            "Use a ConjugatePrior, such as ConjugatePrior.from_labelled(X, y)."
+            f"start has {count_of(n_clusters, 'cluster')}; give it one for each of {spec.most_components} components."
         )
-    return completed
-
-
-def classes_of(prior: ConjugatePrior, labels: Any, n_rows: int) -> np.ndarray:
-    """The prior's classes, or else those in `labels`, if they can be matched with the prior's components."""
-    if prior.classes is not None:
-        return np.array(prior.classes)
-    found = np.arange(0) if labels is None else encode_labels(labels, n_rows)[0]
-    return found if len(found) >= (prior.n_components or 0) else np.arange(0)
+    return spec.with_rows(np.zeros((0, spec.n_features)))
 
 
 def label_codes(labels: Any, n_rows: int, classes: np.ndarray, n_classes: int) -> Ints:
@@ -55,51 +80,26 @@ def label_codes(labels: Any, n_rows: int, classes: np.ndarray, n_classes: int) -
     return np.array([*map(known.index, found.tolist()), UNLABELLED])[codes]
 
 
-def class_count(
-    n_components: object, weights: Any, prior: ConjugatePrior, classes: np.ndarray, start: Ints | None
-) -> int:
-    n_groups = 0 if start is None else int(start.max()) + 1
-    if weights is not None:
-        count = len(known_weights(weights, n_components))
-    elif is_auto(n_components):
-        count = prior.n_components or max(len(classes), n_groups)
-    else:
-        count = whole_number(n_components, "n_components")
-    if not count:
-        raise ValueError(
-            "DecisionDirected needs a classifier to start from. Pass labels= for a few rows of each class, a "
-            "prior that differs by component (ConjugatePrior.from_labelled), start=, or at least n_components."
-        )
-    if len(classes) > count:
-        raise ValueError(f"There are {len(classes)} classes, so n_components cannot be {count}. Raise it.")
-    if n_groups not in (0, count):
-        raise ValueError(
-            f"start has {count_of(n_groups, 'group')}; give it one for each of {count} components."
-        )
-    check_size(n_components=count)
-    return count
-
-
 def starting_labels(
-    trainer: Trainer, rows: Floats, codes: Ints, start: Ints | None, seed: int
+    spec: Specification, rows: Floats, codes: Ints, start: Ints | None, seed: int
 ) -> Ints | None:
     """Provisional components for `rows`, or None if the prior and the labelled rows already make a classifier."""
-    count, labelled = len(trainer.prior.dof), codes != UNLABELLED
-    given = Tally.of(rows[labelled], codes[labelled], count)
-    unlabelled_kinds = exchangeable(*trainer.prior.traits)[given.counts == 0]
-    if start is None and len(set(unlabelled_kinds)) == len(unlabelled_kinds):
+    count, labelled = spec.most_components, codes != UNLABELLED
+    given = SufficientStats.of(rows[labelled], codes[labelled], count)
+    unlabelled = exchangeable(*spec.prior.traits)[given.counts == 0]
+    if start is None and len(set(unlabelled)) == len(unlabelled):
         return None
-    groups = _k_means(rows, count, seed) if start is None else start
-    if labelled.any() or trainer.prior.differs_by_component:
-        shares = special.softmax(trainer.classifier(given).log_joint(rows), axis=1)
+    clusters = _k_means(rows, count, seed) if start is None else start
+    if labelled.any() or spec.prior.differs_by_component:
+        shares = special.softmax(trained(spec, given).log_joint(rows), axis=1)
         # One labelled row outweighs all the guesses.
         shares[labelled] = len(rows) * np.eye(count)[codes[labelled]]
-        agreement = np.array([shares[groups == group].sum(axis=0) for group in range(count)])
-    elif start is None and trainer.weights is not None:
-        agreement = np.outer(np.bincount(groups, minlength=count), trainer.weights)
+        agreement = np.array([shares[clusters == cluster].sum(axis=0) for cluster in range(count)])
+    elif start is None and spec.weights is not None:
+        agreement = np.outer(np.bincount(clusters, minlength=count), spec.weights)
     else:
-        return groups
-    return np.where(labelled, codes, optimize.linear_sum_assignment(agreement, maximize=True)[1][groups])
+        return clusters
+    return np.where(labelled, codes, optimize.linear_sum_assignment(agreement, maximize=True)[1][clusters])
 
 
 def _k_means(rows: Floats, count: int, seed: int) -> Ints:

@@ -18,7 +18,7 @@ from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import Summary, listing
 from bayesmix.data.sample import Sample, Schema
 from bayesmix.data.table import as_table
-from bayesmix.estimators.results import Result, Screening
+from bayesmix.estimators.results import Result
 
 NOISE = -1
 Columns = str | int | Iterable[str | int] | None
@@ -56,22 +56,11 @@ class TableEstimator(BaseEstimator):
         self.classes_, self.notes_, self.seed_ = result.classes, list(result.notes), result.seed
         return self
 
-    def _adopt_sample(self, sample: Sample) -> None:
-        classes, seed = getattr(self, "classes_", np.arange(0)), getattr(self, "seed_", 0)
-        TableEstimator._adopt(
-            self, Result(screening=Screening.of(sample), classes=classes, notes=sample.notes, seed=seed)
-        )
-
     @staticmethod
     def _warn_about(sample: Sample) -> None:
         """Call it before the fit starts, so that the user can stop a fit of the wrong columns."""
         for note in sample.notes:
             warn(note, DataWarning)
-
-    def _become(self, staged: Self) -> Self:
-        """Work is done on a shallow copy, whose parts are replaced and never written to, and taken over at once."""
-        self.__dict__ = staged.__dict__
-        return self
 
     def _fit_sample(self, sample: Sample, report: Report) -> Self:
         raise NotImplementedError

@@ -195,7 +195,8 @@ class BayesMixture(BayesianMixtureBase):
             posterior = Posterior.of(draws, spec.log_count_priors, spec.exchangeable(), [spec.X], n_rows)
             kept = KeptRows.of(sample, spec) if blocks is None else None
             labels, uncertainty = _assign(posterior, kept, blocks)
-        diagnosis, doubts = diagnose(posterior, sample.schema.columns), cautions(posterior, sample, n_rows)
+        diagnosis = diagnose(posterior, sample.schema.columns)
+        doubts = cautions(posterior, sample, n_rows).values()
         for note in doubts:
             report(note, DataWarning)
         for note in diagnosis.problems:
@@ -216,9 +217,7 @@ class BayesMixture(BayesianMixtureBase):
         )
 
     def _adopt(self, result: BayesResult) -> Self:
-        self._posterior, self._kept = result.posterior, result.kept
         self.labels_, self.uncertainty_ = result.labels, result.uncertainty
-        self.prior_, self.covariance_type_ = result.prior, result.covariance_type
         self.sampler_, self.acceptance_ = result.sampler, result.posterior.draws.acceptance
         self.diagnostics_, self.converged_ = result.diagnosis, result.diagnosis.converged
         return super()._adopt(result)

@@ -1,12 +1,11 @@
 """What every Bayesian mixture offers, given its `Posterior`."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import special
-from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import whole_number
@@ -18,11 +17,11 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.estimators.base import MixtureBase
+from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.results import KeptRows
 from bayesmix.posterior import inference_data, partitions
 from bayesmix.posterior.diagnostics import LEAST_ESS
-from bayesmix.posterior.result import Posterior
+from bayesmix.posterior.result import NO_CLUSTER, Posterior
 from bayesmix.spec.gaussian import after_partition, given_hyperparameters
 from bayesmix.spec.priors import Prior, PriorParameters
 
@@ -31,38 +30,37 @@ _BAND_DRAWS, _PARTITION_DRAWS = 1000, 500
 
 
 class BayesianMixtureBase(MixtureBase):
-    """A subclass sets `_posterior`, `_kept` (None if it keeps no rows), `prior_`, `covariance_type_` and `labels_`.
+    """A subclass's `Result` has `posterior`, `kept` (None if it keeps no rows), `prior` and `covariance_type`."""
 
-    Any of them may be a property, to put the work off until it is asked for.
-    """
-
-    _posterior: Posterior
-    _kept: KeptRows | None
-    prior_: Prior
-    covariance_type_: str
+    def _adopt(self, result: Any) -> Self:
+        self.prior_: Prior = result.prior
+        self.covariance_type_: str = result.covariance_type
+        return super()._adopt(result)
 
     @property
-    def _fitted_posterior(self) -> Posterior:
-        check_is_fitted(self)
-        return self._posterior
+    def _posterior(self) -> Posterior:
+        return result_of(self).posterior
+
+    @property
+    def _kept(self) -> KeptRows | None:
+        return result_of(self).kept
 
     @property
     def _mixtures(self) -> Mixtures:  # type: ignore[override]
-        return self._fitted_posterior.predictive
+        return self._posterior.predictive
 
     def _log_joint(self, rows: Floats) -> Floats:
         return self._posterior.classifier().log_joint(rows)
 
     def _gaussians(self) -> Mixtures:
-        return self._fitted_posterior.some_draws(len(self._mixtures.weights))
+        return self._posterior.some_draws(len(self._mixtures.weights))
 
     def _with_bands(self, table: pd.DataFrame, by_draw: Any, prob: float) -> pd.DataFrame:
-        values = by_draw(self._fitted_posterior.some_draws(int(np.clip(2e7 / len(table), 100, _BAND_DRAWS))))
+        values = by_draw(self._posterior.some_draws(int(np.clip(2e7 / len(table), 100, _BAND_DRAWS))))
         lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         return table.assign(lower=lower, upper=upper)
 
     def _rows_for(self, purpose: str) -> KeptRows:
-        check_is_fitted(self)
         if self._kept is None:
             raise ValueError(
                 f"This fit keeps no rows, and {purpose} needs them. Fit rows that are held in memory."
@@ -72,22 +70,22 @@ class BayesianMixtureBase(MixtureBase):
     @property
     def n_components_(self) -> int:
         """K, or if that is unknown, the most probable number of clusters."""
-        return self._fitted_posterior.n_clusters
+        return self._posterior.n_clusters
 
     @property
     def weights_(self) -> Floats:
         """Posterior means, (K,)."""
-        return self._fitted_posterior.estimate.weights[0]
+        return self._posterior.estimate.weights[0]
 
     @property
     def means_(self) -> Floats:
         """Posterior means, (K, d)."""
-        return self._fitted_posterior.estimate.means[0]
+        return self._posterior.estimate.means[0]
 
     @property
     def covariances_(self) -> Floats:
         """Posterior means, (K, d, d)."""
-        return self._fitted_posterior.estimate.scales[0]
+        return self._posterior.estimate.scales[0]
 
     def _count_posterior(self, of: str, counts: Ints) -> pd.Series:
         probabilities = self._posterior.shares(of).mean(axis=(0, 1))[counts]
@@ -99,13 +97,13 @@ class BayesianMixtureBase(MixtureBase):
     def n_components_posterior_(self) -> pd.Series:
         """p(K | D), which counts empty components too."""
         return self._count_posterior(
-            "components", np.flatnonzero(np.isfinite(self._fitted_posterior.log_count_prior))
+            "components", np.flatnonzero(np.isfinite(self._posterior.log_count_prior))
         )
 
     @property
     def n_clusters_posterior_(self) -> pd.Series:
         """The posterior of the number of components that hold rows."""
-        return self._count_posterior("clusters", np.arange(1, len(self._fitted_posterior.log_count_prior)))
+        return self._count_posterior("clusters", np.arange(1, len(self._posterior.log_count_prior)))
 
     def predict_proba(self, X: Any, *, plug_in: bool = False) -> Floats:
         """P(cluster | x, D) for each row, (n, K): the Bayes classifier, or with `plug_in` that of the posterior means."""
@@ -124,7 +122,7 @@ class BayesianMixtureBase(MixtureBase):
         It may have more or fewer clusters than `labels_`, whose numbering it follows (Wade & Ghahramani 2018).
         """
         kept = self._rows_for("a partition")
-        draws = self._fitted_posterior.some_draws(int(np.clip(2e6 / len(kept.values), 50, _PARTITION_DRAWS)))
+        draws = self._posterior.some_draws(int(np.clip(2e6 / len(kept.values), 50, _PARTITION_DRAWS)))
         samples = partitions.draw_partitions(draws, kept.values, kept.known, generator(random_state))
         return partitions.least_variation_of_information(samples, self._log_joint(kept.values).argmax(axis=1))
 
@@ -133,7 +131,7 @@ class BayesianMixtureBase(MixtureBase):
         rows = self._rows_for("co_clustering()").values if X is None else self._read(X)
         known = self._rows_for("").known if X is None else np.full(len(rows), UNLABELLED)
         check_stored(2.0 * len(rows) ** 2, "The co-clustering matrix", "Pass it some of the rows.")
-        return partitions.co_clustering(self._fitted_posterior.some_draws(_PARTITION_DRAWS), rows, known)
+        return partitions.co_clustering(self._posterior.some_draws(_PARTITION_DRAWS), rows, known)
 
     @property
     def _coords(self) -> dict[str, Any]:
@@ -149,7 +147,7 @@ class BayesianMixtureBase(MixtureBase):
         return found
 
     def _with_datasets(self, **added: xr.Dataset) -> Any:
-        return inference_data.with_datasets(self._fitted_posterior, self._base_datasets, **added)
+        return inference_data.with_datasets(self._posterior, self._base_datasets, **added)
 
     @property
     def idata_(self) -> Any:
@@ -211,7 +209,7 @@ class BayesianMixtureBase(MixtureBase):
         """The relabelled draws that have a given number of clusters, or of components, as one chain for ArviZ."""
         if (n_clusters is None) == (n_components is None):
             raise ValueError("Give either n_clusters or n_components.")
-        of, draws = "components" if n_clusters is None else "clusters", self._fitted_posterior.draws
+        of, draws = "components" if n_clusters is None else "clusters", self._posterior.draws
         count = whole_number(n_components if n_clusters is None else n_clusters, f"n_{of}")
         visited = getattr(draws, f"n_{of}")
         if count not in visited:
@@ -227,38 +225,37 @@ class BayesianMixtureBase(MixtureBase):
             values[name] = value.reshape(-1, *value.shape[2:])[None, positions]
         return arviz_compat.inference_data({"posterior": inference_data.dataset(values, self._coords)})
 
-    def _conjugate_posteriors(self, most: int = 200) -> tuple[list[PriorParameters], Floats]:
-        """The posterior for `n_components_` as a mixture of conjugate ones, with their probabilities."""
-        kept, posterior, covariance_type = (
-            self._rows_for("updating"),
-            self._posterior,
-            CovarianceType(self.covariance_type_),
-        )
+    def _conjugate_posteriors(self, most: int) -> list[PriorParameters]:
+        """The posterior for `n_components_`, as an equal mixture of at most so many conjugate ones."""
+        posterior = self._posterior
+        if self.prior_.parameters(self.n_components_, len(self.columns_)).mean_covariance is not None:
+            raise ValueError("Updating needs a conjugate or hierarchical prior. Fit all the rows at once.")
+        positions = np.flatnonzero(posterior.slots[:, 0] != NO_CLUSTER)
+        return self._conjugate_terms(positions[evenly_spaced(len(positions), most)])
+
+    def _conjugate_terms(self, positions: Ints) -> list[PriorParameters]:
+        """The posterior given a partition from each of these draws, and given its hyperparameters."""
+        kept, posterior = self._rows_for("updating"), self._posterior
         X, known, count = kept.values[kept.fitted], kept.known[kept.fitted], self.n_components_
+        if np.isnan(X).any():
+            raise ValueError("Updating needs a fit with no empty cells. Fit all the rows at once.")
+        covariance_type = CovarianceType(self.covariance_type_)
         prior = self.prior_.parameters(count, X.shape[1]).for_type(covariance_type)
-        if prior.mean_covariance is not None or np.isnan(X).any():
-            raise ValueError(
-                "Updating needs a conjugate or hierarchical prior and no empty cells. Fit all the rows at once."
-            )
-        positions = np.flatnonzero(posterior.fixed | (posterior.draws.n_clusters.ravel() == count))
-        positions = positions[evenly_spaced(len(positions), most)]
         samples = partitions.draw_partitions(posterior.clusters.take(positions), X, known, generator(0))
         learned = {name: v.reshape(-1, *v.shape[2:]) for name, v in posterior.draws.hyperparameters.items()}
         priors = (
             given_hyperparameters(prior, count, {k: v[at] for k, v in learned.items()}) for at in positions
         )
-        after = [
+        return [
             after_partition(each, covariance_type, X, labels)
             for each, labels in zip(priors, samples, strict=True)
         ]
-        return after, np.full(len(after), 1 / len(after))
 
     def _cluster_table(self) -> pd.DataFrame:
         """For `summary`: each cluster's rows, weight and means."""
         table = pd.DataFrame(self.means_, columns=[f"mean {name}" for name in self.columns_])
         table.insert(0, "weight", self.weights_)
         table.insert(0, "rows", np.bincount(self.labels_, minlength=len(table)))
-        classes = getattr(self, "classes_", ())
-        if len(classes):
-            table.insert(0, "class", pd.Series(map(str, classes)).reindex(table.index, fill_value=""))
+        if len(self.classes_):
+            table.insert(0, "class", pd.Series(map(str, self.classes_)).reindex(table.index, fill_value=""))
         return table.rename_axis(columns="cluster")

@@ -1,30 +1,73 @@
 """A Gaussian classifier that goes on learning from its own decisions."""
 
-from copy import copy
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core.arguments import fraction, known_weights, whole_number
+from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
-from bayesmix.core.covariance_types import parse_type
-from bayesmix.core.exceptions import BayesmixWarning, DataWarning, warn
+from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_partition
 from bayesmix.data.rows import FAR
-from bayesmix.data.sample import prepare
+from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.table import as_rows
-from bayesmix.em import decision_start
-from bayesmix.em.decision_directed import Decisions, Tally, Trainer, batch_passes, decide, online_pass
-from bayesmix.em.decision_watch import History, Ledger, alarms
-from bayesmix.estimators.base import MixtureBase
+from bayesmix.em.decision_directed import batch_passes, decide, online_pass, trained
+from bayesmix.em.decision_monitoring import DecisionHistory, DecisionTotals, alarms
+from bayesmix.em.decision_start import label_codes, specify_learner, starting_labels
+from bayesmix.estimators.base import MixtureBase, result_of
+from bayesmix.estimators.results import Result, Screening
+from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.priors.base import DIMS
+from bayesmix.spec.specification import Specification
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DecisionResult(Result):
+    """The state that the next update starts from.
+
+    Attributes
+    ----------
+    spec : the model in the user's units, with no rows
+    stats, baseline : of every row learned from, and of those whose labels came from outside
+    n_rows : all the rows seen
+    labels, accepted, n_iter, converged : of the latest batch
+    data_notes, alarms : `notes` in two parts
+        Those from reading the first batch, and the latest message on each later topic.
+    """
+
+    spec: Specification
+    stats: SufficientStats
+    baseline: SufficientStats
+    totals: DecisionTotals
+    history: DecisionHistory
+    n_rows: int
+    labels: Ints
+    accepted: Bools
+    n_iter: int
+    converged: bool
+    data_notes: tuple[str, ...]
+    alarms: dict[str, str]
+
+    @property
+    def prior(self) -> Prior:
+        return self.spec.stated_priors[0]
+
+    @property
+    def mixtures(self) -> Mixtures:
+        return trained(self.spec, self.stats)
+
+    def noting(self, topic: str, message: str) -> Self:
+        """With `message` in place of any earlier one on its topic."""
+        alarms = {**self.alarms, topic: message}
+        return replace(self, alarms=alarms, notes=(*self.data_notes, *alarms.values()))
 
 
 class DecisionDirected(MixtureBase):
@@ -115,9 +158,7 @@ class DecisionDirected(MixtureBase):
             A partition that trains the first classifier. In either mode these rows are then one batch.
         """
         self._check_options()
-        staged = copy(self)
-        staged._begin(X, labels, start)
-        return self._become(staged)
+        return self._adopt(self._begin(X, labels, start))
 
     def partial_fit(self, X: Any, y: Any = None, *, labels: Any = None) -> Self:
         """Learn from one more row or batch. Decisions on earlier batches stand."""
@@ -126,15 +167,27 @@ class DecisionDirected(MixtureBase):
             width = self.prior.n_features if self.prior is not None and is_given(self.prior) else 1
             return self.fit(as_rows(X, width), labels=labels)
         self._check_options()
-        staged = copy(self)
-        staged._continue(as_rows(X, self.n_features_in_), labels)
-        return self._become(staged)
+        return self._adopt(self._continue(result_of(self), as_rows(X, self.n_features_in_), labels))
+
+    def _adopt(self, result: DecisionResult) -> Self:
+        self._mixtures = mixtures = result.mixtures
+        self.n_components_, self.prior_ = result.spec.most_components, result.prior
+        self.covariance_type_ = result.spec.covariance_type.code
+        self.weights_, self.means_, self.covariances_ = (
+            mixtures.weights[0],
+            mixtures.means[0],
+            mixtures.scales[0],
+        )
+        self.counts_, self.drift_ = result.stats.counts, result.history.drift[-1]
+        self.labels_, self.accepted_ = result.labels, result.accepted
+        self.n_iter_, self.converged_ = result.n_iter, result.converged
+        self.n_samples_seen_ = result.n_rows
+        return super()._adopt(result)
 
     @property
     def history_(self) -> xr.Dataset:
         """`weights`, `means`, `covariances`, `counts` and `drift` by `step`, with the rows seen as `n`."""
-        check_is_fitted(self)
-        series = self._history._asdict()
+        series = result_of(self).history._asdict()
         coords = {"n": ("step", series.pop("n").copy()), "component": np.arange(self.n_components_)}
         return xr.Dataset(
             {
@@ -146,13 +199,13 @@ class DecisionDirected(MixtureBase):
 
     def summary(self) -> Summary:
         """The model, what each class has learned and how far it has moved, and every warning."""
-        check_is_fitted(self)
-        n_own = int(self._ledger.won.sum())
+        spec, totals = result_of(self).spec, result_of(self).totals
+        n_own = int(totals.won.sum())
         account = (
             f"{count_of(self.n_components_, 'component')}, {self.covariance_type_} "
-            f"({self._trainer.kind.describe()}){'' if self._trainer.weights is None else ', known weights'}.\n"
+            f"({spec.covariance_type.describe()}){'' if spec.weights is None else ', known weights'}.\n"
             f"Of {count_of(self.n_samples_seen_, 'row')}, it learned from {int(self.counts_.sum()) - n_own:,} "
-            f"with given labels and {n_own:,} with its own; {self._ledger.n_decided - n_own:,} fell short of "
+            f"with given labels and {n_own:,} with its own; {totals.n_decided - n_own:,} fell short of "
             "the threshold.\nDrift is how far a mean has moved, in standard deviations."
         )
         table = pd.DataFrame(
@@ -183,53 +236,44 @@ class DecisionDirected(MixtureBase):
             )
         whole_number(self.max_iter, "max_iter")
 
-    def _begin(self, X: Any, labels: Any, start: Any) -> None:
+    def _begin(self, X: Any, labels: Any, start: Any) -> DecisionResult:
         given = is_given(self.prior)
         sample = prepare(
             X, columns=self.columns, screen=self.screen, rounding=None, given_prior=given, min_rows=2 - given
         )
-        n_rows, d = sample.values.shape
-        kind = parse_type(self.covariance_type, d, conjugate=True)
-        self.prior_ = prior = decision_start.fixed_prior(self.prior, sample.training)
-        self.classes_ = decision_start.classes_of(prior, labels, n_rows)
-        groups = None if start is None else encode_partition(start, n_rows)
-        count = decision_start.class_count(self.n_components, self.weights, prior, self.classes_, groups)
-        codes = decision_start.label_codes(labels, n_rows, self.classes_, count)
-        weights = None if self.weights is None else known_weights(self.weights, count)
-        self._trainer = Trainer(prior.parameters(count, d).for_type(kind).finite(), kind, weights)
-        self.n_components_, self.covariance_type_ = count, kind.code
-        self.seed_, self.n_samples_seen_ = resolve_seed(self.random_state), 0
+        n_rows = len(sample.values)
+        start = None if start is None else encode_partition(start, n_rows)
+        model = self.n_components, self.covariance_type, self.prior
+        spec = specify_learner(sample, *model, weights=self.weights, labels=labels, start=start)
+        codes = label_codes(labels, n_rows, spec.classes, spec.most_components)
         self._warn_about(sample)
-        self._adopt_sample(sample)
-        self._data_notes, self._alarms = list(sample.notes), dict[str, str]()
-
-        usable = self._complete(sample.values, sample.index, np.isin(np.arange(n_rows), sample.fitted))
+        result = _at_prior(spec, sample, resolve_seed(self.random_state))
+        candidates = np.isin(np.arange(n_rows), sample.fitted)
+        result, usable = _complete_rows(result, sample.values, sample.index, candidates)
         if not (usable.any() or given):
             raise ValueError(
                 "Every row has an empty cell, and DecisionDirected learns only from complete rows. "
                 "Use EMMixture or BayesMixture, which integrate empty cells out."
             )
-        rows = sample.values[usable]
-        self._anchor = self._tally = Tally.of(rows[:0], codes[:0], count)
-        self._ledger = Ledger(0, 0.0, np.zeros(count), np.zeros(count))
-        provisional = decision_start.starting_labels(
-            self._trainer, rows, codes[usable], None if groups is None else groups[usable], self.seed_
+        provisional = starting_labels(
+            spec, sample.values[usable], codes[usable], None if start is None else start[usable], result.seed
         )
-        self._learn(sample.values, usable, codes, provisional)
+        return self._learn(result, sample.values, usable, codes, provisional)
 
-    def _continue(self, X: Any, labels: Any) -> None:
+    def _continue(self, result: DecisionResult, X: Any, labels: Any) -> DecisionResult:
         table = self._schema.read(X, type(self).__name__)
-        codes = decision_start.label_codes(labels, len(table.values), self.classes_, self.n_components_)
+        codes = label_codes(labels, len(table.values), self.classes_, self.n_components_)
         far = self._far(table.values) & bool(self.screen)
-        self.outliers_ = np.flatnonzero(far)
+        result = replace(result, screening=result.screening._replace(outliers=np.flatnonzero(far)))
         if far.any():
-            self._report(
-                "outliers",
+            message = (
                 f"{count_of(int(far.sum()), 'outlier')} over {FAR:.0f} standard deviations out: row "
-                f"{listing(table.index[far])}. Labelled, but not learned from; screen=False keeps such rows in.",
-                DataWarning,
+                f"{listing(table.index[far])}. Labelled, but not learned from; screen=False keeps such rows in."
             )
-        self._learn(table.values, self._complete(table.values, table.index, ~far), codes, None)
+            warn(message, DataWarning)
+            result = result.noting("outliers", message)
+        result, usable = _complete_rows(result, table.values, table.index, ~far)
+        return self._learn(result, table.values, usable, codes, None)
 
     def _far(self, rows: Floats) -> Bools:
         """Rows far outside the whole mixture in some column."""
@@ -237,75 +281,105 @@ class DecisionDirected(MixtureBase):
         spread = np.sqrt(self.weights_ @ (diagonal(self.covariances_) + (self.means_ - centre) ** 2))
         return (np.abs(rows - centre) > FAR * spread).any(axis=1)
 
-    def _complete(self, rows: Floats, index: pd.Index, candidates: Bools) -> Bools:
-        gappy = candidates & np.isnan(rows).any(axis=1)
-        if gappy.any():
-            self._report(
-                "empty cells",
-                f"{count_of(int(gappy.sum()), 'row')} with an empty cell: row {listing(index[gappy])}. Labelled, "
-                "but not learned from. EMMixture and BayesMixture can learn from such rows.",
-                DataWarning,
-            )
-        return candidates & ~gappy
-
-    def _learn(self, rows: Floats, usable: Bools, codes: Ints, provisional: Ints | None) -> None:
+    def _learn(
+        self, result: DecisionResult, rows: Floats, usable: Bools, codes: Ints, provisional: Ints | None
+    ) -> DecisionResult:
         """Take in the labelled rows, and then decide the rest. `provisional` labels the usable rows at first."""
-        trainer, count = self._trainer, self.n_components_
+        spec, count = result.spec, result.spec.most_components
         known, unknown = usable & (codes != UNLABELLED), usable & (codes == UNLABELLED)
-        labelled = Tally.of(rows[known], codes[known], count)
-        self._anchor, self._tally = self._anchor.plus(labelled), self._tally.plus(labelled)
-        first = self._tally
+        labelled = SufficientStats.of(rows[known], codes[known], count)
+        baseline, stats = result.baseline.pooled_with(labelled), result.stats.pooled_with(labelled)
+        first = stats
         if provisional is not None:
-            self._anchor = first = Tally.of(rows[usable], provisional, count)
-        if not self.n_samples_seen_:
-            self._history = History.step(int(known.sum()), trainer, self._anchor, first)
-        self.n_samples_seen_ += len(rows)
-        decisions = self._decide(rows[unknown], first, online=self.mode == "online" and provisional is None)
-        self._ledger = self._ledger.after(decisions, trainer.classifier(first).weights[0])
-
-        self._mixtures = mixtures = trainer.classifier(self._tally)
-        self.weights_, self.means_, self.covariances_ = (
-            mixtures.weights[0],
-            mixtures.means[0],
-            mixtures.scales[0],
+            baseline = first = SufficientStats.of(rows[usable], provisional, count)
+        history = (
+            result.history if result.n_rows else DecisionHistory.step(int(known.sum()), spec, baseline, first)
         )
-        self.counts_, self.drift_ = self._tally.counts, self._history.drift[-1]
-        self.labels_, self.accepted_ = codes.copy(), known.copy()
-        self.labels_[unknown], self.accepted_[unknown] = decisions.labels, decisions.accepted
-        if (aside := self.labels_ == UNLABELLED).any():
-            self.labels_[aside] = decide(mixtures, rows[aside], 0.0).labels
-        self._raise_alarms()
+        result = replace(
+            result, stats=stats, baseline=baseline, history=history, n_rows=result.n_rows + len(rows)
+        )
+        online = self.mode == "online" and provisional is None and bool(unknown.any())
+        result = self._decide(result, rows[unknown], first, online)
 
-    def _decide(self, rows: Floats, first: Tally, *, online: bool) -> Decisions:
-        threshold = self.threshold or 0.0
-        online = online and len(rows) > 0
+        labels, accepted = codes.copy(), known.copy()
+        labels[unknown], accepted[unknown] = result.labels, result.accepted
+        if (aside := labels == UNLABELLED).any():
+            labels[aside] = decide(result.mixtures, rows[aside], 0.0).labels
+        return self._with_alarms(replace(result, labels=labels, accepted=accepted))
+
+    def _decide(
+        self, result: DecisionResult, rows: Floats, first: SufficientStats, online: bool
+    ) -> DecisionResult:
+        """The state after deciding `rows`, with their `labels` and `accepted`."""
+        spec, threshold = result.spec, self.threshold or 0.0
         if online:
-            stages = online_pass(self._trainer, self._tally, rows, threshold)
+            stages = online_pass(spec, result.stats, rows, threshold)
         else:
-            stages = batch_passes(self._trainer, self._tally, first, rows, threshold, self.max_iter)
+            stages = batch_passes(spec, result.stats, first, rows, threshold, self.max_iter)
         steps = []
         for stage in stages:
-            n_seen = self.n_samples_seen_ - len(rows) + len(stage.decisions.labels)
-            steps.append(History.step(n_seen, self._trainer, self._anchor, stage.tally))
-        self._tally, self._history = stage.tally, self._history.extended(steps)
-        self.n_iter_, self.converged_ = 1 if online else len(steps), stage.settled
-        return stage.decisions
+            n_seen = result.n_rows - len(rows) + len(stage.decisions.labels)
+            steps.append(DecisionHistory.step(n_seen, spec, result.baseline, stage.stats))
+        return replace(
+            result,
+            stats=stage.stats,
+            totals=result.totals.after(stage.decisions, trained(spec, first).weights[0]),
+            history=result.history.extended(steps),
+            labels=stage.decisions.labels,
+            accepted=stage.decisions.accepted,
+            n_iter=1 if online else len(steps),
+            converged=stage.settled,
+        )
 
-    def _raise_alarms(self) -> None:
-        names = [f"class {name!r}" for name in self.classes_.tolist()]
-        names += [f"component {at}" for at in range(len(names), self.n_components_)]
-        found = alarms(self._trainer, self._anchor, self._tally, self._ledger, names, self.max_drift)
-        if not self.converged_ and self.max_iter > 1:
+    def _with_alarms(self, result: DecisionResult) -> DecisionResult:
+        names = [f"class {name!r}" for name in result.classes.tolist()]
+        names += [f"component {at}" for at in range(len(names), result.spec.most_components)]
+        found = alarms(result.spec, result.baseline, result.stats, result.totals, names, self.max_drift)
+        if not result.converged and self.max_iter > 1:
             found["unsettled"] = (
                 f"A batch's labels were still changing after {self.max_iter} passes. Raise max_iter."
             )
-        for key, message in found.items():
+        for topic, message in found.items():
             # A stream would otherwise repeat the warning at every row.
-            self._report(key, message, None if key in self._alarms else BayesmixWarning)
-        self.notes_ = [*self._data_notes, *self._alarms.values()]
+            if topic not in result.alarms:
+                warn(message)
+            result = result.noting(topic, message)
+        return result
 
-    def _report(self, key: str, message: str, category: type[BayesmixWarning] | None) -> None:
-        """Keep the latest message of each kind, and warn if there is a `category`."""
-        self._alarms = {**self._alarms, key: message}
-        if category is not None:
-            warn(message, category)
+
+def _at_prior(spec: Specification, sample: Sample, seed: int) -> DecisionResult:
+    count, none = spec.most_components, np.arange(0)
+    empty = SufficientStats.of(spec.X, none, count)
+    return DecisionResult(
+        screening=Screening.of(sample),
+        classes=spec.classes,
+        notes=sample.notes,
+        seed=seed,
+        spec=spec,
+        stats=empty,
+        baseline=empty,
+        totals=DecisionTotals(0, 0.0, np.zeros(count), np.zeros(count)),
+        history=DecisionHistory.step(0, spec, empty, empty),
+        n_rows=0,
+        labels=none,
+        accepted=none > 0,
+        n_iter=0,
+        converged=True,
+        data_notes=sample.notes,
+        alarms={},
+    )
+
+
+def _complete_rows(
+    result: DecisionResult, rows: Floats, index: pd.Index, candidates: Bools
+) -> tuple[DecisionResult, Bools]:
+    """The candidates that have no empty cell, with a warning about the others."""
+    incomplete = candidates & np.isnan(rows).any(axis=1)
+    if incomplete.any():
+        message = (
+            f"{count_of(int(incomplete.sum()), 'row')} with an empty cell: row {listing(index[incomplete])}. "
+            "Labelled, but not learned from. EMMixture and BayesMixture can learn from such rows."
+        )
+        warn(message, DataWarning)
+        result = result.noting("empty cells", message)
+    return result, candidates & ~incomplete

@@ -13,7 +13,9 @@ from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
 from bayesmix.data.rounding import spread_over_cells
 from bayesmix.data.table import as_table
 
+# Fewer rows give no usable spread for the default prior.
 _FEWEST_FIRST_ROWS = 5
+# Fewer rows do not show the slope of a histogram.
 _FEWEST_ROWS_TO_SPREAD = 100
 
 
@@ -64,11 +66,11 @@ def spread(values: Floats, steps: list[float], rng: np.random.Generator) -> Floa
 
 
 def components_of(
-    labels: Any, batch: Batch, classes: np.ndarray, most: int, *, alike: bool
+    labels: Any, batch: Batch, classes: np.ndarray, most: int, *, symmetric: bool
 ) -> tuple[np.ndarray, Ints]:
     """The classes so far, and each row's known component. New classes take the next components in sorted order.
 
-    That will not do for components that are not `alike`. There whole numbers below `most` are read as
+    That will not do for a model that is not `symmetric`. There whole numbers below `most` are read as
     components, and other classes must not arrive after one that they sort before.
     """
     if labels is None:
@@ -83,7 +85,7 @@ def components_of(
         np.append(np.where(useful, np.cumsum(useful) - 1, UNLABELLED), UNLABELLED)[codes],
     )
     new = [label for label in seen.tolist() if label not in known]
-    if new and not known and not alike and set(new) <= set(range(most)):
+    if new and not known and not symmetric and set(new) <= set(range(most)):
         known, new = list(range(most)), []
     if len({isinstance(label, str) for label in known + new}) > 1:
         raise ValueError(
@@ -94,7 +96,7 @@ def components_of(
             f"labels has {listing(map(repr, new))}, and each class needs a component, but n_components allows only "
             f"{most}" + (f" and they stand for {listing(known)}." if known else ". Raise it.")
         )
-    if new and known and not alike and new[0] < max(known):
+    if new and known and not symmetric and new[0] < max(known):
         raise ValueError(
             f"The components differ in prior or weight, so classes take them in sorted order, but {new[0]!r} came "
             f"after {max(known)!r}. Put a row of each class in the first batch, or name them in the prior's classes."

@@ -55,7 +55,8 @@ def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200) -> 
     table = fit._schema.read(X_new)
     kept = _measured_rows(table)
     X, kind = table.values[kept], parse_type(fit.covariance_type_, len(table.columns), conjugate=True)
-    terms, probabilities = fit._conjugate_posteriors(most=whole_number(n_terms, "n_terms"))
+    terms = fit._conjugate_posteriors(whole_number(n_terms, "n_terms"))
+    probabilities = np.full(len(terms), 1 / len(terms))
     terms = [term.for_type(kind) for term, share in zip(terms, probabilities, strict=True) if share > 0]
     probabilities = np.compress(np.greater(probabilities, 0), probabilities) / np.sum(probabilities)
     known = None if fit.weights is None else np.divide(fit.weights, np.sum(fit.weights))

@@ -59,10 +59,12 @@ def _scarcity(posterior: Posterior, n_rows: int, n_features: int) -> list[str]:
     ]
 
 
-def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> list[str]:
-    return [
-        *_scarcity(posterior, n_rows, sample.training.shape[1]),
-        *_piling(posterior),
-        *_emptiness(posterior, n_rows),
-        *_collapse(posterior, sample),
-    ]
+def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> dict[str, str]:
+    """Each note under its topic, by which a stream knows what it has already said."""
+    found = {
+        "few rows": _scarcity(posterior, n_rows, sample.training.shape[1]),
+        "limit on K": _piling(posterior),
+        "empty components": _emptiness(posterior, n_rows),
+        "ties": _collapse(posterior, sample),
+    }
+    return {topic: note for topic, notes in found.items() for note in notes}

@@ -22,6 +22,10 @@ _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
     "labels": (lambda spec: spec.marks.labels is not None, "cannot take labels"),
     "start": (lambda spec: spec.marks.start is not None, "cannot take a start"),
     "known weights": (lambda spec: spec.weights is not None, "cannot take known weights"),
+    "independent prior": (
+        lambda spec: any(prior.mean_covariance is not None for prior in spec.priors),
+        "updates in closed form, which an IndependentPrior does not allow",
+    ),
     "prior by component": (
         lambda spec: any(prior.differs_by_component for prior in spec.priors),
         "cannot take a prior that differs by component",
@@ -40,6 +44,11 @@ _ENGINES = {
         "BayesMixture on a Dask array",
         ("unknown K", "labels", "start"),
         "Use EMMixture, which also chooses n_components, or fit rows that are held in memory.",
+    ),
+    "decision": _Engine(
+        "DecisionDirected",
+        ("independent prior", "unknown K"),
+        "Use a ConjugatePrior, such as ConjugatePrior.from_labelled(X, y), and one n_components; or RecursiveMixture.",
     ),
     "smc": _Engine("method='smc'", ("empty cells",), "Use method='bridge', or rows with no empty cell."),
 }

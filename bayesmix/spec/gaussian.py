@@ -108,3 +108,16 @@ def draw_wishart_root(dof: Floats, form: int, n_features: int, rng: np.random.Ge
     squares = np.maximum(rng.chisquare(dof[..., None] - losses), np.sqrt(_TINY))
     roots = np.sqrt(squares)[..., None] * np.eye(n_features)
     return roots + np.tril(rng.standard_normal(roots.shape), -1) if form == FULL else roots
+
+
+def draw_precision_root(dof: Floats, scale: Floats, form: int, rng: np.random.Generator) -> Floats:
+    """An upper triangle R for each `wishart_dof` and `scale`, with RRᵀ ~ Wishart(dof, scale⁻¹)."""
+    # Reversing rows and columns makes the Bartlett factor upper, and leaves the distribution of its square alone.
+    upper = draw_wishart_root(dof, form, scale.shape[-1], rng)[..., ::-1, ::-1]
+    return np.linalg.inv(np.linalg.cholesky(scale)).mT @ upper
+
+
+def covariance_at_mean_precision(parameters: PriorParameters, form: int) -> Floats:
+    """The inverse of each component's expected precision, which unlike the expected covariance always exists."""
+    dof = wishart_dof(parameters.dof, form, parameters.mean.shape[-1])
+    return parameters.scale / np.where(parameters.pinned_covariances, 1.0, dof)[..., None, None]

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import CONJUGATE_TYPES
-from bayesmix.em import decision_directed
+from bayesmix.spec.gaussian import SufficientStats
 from tests.reference import load, two_groups
 
 lenient = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
@@ -142,14 +142,14 @@ def test_an_interrupted_or_failed_update_changes_nothing(monkeypatch, mode, meth
         update(X, labels=["c"] * 200)
     with pytest.raises(bm.BayesmixWarning):
         update(X + np.array([0, 5]))
-    calls, plus = iter(range(2)), decision_directed.Tally.plus
+    calls, plus = iter(range(2)), SufficientStats.pooled_with
 
     def interrupted(self, other):
         if next(calls, None) is None:
             raise KeyboardInterrupt
         return plus(self, other)
 
-    monkeypatch.setattr(decision_directed.Tally, "plus", interrupted)
+    monkeypatch.setattr(SufficientStats, "pooled_with", interrupted)
     with pytest.raises(KeyboardInterrupt):
         update(X)
     assert pickle.dumps(vars(fit)) == before

@@ -146,10 +146,10 @@ def test_a_failed_update_changes_nothing(streaming, monkeypatch):
 @pytest.mark.parametrize("kind", ["EII", "VVI", "VVV"])
 def test_the_conjugate_terms_average_to_the_posterior(kind, streaming):
     fit = fed(mixture("auto", kind, streaming=streaming), two_groups()[0] * [10, 8] + 5, 2)
-    terms, shares = fit._conjugate_posteriors(50)
-    np.testing.assert_allclose(np.average([term.mean for term in terms], 0, shares), fit.means_, atol=0.5)
+    terms = fit._conjugate_posteriors(50)
+    np.testing.assert_allclose(np.mean([term.mean for term in terms], 0), fit.means_, atol=0.5)
     covariances = [term.scale / (term.dof - 3)[:, None, None] for term in terms]
-    np.testing.assert_allclose(np.average(covariances, 0, shares), fit.covariances_, rtol=0.05, atol=3)
+    np.testing.assert_allclose(np.mean(covariances, 0), fit.covariances_, rtol=0.05, atol=3)
 
 
 def test_the_default_prior_is_fixed_by_a_large_enough_first_batch():

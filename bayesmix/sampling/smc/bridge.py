@@ -24,9 +24,10 @@ from bayesmix.sampling.smc.densities import (
     statistics,
 )
 from bayesmix.sampling.smc.particles import Particles, joined, packed, take, with_width, without_labels
+from bayesmix.sampling.smc.partition_prior import count_given_clusters
 from bayesmix.sampling.smc.permanents import log_sum_of_permanents
 from bayesmix.sampling.smc.resampling import effective_size, log_total, normalised, systematic
-from bayesmix.sampling.smc.target import Course
+from bayesmix.sampling.smc.sequence import RowSequence
 
 # The sum over labellings costs K·2^K.
 MOST_COMPONENTS = 12
@@ -42,20 +43,20 @@ class Span(NamedTuple):
     proposal: Floats
 
 
-def _log_likelihood(course: Course, points: Points) -> Floats:
-    count, total = course.target.n_slots, np.zeros(len(points.weights))
+def _log_likelihood(sequence: RowSequence, points: Points) -> Floats:
+    count, total = sequence.spec.most_components, np.zeros(len(points.weights))
     inverses = np.linalg.inv(points.roots)
     covariances = np.broadcast_to(inverses.mT @ inverses, (len(total), count, *inverses.shape[2:]))
-    barred = (course.classes != UNLABELLED) & (course.classes != np.arange(count)[:, None])
-    for rows, terms in Mixtures(points.weights, points.means, covariances).log_terms(course.values.T):
+    barred = (sequence.labels != UNLABELLED) & (sequence.labels != np.arange(count)[:, None])
+    for rows, terms in Mixtures(points.weights, points.means, covariances).log_terms(sequence.values.T):
         terms[:, barred[:, rows]] = -np.inf
         total += log_sum_exp(terms, 1).sum(axis=1)
     return total
 
 
-def _log_proposal(course: Course, anchors: Floats, points: Points) -> Floats:
+def _log_proposal(sequence: RowSequence, anchors: Floats, points: Points) -> Floats:
     """`anchors` holds their coefficients."""
-    features, kinds = statistics(course.target, points), course.target.kinds(course.classes)
+    features, codes = statistics(sequence.spec, points), sequence.spec.exchangeable(sequence.labels)
     (n_anchors, count, width), result = anchors.shape, np.empty(len(features))
     scratch = np.zeros(n_anchors), np.zeros((count, count)), np.zeros(2**count)
     step = max(1, _BLOCK_NUMBERS // (n_anchors * count**2))
@@ -64,10 +65,10 @@ def _log_proposal(course: Course, anchors: Floats, points: Points) -> Floats:
         terms = (features[part].reshape(-1, width) @ anchors.reshape(-1, width).T).reshape(
             -1, count, n_anchors, count
         )
-        if kinds.any():
-            terms += np.where(kinds[:, None, None] == kinds, 0.0, -np.inf)
+        if codes.any():
+            terms += np.where(codes[:, None, None] == codes, 0.0, -np.inf)
         log_sum_of_permanents(terms, *scratch, result[part])
-    return result - np.log(n_anchors) - special.gammaln(np.bincount(kinds) + 1).sum()
+    return result - np.log(n_anchors) - special.gammaln(np.bincount(codes) + 1).sum()
 
 
 def _resampled(particles: Particles, count: int, rng: np.random.Generator) -> Particles:
@@ -75,7 +76,7 @@ def _resampled(particles: Particles, count: int, rng: np.random.Generator) -> Pa
 
 
 def span(
-    course: Course,
+    sequence: RowSequence,
     own: Particles,
     others: Sequence[Particles],
     n_draws: int,
@@ -83,19 +84,19 @@ def span(
     rng: np.random.Generator,
 ) -> Span:
     """Bridge from one population, with K known. Anchors come from the others, or they would flatter its draws."""
-    target, anchors = course.target, _resampled(joined(others), n_anchors, rng)
-    fixed = coefficients(target, conditionals(target, anchors))
+    spec, anchors = sequence.spec, _resampled(joined(others), n_anchors, rng)
+    fixed = coefficients(spec, conditionals(spec, anchors))
     ends = (
-        draw_points(target, _resampled(own, n_draws, rng), rng, exact=True),
+        draw_points(spec, _resampled(own, n_draws, rng), rng, exact=True),
         draw_points(
-            target,
+            spec,
             _resampled(anchors._replace(log_weights=np.zeros(n_anchors)), n_draws, rng),
             rng,
             exact=False,
         ),
     )
     ratios = (
-        _log_likelihood(course, p) + log_prior(target, p) - _log_proposal(course, fixed, p) for p in ends
+        _log_likelihood(sequence, p) + log_prior(spec, p) - _log_proposal(sequence, fixed, p) for p in ends
     )
     return Span(*(np.clip(ratio, -_FARTHEST, _FARTHEST) for ratio in ratios))
 
@@ -117,14 +118,14 @@ def solve(spans: Sequence[Span]) -> tuple[float, float]:
 class Bridgeheads(NamedTuple):
     """Populations reweighted to one K. The log evidence over all K is that at this one, plus `offsets`."""
 
-    course: Course
+    sequence: RowSequence
     populations: list[Particles]
     offsets: Floats
 
 
-def at_one_count(course: Course, populations: Sequence[Particles], n_named: int) -> Bridgeheads | None:
+def at_one_count(sequence: RowSequence, populations: Sequence[Particles], n_named: int) -> Bridgeheads | None:
     """Condition on the most probable K, or return None if no K that can be bridged suits every population."""
-    target, table = course.target, course.target.count_posterior(len(course.classes), n_named)
+    spec, table = sequence.spec, count_given_clusters(sequence.spec, len(sequence.labels), n_named)
     chances = [normalised(p.log_weights)[:, None] * table[(p.counts > 0).sum(axis=1)] for p in populations]
     shares = np.array([chance.sum(axis=0) for chance in chances])[:, : MOST_COMPONENTS + 1]
     count = int(shares.min(axis=0).argmax())
@@ -134,10 +135,10 @@ def at_one_count(course: Course, populations: Sequence[Particles], n_named: int)
     for particles, chance in zip(populations, chances, strict=True):
         possible = np.flatnonzero(chance[:, count])
         particles = take(without_labels(particles), possible)
-        particles = packed(particles, count) if target.varies else with_width(particles, count)
+        particles = with_width(particles, count) if spec.fixed else packed(particles, count)
         kept.append(particles._replace(log_weights=np.log(chance[possible, count] / chance[:, count].sum())))
-    offsets = target.log_count_prior[count] - np.log(shares[:, count])
-    return Bridgeheads(replace(course, target=target.given_count(count)), kept, offsets)
+    offsets = spec.log_count_prior[count] - np.log(shares[:, count])
+    return Bridgeheads(replace(sequence, spec=spec.with_count(count)), kept, offsets)
 
 
 def _importance_sampled(spans: Sequence[Span]) -> tuple[float, float]:

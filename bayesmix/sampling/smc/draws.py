@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix.core.arrays import Ints
-from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
 from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import new_record
-from bayesmix.sampling.smc.densities import conditionals
+from bayesmix.sampling.smc.densities import conjugate_update
 from bayesmix.sampling.smc.filter import N_LISTED, PARAMETERS_ONLY, settle, sweep_from
 from bayesmix.sampling.smc.particles import Particles, blank, take, with_width
+from bayesmix.sampling.smc.partition_prior import count_given_clusters
 from bayesmix.sampling.smc.resampling import normalised, systematic
+from bayesmix.sampling.smc.sequence import RowSequence
 from bayesmix.sampling.smc.stream import Stream
-from bayesmix.sampling.smc.target import Course
 from bayesmix.spec.parameters import PriorParameters
 
 _POLISHING_ROUNDS, _ROUNDS_AFTER_RESTART, _MOST_ROWS_TO_POLISH = 3, 8, 1000
@@ -24,18 +24,18 @@ _NOT_BY_SLOT = ("log_likelihood", "scales", "shrinkages", "visits")
 
 
 def _chosen(stream: Stream, particles: Particles, n_draws: int) -> Ints:
-    return systematic(normalised(particles.log_weights), n_draws, stream.generator(2))
+    return systematic(normalised(particles.log_weights), n_draws, stream.generator("resampling"))
 
 
-def polished(stream: Stream) -> Stream:
+def with_long_chains(stream: Stream) -> Stream:
     """For reading only: long chains give minor modes their due, which resampling loses or inflates."""
     restarted = stream.n_updates > 1 and stream.started_with == stream.n_rows
     affordable = restarted or stream.n_updates <= _MOST_UPDATES_TO_POLISH
     if not (stream.keeps_rows and affordable and N_LISTED < stream.n_rows <= _MOST_ROWS_TO_POLISH):
         return stream
-    islands, course, rng = stream.islands, stream.course, stream.generator(5)
+    islands, sequence, rng = stream.islands, stream.sequence, stream.generator("mixing")
     for _ in range(_ROUNDS_AFTER_RESTART if restarted else _POLISHING_ROUNDS):
-        islands = tuple(settle(island, course, rng) for island in islands)
+        islands = tuple(settle(island, sequence, rng) for island in islands)
     return replace(stream, islands=islands)
 
 
@@ -44,28 +44,34 @@ def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
 
     The log-likelihood takes a pass over the rows for each draw. It is NaN unless they are used.
     """
-    target, particles = stream.target, stream.pooled(with_labels=with_rows)
-    course = stream.course if with_rows else Course(target, stream.values[:, :0], stream.classes[:0])
-    model, schedule = course.model(stream.n_named), PARAMETERS_ONLY._replace(allocates=with_rows)
+    spec, particles = stream.spec, stream.pooled(with_labels=with_rows)
+    sequence = stream.sequence if with_rows else RowSequence(spec, stream.values[:, :0], stream.labels[:0])
+    model, schedule = sequence.model(stream.n_named), PARAMETERS_ONLY._replace(allocates=with_rows)
     record, chosen = new_record(model, n_draws), _chosen(stream, particles, n_draws)
     sweep_from(
-        course, model, particles, chosen, schedule, (blank(model, 0, 1, 0), record), stream.generator(3)
+        sequence,
+        model,
+        particles,
+        chosen,
+        schedule,
+        (blank(model, 0, 1, 0), record),
+        stream.generator("drawing"),
     )
     width = np.flatnonzero(record.weights.any(axis=0)).max() + 1
     by_slot = {name: part[:, :width] for name, part in record._asdict().items() if name not in _NOT_BY_SLOT}
     draws = to_draws(
-        model, [[record._replace(**by_slot)]], target.scaling, stream.log_jacobian if with_rows else np.nan
+        model, [[record._replace(**by_slot)]], spec.units, stream.log_jacobian if with_rows else np.nan
     )
-    for slot in np.flatnonzero(target.prior.pinned_means[:width]):
-        draws.means[:, :, slot] = target.scaling.undo(target.prior.mean[slot])
-    for slot in np.flatnonzero(target.prior.pinned_covariances[:width]):
-        draws.covariances[:, :, slot] = target.scaling.undo_covariances(target.prior.scale[slot])
-    if not target.varies:
+    for slot in np.flatnonzero(spec.prior.pinned_means[:width]):
+        draws.means[:, :, slot] = spec.units.undo(spec.prior.mean[slot])
+    for slot in np.flatnonzero(spec.prior.pinned_covariances[:width]):
+        draws.covariances[:, :, slot] = spec.units.undo_covariances(spec.prior.scale[slot])
+    if spec.fixed:
         return draws
     clusters = np.bincount(
-        (particles.counts > 0).sum(axis=1), normalised(particles.log_weights), target.n_slots + 1
+        (particles.counts > 0).sum(axis=1), normalised(particles.log_weights), spec.most_components + 1
     )
-    components = clusters @ target.count_posterior(stream.n_rows, stream.n_named)
+    components = clusters @ count_given_clusters(spec, stream.n_rows, stream.n_named)
     return replace(
         draws, cluster_shares=clusters[None, None].astype(float), component_shares=components[None, None]
     )
@@ -73,22 +79,14 @@ def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
 
 def conjugate_posteriors(stream: Stream, n_draws: int, positions: Ints, slots: Ints) -> list[PriorParameters]:
     """In the user's units, the posterior of the `slots` (positions, K) behind some of `draws_of(n_draws)`."""
-    particles, target = stream.pooled(), stream.target.given_count(slots.shape[1])
+    particles, spec = stream.pooled(), stream.spec.with_count(slots.shape[1])
     particles = take(particles, _chosen(stream, particles, n_draws)[positions])
     particles, each = (
         with_width(particles, max(particles.counts.shape[1], slots.max() + 1)),
         np.arange(len(slots))[:, None],
     )
     ordered = {name: getattr(particles, name)[each, slots] for name in ("counts", "centres", "scatters")}
-    laws, prior = conditionals(target, particles._replace(**ordered)), target.prior
-    dof = laws.dof + (0 if target.kind.form == FULL else prior.mean.shape[1] - 1)
-    fields = (
-        target.scaling.undo(np.where(prior.pinned_means[:, None], prior.mean, laws.centres)),
-        np.where(prior.pinned_means, np.inf, laws.shrinkages),
-        np.where(prior.pinned_covariances, np.inf, dof),
-        target.scaling.undo_covariances(
-            np.where(prior.pinned_covariances[:, None, None], prior.scale, laws.rates)
-        ),
-        laws.masses,
-    )
-    return [PriorParameters(*values) for values in zip(*fields, strict=True)]
+    after = conjugate_update(spec.prior, spec.covariance_type, particles._replace(**ordered))
+    means, scales = spec.units.undo(after.mean), spec.units.undo_covariances(after.scale)
+    terms = zip(means, after.shrinkage, after.dof, scales, after.concentration, strict=True)
+    return [PriorParameters(*term) for term in terms]

@@ -14,7 +14,16 @@ from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.arrays import Model, Record, Schedule
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.smc.moves import run_moves
-from bayesmix.sampling.smc.particles import Particles, blank, moved_to_slot, take, trimmed, with_width
+from bayesmix.sampling.smc.particles import (
+    Particles,
+    blank,
+    is_discrete,
+    moved_to_slot,
+    take,
+    trimmed,
+    typical_width,
+    with_width,
+)
 from bayesmix.sampling.smc.propagation import Arrivals, Bench, Outcome, add_to_tallies, propagate
 from bayesmix.sampling.smc.resampling import (
     effective_size,
@@ -23,8 +32,9 @@ from bayesmix.sampling.smc.resampling import (
     systematic,
     without_copies,
 )
-from bayesmix.sampling.smc.target import Course, Target
+from bayesmix.sampling.smc.sequence import RowSequence
 from bayesmix.sampling.smc.ties import on_ties
+from bayesmix.spec.specification import Specification
 
 N_LISTED = 16
 _LEAST_SHARE = 0.6
@@ -74,24 +84,24 @@ class Island:
         return log_total(self.particles.log_weights)
 
 
-def seconds_per_sweep(target: Target, n_rows: int) -> float:
+def seconds_per_sweep(spec: Specification, n_rows: int) -> float:
     """A rough cost. It is a formula and not a clock, so that a seed gives the same answer on any machine."""
-    d, width = target.prior.mean.shape[1], min(target.n_slots, 5) if target.varies else target.n_slots
-    products = d * d if target.kind.form == FULL else 2 * d
+    d, width = spec.n_features, typical_width(spec, 5)
+    products = d * d if spec.covariance_type.form == FULL else 2 * d
     return 1e-9 * (width + 2) * (300 + 30 * products + d * products + n_rows * (10 + products / 2))
 
 
-def schedule_for(course: Course, n_rows: int, n_sweeps: int) -> Schedule:
-    target = course.target
-    if target.prior.mean_covariance is not None or target.n_slots == 1:
+def schedule_for(sequence: RowSequence, n_rows: int, n_sweeps: int) -> Schedule:
+    spec = sequence.spec
+    if spec.prior.mean_covariance is not None or spec.most_components == 1:
         return Schedule(n_sweeps, 0, 0, 0, 0)
-    distinct = not target.alike or bool((course.classes >= 0).any())
-    scan_period = _SCAN_PERIOD * min(1 + n_rows // (100 * len(course.values)), 10)
+    distinct = not sequence.symmetric or bool((sequence.labels >= 0).any())
+    scan_period = _SCAN_PERIOD * min(1 + n_rows // (100 * len(sequence.values)), 10)
     return Schedule(n_sweeps, _JUMP_PERIOD, 1, int(distinct), scan_period)
 
 
 def sweep_from(
-    course: Course,
+    sequence: RowSequence,
     model: Model,
     source: Particles,
     starts: Ints,
@@ -100,45 +110,45 @@ def sweep_from(
     rng: np.random.Generator,
 ) -> None:
     """`run_moves` over the rows that `source` has labels for, in calls short enough to interrupt."""
-    rows = course.first_rows(source.labels.shape[1])
-    state = course.state(rows)
-    stride = max(1, int(_SECONDS_PER_CALL / schedule.thin / seconds_per_sweep(course.target, len(rows.low))))
+    rows = sequence.first_rows(source.labels.shape[1])
+    state = sequence.state(rows)
+    stride = max(1, int(_SECONDS_PER_CALL / schedule.thin / seconds_per_sweep(sequence.spec, len(rows.low))))
     for first in range(0, len(starts), stride):
         part = slice(first, first + stride)
         out, record = Particles._make(a[part] for a in results[0]), Record._make(a[part] for a in results[1])
         run_moves(model, rows, state, schedule, source, starts[part], out, record, rng)
 
 
-def new_island(course: Course, size: int, rng: np.random.Generator) -> Island:
+def new_island(sequence: RowSequence, size: int, rng: np.random.Generator) -> Island:
     """The prior."""
-    model = course.model(0)
+    model = sequence.model(0)
     seed = blank(model, 1, 1, 0)
-    if course.target.discrete:
+    if is_discrete(sequence.spec):
         return Island(seed, size)
     particles = blank(model, size, 1, 0)._replace(log_weights=np.full(size, -np.log(size)))
     starts = np.zeros(size, dtype=np.intp)
-    sweep_from(course, model, seed, starts, PARAMETERS_ONLY, (particles, new_record(model, 0)), rng)
+    sweep_from(sequence, model, seed, starts, PARAMETERS_ONLY, (particles, new_record(model, 0)), rng)
     return Island(particles, size)
 
 
-def _rejuvenated(island: Island, course: Course, move: Move, rng: np.random.Generator) -> Island:
+def _rejuvenated(island: Island, sequence: RowSequence, move: Move, rng: np.random.Generator) -> Island:
     """Resample, and then move the partitions if their rows are at hand, or else only the parameters."""
-    source, size, model = island.particles, island.size, course.model(island.n_named)
+    source, size, model = island.particles, island.size, sequence.model(island.n_named)
     n_kept, weights = source.labels.shape[1], normalised(source.log_weights)
     if n_kept:
         length = next(length for length in range(move.length, 0, -1) if size % length == 0)
         starts = np.full(size, -1)
         starts[::length] = systematic(weights, size // length, rng)
-        schedule, width = schedule_for(course, n_kept, move.n_sweeps), course.target.n_slots
+        schedule, width = schedule_for(sequence, n_kept, move.n_sweeps), sequence.spec.most_components
     else:
         starts, schedule, width = systematic(weights, size, rng), PARAMETERS_ONLY, source.counts.shape[1]
-    if n_kept or not course.target.discrete:
+    if n_kept or not is_discrete(sequence.spec):
         particles = blank(model, size, width, n_kept)
-        sweep_from(course, model, source, starts, schedule, (particles, new_record(model, 0)), rng)
+        sweep_from(sequence, model, source, starts, schedule, (particles, new_record(model, 0)), rng)
     else:
         particles = take(source, starts)
     share = float(effective_size(source.log_weights)) / len(weights)
-    share = 1.0 if _is_listed(island, course.target) else share
+    share = 1.0 if _is_listed(island, sequence.spec) else share
     return replace(
         island,
         particles=trimmed(particles)._replace(log_weights=np.full(size, island.log_evidence - np.log(size))),
@@ -148,16 +158,16 @@ def _rejuvenated(island: Island, course: Course, move: Move, rng: np.random.Gene
     )
 
 
-def _is_listed(island: Island, target: Target) -> bool:
-    return target.discrete and island.moved_at == 0 and island.n_rows <= N_LISTED
+def _is_listed(island: Island, spec: Specification) -> bool:
+    return is_discrete(spec) and island.moved_at == 0 and island.n_rows <= N_LISTED
 
 
-def _is_stale(island: Island, course: Course) -> bool:
-    if _is_listed(island, course.target):
+def _is_stale(island: Island, sequence: RowSequence) -> bool:
+    if _is_listed(island, sequence.spec):
         return island.n_rows == N_LISTED
     if effective_size(island.particles.log_weights) < _LEAST_SHARE * island.size:
         return True
-    return not course.n_dropped and island.n_rows >= _MOST_GROWTH * island.moved_at + 1
+    return not sequence.n_dropped and island.n_rows >= _MOST_GROWTH * island.moved_at + 1
 
 
 def weigh(
@@ -191,23 +201,25 @@ def _reweighted(particles: Particles, outcome: Outcome) -> tuple[Particles, np.n
     return particles._replace(log_weights=log_weights), np.ascontiguousarray(outcome.slots[:, :n_taken])
 
 
-def rows_at_a_time(target: Target, n_particles: int) -> int:
-    seconds = 4 * n_particles * (seconds_per_sweep(target, 1) - seconds_per_sweep(target, 0))
+def rows_at_a_time(spec: Specification, n_particles: int) -> int:
+    seconds = 4 * n_particles * (seconds_per_sweep(spec, 1) - seconds_per_sweep(spec, 0))
     return int(np.clip(_SECONDS_PER_CALL / seconds, 1, _MOST_ROWS_AT_A_TIME))
 
 
-def _extended(island: Island, course: Course, bench: Bench, until: int, rng: np.random.Generator) -> Island:
+def _extended(
+    island: Island, sequence: RowSequence, bench: Bench, until: int, rng: np.random.Generator
+) -> Island:
     """Take in at least one more row."""
-    target, first = course.target, island.n_rows - course.n_dropped
-    naming, listed = target.alike and course.classes[first] >= island.n_named, _is_listed(island, target)
-    most = min(until - island.n_rows, 1 + island.n_rows // 10, rows_at_a_time(target, island.size))
+    spec, first = sequence.spec, island.n_rows - sequence.n_dropped
+    naming, listed = sequence.symmetric and sequence.labels[first] >= island.n_named, _is_listed(island, spec)
+    most = min(until - island.n_rows, 1 + island.n_rows // 10, rows_at_a_time(spec, island.size))
     rows = slice(first, first + (1 if naming or listed else most))
-    low, high = course.bounds(rows)
+    low, high = sequence.bounds(rows)
     if naming:
         # The class may turn out to be any component that has no name yet.
-        high[:] = target.n_slots
-    prior_odds = target.prior_odds(island.n_rows + np.arange(len(low)), island.n_named, naming)
-    arrivals = Arrivals(course.values[:, rows].copy(), low, high, prior_odds)
+        high[:] = spec.most_components
+    prior_odds = sequence.prior_odds(island.n_rows + np.arange(len(low)), island.n_named, naming)
+    arrivals = Arrivals(sequence.values[:, rows].copy(), low, high, prior_odds)
     island = replace(island, particles=island.particles._replace(means=island.particles.means.copy()))
     outcome = weigh(bench, island.particles, arrivals, True, rng)
     if not np.isfinite(outcome.log_densities).all():
@@ -218,8 +230,8 @@ def _extended(island: Island, course: Course, bench: Bench, until: int, rng: np.
     particles, slots = _branched(island, outcome, rng) if listed else _reweighted(island.particles, outcome)
 
     particles = with_width(particles, max(particles.counts.shape[1], int(slots.max()) + 1))
-    add_to_tallies(target.kind.form, arrivals.values, slots, particles, bench.urn.vectors[0])
-    if not course.n_dropped:
+    add_to_tallies(spec.covariance_type.form, arrivals.values, slots, particles, bench.urn.vectors[0])
+    if not sequence.n_dropped:
         particles = particles._replace(labels=np.hstack([particles.labels, slots]))
     if naming:
         particles = moved_to_slot(particles, slots[:, 0].astype(np.intp), island.n_named)
@@ -227,9 +239,9 @@ def _extended(island: Island, course: Course, bench: Bench, until: int, rng: np.
     return replace(island, particles=particles, n_rows=n_rows, n_named=n_named)
 
 
-def _clear_of_ties(island: Island, target: Target) -> Island:
+def _clear_of_ties(island: Island, spec: Specification) -> Island:
     """Give the weight of the particles that sit on tied values to the others, if there are any."""
-    particles, tied = island.particles, on_ties(target, island.particles)
+    particles, tied = island.particles, on_ties(spec, island.particles)
     if tied.all() or not tied.any():
         return island
     log_weights = np.where(tied, -np.inf, particles.log_weights)
@@ -238,18 +250,18 @@ def _clear_of_ties(island: Island, target: Target) -> Island:
     return replace(island, particles=particles, met_ties=island.met_ties or lost > _NOTICEABLE_LOSS)
 
 
-def settle(island: Island, course: Course, rng: np.random.Generator) -> Island:
+def settle(island: Island, sequence: RowSequence, rng: np.random.Generator) -> Island:
     """The island after long chains, which let it catch up with a posterior that has lately changed its shape."""
-    affordable = _SECONDS_TO_SETTLE / (island.size * seconds_per_sweep(course.target, island.n_rows))
+    affordable = _SECONDS_TO_SETTLE / (island.size * seconds_per_sweep(sequence.spec, island.n_rows))
     move = Move(50, int(np.clip(affordable, 2, 24)))
-    return _clear_of_ties(_rejuvenated(island, course, move, rng), course.target)
+    return _clear_of_ties(_rejuvenated(island, sequence, move, rng), sequence.spec)
 
 
-def advance(island: Island, course: Course, until: int, rng: np.random.Generator) -> Island:
-    """A new island that has taken in the course's rows, up to `until` in all. The old one is not changed."""
-    bench = course.bench()
+def advance(island: Island, sequence: RowSequence, until: int, rng: np.random.Generator) -> Island:
+    """A new island that has taken in the sequence's rows, up to `until` in all. The old one is not changed."""
+    bench = sequence.bench()
     while island.n_rows < until:
-        island = _extended(island, course, bench, until, rng)
-        if _is_stale(island, course):
-            island = _clear_of_ties(_rejuvenated(island, course, _BRIEF, rng), course.target)
+        island = _extended(island, sequence, bench, until, rng)
+        if _is_stale(island, sequence):
+            island = _clear_of_ties(_rejuvenated(island, sequence, _BRIEF, rng), sequence.spec)
     return island

@@ -14,9 +14,9 @@ from bayesmix.core.compiled import announce_compile
 from bayesmix.core.runtime import progress_bar, single_threaded_blas
 from bayesmix.sampling.smc import bridge
 from bayesmix.sampling.smc.filter import Island
-from bayesmix.sampling.smc.particles import Particles
+from bayesmix.sampling.smc.particles import Particles, is_discrete
 from bayesmix.sampling.smc.resampling import log_total, normalised
-from bayesmix.sampling.smc.target import Course
+from bayesmix.sampling.smc.sequence import RowSequence
 
 Result = TypeVar("Result")
 
@@ -71,7 +71,7 @@ def disagreement(islands: Sequence[Island]) -> float:
 
 
 def bridged_evidence(
-    course: Course,
+    sequence: RowSequence,
     populations: Sequence[Particles],
     n_named: int,
     n_draws: int,
@@ -79,14 +79,14 @@ def bridged_evidence(
     workers: Workers,
 ) -> Estimate | None:
     """By bridge sampling with `n_draws` from each population, or None if the components are too many."""
-    heads = bridge.at_one_count(course, populations, n_named)
+    heads = bridge.at_one_count(sequence, populations, n_named)
     if heads is None:
         return None
-    count, kept = heads.course.target.n_slots, heads.populations
-    n_anchors = 16 if count == 1 and course.target.discrete else 256 >> max(0, count - 7)
+    count, kept = heads.sequence.spec.most_components, heads.populations
+    n_anchors = 16 if count == 1 and is_discrete(sequence.spec) else 256 >> max(0, count - 7)
     tasks = [
         (
-            heads.course,
+            heads.sequence,
             own,
             [*kept[:place], *kept[place + 1 :]],
             n_draws,

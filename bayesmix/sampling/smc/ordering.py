@@ -18,15 +18,15 @@ def _along_a_tree(values: Floats) -> Ints:
     return order
 
 
-def balanced_order(values: Floats, classes: Ints, n_named: int, rng: np.random.Generator) -> Ints:
+def balanced_order(values: Floats, labels: Ints, n_named: int, rng: np.random.Generator) -> Ints:
     """A random order of the rows (d, n) in which every beginning is a fair sample of the whole.
 
     The posterior then has its final shape early, and only sharpens. One row of each class from `n_named` on goes
     first, in the order of the classes.
     """
-    n_rows = len(classes)
+    n_rows = len(labels)
     golden = (np.sqrt(5) - 1) / 2
     order = _along_a_tree(values)[np.argsort((rng.random() + golden * np.arange(n_rows)) % 1)]
-    found, places = np.unique(classes[order], return_index=True)
+    found, places = np.unique(labels[order], return_index=True)
     leading = places[found >= n_named]
     return np.concatenate([order[leading], np.delete(order, leading)])

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.sampling.gibbs.arrays import Model
+from bayesmix.spec.specification import Specification
 
 
 class Particles(NamedTuple):
@@ -22,6 +23,17 @@ class Particles(NamedTuple):
     shrinkages: Floats  # (N, 1) or (N, 0), likewise
     means: Floats  # (N, M, d) under an independent prior, and else (N, 0, d)
     labels: np.ndarray  # (N, kept rows) of bytes: each row's slot
+
+
+def is_discrete(spec: Specification) -> bool:
+    """Whether a particle is a partition and nothing more."""
+    prior = spec.prior
+    return prior.scale_dof is None and prior.shrinkage_shape is None and prior.mean_covariance is None
+
+
+def typical_width(spec: Specification, n_clusters: int = 10) -> int:
+    """W, for estimates of memory and time. With K unknown, particles seldom hold over ten clusters."""
+    return spec.most_components if spec.fixed else min(spec.most_components, n_clusters)
 
 
 def blank(model: Model, n_particles: int, width: int, n_rows: int) -> Particles:

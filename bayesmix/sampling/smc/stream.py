@@ -18,11 +18,15 @@ from bayesmix.data.labels import UNLABELLED
 from bayesmix.sampling.smc.filter import N_LISTED, Island, advance, new_island, rows_at_a_time, settle, weigh
 from bayesmix.sampling.smc.islands import Estimate, Workers, bridged_evidence, disagreement, filtered_evidence
 from bayesmix.sampling.smc.ordering import balanced_order
-from bayesmix.sampling.smc.particles import Particles, joined, take, without_labels
+from bayesmix.sampling.smc.particles import Particles, joined, take, typical_width, without_labels
+from bayesmix.sampling.smc.partition_prior import check_named
 from bayesmix.sampling.smc.propagation import Arrivals
 from bayesmix.sampling.smc.resampling import normalised, systematic
-from bayesmix.sampling.smc.target import Course, Target
+from bayesmix.sampling.smc.sequence import RowSequence, model_of
+from bayesmix.spec.specification import Specification
 
+# Each has a generator of its own, so that reading a stream does not change its future. Add new ones at the end.
+_PURPOSES = ("scoring", "updating", "resampling", "drawing", "rounding", "mixing")
 N_ISLANDS = 4
 _TOLERANCE = 0.06
 _MOST_DISAGREEMENT = 0.3
@@ -43,19 +47,20 @@ class Stream:
 
     Attributes
     ----------
-    values, classes : as in `Course`; empty unless `keeps_rows`
-    named : the slots that labels have named
+    spec : the model in standard units, with no rows
+    values, labels : as in `RowSequence`; empty unless `keeps_rows`
+    named : the components that labels have named
     log_jacobian : what puts the log evidence in the user's units
     started_with, restart_cost : the rows that the islands last started with, and the total over all restarts
     error, tolerance : the evidence's error when it was last bridged, and how much more calls for another bridge
     """
 
-    target: Target
+    spec: Specification
     keeps_rows: bool
     seed: int
     islands: tuple[Island, ...]
     values: Floats
-    classes: Ints
+    labels: Ints
     named: Ints
     n_updates: int = 0
     log_jacobian: float = 0.0
@@ -65,19 +70,18 @@ class Stream:
     tolerance: float = _TOLERANCE
 
     @classmethod
-    def at_prior(cls, target: Target, n_particles: int, keeps_rows: bool, seed: int) -> Self:
-        none, values = np.arange(0), np.zeros((target.prior.mean.shape[1], 0))
-        d = len(values)
-        width = min(target.n_slots, 10) if target.varies else target.n_slots
+    def at_prior(cls, spec: Specification, n_particles: int, keeps_rows: bool, seed: int) -> Self:
+        spec, d = model_of(spec), spec.n_features
+        none, values = np.arange(0), np.zeros((d, 0))
         check_stored(
-            4.0 * n_particles * width * d * d,
+            4.0 * n_particles * typical_width(spec) * d * d,
             f"{n_particles:,} particles in {d} dimensions",
             "Lower n_particles, or use fewer features.",
         )
         islands = _new_islands(
-            Course(target, values, none), n_particles // N_ISLANDS, np.random.default_rng(seed)
+            RowSequence(spec, values, none), n_particles // N_ISLANDS, np.random.default_rng(seed)
         )
-        return cls(target, keeps_rows, seed, islands, values, none, none)
+        return cls(spec, keeps_rows, seed, islands, values, none, none)
 
     @property
     def n_rows(self) -> int:
@@ -92,8 +96,8 @@ class Stream:
         return sum(island.size for island in self.islands)
 
     @property
-    def course(self) -> Course:
-        return Course(self.target, self.values, self.classes, self.n_rows - len(self.classes))
+    def sequence(self) -> RowSequence:
+        return RowSequence(self.spec, self.values, self.labels, self.n_rows - len(self.labels))
 
     @property
     def evidence(self) -> Estimate:
@@ -105,52 +109,52 @@ class Stream:
         """The lowest effective sample size of any island during the last update."""
         return min(island.least_share * island.size for island in self.islands)
 
-    def generator(self, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, self.n_updates, purpose + 1])
+    def generator(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.n_updates, _PURPOSES.index(purpose) + 1])
 
     def pooled(self, *, with_labels: bool = False) -> Particles:
         """Island after island, each weighted by its evidence."""
         return joined([i.particles if with_labels else without_labels(i.particles) for i in self.islands])
 
 
-def _new_islands(course: Course, size: int, rng: np.random.Generator) -> tuple[Island, ...]:
+def _new_islands(sequence: RowSequence, size: int, rng: np.random.Generator) -> tuple[Island, ...]:
     with announce_compile("sequential Monte Carlo"):
-        return tuple(new_island(course, size, rng) for _ in range(N_ISLANDS))
+        return tuple(new_island(sequence, size, rng) for _ in range(N_ISLANDS))
 
 
 def log_predictive(stream: Stream, X: Floats) -> Floats:
     """log p(x | the stream's rows) for each complete row of `X`, in the user's units."""
-    target, particles, rng = stream.target, stream.pooled(), stream.generator(0)
+    spec, particles, rng = stream.spec, stream.pooled(), stream.generator("scoring")
     if len(X) > N_LISTED and len(particles.log_weights) > _SCORING_PARTICLES:
         chosen = systematic(normalised(particles.log_weights), _SCORING_PARTICLES, rng)
         particles = take(particles, chosen)._replace(log_weights=np.zeros(len(chosen)))
     log_weights = particles.log_weights - log_sum_exp(particles.log_weights, 0)
-    course = Course(target, target.scaling.apply(X).T, np.full(len(X), UNLABELLED), 1)
-    bench, step = course.bench(), rows_at_a_time(target, len(log_weights))
-    prior_odds, result = target.prior_odds(np.array([stream.n_rows]), stream.n_named), np.empty(len(X))
+    sequence = RowSequence(spec, spec.units.apply(X).T, np.full(len(X), UNLABELLED), 1)
+    bench, step = sequence.bench(), rows_at_a_time(spec, len(log_weights))
+    prior_odds, result = sequence.prior_odds(np.array([stream.n_rows]), stream.n_named), np.empty(len(X))
     for first in range(0, len(X), step):
         rows = slice(first, first + step)
-        low, high = course.bounds(rows)
-        arrivals = Arrivals(course.values[:, rows].copy(), low, high, prior_odds.repeat(len(low), axis=0))
+        low, high = sequence.bounds(rows)
+        arrivals = Arrivals(sequence.values[:, rows].copy(), low, high, prior_odds.repeat(len(low), axis=0))
         with announce_compile("sequential Monte Carlo"):
             densities = weigh(bench, particles, arrivals, False, rng).log_densities
         result[rows] = log_sum_exp(log_weights[:, None] + densities, 0)
-    return result - np.log(target.scaling.scale).sum()
+    return result - np.log(spec.units.scale).sum()
 
 
 def _advanced(
-    islands: tuple[Island, ...], course: Course, rng: np.random.Generator, workers: Workers
+    islands: tuple[Island, ...], sequence: RowSequence, rng: np.random.Generator, workers: Workers
 ) -> tuple[Island, ...]:
     """In rounds, so that a progress bar moves and Ctrl-C leaves no thread at work for long."""
-    done, total = islands[0].n_rows, course.n_dropped + len(course.classes)
+    done, total = islands[0].n_rows, sequence.n_dropped + len(sequence.labels)
     show = workers.progress if workers.progress or total - done >= _FEWEST_ROWS_FOR_A_BAR else False
-    step, quiet = 4 * rows_at_a_time(course.target, islands[0].size), replace(workers, progress=False)
+    step, quiet = 4 * rows_at_a_time(sequence.spec, islands[0].size), replace(workers, progress=False)
     with progress_bar("Updating", total - done, show) as report:
         while done < total:
             until = min(total, done + min(step, max(done, 4 * N_LISTED)))
             seeds = rng.integers(2**63, size=len(islands))
             tasks = [
-                (island, course, until, np.random.default_rng(seed))
+                (island, sequence, until, np.random.default_rng(seed))
                 for island, seed in zip(islands, seeds, strict=True)
             ]
             islands = tuple(quiet.map("", advance, tasks))
@@ -165,19 +169,19 @@ def _forgetting_collapses(islands: tuple[Island, ...]) -> tuple[Island, ...]:
 
 def _restarted(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stream:
     """From the prior, over all of `stream.values`."""
-    course = Course(stream.target, stream.values, stream.classes)
-    course = course.reordered(balanced_order(course.values, course.classes, 0, rng))
-    islands = _advanced(_new_islands(course, stream.islands[0].size, rng), course, rng, workers)
+    sequence = RowSequence(stream.spec, stream.values, stream.labels)
+    sequence = sequence.reordered(balanced_order(sequence.values, sequence.labels, 0, rng))
+    islands = _advanced(_new_islands(sequence, stream.islands[0].size, rng), sequence, rng, workers)
     return replace(
         stream,
         islands=_forgetting_collapses(islands),
-        values=course.values,
-        classes=course.classes,
-        started_with=len(course.classes),
-        restart_cost=stream.restart_cost + max(len(course.classes), _LEAST_RESTART_COST),
+        values=sequence.values,
+        labels=sequence.labels,
+        started_with=len(sequence.labels),
+        restart_cost=stream.restart_cost + max(len(sequence.labels), _LEAST_RESTART_COST),
         error=0.0,
         # Islands can agree and yet all be wrong after so many steps, so a bridge always checks them.
-        tolerance=0.0 if len(course.classes) > N_LISTED else _TOLERANCE,
+        tolerance=0.0 if len(sequence.labels) > N_LISTED else _TOLERANCE,
     )
 
 
@@ -200,7 +204,7 @@ def _bridged(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stre
     """With the evidence set by bridge sampling, if that is the more precise."""
     n_draws = min(int(np.clip(150_000 // stream.n_rows, 50, 400)), stream.islands[0].size)
     populations = [island.particles for island in stream.islands]
-    found = bridged_evidence(stream.course, populations, stream.n_named, n_draws, rng, workers)
+    found = bridged_evidence(stream.sequence, populations, stream.n_named, n_draws, rng, workers)
     if found is None or not found.standard_error < max(stream.evidence.standard_error, _TOLERANCE):
         return replace(
             stream, tolerance=max(1.5 * filtered_evidence(stream.islands).standard_error, _TOLERANCE)
@@ -233,61 +237,61 @@ def _corrected(stream: Stream, rng: np.random.Generator, workers: Workers) -> St
             break
         seeds = rng.integers(2**63, size=N_ISLANDS)
         tasks = [
-            (island, stream.course, np.random.default_rng(seed))
+            (island, stream.sequence, np.random.default_rng(seed))
             for island, seed in zip(stream.islands, seeds, strict=True)
         ]
         stream = _bridged(replace(stream, islands=tuple(quiet.map("", settle, tasks))), rng, quiet)
     return stream
 
 
-def _with_kept_rows(stream: Stream, batch: Course, rng: np.random.Generator, workers: Workers) -> Stream:
-    n_old, n_rows = stream.n_rows, stream.n_rows + len(batch.classes)
+def _with_kept_rows(stream: Stream, batch: RowSequence, rng: np.random.Generator, workers: Workers) -> Stream:
+    n_old, n_rows = stream.n_rows, stream.n_rows + len(batch.labels)
     check_stored(
         stream.n_particles * n_rows / 4,
         f"{stream.n_particles:,} particles over {n_rows:,} rows",
         "Lower n_particles, or use streaming=True.",
     )
-    values, classes = (
+    values, labels = (
         np.hstack([stream.values, batch.values]),
-        np.concatenate([stream.classes, batch.classes]),
+        np.concatenate([stream.labels, batch.labels]),
     )
-    stream = replace(stream, values=values, classes=classes)
+    stream = replace(stream, values=values, labels=labels)
     may_restart = (
         n_rows > N_LISTED and stream.restart_cost + n_rows <= _RESTART_RATE * n_rows + _RESTART_ALLOWANCE
     )
     if n_old == 0 or (may_restart and (n_rows > 2 * n_old or _has_shifted(values, stream.started_with))):
         return _corrected(_restarted(stream, rng, workers), rng, workers)
     stream = replace(
-        stream, islands=_advanced(stream.islands, Course(stream.target, values, classes), rng, workers)
+        stream, islands=_advanced(stream.islands, RowSequence(stream.spec, values, labels), rng, workers)
     )
     if may_restart and _has_collapsed(stream):
         stream = _restarted(stream, rng, workers)
     return _corrected(stream, rng, workers)
 
 
-def _without_rows(stream: Stream, batch: Course, rng: np.random.Generator, workers: Workers) -> Stream:
+def _without_rows(stream: Stream, batch: RowSequence, rng: np.random.Generator, workers: Workers) -> Stream:
     """The first batch is all that there is to move, so up to a point it gets the full treatment."""
     if stream.n_rows == 0:
-        opening = np.arange(min(len(batch.classes), _MOST_OPENING_ROWS))
+        opening = np.arange(min(len(batch.labels), _MOST_OPENING_ROWS))
         stream = _with_kept_rows(stream, batch.reordered(opening), rng, workers)
-        batch = batch.reordered(np.arange(len(opening), len(batch.classes)))
+        batch = batch.reordered(np.arange(len(opening), len(batch.labels)))
     islands = tuple(replace(island, particles=without_labels(island.particles)) for island in stream.islands)
     islands = _advanced(_forgetting_collapses(islands), replace(batch, n_dropped=stream.n_rows), rng, workers)
     return replace(
-        stream, islands=islands, values=stream.values[:, :0].copy(), classes=stream.classes[:0].copy()
+        stream, islands=islands, values=stream.values[:, :0].copy(), labels=stream.labels[:0].copy()
     )
 
 
-def updated(stream: Stream, X: Floats, classes: Ints, workers: Workers) -> Stream:
-    """The stream after complete rows in the user's units, with the slot that each is known to be in."""
-    target, named = stream.target, np.union1d(stream.named, classes[classes != UNLABELLED])
-    target.check_classes(named)
+def updated(stream: Stream, X: Floats, labels: Ints, workers: Workers) -> Stream:
+    """The stream after complete rows in the user's units, with the component that each is known to be in."""
+    spec, named = stream.spec, np.union1d(stream.named, labels[labels != UNLABELLED])
+    check_named(spec, named)
     stream = replace(
         stream,
         named=named,
         n_updates=stream.n_updates + 1,
-        log_jacobian=stream.log_jacobian + target.scaling.log_jacobian(X),
+        log_jacobian=stream.log_jacobian + spec.units.log_jacobian(X),
     )
-    batch, rng = Course(target, target.scaling.apply(X).T, classes), stream.generator(1)
-    batch = batch.reordered(balanced_order(batch.values, classes, stream.n_named, rng))
+    batch, rng = RowSequence(spec, spec.units.apply(X).T, labels), stream.generator("updating")
+    batch = batch.reordered(balanced_order(batch.values, labels, stream.n_named, rng))
     return (_with_kept_rows if stream.keeps_rows else _without_rows)(stream, batch, rng, workers)

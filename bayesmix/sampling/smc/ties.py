@@ -10,7 +10,7 @@ import numpy as np
 from bayesmix.core.arrays import Bools, diagonal
 from bayesmix.core.covariance_types import SPHERICAL
 from bayesmix.sampling.smc.particles import Particles
-from bayesmix.sampling.smc.target import Target
+from bayesmix.spec.specification import Specification
 
 # Fewer ties cannot outweigh what the other clusters say about the scale.
 _FEWEST_TIES = 10
@@ -20,10 +20,10 @@ NOTE = (
 )
 
 
-def on_ties(target: Target, particles: Particles) -> Bools:
+def on_ties(spec: Specification, particles: Particles) -> Bools:
     """Which particles have such a cluster."""
-    if target.prior.scale_dof is None or target.kind.shared:
+    if spec.prior.scale_dof is None or spec.covariance_type.shared:
         return np.zeros(len(particles.counts), dtype=bool)
     flat = diagonal(particles.scatters) == 0
-    collapsed = flat.all(axis=-1) if target.kind.form == SPHERICAL else flat.any(axis=-1)
+    collapsed = flat.all(axis=-1) if spec.covariance_type.form == SPHERICAL else flat.any(axis=-1)
     return (collapsed & (particles.counts >= _FEWEST_TIES)).any(axis=1)
