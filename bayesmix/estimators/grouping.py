@@ -1,0 +1,46 @@
+"""Groups from an estimator's `Result`. They are worked out when asked for, so a saved fit needs nothing more."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmix.core.mixture import Mixtures
+from bayesmix.groups.clusters import Clusters
+from bayesmix.groups.merging import Trees, merge_draws
+from bayesmix.groups.result import Groups
+from bayesmix.posterior.result import Classifier, Posterior
+
+
+def groups_of_estimate(result: Any, total_weight: float, n_groups: int | None) -> Groups:
+    """For one mixture, fitted to rows whose weights sum to `total_weight`."""
+    mixtures, kept = result.mixtures, result.kept
+    # The rows' weights are not kept, and without them a table of frequencies would show no valleys.
+    unweighted = kept is not None and total_weight == len(kept.fitted)
+    rows = kept.values[kept.fitted] if unweighted else None
+    trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, len(result.classes))
+    return Groups(_clusters(result, mixtures, mixtures, 0), trees, n_groups)
+
+
+def groups_of_posterior(result: Any, n_groups: int | None) -> Groups:
+    posterior: Posterior = result.posterior
+    kept = result.kept
+    trees = merge_draws(posterior, None if kept is None else kept.values[kept.fitted], len(result.classes))
+    clusters = _clusters(result, posterior.estimate, posterior.classifier(), len(posterior.draws.counts))
+    return Groups(clusters, trees, n_groups)
+
+
+def _clusters(result: Any, estimate: Mixtures, classifier: Classifier | Mixtures, n_chains: int) -> Clusters:
+    kept = result.kept
+    return Clusters(
+        schema=result.schema,
+        estimate=estimate,
+        classifier=classifier,
+        classes=result.classes,
+        labels=result.labels,
+        uncertainty=result.uncertainty,
+        rows=None if kept is None else kept.values,
+        known=None if kept is None else kept.known,
+        # Under a prior of the user's, outliers are pointed out but still fitted.
+        outliers=np.arange(0) if kept is None else np.setdiff1d(result.screening.outliers, kept.fitted),
+        n_chains=n_chains,
+    )
