@@ -22,7 +22,7 @@ from bayesmix.data.rows import FAR, far_and_alone, heavy_ties
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.table import as_table
 
-SUBSAMPLE_ROWS = 100_000
+SUBSAMPLE_ROWS = 100_000  # fits in memory at the widest, and holds 100 rows of a cluster with a share of 0.1%
 _Result = TypeVar("_Result")
 
 

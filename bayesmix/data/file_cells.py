@@ -16,6 +16,7 @@ _QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
 # Lines that begin with # are comments, unless it is part of a cell: #id,x or # of eggs or #N/A.
 _COMMENTS = re.compile(r"(?:[ \t]*(?:#+(?!N/A| of )(?: .*|[^,;|\t\n]*))?\n)*")
 _SETTING = re.compile(r": |=|[\s,;|]\d+([\s,;|.]|$)")
+_SPACED_DECIMALS = re.compile(r" *-?\d+(,\d+)?( +-?\d+(,\d+)?)+ *")
 _ONE_NUMBER = {",": r"[-+]?\d+(,\d+|(,\d{3})+\.\d+)?", " ": r"[-+]?\d+( \d{3})*([.,]\d+)?"}
 
 
@@ -29,8 +30,8 @@ def find_separator(text: str, marks: set[str | None]) -> str:
         usual = mode(counts[len(counts) // 2 :])
         scores[sep] = counts.count(usual) if usual else 0
     sep = max(scores, key=scores.__getitem__)
-    decimal_commas = sep == "," and re.fullmatch(r"( *\b\d+(,\d+)?\b| *-\d+(,\d+)?\b){2,}", lines[-1])
-    if decimal_commas or not scores[sep]:
+    in_decimals = sep == "," and all(_SPACED_DECIMALS.fullmatch(line) for line in lines if "," in line)
+    if in_decimals or not scores[sep]:
         sep = " " if mode(len(line.split()) for line in lines[len(lines) // 2 :]) > 1 else ONE_COLUMN
     return ONE_COLUMN if sep in _ONE_NUMBER and _is_in_numbers(sep, lines, sep in marks) else sep
 

@@ -43,16 +43,14 @@ def _cell_value(cell: Any) -> Any:
 def _read_sheet(path: Path, sheet: str | int | None) -> pd.DataFrame:
     """The cells of one sheet of a workbook."""
     rows = _sheet_rows(path, sheet, values=True)
-    if empty := {
-        (row, at) for row, cells in enumerate(rows) for at, cell in enumerate(cells) if _is_blank(cell)
-    }:
-        formulas = _sheet_rows(path, sheet, values=False)
-        if unsaved := [formulas[row][at].coordinate for row, at in sorted(empty) if formulas[row][at].value]:
-            warn(
-                f"The formula in cell {listing(unsaved)} has no cached value, so it reads as empty. Open the "
-                "workbook in a spreadsheet program and save it, which computes its formulas.",
-                DataWarning,
-            )
+    blank = [(row, at) for row, cells in enumerate(rows) for at, cell in enumerate(cells) if _is_blank(cell)]
+    formulas = _sheet_rows(path, sheet, values=False) if blank else []
+    if uncached := [formulas[row][at].coordinate for row, at in blank if formulas[row][at].value]:
+        warn(
+            f"The formula in cell {listing(uncached)} has no cached value, so it reads as empty. Open the "
+            "workbook in a spreadsheet program and save it, which computes its formulas.",
+            DataWarning,
+        )
     cells = pd.DataFrame([dict(enumerate(map(_cell_value, row))) for row in rows], dtype=object)
     return cells.mask(cells.isna(), "")
 

@@ -33,11 +33,11 @@ def _may_be_names(row: np.ndarray) -> bool:
     )
 
 
-def allow_row_names(cells: pd.DataFrame, n_fields: np.ndarray, sep: str | None) -> None:
-    """Move a header that is one name short, as R's write.table leaves it, past the column of row names."""
+def allow_row_names(cells: pd.DataFrame, n_fields: np.ndarray, sep: str | None) -> bool:
+    """Move a header that is one name short, as R's write.table leaves it, past the row names. True if moved."""
     width = n_fields[-1]
     if n_fields[0] != width - 1 or (width == 2 and sep != " ") or _are_numbers(cells[:1]).all():
-        return
+        return False
     body = cells.iloc[1:, :width]
     numbers = pd.to_numeric(body[0], errors="coerce").dropna()
     # Between commas, whole numbers in no order are more likely the front halves of decimals.
@@ -45,6 +45,7 @@ def allow_row_names(cells: pd.DataFrame, n_fields: np.ndarray, sep: str | None) 
     if whole and body[0].is_unique and (body != "").any().all():
         cells.iloc[0] = cells.iloc[0].shift(fill_value="")
         n_fields[0] = width
+    return n_fields[0] == width
 
 
 def find_header(cells: pd.DataFrame, n_fields: np.ndarray, missing: set[str]) -> int | None:

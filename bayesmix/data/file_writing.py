@@ -1,5 +1,6 @@
 """Writing a table so that a spreadsheet takes none of its text for a formula."""
 
+import io
 import os
 import re
 from pathlib import Path
@@ -28,19 +29,18 @@ def _delimited_cell(value: Any, decimal: str) -> str:
 def _sheet_column(cells: pd.Series, decimal: str) -> list[Any]:
     """Text becomes numbers if all of it can, and no code is lost: 007 is kept, and so is 1.10 beside 1.1."""
     texts = {cell for cell in cells if isinstance(cell, str) and re.search(r"\d", cell)}
-    plain = rf" *[-+]?(?!0\d)\d{{0,15}}([{decimal}]\d*)?(?<=[\d.,])([eE](-\d+|\+?0?\d\d?))? *"
-    numbers = {}
-    if all(
-        re.fullmatch(plain, text) and NUMBER_LIKE.match(text.strip()) and not _is_formula(text)
-        for text in texts
-    ):
-        numbers = {text: float(text.replace(decimal, ".")) for text in texts}
-    if len(set(numbers.values())) < len({text.strip() for text in numbers}):
+    # At most the 15 digits that a sheet keeps, no leading zero, and no exponent that overflows.
+    plain = re.compile(
+        rf" *[-+]?(?!0\d)(?=[{decimal}]?\d)\d{{,15}}([{decimal}]\d*)?([eE](-\d+|\+?0?\d\d?))? *"
+    )
+    convertible = [text for text in texts if plain.fullmatch(text) and not _is_formula(text)]
+    numbers = {text: float(text.replace(decimal, ".")) for text in convertible}
+    if len(set(numbers.values())) < len({text.strip() for text in texts}):
         numbers = {}
     return [None if cell == "" else numbers.get(cell, cell) for cell in cells]
 
 
-def _write_workbook(frame: pd.DataFrame, path: Path, decimal: str) -> None:
+def _workbook_bytes(frame: pd.DataFrame, decimal: str) -> bytes:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
@@ -54,7 +54,8 @@ def _write_workbook(frame: pd.DataFrame, path: Path, decimal: str) -> None:
             cell = book.active.cell(row, column, value)
             if isinstance(value, str):
                 cell.data_type, cell.quotePrefix = "s", _is_formula(value)
-    book.save(path)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
 
 
 def write_table(
@@ -71,7 +72,7 @@ def write_table(
     cells = frame.astype(object).mask(frame.isna(), "")
     with atomic_path(path) as temporary:
         if suffix == ".xlsx":
-            _write_workbook(cells, temporary, decimal)
+            temporary.write_bytes(_workbook_bytes(cells, decimal))
         else:
             names = [_delimited_cell(str(name), decimal) for name in frame.columns]
             cells = cells.map(_delimited_cell, decimal=decimal)

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import evenly_spaced
@@ -25,6 +25,7 @@ _MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 _GROUPING = {",": ",", ".": ".", " ": " \xa0\u202f", "'": "'’"}
 _IDENTIFIER = re.compile(r"0\d+|\d{16,}")  # as a number it would not be written back the same
+_DECIMAL_ROWS = 5000  # enough to meet a number that shows the mark, at a small part of the time to parse
 
 
 class _Options(NamedTuple):
@@ -61,28 +62,19 @@ def _parse(text: pd.Series, decimal: str, thousands: str | None, missing: set[st
 
 def _body(raw: pd.DataFrame, sep: str | None, options: _Options) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of data under their names, less empty rows and columns: as trimmed text, and as they were."""
-
-    def spell(cell: object) -> str:
-        return (
-            str(cell).replace(".", options.decimal or ".") if isinstance(cell, float) else str(cell).strip()
-        )
-
-    cells = pd.DataFrame(np.frompyfunc(spell, 1, 1)(raw.fillna("").to_numpy(object)), raw.index, dtype=object)
+    mark = options.decimal or "."
+    spell = np.frompyfunc(
+        lambda x: str(x).replace(".", mark) if isinstance(x, float) else str(x).strip(), 1, 1
+    )
+    cells = pd.DataFrame(spell(raw.fillna("").to_numpy(object)), raw.index, dtype=object)
     filled = (cells != "").any(axis=1).to_numpy()
     cells, n_fields, header = cells[filled].copy(), raw.count(axis=1).to_numpy()[filled], options.header
-    if header is not False and len(cells) > 1:
-        layout.allow_row_names(cells, n_fields, sep)
-    if header is None:
-        row = (
-            layout.find_header(cells[:SAMPLE_ROWS], n_fields[:SAMPLE_ROWS], options.missing)
-            if len(cells) > 1
-            else 0
-        )
-        cells, n_fields, header = cells[row:], n_fields[row:], row is not None
-    if len(cells) <= header:
-        raise ValueError(
-            "It has no rows of data. Check --skip-rows and --sheet; a lone row needs --no-header."
-        )
+    moved = header is not False and len(cells) > 1 and layout.allow_row_names(cells, n_fields, sep)
+    if header is None and len(cells) > 1:
+        row = layout.find_header(cells[:SAMPLE_ROWS], n_fields[:SAMPLE_ROWS], options.missing)
+        cells, n_fields, header = cells[row:], n_fields[row:], bool(moved) or row is not None
+    if header is None or len(cells) <= header:
+        raise ValueError("It has no rows of data. A lone row needs --no-header; or check --sheet.")
     layout.check_widths(cells, n_fields, header)
     used = np.flatnonzero((cells != "").any())
     if header:
@@ -104,7 +96,7 @@ def _lay_out(
     text = "".join(content.split("\n", skip)[skip:])
     first = options.sep or find_separator(text, {options.decimal, options.thousands})
     errors = []
-    # Where single tabs leave the rows ragged, runs of them align the columns.
+    # Where single tabs leave the rows ragged, runs of them, perhaps with spaces, align the columns.
     for sep in [first, TAB_RUNS, " "] if first == "\t" and not options.sep else [first]:
         try:
             raw = text_cells(text, sep, options.header)
@@ -136,17 +128,18 @@ def _from_cells(
             _lay_out(content, max(start - 1, skip_rows), options)
             message += f" If the table starts in row {start}, use --skip-rows {start - 1}."
         raise ValueError(message) from None
-    decimal = options.decimal or layout.find_decimal(cells.iloc[evenly_spaced(len(cells), 5000)], sep)
+    decimal = options.decimal or layout.find_decimal(
+        cells.iloc[evenly_spaced(len(cells), _DECIMAL_ROWS)], sep
+    )
     frame = _parsed(cells, decimal, options)
     frame = as_written.loc[frame.index] if as_text else frame
     frame.attrs.update(sep=sep, decimal=decimal)
     return frame
 
 
-def _from_typed(frame: pd.DataFrame, missing: list[str | float], as_text: bool) -> pd.DataFrame:
-    if as_text:
-        frame = frame.reset_index(drop=not any(frame.index.names))
-    elif missing:
+def _from_typed(frame: pd.DataFrame, missing: list[str | float]) -> pd.DataFrame:
+    frame = frame.reset_index(drop=not any(frame.index.names))  # a named index is a column of the file
+    if missing:
         frame = frame.mask(frame.isin([*missing, *pd.to_numeric(missing, errors="coerce")]))
     frame.attrs = {"sep": None, "decimal": "."}
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
@@ -161,7 +154,7 @@ def read_table(
     skip_rows: int = 0,
     sheet: str | int | None = None,
     encoding: str = "utf-8-sig",
-    na_values: Iterable[str | float] | str | float = (),
+    na_values: Any = (),
     thousands: str | None = None,
     as_text: bool = False,
     number_rows: bool = False,
@@ -196,15 +189,13 @@ def read_table(
     if not isinstance(header, bool | None):
         raise TypeError(f"header={header!r} must be True, False or None. To start lower, use skip_rows=.")
     file, skip_rows = Path(path).expanduser(), whole_number(skip_rows, "skip_rows", 0)
-    given = (
-        [*na_values] if isinstance(na_values, Iterable) and not isinstance(na_values, str) else [na_values]
-    )
+    given: list[Any] = [*na_values] if is_list_like(na_values) else [na_values]
     decimal = decimal or {".": ",", ",": "."}.get(thousands or "")
     options = _Options(sep, decimal, thousands, header, _MISSING | set(map(str, given)))
     try:
         content = read_file(file, sheet, encoding)
         if file.suffix.lower() in TYPED_READERS:
-            frame = _from_typed(content, given, as_text)
+            frame = _from_typed(content, [] if as_text else given)
         else:
             frame = _from_cells(content, skip_rows, options, as_text)
     except ValueError as error:

@@ -1,5 +1,10 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
+import bayesmix as bm
 from bayesmix.core.atomic import atomic_path
 
 
@@ -28,3 +33,17 @@ def test_a_link_survives(tmp_path):
 def test_an_impossible_target_is_named(tmp_path, name, message):
     with pytest.raises(OSError, match=message), atomic_path(tmp_path / name):
         pass
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_sigterm_leaves_no_temporary_folder(tmp_path):
+    code = """
+import signal, sys
+import bayesmix as bm
+from bayesmix.core.atomic import atomic_path
+with atomic_path(sys.argv[1]) as temporary:
+    temporary.write_text("half")
+    signal.raise_signal(signal.SIGTERM)
+"""
+    done = subprocess.run([sys.executable, "-c", code, tmp_path / "fit.nc"], cwd=Path(bm.__file__).parents[1])
+    assert done.returncode == 143 and not list(tmp_path.iterdir())

@@ -54,6 +54,7 @@ SAME = {
     "aligned by spaces": FRAME.to_string(index=False),
     "spaces and tabs": CLEAN.replace(",", " \t ", 5).replace(",", "  "),
     "spaces and decimal commas": EUROPEAN.replace(";", " "),
+    "tabs and a few spaces": CLEAN.replace(",", "  ", 3).replace(",", "\t"),
     "doubled tabs": CLEAN.replace(",", "\t\t", 4).replace(",", "\t"),
     "doubled tabs under the header": HEADER.replace(",", "\t") + "\n" + BODY.replace(",", "\t\t"),
     "comments": "# Old Faithful, Wyoming\n#\n# rows,20\n# from; a; log\n" + CLEAN,
@@ -319,3 +320,8 @@ def test_a_formula_needs_its_cached_value(tmp_path, cached, value):
         for name in old.namelist():
             new.writestr(name, re.sub(r'(?<=<c r="A3").*?(?=</c>)', cached, old.read(name).decode()))
     np.testing.assert_equal(bm.read_table(tmp_path / "b.xlsx").eruptions[1], value)
+
+
+def test_dashes_and_spaces_in_cells_do_not_hide_the_commas(read):
+    assert read("2024-01-05,3\n2024-01-06,7\n").x1.tolist() == [3, 7]
+    assert read("a,b\n1 234,5\n2 345,7\n", thousands="space").to_numpy().tolist() == [[1234, 5], [2345, 7]]
