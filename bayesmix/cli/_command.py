@@ -15,7 +15,7 @@ import typer
 from bayesmix.cli._wording import in_terms_of_flags
 from bayesmix.core.exceptions import BayesmixWarning
 
-_INTERRUPTED = 130
+_INTERRUPTED = 130  # as shells report SIGINT
 
 
 def as_command(function: Callable[..., None]) -> Callable[..., None]:

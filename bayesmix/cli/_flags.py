@@ -23,7 +23,7 @@ Output = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write the rows with their groups and probabilities: .csv, .tsv or .xlsx.",
+        help="Write the rows with their clusters or classes, and probabilities: .csv, .tsv or .xlsx.",
     ),
 ]
 Save = Annotated[Path | None, Option(metavar="FIT", help="Save the fit, for later use.")]

@@ -1,4 +1,4 @@
-"""What any kind of fit says about some rows, and how that is printed."""
+"""What any fit says about some rows, and how that is printed."""
 
 import json
 from pathlib import Path
@@ -9,9 +9,10 @@ import pandas as pd
 
 from bayesmix.cli._tables import Input
 from bayesmix.comparison.result import Comparison
+from bayesmix.core.arrays import Floats
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.summary import Summary, count_of, listing
-from bayesmix.estimators.base import NOISE, MixtureBase
+from bayesmix.estimators.base import NOISE, MixtureBase, result_of
 from bayesmix.estimators.discriminant_base import DiscriminantBase
 from bayesmix.storage import load
 
@@ -28,6 +29,11 @@ def load_fit(path: Path) -> Any:
 def estimator_of(fit: Any) -> Any:
     """A comparison answers with its Bayesian fit."""
     return fit.bayes if isinstance(fit, Comparison) else fit
+
+
+def values_for(estimator: Any, rows: pd.DataFrame) -> Floats:
+    """The columns that a fit uses."""
+    return result_of(estimator).schema.read(rows, type(estimator).__name__).values
 
 
 def predictions(fit: Any, source: Input) -> pd.DataFrame:
@@ -69,11 +75,11 @@ def warn_if_unsettled(fit: Any) -> None:
 def new_predictions(fit: Any, source: Input) -> pd.DataFrame:
     """`predictions` for rows that no fit has screened."""
     estimator = estimator_of(fit)
-    empty = source.table.index[np.isnan(estimator._read(source.rows_for(estimator))).all(axis=1)]
+    empty = source.table.index[np.isnan(values_for(estimator, source.rows_for(estimator))).all(axis=1)]
     if len(empty):
         warn(
             f"{count_of(len(empty), 'row')} with no measurement: row {listing(empty)}. Such a row is labelled by "
-            "the size of the groups alone.",
+            "the size of the clusters alone.",
             DataWarning,
         )
     return predictions(fit, source)
@@ -87,7 +93,7 @@ def records(table: pd.DataFrame) -> Any:
 
 
 def show_predictions(table: pd.DataFrame, source: Input, *, written: bool) -> None:
-    """Print the rows, or if they were `written` to a file, how many went to each group."""
+    """Print the rows, or if they were `written` to a file, how many went to each cluster or class."""
     if written:
         print(table.iloc[:, 0].value_counts().sort_index().reset_index(name="rows").to_string(index=False))
     else:

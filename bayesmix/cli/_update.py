@@ -15,6 +15,7 @@ def update(
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="A column with the known class of some new rows.")
     ] = None,
+    unlabelled: flags.Unlabelled = None,
     as_json: flags.AsJson = False,
     output: flags.Output = None,
     save: Annotated[Path | None, Option(metavar="FIT", help="Save here, and leave FIT as it is.")] = None,
@@ -38,6 +39,7 @@ def update(
     labels = None if label is None else rows.labels(label)
     with saving.in_turn(target):
         fit = results.load_fit(fit_file)
+        results.estimator_of(fit).set_params(**flags.unlabelled_mark(unlabelled))
         fit = updating.updated(fit, rows.rows_for(results.estimator_of(fit), label), labels, run)
         result: str = results.summary_of(fit)
         if as_json:

@@ -8,13 +8,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from bayesmix.cli._flags import RunFlags
-from bayesmix.cli._results import estimator_of
+from bayesmix.cli._results import estimator_of, values_for
 from bayesmix.comparison.job import compare
 from bayesmix.comparison.result import Comparison
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.estimators.results import KeptRows
 from bayesmix.spec.priors import is_given
 
 _FEWEST_TO_RECOGNISE = 10  # fewer rows of rounded values can recur by chance
@@ -38,15 +40,15 @@ def updated(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlag
 
 
 def _warn_if_repeated(fit: Any, rows: pd.DataFrame) -> None:
-    kept = getattr(fit, "_kept", None)
+    kept = getattr(result_of(fit), "kept", None)
     if (
         kept is not None
         and len(rows) >= _FEWEST_TO_RECOGNISE
-        and fit._read(rows).tobytes() in kept.values.tobytes()
+        and values_for(fit, rows).tobytes() in kept.values.tobytes()
     ):
         warn(
             "The saved fit already holds these very rows, in this order. Counted twice, they make it too sure and "
-            "can pass for further groups. Give `update` only new rows.",
+            "can pass for further clusters. Give `update` only new rows.",
             DataWarning,
         )
 
@@ -59,9 +61,18 @@ def _continued(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunF
     return fit.set_params(**changes).partial_fit(rows, labels=labels)
 
 
+def _kept_rows(fit: BayesMixture) -> KeptRows:
+    kept = result_of(fit).kept
+    if kept is None:
+        raise ValueError(
+            "This fit keeps no rows, and an update needs them. Fit rows that are held in memory."
+        )
+    return kept
+
+
 def _all_rows(fit: BayesMixture, rows: pd.DataFrame) -> Sample:
     """The kept rows and the new ones, screened together as the first were, and numbered from 1."""
-    old, new = fit._rows_for("an update").values, fit._read(rows)
+    old, new = _kept_rows(fit).values, values_for(fit, rows)
     cited = [*(f"{number} of the saved fit" for number in range(1, len(old) + 1)), *rows.index]
     sample = prepare(
         pd.DataFrame(np.vstack([old, new]), cited, fit.columns_),
@@ -70,7 +81,7 @@ def _all_rows(fit: BayesMixture, rows: pd.DataFrame) -> Sample:
         rounding=fit.rounding,
         given_prior=is_given(fit.prior),
     )
-    return replace(sample, schema=fit._schema, index=pd.RangeIndex(1, len(cited) + 1))
+    return replace(sample, schema=result_of(fit).schema, index=pd.RangeIndex(1, len(cited) + 1))
 
 
 def _settings(fit: BayesMixture, run: RunFlags) -> dict[str, Any]:
@@ -81,7 +92,7 @@ def _resampled(
     fit: BayesMixture, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags
 ) -> BayesMixture:
     sample, classes = _all_rows(fit, rows), fit.classes_.tolist()
-    known = [None if code == UNLABELLED else classes[code] for code in fit._rows_for("an update").known]
+    known = [None if code == UNLABELLED else classes[code] for code in _kept_rows(fit).known]
     known += [None] * len(rows) if labels is None else labels.tolist()
     labelled = any(label is not None for label in known)
     after = clone(fit).set_params(**_settings(fit, run)).fit(sample, labels=known if labelled else None)
@@ -91,7 +102,7 @@ def _resampled(
 
 def _compared_again(result: Comparison, rows: pd.DataFrame, run: RunFlags) -> Comparison:
     settings = _settings(result.bayes, run) | result.options
-    del settings["weights"]
+    del settings["weights"], settings["unlabelled"]
     after = compare(_all_rows(result.bayes, rows), **settings)
     after.bayes.set_params(prior=result.bayes.prior)
     return after

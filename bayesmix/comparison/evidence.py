@@ -11,6 +11,7 @@ import numpy as np
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import count_of
+from bayesmix.data.labels import known_labels
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.sampling.run import Run
 from bayesmix.spec.priors import Prior, is_given
@@ -125,6 +126,7 @@ def log_evidence(
     prior: Prior | None = None,
     n_components_prior: Any = None,
     labels: Any = None,
+    unlabelled: Any = "warn",
     weights: Any = None,
     method: str = "auto",
     effort: float = 1.0,
@@ -143,7 +145,7 @@ def log_evidence(
         Empty cells are integrated out.
     n_components : int, iterable of int or "auto"
         K, which counts empty components too. Several are averaged over `n_components_prior`.
-    covariance_type, prior, n_components_prior, weights : as for `BayesMixture`
+    covariance_type, prior, n_components_prior, weights, unlabelled : as for `BayesMixture`
     labels : array of shape (n,), optional
         The known class of some rows. The result is then the probability of the rows and these labels together.
     method : {"auto", "bridge", "smc"}
@@ -168,7 +170,7 @@ def log_evidence(
         covariance_type,
         prior,
         n_components_prior=n_components_prior,
-        labels=labels,
+        labels=known_labels(X, labels, unlabelled),
         weights=weights,
     )
     for note in sample.notes:

@@ -16,7 +16,7 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
-from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare, with_ties_spread
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.results import KeptRows, Result, Screening
@@ -73,6 +73,7 @@ class BayesMixture(BayesianMixtureBase):
         Sweeps to a draw. By default there are several where sweeps are cheap.
     weights : array of shape (K,), optional
         Known mixing weights.
+    unlabelled : as for `EMMixture`
     columns, screen, rounding : as for `EMMixture`
     random_state : int, generator or None
     n_jobs : int, optional
@@ -113,6 +114,7 @@ class BayesMixture(BayesianMixtureBase):
         chains: int = 4,
         thin: int | None = None,
         weights: Any = None,
+        unlabelled: Any = "warn",
         columns: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
@@ -130,6 +132,7 @@ class BayesMixture(BayesianMixtureBase):
         self.chains = chains
         self.thin = thin
         self.weights = weights
+        self.unlabelled = unlabelled
         self.columns = columns
         self.screen = screen
         self.rounding = rounding
@@ -150,6 +153,8 @@ class BayesMixture(BayesianMixtureBase):
         start : array of shape (n,) or a fitted clusterer, optional
             A partition for every chain to start from. By default they start far apart.
         """
+        labels = known_labels(X, labels, self.unlabelled)
+        warn_if_rows_reordered(X, start=start)
         options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
         given, blocks = is_given(self.prior), None
         if is_dask_array(X):

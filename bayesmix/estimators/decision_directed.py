@@ -14,7 +14,7 @@ from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summary, count_of, listing
-from bayesmix.data.labels import UNLABELLED, encode_partition
+from bayesmix.data.labels import UNLABELLED, encode_partition, known_labels, warn_if_rows_reordered
 from bayesmix.data.rows import FAR
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.table import as_rows
@@ -95,6 +95,7 @@ class DecisionDirected(MixtureBase):
     max_drift : float
         Warn when a mean is this many standard deviations from where the prior and the labelled rows put it,
         and farther than their own uncertainty explains.
+    unlabelled : as for `EMMixture`
     columns : names, optional
         The columns to use.
     screen : bool
@@ -128,6 +129,7 @@ class DecisionDirected(MixtureBase):
         weights: Any = None,
         max_iter: int = 300,
         max_drift: float = 0.5,
+        unlabelled: Any = "warn",
         columns: Any = None,
         screen: bool = True,
         random_state: Seed = None,
@@ -140,6 +142,7 @@ class DecisionDirected(MixtureBase):
         self.weights = weights
         self.max_iter = max_iter
         self.max_drift = max_drift
+        self.unlabelled = unlabelled
         self.columns = columns
         self.screen = screen
         self.random_state = random_state
@@ -157,6 +160,8 @@ class DecisionDirected(MixtureBase):
         start : array of shape (n,) or a fitted clusterer, optional
             A partition that trains the first classifier. In either mode these rows are then one batch.
         """
+        labels = known_labels(X, labels, self.unlabelled)
+        warn_if_rows_reordered(X, start=start)
         self._check_options()
         return self._adopt(self._begin(X, labels, start))
 
@@ -167,6 +172,7 @@ class DecisionDirected(MixtureBase):
             width = self.prior.n_features if self.prior is not None and is_given(self.prior) else 1
             return self.fit(as_rows(X, width), labels=labels)
         self._check_options()
+        labels = known_labels(X, labels, self.unlabelled)
         return self._adopt(self._continue(result_of(self), as_rows(X, self.n_features_in_), labels))
 
     def _adopt(self, result: DecisionResult) -> Self:

@@ -12,7 +12,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of
-from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.labels import UNLABELLED, known_labels
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.table import as_rows
 from bayesmix.estimators import recursive_intake as intake
@@ -58,6 +58,7 @@ class RecursiveMixture(BayesianMixtureBase):
     streaming : bool
         By default the rows are kept and the particles rejuvenated by MCMC, so that the order of the rows does
         not matter. With True no row is kept and memory stays constant, but no allocation is ever revised.
+    unlabelled : as for `EMMixture`
     columns, screen, rounding : as for `EMMixture`
         They are settled by the first batch. Every complete row of a later one is learned from.
     random_state, n_jobs, progress : as for `BayesMixture`
@@ -93,6 +94,7 @@ class RecursiveMixture(BayesianMixtureBase):
         n_particles: int = 2000,
         streaming: bool = False,
         weights: Any = None,
+        unlabelled: Any = "warn",
         columns: Any = None,
         screen: bool = True,
         rounding: Any = None,
@@ -107,6 +109,7 @@ class RecursiveMixture(BayesianMixtureBase):
         self.n_particles = n_particles
         self.streaming = streaming
         self.weights = weights
+        self.unlabelled = unlabelled
         self.columns = columns
         self.screen = screen
         self.rounding = rounding
@@ -116,6 +119,7 @@ class RecursiveMixture(BayesianMixtureBase):
 
     def fit(self, X: Any, y: Any = None, *, labels: Any = None) -> Self:
         """Forget any earlier rows, and start from the prior with these. `y` is ignored."""
+        labels = known_labels(X, labels, self.unlabelled)
         return self._update(*self._begin(X), labels, whole=True)
 
     def partial_fit(self, X: Any, y: Any = None, *, labels: Any = None) -> Self:
@@ -129,6 +133,7 @@ class RecursiveMixture(BayesianMixtureBase):
         labels : array of shape (n,), optional
             The known class of some rows, with None or NaN elsewhere.
         """
+        labels = known_labels(X, labels, self.unlabelled)
         if self.__sklearn_is_fitted__():
             batch = self._read_batch(as_rows(X, len(self.columns_)))
             return self._update(result_of(self), batch, labels, whole=False)
