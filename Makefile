@@ -25,12 +25,13 @@ export OPENBLAS_NUM_THREADS := 1
 export MKL_NUM_THREADS := 1
 export VECLIB_MAXIMUM_THREADS := 1
 
-.PHONY: help demo test test-slow lint notebooks benchmarks study warm-up
+.PHONY: help demo test test-exact test-slow lint notebooks benchmarks study warm-up
 .NOTPARALLEL:
 
 help:
 	@echo "make demo        compare BIC and full Bayes on the penguins"
 	@echo "make test        run the tests"
+	@echo "make test-exact  run the slow checks of samplers against exact answers"
 	@echo "make test-slow   run the long statistical checks"
 	@echo "make lint        run ruff and mypy"
 	@echo "make notebooks   execute the notebooks in place"
@@ -42,6 +43,9 @@ demo: $(VENV)/.with-base
 
 test: warm-up
 	$(PYTEST) $(ARGS)
+
+test-exact: warm-up
+	$(PYTEST) -m exact $(ARGS)
 
 test-slow: warm-up
 	$(PYTEST) -m slow $(ARGS)
