@@ -19,6 +19,7 @@ _HOMES = {
     "EMMixture": "estimators.em_mixture",
     "BayesMixture": "estimators.bayes_mixture",
     "RecursiveMixture": "estimators.recursive_mixture",
+    "Groups": "groups.result",
     "DecisionDirected": "estimators.decision_directed",
     "MixtureDiscriminant": "estimators.discriminant",
     "cross_validate": "estimators.discriminant_validation",

@@ -18,7 +18,9 @@ from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.estimators.base import MixtureBase, result_of
+from bayesmix.estimators.grouping import groups_of_posterior
 from bayesmix.estimators.results import KeptRows
+from bayesmix.groups.result import Groups
 from bayesmix.posterior import inference_data, partitions
 from bayesmix.posterior.diagnostics import LEAST_ESS
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
@@ -115,6 +117,10 @@ class BayesianMixtureBase(MixtureBase):
     def predict(self, X: Any, *, plug_in: bool = False) -> Ints:
         """The most probable cluster of each row."""
         return self.predict_proba(X, plug_in=plug_in).argmax(axis=1)
+
+    def groups(self, n_groups: int | None = None) -> Groups:
+        """Merge the clusters that overlap, within each draw: into as many groups as the data suggest, or `n_groups`."""
+        return groups_of_posterior(result_of(self), (self.labels_, self.uncertainty_), n_groups)
 
     def partition(self, *, random_state: Seed = 0) -> Ints:
         """The partition of the fitted table with the least expected variation of information.

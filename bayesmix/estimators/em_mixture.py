@@ -25,8 +25,10 @@ from bayesmix.em.fitting import Estimate, Model
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.sources import InMemory, OnWorkers, Source, prior_from_data, start_moments
 from bayesmix.em.table import ModelTable
-from bayesmix.estimators.base import NOISE, MixtureBase
+from bayesmix.estimators.base import NOISE, MixtureBase, result_of
+from bayesmix.estimators.grouping import groups_of_estimate
 from bayesmix.estimators.results import KeptRows, Result, Screening
+from bayesmix.groups.result import Groups
 from bayesmix.spec.priors.conjugate import ConjugatePrior
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
@@ -36,7 +38,7 @@ from bayesmix.spec.specification import Specification
 class EMResult(Result):
     """The `table` of models, and the one of them that `labels` and `uncertainty` are for.
 
-    `data_notes` are those of `notes` that hold for every model. `kept` is None unless `select` could need it.
+    `data_notes` are those of `notes` that hold for every model. `kept` is None unless `select` or `groups` could need it.
     """
 
     table: ModelTable
@@ -214,6 +216,11 @@ class EMMixture(MixtureBase):
         )
         return copy(self)._adopt(selected)
 
+    def groups(self, n_groups: int | None = None) -> Groups:
+        """Merge the clusters that overlap into groups: as many as the data suggest, or `n_groups`."""
+        result: EMResult = result_of(self)
+        return groups_of_estimate(result, result.table.total_weight, n_groups)
+
     def summary(self) -> Summary:
         """The model in words, its scores, its clusters, the runners-up, and every warning."""
         check_is_fitted(self)
@@ -279,7 +286,7 @@ class EMMixture(MixtureBase):
             report(note, ConvergenceWarning)
         labels, uncertainty = source.assign(table.mixtures(model))
         known = np.full(len(sample.values), -1) if spec.marks.labels is None else spec.marks.labels
-        selectable = blocks is None and len(table.estimates) > 1
+        needs_rows = blocks is None and (len(table.estimates) > 1 or model[0] > 1)
         return EMResult(
             screening=Screening.of(sample),
             classes=spec.classes,
@@ -290,7 +297,7 @@ class EMMixture(MixtureBase):
             covariance_type=model[1],
             criterion=criterion,
             data_notes=(*sample.notes, *data_notes),
-            kept=KeptRows(sample.values.copy(), known, sample.fitted) if selectable else None,
+            kept=KeptRows(sample.values.copy(), known, sample.fitted) if needs_rows else None,
             labels=labels,
             uncertainty=uncertainty,
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.mixture import Mixtures
 from bayesmix.groups.clusters import Clusters
 from bayesmix.groups.merging import Trees, merge_draws
@@ -18,26 +19,37 @@ def groups_of_estimate(result: Any, total_weight: float, n_groups: int | None) -
     unweighted = kept is not None and total_weight == len(kept.fitted)
     rows = kept.values[kept.fitted] if unweighted else None
     trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, len(result.classes))
-    return Groups(_clusters(result, mixtures, mixtures, 0), trees, n_groups)
+    return Groups(
+        _clusters(result, (result.labels, result.uncertainty), mixtures, mixtures, 0), trees, n_groups
+    )
 
 
-def groups_of_posterior(result: Any, n_groups: int | None) -> Groups:
+def groups_of_posterior(result: Any, assigned: tuple[Ints, Floats], n_groups: int | None) -> Groups:
+    """`assigned` is each row's cluster and its uncertainty."""
     posterior: Posterior = result.posterior
     kept = result.kept
     trees = merge_draws(posterior, None if kept is None else kept.values[kept.fitted], len(result.classes))
-    clusters = _clusters(result, posterior.estimate, posterior.classifier(), len(posterior.draws.counts))
+    clusters = _clusters(
+        result, assigned, posterior.estimate, posterior.classifier(), len(posterior.draws.counts)
+    )
     return Groups(clusters, trees, n_groups)
 
 
-def _clusters(result: Any, estimate: Mixtures, classifier: Classifier | Mixtures, n_chains: int) -> Clusters:
+def _clusters(
+    result: Any,
+    assigned: tuple[Ints, Floats],
+    estimate: Mixtures,
+    classifier: Classifier | Mixtures,
+    n_chains: int,
+) -> Clusters:
     kept = result.kept
     return Clusters(
         schema=result.schema,
         estimate=estimate,
         classifier=classifier,
         classes=result.classes,
-        labels=result.labels,
-        uncertainty=result.uncertainty,
+        labels=assigned[0],
+        uncertainty=assigned[1],
         rows=None if kept is None else kept.values,
         known=None if kept is None else kept.known,
         # Under a prior of the user's, outliers are pointed out but still fitted.

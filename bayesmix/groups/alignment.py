@@ -11,32 +11,40 @@ from scipy.cluster import hierarchy
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import squareform
 
-from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
 from bayesmix.groups.merging import PLAIN_GAP, Trees
 from bayesmix.posterior.relabelling import classify
 
 NO_GROUP = -1
 _PROBES_PER_CLUSTER = 40  # enough to tell which of a draw's groups holds most of a cluster
-_CANDIDATES = 20  # draws that are tried as the first reference
+_CANDIDATES = 20  # draws that are tried as the most typical
 
 
 class Probes(NamedTuple):
-    """P(cluster | simulated row) under each draw (S, K, n), and under the fit's estimate (T, n)."""
+    """P(cluster | simulated row) under each draw (S, K, n), and each draw's nearest to each of the fit's (S, T)."""
 
-    by_draw: Floats
-    by_estimate: Floats
+    shares: Floats
+    counterparts: Ints
 
 
-def probe(trees: Trees, estimate: Mixtures) -> Probes:
+def probe(trees: Trees, estimate: Mixtures, n_classes: int) -> Probes:
     count, d = estimate.means.shape[1:]
     noise = np.random.default_rng(0).standard_normal((count, _PROBES_PER_CLUSTER, d))
     rows = (estimate.means[0, :, None] + noise @ np.linalg.cholesky(estimate.scales[0]).mT).reshape(-1, d)
-    by_draw, by_estimate = (
-        classify(replace(each, noise_box=None), rows).astype(np.float32)
-        for each in (trees.mixtures, estimate)
-    )
-    return Probes(by_draw, by_estimate[0])
+    by_draw, by_estimate = (_shares(each, rows, n_classes) for each in (trees.mixtures, estimate))
+    return Probes(by_draw, (_unit(by_draw) @ by_estimate[0].T).argmax(axis=1))
+
+
+def _shares(mixtures: Mixtures, rows: Floats, n_classes: int) -> Floats:
+    """With one more row for each class, which outweighs the rest, so that a class is matched with itself."""
+    shares = classify(replace(mixtures, noise_box=None), rows)
+    marks = np.tile(len(rows) * np.eye(shares.shape[1], n_classes), (len(shares), 1, 1))
+    return np.concatenate([shares, marks], axis=2).astype(np.float32)
+
+
+def _unit(shares: Floats) -> Floats:
+    return shares / (np.linalg.norm(shares, axis=-1, keepdims=True) + np.float32(1e-30))
 
 
 class Cut(NamedTuple):
@@ -51,46 +59,49 @@ class Cut(NamedTuple):
 
 
 def cut_trees(trees: Trees, probes: Probes, n_groups: int) -> Cut:
-    """Cut each draw that has enough clusters. Groups are numbered in the order of their first clusters."""
-    draws = np.flatnonzero(trees.n_clusters >= n_groups)
-    parts = trees.partitions[draws, n_groups - 1]
-    members = (parts[:, None] == np.arange(n_groups)[:, None]).astype(np.float32)
-    # A stray that the cut leaves alone is the group that the user asked for.
-    alone = (members * ~trees.strays[draws, None] * (trees.mixtures.weights[draws, None] > 0)).sum(
-        axis=2
-    ) == 0
-    strays = trees.strays[draws] & ~np.take_along_axis(alone, parts, axis=1)
-    numbers = _matched(members @ probes.by_draw[draws])
-    owners = np.where(strays, n_groups, np.take_along_axis(numbers, parts, axis=1))
+    """Cut the draws into `n_groups`, numbered in the order of their first clusters.
 
-    shares = (np.eye(n_groups + 1, dtype=np.float32)[owners].mT @ probes.by_draw[draws]).mean(axis=0)
-    cluster_groups = (probes.by_estimate**2 @ shares.T).argmax(axis=1)
+    A draw is left out if it has too few clusters, or if it splits one group of the typical draw and merges others.
+    """
+    draws = np.flatnonzero(trees.n_clusters >= n_groups)
+    parts = trees.partitions[draws, n_groups - 1].astype(np.intp)
+    members = (parts[:, None] == np.arange(n_groups)[:, None]) & (trees.mixtures.weights[draws, None] > 0)
+    # A stray that the cut leaves alone is a group that the user asked for.
+    peopled = (members & ~trees.strays[draws, None]).any(axis=2)
+    strays = trees.strays[draws] & np.take_along_axis(peopled, parts, axis=1)
+    numbers, typical = _matched(members.astype(np.float32) @ probes.shares[draws])
+    owners = np.where(strays, n_groups, np.take_along_axis(numbers, parts, axis=1))[typical]
+    draws = draws[typical]
+
+    votes = np.eye(n_groups + 1)[np.take_along_axis(owners, probes.counterparts[draws], axis=1)].mean(axis=0)
+    cluster_groups = votes.argmax(axis=1)
+    # Each group has at least one cluster, if there are enough.
+    clusters, groups = linear_sum_assignment(votes[:, :n_groups], maximize=True)
+    cluster_groups[clusters] = groups
     order = [g for g in dict.fromkeys([*cluster_groups.tolist(), *range(n_groups)]) if g < n_groups]
     renumbered = np.append(np.argsort(order), NO_GROUP)
     return Cut(trees.mixtures.take(draws), renumbered[owners], renumbered[cluster_groups])
 
 
-def _matched(shares: Floats) -> Ints:
-    """A common number for each draw's groups, from their classification probabilities (S, groups, n)."""
-    some = shares[evenly_spaced(len(shares), _CANDIDATES)]
-    agreement = [
-        (some @ candidate.T).max(axis=2).sum() + (candidate @ some.mT).max(axis=2).sum() for candidate in some
-    ]
-    reference = some[np.argmax(agreement)]
-    for _ in range(2):
-        numbers = np.array([linear_sum_assignment(each, maximize=True)[1] for each in shares @ reference.T])
-        reference = shares[np.arange(len(shares))[:, None], numbers.argsort(axis=1)].mean(axis=0)
-    return numbers
+def _matched(shares: Floats) -> tuple[Ints, Bools]:
+    """The group of the most typical draw that each draw's groups are like, and whether those are all different.
+
+    `shares` (S, groups, n) are classification probabilities.
+    """
+    profiles = _unit(shares)
+    candidates = evenly_spaced(len(shares), _CANDIDATES)
+    likeness = (profiles[candidates] @ profiles[at].T for at in candidates)
+    chosen = candidates[np.argmax([each.max(axis=1).sum() + each.max(axis=2).sum() for each in likeness])]
+    numbers = (profiles @ profiles[chosen].T).argmax(axis=2)
+    numbers[chosen] = np.arange(shares.shape[1])
+    return numbers, (np.sort(numbers) == numbers[chosen]).all(axis=1)
 
 
 def median_tree(trees: Trees, probes: Probes) -> Floats:
     """A SciPy linkage of the fit's clusters, from the median over draws of the gap at which two of them join."""
-    count = len(probes.by_estimate)
-    if count == 1:
+    if probes.counterparts.shape[1] == 1:
         return np.empty((0, 4))
-    norms = np.linalg.norm(probes.by_draw, axis=2, keepdims=True) + 1e-30
-    counterparts = (probes.by_draw @ probes.by_estimate.T / norms).argmax(axis=1)
-    places = np.take_along_axis(trees.partitions, counterparts[:, None], axis=2)
+    places = np.take_along_axis(trees.partitions, probes.counterparts[:, None], axis=2)
     real = np.arange(places.shape[1]) < trees.n_clusters[:, None]
     n_shared = ((places[..., None] == places[..., None, :]) & real[..., None, None]).sum(axis=1)
     # A linkage must be finite, so classes join above all else.

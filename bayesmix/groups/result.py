@@ -62,10 +62,8 @@ class Groups:
             shares, pd.RangeIndex(1, len(shares) + 1, name="n_groups"), name="probability"
         )
         self.n_groups = int(self.posterior.idxmax()) if n_groups is None else self._checked(n_groups)
-        self._probes = alignment.probe(trees, clusters.estimate)
+        self._probes = alignment.probe(trees, clusters.estimate, len(clusters.classes))
         self._cut = alignment.cut_trees(trees, self._probes, self.n_groups)
-        if self.n_groups == clusters.count and self._asked:
-            self._cut = self._cut._replace(cluster_groups=np.arange(self.n_groups))
         self.cluster_groups = self._cut.cluster_groups
 
     def _checked(self, n_groups: int) -> int:

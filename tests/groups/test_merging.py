@@ -28,7 +28,10 @@ def test_a_log_concave_pair_has_no_dip_and_a_shoulder_has_one():
     assert measure_dips(line([0, 1.9]), None).depths[0, 0] == pytest.approx(0, abs=1e-12)
     shoulder = line([0, 3], weights=[6, 1])
     assert (np.diff(shoulder.log_density(np.linspace(0.1, 3, 50)[:, None])) < 0).all()
-    assert measure_dips(shoulder, None).depths[0, 0] > 0.3
+    heights = shoulder.log_density(np.linspace(0, 3, 500)[:, None])
+    exact = (np.linspace(heights[0], heights[-1], 500) - heights).max()
+    # The ridgeline has only a few points, which can miss the bottom by a little.
+    assert 0.9 * exact < measure_dips(shoulder, None).depths[0, 0] <= exact
 
 
 def test_the_ridgeline_turns_the_corner_that_a_straight_line_would_cut():
@@ -76,10 +79,14 @@ def test_classes_stay_apart_however_they_overlap():
 def test_gaps_do_not_change_under_a_linear_map():
     rng = np.random.default_rng(0)
     roots, A = rng.normal(size=(1, 9, 3, 3)), rng.normal(size=(3, 3)) * [[1e-6], [1], [1e6]]
-    before = Mixtures(np.full((1, 9), 1 / 9), 3 * rng.normal(size=(1, 9, 3)), roots @ roots.mT + np.eye(3) / 4)
+    before = Mixtures(
+        np.full((1, 9), 1 / 9), 3 * rng.normal(size=(1, 9, 3)), roots @ roots.mT + np.eye(3) / 4
+    )
     after = Mixtures(before.weights, before.means @ A.T + 5, A @ before.scales @ A.T)
     rows = before.sample(1000, rng)
-    np.testing.assert_allclose(trees(after, rows=rows @ A.T + 5).gaps, trees(before, rows=rows).gaps, atol=1e-5)
+    np.testing.assert_allclose(
+        trees(after, rows=rows @ A.T + 5).gaps, trees(before, rows=rows).gaps, atol=1e-5
+    )
 
 
 def test_a_stack_with_padding_gives_what_each_mixture_gives_alone():
