@@ -306,9 +306,8 @@ def _sample(sampler: str, spec: Specification, run: Run, blocks: RowBlocks | Non
     from bayesmix.models.nuts import sample_nuts
 
     known = spec.labels if spec.start is None else spec.start
-    options = {name: getattr(run, name) for name in ("draws", "tune", "chains", "seed", "n_jobs", "progress")}
     first = quick_fit(spec.X, spec.most_components, spec.covariance_type, run.seed, known)
-    return sample_nuts(spec, first, **options)
+    return sample_nuts(spec, first, run)
 
 
 def _assign(posterior: Posterior, kept: KeptRows | None, blocks: RowBlocks | None) -> tuple[Ints, Floats]:

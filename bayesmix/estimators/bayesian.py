@@ -26,6 +26,7 @@ from bayesmix.posterior.diagnostics import LEAST_ESS
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
 from bayesmix.spec.gaussian import after_partition, given_hyperparameters
 from bayesmix.spec.priors import Prior, PriorParameters
+from bayesmix.spec.updating import PosteriorAsPrior, posterior_as_prior
 
 # The most draws behind a credible band and a partition, past which their Monte Carlo error is not visible.
 _BAND_DRAWS, _PARTITION_DRAWS = 1000, 500
@@ -33,6 +34,8 @@ _BAND_DRAWS, _PARTITION_DRAWS = 1000, 500
 
 class BayesianMixtureBase(MixtureBase):
     """A subclass's `Result` has `posterior`, `kept` (None if it keeps no rows), `prior` and `covariance_type`."""
+
+    weights: Any
 
     def _adopt(self, result: Any) -> Self:
         self.prior_: Prior = result.prior
@@ -198,7 +201,7 @@ class BayesianMixtureBase(MixtureBase):
         rng = self._generator(random_state)
         sampled = self.prior_.sample(self.n_components_, self.covariance_type_, draws=draws, random_state=rng)
         values = {str(name): value.to_numpy() for name, value in sampled.items()}
-        if getattr(self, "weights", None) is not None:
+        if self.weights is not None:
             values["weights"] = np.tile(self.weights_, (draws, 1))
         tables = Mixtures(values["weights"], values["means"], values["covariances"]).sample_by_draw(
             n_rows, rng
@@ -231,14 +234,6 @@ class BayesianMixtureBase(MixtureBase):
             values[name] = value.reshape(-1, *value.shape[2:])[None, positions]
         return arviz_compat.inference_data({"posterior": inference_data.dataset(values, self._coords)})
 
-    def _conjugate_posteriors(self, most: int) -> list[PriorParameters]:
-        """The posterior for `n_components_`, as an equal mixture of at most so many conjugate ones."""
-        posterior = self._posterior
-        if self.prior_.parameters(self.n_components_, len(self.columns_)).mean_covariance is not None:
-            raise ValueError("Updating needs a conjugate or hierarchical prior. Fit all the rows at once.")
-        positions = np.flatnonzero(posterior.slots[:, 0] != NO_CLUSTER)
-        return self._conjugate_terms(positions[evenly_spaced(len(positions), most)])
-
     def _conjugate_terms(self, positions: Ints) -> list[PriorParameters]:
         """The posterior given a partition from each of these draws, and given its hyperparameters."""
         kept, posterior = self._rows_for("updating"), self._posterior
@@ -265,3 +260,14 @@ class BayesianMixtureBase(MixtureBase):
         if len(self.classes_):
             table.insert(0, "class", pd.Series(map(str, self.classes_)).reindex(table.index, fill_value=""))
         return table.rename_axis(columns="cluster")
+
+
+@posterior_as_prior.register
+def _as_prior(fit: BayesianMixtureBase, n_terms: int) -> PosteriorAsPrior:
+    """With K unknown, given `n_components_` clusters."""
+    positions = np.flatnonzero(fit._posterior.slots[:, 0] != NO_CLUSTER)
+    if fit.prior_.parameters(fit.n_components_, len(fit.columns_)).mean_covariance is not None:
+        raise ValueError("Updating needs a conjugate or hierarchical prior. Fit all the rows at once.")
+    terms = fit._conjugate_terms(positions[evenly_spaced(len(positions), n_terms)])
+    weights = None if fit.weights is None else np.divide(fit.weights, np.sum(fit.weights))
+    return PosteriorAsPrior(terms, CovarianceType(fit.covariance_type_), weights, fit.classes_, fit._schema)

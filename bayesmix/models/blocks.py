@@ -1,33 +1,21 @@
 """The pieces of a mixture model, for users who assemble their own."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmix.core.arrays import Bools, Floats, Ints
-from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.data.labels import UNLABELLED, encode_partition, known_labels, warn_if_rows_reordered
+from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.models import likelihood
 from bayesmix.models.algebra import Tensor
-from bayesmix.models.anchor import Components, matched, refined_anchor, ward_partition
-from bayesmix.models.inputs import read, sample_coords
+from bayesmix.models.initial_fit import Components, fit_from_clusters, ward_partition
+from bayesmix.models.inputs import allowed_by, read, sample_coords
 from bayesmix.models.variables import ComponentVariables, proportions
-from bayesmix.spec.priors import PriorParameters, is_given
+from bayesmix.spec.engines import check_engine
+from bayesmix.spec.priors import is_given
 from bayesmix.spec.resolver import specify
-from bayesmix.spec.specification import Specification
-
-
-def components_of(prior: PriorParameters, kind: CovarianceType) -> Components:
-    count = len(prior.dof)
-    return Components(prior, kind.form, np.zeros(count, dtype=np.intp) if kind.shared else np.arange(count))
-
-
-def allowed_by(labels: Ints, owners: Ints) -> Bools:
-    """Which components each row may come from, (n, K), given the label that each component answers to."""
-    return (labels[:, None] == UNLABELLED) | (labels[:, None] == owners)
 
 
 class Blocks:
@@ -70,35 +58,18 @@ class Blocks:
         labels = known_labels(X, labels, unlabelled)
         warn_if_rows_reordered(X, start=start)
         sample = read(X, is_given(prior), columns=columns, screen=screen, rounding=rounding)
-        spec = specify(sample, n_components, covariance_type, prior, labels=labels, weights=weights)
-        (self.prior,) = spec.stated_priors
-        if not spec.fixed:
-            raise ValueError(
-                f"n_components={n_components!r} must be one number. For several, use models.unknown_components."
-            )
-        count = spec.most_components
-        if start is None:
-            groups = ward_partition(spec.X, count)
-        else:
-            codes = encode_partition(start, len(sample.values))[sample.fitted]
-            if codes.max() >= count:
-                raise ValueError(f"start has {codes.max() + 1} groups, but n_components is {count}.")
-            groups = np.eye(count)[codes]
-        self._adopt(spec, groups, sample_coords(sample))
-
-    @classmethod
-    def _posed(cls, spec: Specification, groups: Floats, coords: dict[str, Any]) -> Self:
-        blocks = cls.__new__(cls)
-        blocks._adopt(spec, groups, coords)
-        return blocks
-
-    def _adopt(self, spec: Specification, groups: Floats, coords: dict[str, Any]) -> None:
-        components, parts = np.arange(spec.most_components), components_of(spec.prior, spec.covariance_type)
-        self.X, self.coords = spec.X, {"component": components.tolist(), **coords}
-        self._problem, self._allowed = spec, allowed_by(spec.labels, components)
-        setting = parts, self._allowed, spec.weights
-        anchor = refined_anchor(self.X, matched(self.X, groups, *setting), *setting)
-        self._variables = ComponentVariables(parts, anchor)
+        spec = specify(
+            sample, n_components, covariance_type, prior, labels=labels, weights=weights, start=start
+        )
+        check_engine("pymc", spec)
+        count, parts = spec.most_components, Components.of(spec.prior, spec.covariance_type)
+        self.X, self.prior = spec.X, spec.stated_priors[0]
+        self.coords = {"component": list(range(count)), **sample_coords(sample)}
+        self._spec, self._allowed = spec, allowed_by(spec.labels, np.arange(count))
+        clusters = ward_partition(spec.X, count) if spec.start is None else np.eye(count)[spec.start]
+        self._variables = ComponentVariables(
+            parts, fit_from_clusters(spec.X, clusters, parts, self._allowed, spec.weights)
+        )
 
     def _declare_coords(self) -> None:
         model = pm.modelcontext(None)
@@ -114,7 +85,7 @@ class Blocks:
     def weights(self) -> Tensor:
         """Add `weights` (K,): Dirichlet, or the known ones."""
         self._declare_coords()
-        return proportions("weights", self._problem.prior.concentration, "component", self._problem.weights)
+        return proportions("weights", self._spec.prior.concentration, "component", self._spec.weights)
 
     def covariances(self) -> Tensor:
         """Add `covariances` (K, d, d), and `scale` if the prior leaves it unknown."""
@@ -138,28 +109,22 @@ class Blocks:
             Under a diagonal or spherical `covariance_type`, only the diagonals are read.
         """
         self._declare_coords()
-        (n, d), count = self.X.shape, self._problem.most_components
+        (n, d), count = self.X.shape, self._spec.most_components
         weights = _shaped(weights, "weights", (count,), (n, count))
         weights = weights / weights.sum(axis=-1, keepdims=True)
         return likelihood.observe(
             "X",
             self.X,
-            self._problem.covariance_type.form,
+            self._spec.covariance_type.form,
             weights if self._allowed.all() else weights * self._allowed,
             _shaped(means, "means", (count, d), (n, count, d)),
             self._checked_covariances(covariances),
         )
 
     def _checked_covariances(self, covariances: Tensor) -> Tensor:
-        count, d = self._problem.prior.mean.shape
+        count, d = self._spec.prior.mean.shape
         checked = _shaped(covariances, "covariances", (count, d, d), (d, d))
         return checked if checked.ndim == 3 else pt.broadcast_to(checked, (count, d, d))
-
-    def _model(self) -> pm.Model:
-        with pm.Model(coords=self.coords) as model:
-            weights, covariances = self.weights(), self.covariances()
-            self.observe(weights, self.means(covariances), covariances)
-        return model
 
 
 def _shaped(value: Tensor, name: str, *shapes: tuple[int, ...]) -> Tensor:

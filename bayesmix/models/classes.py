@@ -8,21 +8,21 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmix.core.arguments import whole_number
-from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import CovarianceType, parse_type
-from bayesmix.core.limits import check_size
-from bayesmix.data.labelled import Labelled, read_labelled
+from bayesmix.core.arrays import Bools, Ints
+from bayesmix.core.covariance_types import parse_type
+from bayesmix.data.labelled import read_labelled
 from bayesmix.data.labels import known_labels
 from bayesmix.models import likelihood
 from bayesmix.models.algebra import Tensor
-from bayesmix.models.anchor import Components, matched, refined_anchor, ward_partition
-from bayesmix.models.blocks import allowed_by
-from bayesmix.models.class_priors import Group, prior_groups
-from bayesmix.models.inputs import check, sample_coords
+from bayesmix.models.initial_fit import Components, fit_from_clusters, ward_partition
+from bayesmix.models.inputs import allowed_by, check, sample_coords
 from bayesmix.models.variables import ComponentVariables, constant, proportions
 from bayesmix.spec.class_priors import any_given
-from bayesmix.spec.classes import by_class, class_concentrations, class_proportions
+from bayesmix.spec.classes import ClassArguments
+from bayesmix.spec.engines import check_engine
+from bayesmix.spec.parameters import PriorParameters
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Specification
 
 
 def discriminant(
@@ -67,33 +67,31 @@ def discriminant(
         of one class after another.
     """
     y = known_labels(X, y, unlabelled, "y")
-    if sharing not in ("all", "class"):
-        raise ValueError(f"sharing={sharing!r} must be 'all' or 'class'.")
     given = any_given(prior)
     options: dict[str, Any] = {"columns": columns, "screen": screen, "rounding": rounding}
     sample, found, codes = read_labelled(
         X, y, given_prior=given, as_recorded=given and n_components == 1, **options
     )
     check(sample)
-    classes, codes, rows = found.tolist(), codes[sample.fitted], sample.training
-    kind = parse_type(covariance_type, rows.shape[1], conjugate=True)
-    sizes = [
-        whole_number(size, "n_components") for size in by_class(n_components, classes, "n_components", 1)
-    ]
-    check_size(n_components=sum(sizes))
-    class_of, known = np.repeat(np.arange(len(classes)), sizes), class_proportions(class_prior, classes)
-    groups = prior_groups(prior, Labelled(rows, codes, classes), sizes, kind.form)
-    owners = _covariance_owners(kind, sharing, class_of, groups)
-    coords = {"class": classes, "component": _component_names(classes, sizes), **sample_coords(sample)}
+    by_class = ClassArguments(found, codes, sharing, class_prior, class_concentration)
+    spec = specify(sample, n_components, covariance_type, prior, by_class=by_class)
+    check_engine("pymc", spec)
+    has_default = np.array([each is None for each in spec.stated_priors])
+    spec = spec.narrowed(parse_type(covariance_type, spec.n_features, conjugate=True), spec.sharing)
+    families, classes = _families(spec, has_default), spec.classes.tolist()
+    coords = {
+        "class": classes,
+        "component": _component_names(classes, spec.widths.tolist()),
+        **sample_coords(sample),
+    }
     with pm.Model(coords=coords) as model:
         shares = proportions(
-            "class_proportions", class_concentrations(class_concentration, classes), "class", known
+            "class_proportions", np.asarray(spec.class_concentration), "class", spec.proportions
         )
-        weights = _weights(class_of, groups)
-        variables = [_variables(rows, codes, class_of, group, kind, owners) for group in groups]
-        means, covariances = _components(variables, groups)
-        joint = shares[class_of] * weights * allowed_by(codes, class_of)
-        likelihood.observe("X", rows, kind.form, joint, means, covariances)
+        weights = _weights(spec)
+        means, covariances = _components(spec, families)
+        joint = shares[spec.class_of] * weights * allowed_by(spec.labels, spec.class_of)
+        likelihood.observe("X", spec.X, spec.covariance_type.form, joint, means, covariances)
     return model
 
 
@@ -103,73 +101,68 @@ def _component_names(classes: list[Any], sizes: list[int]) -> list[Any]:
     return [f"{label}:{number}" for label, size in zip(classes, sizes, strict=True) for number in range(size)]
 
 
-def _covariance_owners(kind: CovarianceType, sharing: str, class_of: Ints, groups: list[Group]) -> Ints:
-    if not kind.shared:
-        return np.arange(len(class_of))
-    owners = class_of if sharing == "class" else np.zeros_like(class_of)
-    agreed = sharing == "class" or len(groups) == 1
-    for group in groups:
-        _, first, which = np.unique(owners[group.components], return_index=True, return_inverse=True)
-        agreed &= all(
-            np.array_equal(field, field[first[which]]) for field in (group.prior.dof, group.prior.scale)
-        )
-    if not agreed:
+def _families(spec: Specification, has_default: Bools) -> list[Ints]:
+    """The classes that each set of variables covers: all, unless their priors cannot be stacked as one."""
+    learned = any(each.scale_dof or each.shrinkage_shape for each in spec.priors)
+    mixed = len({each.mean_covariance is None for each in spec.priors}) > 1
+    if mixed and spec.covariance_type.shared and spec.sharing == "all":
         raise ValueError(
-            f"Under {kind.code} with sharing={sharing!r}, components that share a covariance must share its prior: "
-            "the same dof and scale, or one hierarchical prior. Pass one prior for all classes, or share less."
+            f"Under {spec.covariance_type.code} with sharing='all', classes share a covariance and so must share "
+            "its prior. Give every class an IndependentPrior or none, or share less."
         )
-    return owners
+    # The variables' names number the default prior last.
+    numbers = np.where(has_default, len(has_default), spec.families) * (learned or mixed)
+    return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
 
 
-def _weights(class_of: Ints, groups: list[Group]) -> Tensor:
+def _weights(spec: Specification) -> Tensor:
     """Add `weights`, which sum to 1 within each class."""
-    if len(class_of) == class_of[-1] + 1:
-        return constant("weights", np.ones(len(class_of)), ("component",))
-    concentration = np.empty(len(class_of))
-    for group in groups:
-        concentration[group.components] = group.prior.concentration
+    if spec.widths.max() == 1:
+        return constant("weights", np.ones(spec.most_components), ("component",))
     each = [
-        pm.Dirichlet(f"class_{code}_weights", concentration[class_of == code]) if size > 1 else np.ones(1)
-        for code, size in enumerate(np.bincount(class_of))
+        pm.Dirichlet(f"class_{code}_weights", prior.concentration) if len(prior.dof) > 1 else np.ones(1)
+        for code, prior in enumerate(spec.priors)
     ]
     return pm.Deterministic("weights", pt.concatenate(each), dims="component")
 
 
-def _variables(
-    X: Floats, codes: Ints, class_of: Ints, group: Group, kind: CovarianceType, owners: Ints
-) -> ComponentVariables:
-    """A group's variables, anchored on each class's own partition. Unlabelled rows help if it has every class."""
-    # Sharing has been checked owner by owner, so only the form is left to apply.
-    prior = group.prior.for_type(CovarianceType(kind.code.replace("E", "V")))
-    parts, members = Components(prior, kind.form, owners[group.components]), class_of[group.components]
-    used = np.isin(codes, members) | (len(members) == len(class_of))
-    X, allowed = X[used], allowed_by(codes[used], members)
-    memberships = np.zeros(allowed.shape)
-    for code in np.unique(members):
-        rows, components = codes[used] == code, members == code
-        memberships[np.ix_(rows, components)] = ward_partition(X[rows], int(components.sum()))
-    return ComponentVariables(
-        parts, refined_anchor(X, matched(X, memberships, parts, allowed, None), parts, allowed)
-    )
+def _side_by_side(priors: list[PriorParameters]) -> PriorParameters:
+    traits = zip(*(prior.traits for prior in priors), strict=True)
+    stacked: list[Any] = [None if each[0] is None else np.concatenate(each) for each in traits]
+    return PriorParameters(*stacked, scale_dof=priors[0].scale_dof, shrinkage_shape=priors[0].shrinkage_shape)
 
 
-def _components(variables: list[ComponentVariables], groups: list[Group]) -> tuple[Tensor, Tensor]:
-    """Add `means` and `covariances`: free variables if there is one group, and else joined from each group's."""
-    if len(groups) == 1:
-        covariances = variables[0].covariances()
-        return variables[0].means(covariances), covariances
+def _variables(spec: Specification, family: Ints) -> ComponentVariables:
+    """A family's variables, started from each class's own partition. Unlabelled rows help if it has every class."""
+    class_of = np.repeat(family, spec.widths[family])
+    parts = Components.of(_side_by_side([spec.priors[code] for code in family]), spec.covariance_type)
+    if spec.covariance_type.shared and spec.sharing == "class":
+        parts = replace(parts, owners=class_of)
+    used = np.isin(spec.labels, family) | (len(family) == len(spec.classes))
+    X, labels = spec.X[used], spec.labels[used]
+    clusters = np.zeros((len(X), len(class_of)))
+    for code in family:
+        clusters[np.ix_(labels == code, class_of == code)] = ward_partition(
+            X[labels == code], spec.widths[code]
+        )
+    return ComponentVariables(parts, fit_from_clusters(X, clusters, parts, allowed_by(labels, class_of)))
+
+
+def _components(spec: Specification, families: list[Ints]) -> tuple[Tensor, Tensor]:
+    """Add `means` and `covariances`: free variables if there is one family, and else joined from each family's."""
+    if len(families) == 1:
+        variables = _variables(spec, families[0])
+        covariances = variables.covariances()
+        return variables.means(covariances), covariances
     model, all_means, all_covariances = pm.modelcontext(None), [], []
-    for number, (each, group) in enumerate(zip(variables, groups, strict=True)):
-        named = replace(each, dim=f"group_{number}_component", prefix=f"group_{number}_")
-        model.add_coord(named.dim, [model.coords["component"][position] for position in group.components])
+    positions = [np.flatnonzero(np.isin(spec.class_of, family)) for family in families]
+    for number, family in enumerate(families):
+        named = replace(_variables(spec, family), dim=f"group_{number}_component", prefix=f"group_{number}_")
+        model.add_coord(named.dim, [model.coords["component"][position] for position in positions[number]])
         all_covariances.append(named.covariances())
         all_means.append(named.means(all_covariances[-1]))
-    order = np.argsort(np.concatenate([group.components for group in groups]))
+    order, dims = np.argsort(np.concatenate(positions)), ("component", "feature", "feature_bis")
     return (
-        pm.Deterministic("means", pt.concatenate(all_means)[order], dims=("component", "feature")),
-        pm.Deterministic(
-            "covariances",
-            pt.concatenate(all_covariances)[order],
-            dims=("component", "feature", "feature_bis"),
-        ),
+        pm.Deterministic("means", pt.concatenate(all_means)[order], dims=dims[:2]),
+        pm.Deterministic("covariances", pt.concatenate(all_covariances)[order], dims=dims),
     )

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arrays import Floats
+from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare
 
 
@@ -33,6 +34,11 @@ def require_complete(X: Floats, rows: Sequence[Any] | pd.Index, columns: Sequenc
             f"in column {columns[empty[0, 1]]!r}. Drop the incomplete rows, or use BayesMixture with its default "
             "sampler, which integrates them out."
         )
+
+
+def allowed_by(labels: Ints, owners: Ints) -> Bools:
+    """Which components each row may come from, (n, K), given the label that each component answers to."""
+    return (labels[:, None] == UNLABELLED) | (labels[:, None] == owners)
 
 
 def table_coords(index: pd.Index, kept: np.ndarray, columns: Sequence[str]) -> dict[str, Any]:

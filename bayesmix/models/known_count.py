@@ -44,7 +44,7 @@ def mixture(
         With `weights`, `means` and `covariances` in the user's units, `scale` and `shrinkage` where the prior
         leaves them unknown, and the observed `X`.
     """
-    return Blocks(
+    blocks = Blocks(
         X,
         n_components,
         covariance_type,
@@ -56,4 +56,8 @@ def mixture(
         columns=columns,
         screen=screen,
         rounding=rounding,
-    )._model()
+    )
+    with pm.Model(coords=blocks.coords) as model:
+        shares, covariances = blocks.weights(), blocks.covariances()
+        blocks.observe(shares, blocks.means(covariances), covariances)
+    return model

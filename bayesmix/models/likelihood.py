@@ -10,7 +10,7 @@ from bayesmix.models.algebra import Roots, Tensor, log_or_minus_infinity, log_su
 
 
 @dataclass(frozen=True)
-class Rows:
+class MixtureRows:
     """n rows, from weights (K,) or (n, K), means (K, d) or (n, K, d), and covariances (K, d, d).
 
     A row's weights are zero for the components that its label rules out, and are not renormalised. So its
@@ -38,7 +38,7 @@ class Rows:
 
 def observe(name: str, X: Floats, form: int, weights: Tensor, means: Tensor, covariances: Tensor) -> Tensor:
     """Add the rows to the current model as an observed variable."""
-    rows = Rows(form, X.shape)
+    rows = MixtureRows(form, X.shape)
     return pm.CustomDist(
         name,
         weights,

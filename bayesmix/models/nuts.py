@@ -16,14 +16,18 @@ from scipy import special
 from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
+from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar, single_threaded_blas
-from bayesmix.models.blocks import Blocks, allowed_by
+from bayesmix.models import likelihood
+from bayesmix.models.initial_fit import Components, InitialFit, fit_from_clusters
+from bayesmix.models.inputs import allowed_by
+from bayesmix.models.variables import ComponentVariables, proportions
 from bayesmix.spec.engines import check_engine
+from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
 
 _Trace = dict[str, np.ndarray]
 
-_TARGET_ACCEPTANCE = 0.8
 # How many draws the whitening is worth when the mass matrix adapts.
 _WHITENING_DRAWS = 30
 _PARAMETERS = ("weights", "means", "covariances")
@@ -41,33 +45,22 @@ _STATISTICS = {
 }
 
 
-def sample_nuts(
-    spec: Specification,
-    start: Mixtures,
-    *,
-    draws: int,
-    tune: int,
-    chains: int,
-    seed: int,
-    n_jobs: int | None,
-    progress: bool | None,
-) -> Draws:
-    """Sample a problem with K known, from around the one mixture in `start`, whose components may be in any order."""
+def sample_nuts(spec: Specification, start: Mixtures, run: Run) -> Draws:
+    """Sample with K known, from around the one mixture in `start`, whose components may be in any order."""
     check_engine("nuts", spec)
-    rngs = np.random.default_rng(seed).spawn(chains)
-    shares = np.array_split(np.arange(chains), min(chains, effective_n_jobs(n_jobs)))
+    rngs, n_steps = run.generators(), run.tune + run.draws
+    shares = np.array_split(np.arange(run.chains), min(run.chains, effective_n_jobs(run.n_jobs)))
     traces: list[_Trace] = []
-    with progress_bar("Compiling and sampling", chains * (tune + draws), progress) as report:
+    with progress_bar("Compiling and sampling", run.chains * n_steps, run.progress) as report:
         if len(shares) == 1:
-            traces = _run_chains(spec, start, rngs, tune, draws, report)
+            traces = _run_chains(spec, start, run, rngs, report)
         else:
             jobs = (
-                delayed(_run_chains)(spec, start, [rngs[chain] for chain in share], tune, draws)
-                for share in shares
+                delayed(_run_chains)(spec, start, run, [rngs[chain] for chain in share]) for share in shares
             )
             for finished in Parallel(len(shares))(jobs):
                 traces += finished
-                report(len(finished) * (tune + draws))
+                report(len(finished) * n_steps)
     trace = {name: np.stack([each[name] for each in traces]) for name in traces[0]}
     statistics = {name: trace[name] for name in _STATISTICS.values() if name in trace}
     return Draws(
@@ -85,49 +78,59 @@ def sample_nuts(
 def _run_chains(
     spec: Specification,
     start: Mixtures,
+    run: Run,
     rngs: Sequence[np.random.Generator],
-    tune: int,
-    draws: int,
     report: Callable[[float], None] = lambda amount: None,
 ) -> list[_Trace]:
     """Compile once, and run one chain for each generator."""
     traces = []
     with single_threaded_blas():
-        sampler = _Sampler(_started_blocks(spec, start))
+        sampler = _Sampler(spec, start)
         for rng in rngs:
-            trace = sampler.run(rng, tune, draws, report)
+            trace = sampler.run(rng, run.tune, run.draws, report)
             mixtures = Mixtures(trace["weights"], trace["means"], trace["covariances"])
             trace["counts"], trace["log_likelihood"] = _allocate(spec, mixtures, rng)
             traces.append(trace)
     return traces
 
 
-def _started_blocks(spec: Specification, start: Mixtures) -> Blocks:
+def _model(spec: Specification, start: Mixtures) -> tuple[pm.Model, InitialFit]:
     (n, d), count = spec.X.shape, spec.most_components
-    groups = np.zeros((n, count))
-    groups[:, : start.weights.shape[1]] = special.softmax(start.log_joint(spec.X), axis=1)
-    return Blocks._posed(spec, groups, {"row": range(n), "feature": range(d), "feature_bis": range(d)})
+    clusters = np.zeros((n, count))
+    clusters[:, : start.weights.shape[1]] = special.softmax(start.log_joint(spec.X), axis=1)
+    parts, allowed = (
+        Components.of(spec.prior, spec.covariance_type),
+        allowed_by(spec.labels, np.arange(count)),
+    )
+    variables = ComponentVariables(parts, fit_from_clusters(spec.X, clusters, parts, allowed, spec.weights))
+    coords = {"component": range(count), "row": range(n), "feature": range(d), "feature_bis": range(d)}
+    with pm.Model(coords=coords) as model:
+        weights = proportions("weights", spec.prior.concentration, "component", spec.weights)
+        covariances = variables.covariances()
+        joint = weights if allowed.all() else weights * allowed
+        likelihood.observe("X", spec.X, parts.form, joint, variables.means(covariances), covariances)
+    return model, variables.initial
 
 
-def _start_unwhitened(model: pm.Model, blocks: Blocks) -> dict[str, Floats]:
-    """Start the variables that keep PyMC's own transforms at the anchor, and return the spread of each."""
-    anchor, prior, spreads = blocks._variables.anchor, blocks._problem.prior, {}
+def _start_unwhitened(model: pm.Model, prior: PriorParameters, initial: InitialFit) -> dict[str, Floats]:
+    """Start the variables that keep PyMC's own transforms at the initial fit, and return the spread of each."""
+    spreads = {}
     if model["weights"] in model.free_RVs:
-        rows = anchor.counts + prior.concentration
+        rows = initial.counts + prior.concentration
         model.set_initval(model["weights"], rows / rows.sum())
         spreads["weights"] = 1 / np.sqrt(1 + rows[:-1])
     if prior.shrinkage_shape is not None:
-        model.set_initval(model["shrinkage"], anchor.shrinkage[0])
-        spreads["shrinkage"] = 1 / np.sqrt(prior.shrinkage_shape + anchor.means.size / 2)
+        model.set_initval(model["shrinkage"], initial.shrinkage[0])
+        spreads["shrinkage"] = 1 / np.sqrt(prior.shrinkage_shape + initial.means.size / 2)
     return {model.rvs_to_values[model[name]].name: spread for name, spread in spreads.items()}
 
 
 class _Sampler:
     """A model's compiled functions, which hold nothing from one chain to the next."""
 
-    def __init__(self, blocks: Blocks) -> None:
-        self.model = model = blocks._model()
-        self.spreads = _start_unwhitened(model, blocks)
+    def __init__(self, spec: Specification, start: Mixtures) -> None:
+        model, initial = _model(spec, start)
+        self.model, self.spreads = model, _start_unwhitened(model, spec.prior, initial)
         self.centre = model.initial_point(random_seed=0)
         self.names = [name for name in (*_PARAMETERS, *_HYPERPARAMETERS) if name in model.named_vars]
         self.natural = model.compile_fn(
@@ -173,7 +176,6 @@ class _Sampler:
             potential=QuadPotentialDiagAdapt(
                 len(centre), centre, spread**2, _WHITENING_DRAWS, rng=for_momenta
             ),
-            target_accept=_TARGET_ACCEPTANCE,
             rng=for_trees,
         )
 

@@ -21,8 +21,7 @@ from bayesmix.core.arrays import Bools, Floats
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.models import likelihood
 from bayesmix.models.algebra import Tensor, log_or_minus_infinity, log_sum_exp
-from bayesmix.models.anchor import Anchor, Components, refined_anchor, ward_partition
-from bayesmix.models.blocks import components_of
+from bayesmix.models.initial_fit import Components, InitialFit, refined_fit, ward_partition
 from bayesmix.models.inputs import read, sample_coords
 from bayesmix.models.variables import ComponentVariables, proportions
 from bayesmix.spec.priors import is_given
@@ -30,7 +29,9 @@ from bayesmix.spec.resolver import specify
 
 # Up to here every subset is listed, so that any component can be dropped. Beyond, only the last one can.
 _MOST_FOR_SUBSETS = 6
-_ANCHOR_ROWS = 3.0
+# The start is held as if so few rows stood behind it: see `_loose_fit`.
+_INITIAL_ROWS = 3.0
+# The probabilities are then good to about 0.05.
 _LEAST_ESS = 100
 _MOST_RHAT = 1.05
 
@@ -72,8 +73,8 @@ def unknown_components(
         )
     counts = np.flatnonzero(np.isfinite(spec.log_count_prior))
     subsets, log_prior = _subsets(counts.tolist(), spec.log_count_prior)
-    parts = components_of(spec.prior, spec.covariance_type)
-    variables = ComponentVariables(parts, _loose_anchor(spec.X, parts))
+    parts = Components.of(spec.prior, spec.covariance_type)
+    variables = ComponentVariables(parts, _loose_fit(spec.X, parts))
     coords = {"component": range(counts[-1]), "count": counts.tolist(), **sample_coords(sample)}
     with pm.Model(coords=coords) as model:
         shares = proportions("shares", spec.prior.concentration, "component")
@@ -84,7 +85,9 @@ def unknown_components(
         weights = pm.Deterministic("weights", shares * in_use / (shares * in_use).sum(), dims="component")
         pm.Deterministic("n_components", pt.as_tensor(subsets.sum(axis=1))[subset])
         likelihood.observe("X", spec.X, parts.form, weights, means, covariances)
-        densities = likelihood.Rows(parts.form, spec.X.shape).log_components(spec.X, means, covariances)
+        densities = likelihood.MixtureRows(parts.form, spec.X.shape).log_components(
+            spec.X, means, covariances
+        )
         of_size = subsets.sum(axis=1) == counts[:, None]
         probabilities = (of_size * _subset_probabilities(subsets, log_prior, shares, densities)).sum(axis=1)
         pm.Deterministic("n_components_probability", probabilities, dims="count")
@@ -104,12 +107,14 @@ def _subsets(counts: list[int], log_count_prior: Floats) -> tuple[Bools, Floats]
     return subsets, log_count_prior[sizes] - np.log(np.bincount(sizes)[sizes])
 
 
-def _loose_anchor(X: Floats, parts: Components) -> Anchor:
+def _loose_fit(X: Floats, parts: Components) -> InitialFit:
     """A fit with every component in use, held loosely, since any of them may fall back to its prior."""
     count = len(parts.owners)
-    anchor = refined_anchor(X, ward_partition(X, count), parts, np.ones((len(X), count), dtype=bool))
-    excess = np.maximum(anchor.counts - _ANCHOR_ROWS, 0)
-    return replace(anchor, mean_rows=anchor.mean_rows - excess, covariance_dof=anchor.covariance_dof - excess)
+    initial = refined_fit(X, ward_partition(X, count), parts, np.ones((len(X), count), dtype=bool))
+    excess = np.maximum(initial.counts - _INITIAL_ROWS, 0)
+    return replace(
+        initial, mean_rows=initial.mean_rows - excess, covariance_dof=initial.covariance_dof - excess
+    )
 
 
 def _subset_probabilities(subsets: Bools, log_prior: Floats, shares: Tensor, log_densities: Tensor) -> Tensor:

@@ -105,8 +105,8 @@ class Scale(_Whitened):
 class Means(_Whitened):
     """Means as offsets from `centres`, in units of the root of a covariance over the rows behind each.
 
-    The covariances are `fixed`, or else the law's last parameter. Following those removes the funnel between a
-    small component's mean and its covariance.
+    The covariances are `fixed`, or else the distribution's last parameter. Following those removes the funnel
+    between a small component's mean and its covariance.
     """
 
     def __init__(

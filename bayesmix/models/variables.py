@@ -8,9 +8,9 @@ import pytensor.tensor as pt
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import FULL
-from bayesmix.models import laws, transforms
+from bayesmix.models import distributions, transforms
 from bayesmix.models.algebra import Tensor
-from bayesmix.models.anchor import Anchor, Components, scale_dof
+from bayesmix.models.initial_fit import Components, InitialFit
 from bayesmix.models.layout import Layout
 
 _MATRIX = ("feature", "feature_bis")
@@ -33,28 +33,28 @@ class ComponentVariables:
     """The covariances and means of some components, along the dimension `dim`. Names start with `prefix`."""
 
     parts: Components
-    anchor: Anchor
+    initial: InitialFit
     dim: str = "component"
     prefix: str = ""
 
     @property
     def _d(self) -> int:
-        return int(self.anchor.means.shape[1])
+        return int(self.initial.means.shape[1])
 
-    def covariance_law(self) -> laws.InverseWishart:
+    def covariance_distribution(self) -> distributions.InverseWishart:
         prior = self.parts.prior
         layout = Layout.of(prior.scale, prior.pinned_covariances, self.parts.owners)
-        return laws.InverseWishart(self.parts.form, self._d, layout)
+        return distributions.InverseWishart(self.parts.form, self._d, layout)
 
-    def mean_law(self) -> laws.Normal:
+    def mean_distribution(self) -> distributions.Normal:
         prior = self.parts.prior
         form = self.parts.form if prior.mean_covariance is None else FULL
-        return laws.Normal(form, self._d, Layout.of(prior.mean, prior.pinned_means))
+        return distributions.Normal(form, self._d, Layout.of(prior.mean, prior.pinned_means))
 
     def covariances(self) -> Tensor:
         prior = self.parts.prior.finite()
         scale = prior.scale if prior.scale_dof is None else self._scale()
-        return self.covariances_under(self.covariance_law(), [prior.dof, scale])
+        return self.covariances_under(self.covariance_distribution(), [prior.dof, scale])
 
     def means(self, covariances: Tensor) -> Tensor:
         prior = self.parts.prior.finite()
@@ -63,34 +63,38 @@ class ComponentVariables:
             rate = prior.shrinkage_shape / shrinkage[0]
             shrinkage = pm.Gamma(f"{self.prefix}shrinkage", alpha=prior.shrinkage_shape, beta=rate)
         spread = covariances if prior.mean_covariance is None else prior.mean_covariance
-        return self.means_under(self.mean_law(), [prior.mean, shrinkage, spread])
+        return self.means_under(self.mean_distribution(), [prior.mean, shrinkage, spread])
 
-    def covariances_under(self, law: laws.Law, parameters: list[Tensor]) -> Tensor:
-        name, dims, layout = f"{self.prefix}covariances", (self.dim, *_MATRIX), self.covariance_law().layout
-        if not len(layout.free):
-            return constant(name, layout.known, dims)
-        centres = self.anchor.covariances
-        transform = transforms.covariance_transform(
-            centres, self.anchor.covariance_dof, layout, self.parts.form
+    def covariances_under(self, distribution: distributions.Distribution, parameters: list[Tensor]) -> Tensor:
+        name, dims, layout = (
+            f"{self.prefix}covariances",
+            (self.dim, *_MATRIX),
+            self.covariance_distribution().layout,
         )
-        return laws.register(name, law, parameters, centres, transform, dims)
-
-    def means_under(self, law: laws.Law, parameters: list[Tensor]) -> Tensor:
-        name, dims, layout = f"{self.prefix}means", (self.dim, "feature"), self.mean_law().layout
         if not len(layout.free):
             return constant(name, layout.known, dims)
-        anchor = self.anchor
-        fixed = None if self.parts.prior.mean_covariance is None else anchor.covariances
-        transform = transforms.Means(anchor.means, anchor.mean_rows, layout, self.parts.form, fixed)
-        return laws.register(name, law, parameters, anchor.means, transform, dims)
+        centres = self.initial.covariances
+        transform = transforms.covariance_transform(
+            centres, self.initial.covariance_dof, layout, self.parts.form
+        )
+        return distributions.register(name, distribution, parameters, centres, transform, dims)
+
+    def means_under(self, distribution: distributions.Distribution, parameters: list[Tensor]) -> Tensor:
+        name, dims, layout = f"{self.prefix}means", (self.dim, "feature"), self.mean_distribution().layout
+        if not len(layout.free):
+            return constant(name, layout.known, dims)
+        initial = self.initial
+        fixed = None if self.parts.prior.mean_covariance is None else initial.covariances
+        transform = transforms.Means(initial.means, initial.mean_rows, layout, self.parts.form, fixed)
+        return distributions.register(name, distribution, parameters, initial.means, transform, dims)
 
     def _scale(self) -> Tensor:
-        prior, form, centre = self.parts.prior, self.parts.form, self.anchor.scale[0]
-        return laws.register(
+        prior, form, centre = self.parts.prior, self.parts.form, self.initial.scale[0]
+        return distributions.register(
             f"{self.prefix}scale",
-            laws.Wishart(form, self._d),
+            distributions.Wishart(form, self._d),
             [np.float64(prior.scale_dof), prior.scale[0]],
             centre,
-            transforms.Scale(centre, scale_dof(self.parts), form),
+            transforms.Scale(centre, self.parts.scale_dof, form),
             _MATRIX,
         )

@@ -45,6 +45,11 @@ _ENGINES = {
         ("unknown K", "labels", "start"),
         "Use EMMixture, which also chooses n_components, or fit rows that are held in memory.",
     ),
+    "pymc": _Engine(
+        "This PyMC model",
+        ("unknown K",),
+        "For several, use models.unknown_components, or with classes MixtureDiscriminant.",
+    ),
     "decision": _Engine(
         "DecisionDirected",
         ("independent prior", "unknown K"),

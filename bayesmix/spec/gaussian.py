@@ -37,6 +37,16 @@ class SufficientStats(NamedTuple):
             stats.scatters[component] = offsets.T @ offsets
         return stats
 
+    @classmethod
+    def weighted(cls, X: Floats, memberships: Floats) -> Self:
+        """Of complete rows that are shared among the components by `memberships` (n, K)."""
+        counts = memberships.sum(axis=0)
+        means = memberships.T @ X / np.maximum(counts, _TINY)[:, None]
+        scatters = [
+            (X - mean).T * share @ (X - mean) for mean, share in zip(means, memberships.T, strict=True)
+        ]
+        return cls(counts, means, np.array(scatters))
+
     def pooled_with(self, other: "SufficientStats") -> "SufficientStats":
         """Of both sets of rows, with no digits lost far from the origin (Chan, Golub & LeVeque 1979)."""
         counts = self.counts + other.counts
@@ -58,9 +68,15 @@ def wishart_dof(dof: Floats, form: int, n_features: int) -> Floats:
 
 
 def update(
-    prior: PriorParameters, covariance_type: CovarianceType, stats: SufficientStats
+    prior: PriorParameters,
+    covariance_type: CovarianceType,
+    stats: SufficientStats,
+    owners: Ints | None = None,
 ) -> PriorParameters:
-    """The posterior after the rows in `stats`, given the prior's `scale` and `shrinkage`. Pinned values stay."""
+    """The posterior after the rows in `stats`, given the prior's `scale` and `shrinkage`. Pinned values stay.
+
+    Components with equal `owners` share a covariance. By default the type says whether all do, or none.
+    """
     pull = stats.counts / (stats.counts + prior.shrinkage)
     offsets = stats.means - prior.mean
     weights = stats.counts / (1 + stats.counts / prior.shrinkage)
@@ -68,7 +84,10 @@ def update(
         stats.scatters + weights[..., None, None] * outer(offsets), covariance_type.form
     )
     sizes = stats.counts
-    if covariance_type.shared:
+    if owners is not None:
+        together = owners[:, None] == owners
+        sizes, scatters = sizes @ together, np.einsum("jk,...kab->...jab", together, scatters)
+    elif covariance_type.shared:
         sizes, scatters = sizes.sum(axis=-1, keepdims=True), scatters.sum(axis=-3, keepdims=True)
     repeats = observations_per_variance(covariance_type.form, offsets.shape[-1])
     return replace(

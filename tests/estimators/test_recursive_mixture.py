@@ -7,6 +7,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
 from bayesmix.sampling.smc import stream
+from bayesmix.spec.updating import posterior_as_prior
 from tests.reference import EXACT, load, two_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
@@ -146,7 +147,7 @@ def test_a_failed_update_changes_nothing(streaming, monkeypatch):
 @pytest.mark.parametrize("kind", ["EII", "VVI", "VVV"])
 def test_the_conjugate_terms_average_to_the_posterior(kind, streaming):
     fit = fed(mixture("auto", kind, streaming=streaming), two_groups()[0] * [10, 8] + 5, 2)
-    terms = fit._conjugate_posteriors(50)
+    terms = posterior_as_prior(fit, 50).terms
     np.testing.assert_allclose(np.mean([term.mean for term in terms], 0), fit.means_, atol=0.5)
     covariances = [term.scale / (term.dof - 3)[:, None, None] for term in terms]
     np.testing.assert_allclose(np.mean(covariances, 0), fit.covariances_, rtol=0.05, atol=3)

@@ -71,6 +71,7 @@ def test_bad_arguments(arguments, message):
 
 
 @pytest.mark.slow
+@pytest.mark.exact
 def test_nuts_finds_the_closed_form_posterior():
     flowers, species = load("iris")
     prior = bm.ConjugatePrior.from_data(flowers, 3)

@@ -5,6 +5,7 @@ import pytest
 import bayesmix as bm
 from bayesmix.core import arviz_compat
 from bayesmix.core.mixture import Mixtures
+from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
 from bayesmix.models.nuts import sample_nuts
 from bayesmix.spec.resolver import specify
@@ -17,7 +18,7 @@ START = Mixtures(np.array([[0.6, 0.4]]), np.array([[[0.0], [10.0]]]), np.ones((1
 
 def run(spec, start=START, **options):
     defaults = {"draws": 5, "tune": 3, "chains": 2, "seed": 0, "n_jobs": 1, "progress": False}
-    return sample_nuts(spec, start, **defaults | options)
+    return sample_nuts(spec, start, Run(**defaults | options))
 
 
 def test_draws_respect_labels_and_do_not_depend_on_n_jobs():
@@ -55,6 +56,7 @@ def test_what_nuts_cannot_take_is_refused():
 
 
 @pytest.mark.slow
+@pytest.mark.exact
 def test_the_predictive_density_is_exact():
     case = EXACT[1]
     spec = specify(prepare(case["X"], given_prior=True), 2, "VVV", bm.ConjugatePrior(**case["prior"]))

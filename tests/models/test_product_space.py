@@ -56,6 +56,7 @@ def test_one_candidate_is_refused():
 
 
 @pytest.mark.slow
+@pytest.mark.exact
 @pytest.mark.parametrize("case", EXACT, ids=["d = 1", "d = 2"])
 def test_the_posterior_of_the_count_is_exact(case):
     prior = bm.ConjugatePrior(**case["prior"])

@@ -5,11 +5,12 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy import special
-from sklearn.base import BaseEstimator
 
 import bayesmix as bm
 from bayesmix.core import arviz_compat
+from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.data.sample import prepare
+from bayesmix.spec.updating import PosteriorAsPrior, posterior_as_prior
 from tests.models import oracle
 from tests.reference import load
 
@@ -20,18 +21,18 @@ TERMS = [
 ]
 
 
-class KnownPosterior(BaseEstimator):
+class KnownPosterior(SimpleNamespace):
     """Stands for a fit whose posterior is 0.3 of one conjugate term and 0.7 of another."""
 
     def __init__(self, terms, code="VVV", weights=None):
-        self.terms, self.covariance_type_, self.weights = terms, code, weights
-        self._schema = prepare(X).schema
+        super().__init__(terms=terms, code=code, weights=weights and np.array(weights))
 
-    def fit(self, X):
-        return self
 
-    def _conjugate_posteriors(self, most):
-        return [term.parameters(2, 2) for term in self.terms], np.array([0.3, 0.7])
+@posterior_as_prior.register
+def _(fit: KnownPosterior, n_terms):
+    first, second = (term.parameters(2, 2) for term in fit.terms)
+    terms = [first] * 3 + [second] * 7
+    return PosteriorAsPrior(terms, CovarianceType(fit.code), fit.weights, np.arange(0), prepare(X).schema)
 
 
 @pytest.mark.parametrize(

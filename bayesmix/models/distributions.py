@@ -1,6 +1,6 @@
 """The distributions that PyMC lacks, each as a log density and a way to draw.
 
-A law covers a whole stack of components. Its density is that of the unknown numbers alone: a shared covariance
+Each covers a whole stack of components. Its density is that of the unknown numbers alone: a shared covariance
 counts once, a spherical one as one variance, and a pinned value not at all. Parameters may carry a leading axis
 of alternatives, and the log density then does too.
 """
@@ -19,7 +19,7 @@ from bayesmix.models.algebra import Roots, Tensor, diagonal, gram, log_sum_exp
 from bayesmix.models.layout import Layout
 
 
-class Law(Protocol):
+class Distribution(Protocol):
     @property
     def log_density(self) -> Any: ...
 
@@ -28,7 +28,12 @@ class Law(Protocol):
 
 
 def register(
-    name: str, law: Law, parameters: Sequence[Tensor], start: Floats, transform: Any, dims: Sequence[str]
+    name: str,
+    distribution: Distribution,
+    parameters: Sequence[Tensor],
+    start: Floats,
+    transform: Any,
+    dims: Sequence[str],
 ) -> Tensor:
     """Add a free variable to the current model.
 
@@ -43,11 +48,11 @@ def register(
     return pm.CustomDist(
         name,
         *tensors,
-        dist=lambda *given: pt.specify_shape(law.draw(*given[:-1]), start.shape),
-        logp=law.log_density,
+        dist=lambda *given: pt.specify_shape(distribution.draw(*given[:-1]), start.shape),
+        logp=distribution.log_density,
         support_point=lambda *_: pt.as_tensor(start),
         signature=f"{','.join(cores[:-1])}->{cores[-1]}",
-        class_name=type(law).__name__,
+        class_name=type(distribution).__name__,
         default_transform=transform,
         dims=tuple(dims),
     )
@@ -169,21 +174,21 @@ class Dirichlet:
 
 
 @dataclass(frozen=True)
-class Blend:
-    """A mixture of one law under alternative values of its first `n_varying` parameters."""
+class MixtureOf:
+    """A mixture of one distribution under alternative values of its first `n_varying` parameters."""
 
-    law: Law
+    distribution: Distribution
     n_varying: int
 
     def log_density(self, value: Tensor, log_probabilities: Tensor, *parameters: Tensor) -> Tensor:
-        return log_sum_exp(log_probabilities + self.law.log_density(value, *parameters), 0)
+        return log_sum_exp(log_probabilities + self.distribution.log_density(value, *parameters), 0)
 
     def draw(self, log_probabilities: Tensor, *parameters: Tensor) -> Tensor:
         chosen = pm.Categorical.dist(p=pt.exp(log_probabilities))
         varying, common = parameters[: self.n_varying], parameters[self.n_varying :]
-        return self.law.draw(*(parameter[chosen] for parameter in varying), *common)
+        return self.distribution.draw(*(parameter[chosen] for parameter in varying), *common)
 
     def given(self, value: Tensor, log_probabilities: Tensor, *parameters: Tensor) -> Tensor:
         """The log probability of each alternative once `value` is known."""
-        joint = log_probabilities + self.law.log_density(value, *map(pt.as_tensor, parameters))
+        joint = log_probabilities + self.distribution.log_density(value, *map(pt.as_tensor, parameters))
         return joint - log_sum_exp(joint, 0)
