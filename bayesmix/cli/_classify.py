@@ -69,7 +69,10 @@ def classify(
     if save:
         saving.save(fit, save)
     # Before the folds, which take several times as long as the fit, so that a wrong file is refused early.
-    predicted = None if predict is None else results.new_predictions(fit, asked)
+    seen = asked.path == known.path  # the fit has then warned of its empty rows
+    predicted = (
+        None if predict is None else (results.predictions if seen else results.new_predictions)(fit, asked)
+    )
     if output:
         asked.write(results.predictions(fit, known) if predicted is None else predicted, output)
     options: dict[str, Any] = {"random_state": fit.seed_, "n_jobs": run.jobs, "progress": run.progress}

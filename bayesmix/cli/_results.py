@@ -1,6 +1,8 @@
 """What any fit says about some rows, and how that is printed."""
 
 import json
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -103,14 +105,28 @@ def show_predictions(table: pd.DataFrame, source: Input, *, written: bool) -> No
 def summary_of(fit: Any) -> Summary:
     """A fit's summary less its warnings, which go to standard error unless they are there already."""
     if isinstance(fit, Comparison):
-        return fit.summary(warnings=False)
-    for note in fit.notes_:
-        warn(note)
-    summary = fit.summary()
+        summary = fit.summary(warnings=False)
+    else:
+        for note in fit.notes_:
+            warn(note)
+        summary = fit.summary()
+    # Where both streams go to one place, the warning has just named the columns that were left out.
+    repeated = ("Warning: ", "Left out: ") if _streams_are_joined() else ("Warning: ",)
     blocks = (
-        block for block in summary.blocks if not (isinstance(block, str) and block.startswith("Warning: "))
+        _without_lines(block, repeated) if isinstance(block, str) else block for block in summary.blocks
     )
     return Summary(summary.title_text, *blocks)
+
+
+def _without_lines(text: str, beginnings: tuple[str, ...]) -> str:
+    return "\n".join(line for line in text.split("\n") if not line.startswith(beginnings))
+
+
+def _streams_are_joined() -> bool:
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except (OSError, AttributeError):  # a stream that is closed, or no file
+        return False
 
 
 def as_json(result: dict[str, Any]) -> str:

@@ -13,10 +13,14 @@ from scipy.io import arff
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import listing
 
+_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}  # each notices a file cut short
+
 
 def _read_text(path: Path, encoding: str) -> str:
     """The text, decompressed if the file's name asks for that, with Unix line ends."""
-    with get_handle(path, "r", encoding=encoding, compression="infer") as opened:
+    with get_handle(
+        path, "r", encoding=encoding, compression=_COMPRESSION.get(path.suffix.lower())
+    ) as opened:
         return io.StringIO(opened.handle.read(), newline=None).read()
 
 

@@ -63,3 +63,13 @@ def test_minus_one_is_a_class_until_it_is_said_to_mean_no_label(run, table):
     for mark, classes in (("-1", [0, 1]), ("none", [-1, 0, 1])):
         outcome = run(f"{words} --unlabelled {mark}")
         assert outcome.json["classes"] == classes and "unlabelled" not in outcome.err
+
+
+def test_nothing_is_said_twice_on_one_screen(run, table, monkeypatch):
+    table.loc[3, ["a", "b"]] = np.nan
+    table.assign(note="text").to_csv("table.csv", index=False)
+    words = "classify table.csv --label kind --inference em -k 1 --covariance-type EEE --predict table.csv"
+    assert "Left out: note" in run(words).out
+    monkeypatch.setattr("bayesmix.cli._results._streams_are_joined", lambda: True)
+    _, out, err = run(words)
+    assert [(out + err).count(phrase) for phrase in ("Left out", "with no measurement")] == [1, 1]
