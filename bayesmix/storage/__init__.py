@@ -2,10 +2,12 @@
 
 | Module | Job |
 |---|---|
-| `files` | `save` and `load`: the netCDF file, its attributes, and what is wrong with one |
-| `tree` | A fit as a list of JSON nodes and a few large arrays, and back |
-| `registry` | The package's classes, by the names that files know them by |
-| `values`, `labelled`, `randomness` | How Python's and NumPy's, pandas' and xarray's, and random objects come apart |
+| `files` | `save` and `load`: the file's own attributes, and what can be wrong with one |
+| `layout/` | Where each field of each result lies |
+| `fields`, `estimator` | The ways to place a field, and what every estimator has |
+| `arguments`, `randomness` | Arguments and labels as JSON |
+| `netcdf` | A tree of groups as bytes, with checksums |
+| `format_1` | The earlier format, converted to that tree |
 """
 
 from bayesmix.storage.files import load, save

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayesmix.storage.codec import Codec, UnstorableError
+from bayesmix.storage.errors import UnstorableError
 
 _BIT_GENERATORS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
+    bits.__name__: bits
+    for bits in (np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64)
 }
 _FAMILIES = {
     name: family
@@ -27,7 +27,7 @@ def _checked_state(state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
-def _generator_parts(rng: np.random.Generator) -> list[Any]:
+def generator_parts(rng: np.random.Generator) -> list[Any]:
     seeds = rng.bit_generator.seed_seq
     return [
         _checked_state(dict(rng.bit_generator.state)),
@@ -41,48 +41,31 @@ def _bits(state: dict[str, Any], seeds: np.random.SeedSequence | None = None) ->
     return bits
 
 
-def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+def generator(state: dict[str, Any], seeds: np.random.SeedSequence | None) -> np.random.Generator:
+    return np.random.Generator(_bits(state, seeds))
+
+
+def seed_sequence(entropy: Any, key: tuple[int, ...], size: int, spawned: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(entropy, spawn_key=key, pool_size=size, n_children_spawned=spawned)
+
+
+def random_state_parts(rng: np.random.RandomState) -> list[Any]:
+    return [_checked_state(rng.get_state(legacy=False))]
+
+
+def random_state(state: dict[str, Any]) -> np.random.RandomState:
     rng = np.random.RandomState(_bits(state))
     rng.set_state(state)
     return rng
 
 
-def _family_parts(family: Any) -> list[Any]:
+def family_parts(family: Any) -> list[Any]:
     if hasattr(family, "xk"):
         return [None, family.xk, family.pk]
-    name, kind = family.name, type(family)
-    if type(_FAMILIES.get(name)) is not kind:
-        raise UnstorableError(f"a {kind.__name__} distribution, which is not one of SciPy's own")
-    return [name]
+    if type(_FAMILIES.get(family.name)) is not type(family):
+        raise UnstorableError(f"a {type(family).__name__} distribution, which is not one of SciPy's own")
+    return [family.name]
 
 
-def _family(name: str | None, *table: np.ndarray) -> Any:
+def family(name: str | None, *table: np.ndarray) -> Any:
     return stats.rv_discrete(values=table) if name is None else _FAMILIES[name]
-
-
-CODECS = (
-    Codec(
-        "seed_sequence",
-        np.random.SeedSequence,
-        lambda seeds: [seeds.entropy, seeds.spawn_key, seeds.pool_size, seeds.n_children_spawned],
-        lambda entropy, key, size, spawned: np.random.SeedSequence(
-            entropy, spawn_key=key, pool_size=size, n_children_spawned=spawned
-        ),
-    ),
-    Codec(
-        "generator", np.random.Generator, _generator_parts, lambda *parts: np.random.Generator(_bits(*parts))
-    ),
-    Codec(
-        "random_state",
-        np.random.RandomState,
-        lambda rng: [_checked_state(rng.get_state(legacy=False))],
-        _random_state,
-    ),
-    Codec("family", (stats.rv_discrete, stats.rv_continuous), _family_parts, _family),
-    Codec(
-        "distribution",
-        stats.distributions.rv_frozen,
-        lambda frozen: [frozen.dist, frozen.args, frozen.kwds],
-        lambda family, args, keywords: family.freeze(*args, **keywords),
-    ),
-)

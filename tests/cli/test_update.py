@@ -63,7 +63,7 @@ def test_a_failure_leaves_the_saved_fit(run, table, more, monkeypatch):
     before = Path("fit.nc").read_bytes()
     assert "no column 'a'" in run("update fit.nc faithful").error
     assert "overwrite an input" in run("update fit.nc more.csv --output fit.nc").error
-    monkeypatch.setattr("bayesmix.storage.files._write_variable", fill_the_disk)
+    monkeypatch.setattr("pathlib.Path.write_bytes", fill_the_disk)
     assert "No space left" in run("update fit.nc more.csv").error
     assert Path("fit.nc").read_bytes() == before
 

@@ -7,6 +7,7 @@ Files that are already there stand for users' files, so they are never written a
 import copy
 import dataclasses
 import json
+import runpy
 import warnings
 from functools import partial
 from pathlib import Path
@@ -269,7 +270,19 @@ def write_once(path, values):
         path.write_text(json.dumps(values(), separators=(",", ":")) + "\n")
 
 
+def write_added(name, **attributes):
+    """A fit to which the user has added attributes."""
+    path = FOLDER / "added" / f"{name}.nc"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        fit = make("decision_directed")
+        vars(fit).update(attributes)
+        bm.save(fit, path)
+
+
 def main():
+    write_added("values", extra_=runpy.run_path(str(FOLDER.parent / "values.py"))["VALUES"])
+    write_added("estimator", rival_=bm.EMMixture(2), note="kept")
     warnings.simplefilter("ignore", bm.BayesmixWarning)
     for name in FITS | OTHERS:
         path = FOLDER / f"{name}.nc"

@@ -1,5 +1,8 @@
 """Strict equality of nested values, written apart from the code that stores them."""
 
+import copy
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -28,10 +31,15 @@ def assert_same(found, expected):
     elif isinstance(expected, list | tuple):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
+    elif isinstance(expected, np.random.Generator | np.random.RandomState):
+        assert copy.deepcopy(found).random() == copy.deepcopy(expected).random()
     elif hasattr(expected, "pmf"):
         assert_same(found.pmf(range(9)), expected.pmf(range(9)))
+    elif dataclasses.is_dataclass(expected):
+        for field in dataclasses.fields(expected):
+            assert_same(getattr(found, field.name), getattr(expected, field.name))
     elif type(expected).__module__.startswith("bayesmix."):
-        assert vars(found).keys() <= vars(expected).keys()
+        assert vars(found).keys() == vars(expected).keys()
         for name, value in vars(found).items():
             assert_same(value, vars(expected)[name])
     else:

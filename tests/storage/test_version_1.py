@@ -1,12 +1,17 @@
 """Files that users already have must go on opening."""
 
 import json
+import shutil
 
+import h5py
 import numpy as np
 import pytest
 
 import bayesmix as bm
+from bayesmix.estimators.base import result_of
 from tests.storage.make_version_1 import FITS, FOLDER, OTHERS, answers, continued, drawn, plain
+from tests.storage.sameness import assert_same
+from tests.storage.values import VALUES
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 STREAMS = [name for name in FITS if name.startswith(("decision", "recursive"))]
@@ -62,6 +67,11 @@ def test_an_old_file_predicts_as_it_did(name):
 def test_an_old_file_has_all_its_arguments_and_attributes(name):
     fit = bm.load(FOLDER / f"{name}.nc")
     found, expected, errors = plain(fit), recorded(name, ".state"), errors_of(name, "drawn")
+    if isinstance(fit, bm.MixtureDiscriminant) and fit.inference == "bayes":
+        # These chains are short, which went unremarked when they were saved.
+        assert expected.pop("converged_")
+        assert not fit.converged_
+        assert "Raise" in found["notes_"].pop()
     if errors:
         assert found.pop("idata_").keys() >= expected.pop("idata_").keys()
         assert np.mean(np.equal(found.pop("labels_"), expected.pop("labels_"))) >= 0.95
@@ -75,3 +85,42 @@ def test_an_old_file_has_all_its_arguments_and_attributes(name):
 def test_an_old_stream_goes_on_as_it_would_have(name):
     found = continued(bm.load(FOLDER / f"{name}.nc"))
     assert_agree(found, recorded(name, ".continued"), errors_of(name, "continued"))
+
+
+@pytest.mark.parametrize("name", FITS | OTHERS)
+def test_an_old_file_saves_as_format_2(name, tmp_path):
+    fit = bm.load(FOLDER / f"{name}.nc")
+    bm.save(fit, tmp_path / "fit.nc")
+    assert_same(bm.load(tmp_path / "fit.nc"), fit)
+    with h5py.File(tmp_path / "fit.nc") as file:
+        assert file.attrs["format_version"] == 2
+
+
+@pytest.mark.parametrize("name", ["em", "em_untidy", "em_missing_cells", "em_one_feature"])
+def test_an_old_search_selects_another_model(name):
+    fit = bm.load(FOLDER / f"{name}.nc")
+    other = fit.select(1)
+    assert other.bic_ == fit.bic_table_.loc[1].max()
+    assert other.labels_.tolist() == [0] * len(fit.labels_)
+    assert result_of(fit).kept.fitted.tolist() == list(range(40))
+
+
+def test_values_that_a_user_added_come_back():
+    fit = bm.load(FOLDER / "added" / "values.nc")
+    assert_same(fit.extra_, VALUES)
+
+
+def test_an_added_estimator_is_left_out_with_a_warning():
+    with pytest.warns(bm.DataWarning, match="attribute rival_"):
+        assert bm.load(FOLDER / "added" / "estimator.nc").note == "kept"
+
+
+@pytest.mark.parametrize("name", ["LaterMixture", "fractions.Fraction"])
+def test_an_unknown_class_is_refused(tmp_path, name):
+    path = shutil.copy(FOLDER / "em.nc", tmp_path)
+    with h5py.File(path, "r+") as file:
+        nodes = json.loads(file.pop("tree")[...].tobytes())
+        nodes[-1]["class"] = name
+        file["tree"] = np.frombuffer(json.dumps(nodes).encode(), np.uint8)
+    with pytest.raises(ValueError, match=f"'{name}', which bayesmix .* does not know"):
+        bm.load(path)

@@ -1,0 +1,318 @@
+"""The ways in which a field of a result is placed in a file. `layout` says which field takes which.
+
+A path is relative to the group of the record that holds the field, or with a leading slash to the fit's own group.
+Reading removes what it reads, so that whatever is left over is known to come from a later version.
+"""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from bayesmix.core.mixture import Mixtures
+from bayesmix.storage.arguments import build_prior, from_json, prior_fields, to_json
+from bayesmix.storage.errors import NewerFileError, UnstorableError, storing
+from bayesmix.storage.netcdf import Group
+
+ABSENT: Any = object()
+_MATRIX = ("feature", "feature_bis")
+_PRIOR_DIMS = {
+    "mean": ("feature",),
+    **dict.fromkeys(("scale", "scale_mean", "mean_covariance"), _MATRIX),
+    **dict.fromkeys(("shrinkage", "dof", "concentration"), ()),
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """A group, and the group of the fit that it is part of."""
+
+    root: Group
+    group: Group
+
+    def at(self, path: str) -> "Place":
+        return Place(self.root, (self.root if path.startswith("/") else self.group).at(path))
+
+
+class Field:
+    """`path` is where the field goes. By default that is its own name, in its record's group."""
+
+    def __init__(self, path: str | None = None) -> None:
+        self.path = path
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        raise NotImplementedError
+
+    def read(self, place: Place, name: str) -> Any:
+        """The value, or `ABSENT`."""
+        raise NotImplementedError
+
+    def locate(self, place: Place, name: str) -> tuple[Place, str]:
+        folder, slash, name = (self.path or name).rpartition("/")
+        return place.at(folder + slash), name
+
+
+class Value(Field):
+    """An attribute that holds JSON: a number, a text, a prior, class labels or a small table."""
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        place.group.values[name] = to_json(value)
+
+    def read(self, place: Place, name: str) -> Any:
+        return from_json(place.group.values.pop(name)) if name in place.group.values else ABSENT
+
+
+class Items(Value):
+    """A tuple of values, as a plain JSON list."""
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        super().write(list(value), place, name)
+
+    def read(self, place: Place, name: str) -> Any:
+        items = super().read(place, name)
+        return items if items is ABSENT else tuple(items)
+
+
+class Array(Field):
+    """A variable of numbers, with these dims."""
+
+    def __init__(self, *dims: str, path: str | None = None) -> None:
+        self.dims = dims
+        self.path = path
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        place.group.arrays[name] = np.asarray(value)
+        place.group.dims[name] = self.dims
+
+    def read(self, place: Place, name: str) -> Any:
+        return place.group.arrays.pop(name, ABSENT)
+
+
+class Arrays(Field):
+    """A dict of arrays, as a group. Each has the `leading` dims, perhaps the `optional` one, and its `trailing` ones."""
+
+    def __init__(
+        self,
+        *leading: str,
+        optional: str | None = None,
+        trailing: Mapping[str, tuple[str, ...]],
+        path: str | None = None,
+    ) -> None:
+        self.optional = optional
+        self.leading = leading
+        self.trailing = trailing
+        self.path = path
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        group = place.at(name).group
+        for key, array in value.items():
+            group.arrays[key] = array
+            group.dims[key] = _dims(key, array.ndim, self.leading, self.optional, self.trailing.get(key))
+
+    def read(self, place: Place, name: str) -> Any:
+        return place.group.groups.pop(name, Group()).arrays or ABSENT
+
+
+class Record(Field):
+    """A dataclass or a NamedTuple, as a group. With the path "." it shares the group of the record that holds it.
+
+    A field that a file lacks takes its default, or None if it has none. One that is not listed must have
+    its default. A record with a `version` refuses a later one.
+    """
+
+    def __init__(
+        self, build: type, path: str | None = None, version: int | None = None, /, **fields: Field
+    ) -> None:
+        self.build = build
+        self.path = path
+        self.version = version
+        self.fields = fields
+        self.parameters = inspect.signature(build).parameters
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        place = place.at(name)
+        if self.version is not None:
+            place.group.values["version"] = self.version
+        for key, parameter in self.parameters.items():
+            item = getattr(value, key)
+            if item is None and parameter.default in (None, parameter.empty):
+                continue
+            with storing(key):
+                if key in self.fields:
+                    self.fields[key].write(item, *self.fields[key].locate(place, key))
+                elif not np.array_equal(item, parameter.default):
+                    raise UnstorableError("a field that is missing from bayesmix/storage/layout/")
+
+    def read(self, place: Place, name: str) -> Any:
+        place = place.at(name)
+        if self.version is not None and (version := place.group.values.pop("version", 0)) > self.version:
+            raise NewerFileError(f"{name}, version {version}")
+        found = self.read_fields(place)
+        required = [key for key, parameter in self.parameters.items() if parameter.default is parameter.empty]
+        return self.build(**dict.fromkeys(required) | found) if found else ABSENT
+
+    def read_fields(self, place: Place) -> dict[str, Any]:
+        found = {key: field.read(*field.locate(place, key)) for key, field in self.fields.items()}
+        return {key: value for key, value in found.items() if value is not ABSENT}
+
+
+class Either(Field):
+    """One of several records, each with a path of its own."""
+
+    def __init__(self, *records: Record) -> None:
+        self.records = records
+        self.path = None
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        record = next(record for record in self.records if type(value) is record.build)
+        record.write(value, *record.locate(place, name))
+
+    def read(self, place: Place, name: str) -> Any:
+        for record in self.records:
+            inner, own_name = record.locate(place, name)
+            if own_name in inner.group.groups:
+                return record.read(inner, own_name)
+        return ABSENT
+
+
+class Several(Field):
+    """A tuple, whose items are named as in `island_0` for the path "island"."""
+
+    def __init__(self, item: Field, path: str | None = None) -> None:
+        self.item = item
+        self.path = path
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        for position, item in enumerate(value):
+            self.item.write(item, place, f"{name}_{position}")
+
+    def read(self, place: Place, name: str) -> Any:
+        items: list[Any] = []
+        while (item := self.item.read(place, f"{name}_{len(items)}")) is not ABSENT:
+            items.append(item)
+        return tuple(items) or ABSENT
+
+
+class Only(Field):
+    """A tuple of one item, as that item."""
+
+    def __init__(self, item: Field) -> None:
+        self.item = item
+        self.path = item.path
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        (only,) = value
+        self.item.write(only, place, name)
+
+    def read(self, place: Place, name: str) -> Any:
+        return (self.item.read(place, name),)
+
+
+class Constant(Field):
+    """A field that is the same in every fit, and so needs no place."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.path = None
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        pass
+
+    def read(self, place: Place, name: str) -> Any:
+        return self.value
+
+
+class ByModel(Field):
+    """Records by (K, covariance type), as one group, since a search has over a hundred of them.
+
+    Arrays whose first dim is "component" are joined along it. Any other field has one entry a model.
+    """
+
+    def __init__(self, build: type, path: str | None = None, /, **fields: Array | Value) -> None:
+        self.record = Record(build, **fields)
+        self.path = path
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        place = place.at(name)
+        Array("model").write([count for count, _ in value], place, "n_components")
+        Value().write([code for _, code in value], place, "covariance_type")
+        columns = {key: [getattr(each, key) for each in value.values()] for key in self.record.parameters}
+        for key, column in columns.items():
+            if all(item is None for item in column):
+                columns[key] = None  # type: ignore[assignment]
+            elif self._by_component(key):
+                columns[key] = np.concatenate(column)  # type: ignore[assignment]
+        self.record.write(SimpleNamespace(**columns), place, ".")
+
+    def read(self, place: Place, name: str) -> Any:
+        place = place.at(name)
+        counts = place.group.arrays.pop("n_components")
+        models = zip(counts.tolist(), place.group.values.pop("covariance_type"), strict=True)
+        columns = self.record.read_fields(place)
+        for key, column in columns.items():
+            if self._by_component(key):
+                columns[key] = np.split(column, np.cumsum(counts)[:-1])
+            elif isinstance(column, np.ndarray) and column.ndim == 1:
+                columns[key] = column.tolist()
+        return {
+            model: self.record.build(**{key: column[position] for key, column in columns.items()})
+            for position, model in enumerate(models)
+        }
+
+    def _by_component(self, key: str) -> bool:
+        return getattr(self.record.fields.get(key), "dims", ())[:1] == ("component",)
+
+
+class Relabelled(Field):
+    """Mixtures by draw, which are the variables that ArviZ sees in `posterior`. They are written with that group."""
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        pass
+
+    def read(self, place: Place, name: str) -> Any:
+        arrays = place.at("/posterior").group.arrays
+        by_chain = (arrays[key] for key in ("weights", "means", "covariances"))
+        return Mixtures(*(array.reshape(-1, *array.shape[2:]) for array in by_chain))
+
+
+class PriorGroup(Field):
+    """A prior as a group, with every field, so that no later default can change it. A dict has a group a class."""
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        place = place.at(name)
+        if isinstance(value, Mapping):
+            Items().write(value, place, "classes")
+            Several(self).write(value.values(), place, "class")
+            return
+        place.group.values["class"] = type(value).__name__
+        for key, item in prior_fields(value).items():
+            if isinstance(item, np.ndarray):
+                Array(*_dims(key, item.ndim, (), "component", _PRIOR_DIMS.get(key))).write(item, place, key)
+            else:
+                Value().write(item, place, key)
+
+    def read(self, place: Place, name: str) -> Any:
+        if name not in place.group.groups:
+            return ABSENT
+        place = place.at(name)
+        if "class" not in place.group.values:
+            return dict(zip(Items().read(place, "classes"), Several(self).read(place, "class"), strict=True))
+        group = place.group
+        fields = group.arrays | from_json(group.values)
+        group.arrays, group.values = {}, {}
+        return build_prior(fields.pop("class"), fields)
+
+
+def _dims(
+    name: str, n_axes: int, leading: tuple[str, ...], optional: str | None, trailing: tuple[str, ...] | None
+) -> tuple[str, ...]:
+    """Axes that the layout does not know are numbered, as ArviZ numbers them."""
+    n_own = n_axes - len(leading)
+    if trailing is not None and n_own == len(trailing):
+        return (*leading, *trailing)
+    if trailing is not None and optional and n_own == len(trailing) + 1:
+        return (*leading, optional, *trailing)
+    return (*leading, *(f"{name}_dim_{axis}" for axis in range(n_own)))

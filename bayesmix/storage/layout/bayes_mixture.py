@@ -1,0 +1,55 @@
+"""`BayesMixture`, and the posterior that a classifier has too."""
+
+from bayesmix.core.draws import Draws
+from bayesmix.estimators.bayes_mixture import BayesMixture, BayesResult
+from bayesmix.posterior.diagnostics import Diagnosis
+from bayesmix.posterior.result import Posterior
+from bayesmix.spec.priors.base import DIMS
+from bayesmix.storage.estimator import Estimator
+from bayesmix.storage.fields import Array, Arrays, Items, Record, Relabelled, Value
+from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX, PRIOR, mixtures
+
+_DRAW = ("chain", "draw")
+_DRAWS = Record(
+    Draws,
+    "/draws",
+    weights=Array(*_DRAW, "component"),
+    means=Array(*_DRAW, "component", "feature"),
+    covariances=Array(*_DRAW, "component", *MATRIX),
+    counts=Array(*_DRAW, "component"),
+    log_likelihood=Array(*_DRAW),
+    hyperparameters=Arrays(*_DRAW, optional="family", trailing=DIMS),
+    component_shares=Array(*_DRAW, "count"),
+    cluster_shares=Array(*_DRAW, "count"),
+    sample_stats=Arrays(*_DRAW, trailing={}),
+    acceptance=Value(),
+)
+POSTERIOR = Record(
+    Posterior,
+    "/relabelling",
+    draws=_DRAWS,
+    log_count_priors=Items(),
+    exchangeable=Array("component"),
+    anchors=Array("anchor", "feature"),
+    clusters=Relabelled(),
+    estimate=mixtures("/posterior_mean"),
+    cluster_classes=Array("cluster"),
+    slots=Array("sample", "cluster"),
+    predictive=mixtures("/predictive"),
+    owners=Array("sample", "component", path="/predictive/clusters"),
+)
+DIAGNOSIS = Record(Diagnosis, "/diagnosis", table=Value(), switched=Value(), stuck=Items(), problems=Items())
+RESULT = Record(
+    BayesResult,
+    **EVERY_RESULT,
+    posterior=POSTERIOR,
+    diagnosis=DIAGNOSIS,
+    prior=PRIOR,
+    covariance_type=Value(),
+    sampler=Value(),
+    kept=KEPT,
+    labels=Array("input_row"),
+    uncertainty=Array("input_row"),
+)
+
+SAVED = {BayesMixture: Estimator(BayesMixture, RESULT), Diagnosis: DIAGNOSIS}

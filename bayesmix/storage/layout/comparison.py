@@ -1,0 +1,24 @@
+"""`Comparison`."""
+
+from bayesmix.comparison.result import Comparison
+from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.estimators.em_mixture import EMMixture
+from bayesmix.storage.estimator import Estimator
+from bayesmix.storage.fields import Items, Record, Value
+from bayesmix.storage.layout import bayes_mixture, em_mixture
+
+# The Bayesian fit lies at the root, where ArviZ looks for it.
+_COMPARISON = Record(
+    Comparison,
+    "comparison",
+    table=Value(),
+    models=Value(),
+    em=Estimator(EMMixture, em_mixture.RESULT, "/em"),
+    bayes=Estimator(BayesMixture, bayes_mixture.RESULT, "/."),
+    types=Value(),
+    seconds=Value(),
+    notes=Items(),
+    index=Value(),
+    options=Value(),
+)
+SAVED = {Comparison: _COMPARISON}

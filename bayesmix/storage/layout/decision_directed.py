@@ -1,0 +1,60 @@
+"""`DecisionDirected`."""
+
+from bayesmix.em.decision_monitoring import DecisionHistory, DecisionTotals
+from bayesmix.estimators.decision_directed import DecisionDirected, DecisionResult
+from bayesmix.spec.gaussian import SufficientStats
+from bayesmix.storage.estimator import Estimator
+from bayesmix.storage.fields import Array, Items, Record, Value
+from bayesmix.storage.layout.shared import EVERY_RESULT, MATRIX, MODEL
+
+# Of the group `stream`. Raise it if the same numbers come to mean something else, and convert the earlier ones.
+_STREAM_VERSION = 1
+
+
+def _statistics(path: str) -> Record:
+    return Record(
+        SufficientStats,
+        path,
+        counts=Array("component"),
+        means=Array("component", "feature"),
+        scatters=Array("component", *MATRIX),
+    )
+
+
+_TOTALS = Record(
+    DecisionTotals,
+    "/stream",
+    _STREAM_VERSION,
+    n_decided=Value(),
+    expected_errors=Value(),
+    won=Array("component"),
+    expected_since_win=Array("component"),
+)
+_HISTORY = Record(
+    DecisionHistory,
+    "/history",
+    n=Array("step"),
+    counts=Array("step", "component"),
+    weights=Array("step", "component"),
+    means=Array("step", "component", "feature"),
+    covariances=Array("step", "component", *MATRIX),
+    drift=Array("step", "component"),
+)
+RESULT = Record(
+    DecisionResult,
+    totals=_TOTALS,
+    **EVERY_RESULT,
+    spec=MODEL,
+    stats=_statistics("/stream/statistics"),
+    baseline=_statistics("/stream/baseline"),
+    history=_HISTORY,
+    n_rows=Value(),
+    labels=Array("latest_row"),
+    accepted=Array("latest_row"),
+    n_iter=Value(),
+    converged=Value(),
+    data_notes=Items(),
+    alarms=Value(),
+)
+
+SAVED = {DecisionDirected: Estimator(DecisionDirected, RESULT)}

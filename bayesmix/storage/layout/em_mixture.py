@@ -1,0 +1,51 @@
+"""`EMMixture`."""
+
+from bayesmix.em.fitting import Estimate
+from bayesmix.em.table import ModelTable
+from bayesmix.estimators.em_mixture import EMMixture, EMResult
+from bayesmix.storage.estimator import Estimator
+from bayesmix.storage.fields import Array, ByModel, Items, Record, Value
+from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX
+
+_ESTIMATES = ByModel(
+    Estimate,
+    ".",
+    weights=Array("component"),
+    means=Array("component", "feature"),
+    covariances=Array("component", *MATRIX),
+    noise_weight=Array("model"),
+    log_likelihood=Array("model"),
+    n_parameters=Array("model"),
+    bic=Array("model"),
+    icl=Array("model"),
+    n_iter=Array("model"),
+    converged=Array("model"),
+    polished=Array("model"),
+)
+_MODEL_TABLE = Record(
+    ModelTable,
+    "/models",
+    counts=Value("candidate_counts"),
+    covariance_types=Value("candidate_types"),
+    estimates=_ESTIMATES,
+    reasons=Value(),
+    noise_box=Array("corner", "feature"),
+    at_mode=Value(),
+    n_rows=Value(),
+    n_features=Value(),
+    total_weight=Value(),
+)
+RESULT = Record(
+    EMResult,
+    **EVERY_RESULT,
+    table=_MODEL_TABLE,
+    n_components=Value(),
+    covariance_type=Value(),
+    criterion=Value(),
+    data_notes=Items(),
+    kept=KEPT,
+    labels=Array("input_row"),
+    uncertainty=Array("input_row"),
+)
+
+SAVED = {EMMixture: Estimator(EMMixture, RESULT)}

@@ -1,0 +1,75 @@
+"""`RecursiveMixture`."""
+
+from bayesmix.estimators.recursive_mixture import RecursiveMixture
+from bayesmix.estimators.recursive_result import RecursiveResult
+from bayesmix.sampling.smc.filter import Island
+from bayesmix.sampling.smc.particles import Particles
+from bayesmix.sampling.smc.stream import Stream
+from bayesmix.spec.priors.base import DIMS
+from bayesmix.storage.estimator import Estimator
+from bayesmix.storage.fields import Array, Arrays, Items, Record, Several, Value
+from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX, MODEL, mixtures
+
+# Of the group `stream`. Raise it if the same numbers come to mean something else, and convert the earlier ones.
+_STREAM_VERSION = 1
+_PARTICLES = Record(
+    Particles,
+    ".",
+    log_weights=Array("particle"),
+    counts=Array("particle", "cluster"),
+    centres=Array("particle", "cluster", "feature"),
+    scatters=Array("particle", "cluster", *MATRIX),
+    scales=Array("particle", "unknown_scale", *MATRIX),
+    shrinkages=Array("particle", "unknown_shrinkage"),
+    means=Array("particle", "component", "feature"),
+    labels=Array("particle", "labelled_row"),
+)
+_ISLAND = Record(
+    Island,
+    particles=_PARTICLES,
+    size=Value(),
+    n_rows=Value(),
+    n_named=Value(),
+    moved_at=Value(),
+    variance=Value(),
+    least_share=Value(),
+    met_ties=Value(),
+)
+_STREAM = Record(
+    Stream,
+    "/stream",
+    _STREAM_VERSION,
+    spec=MODEL,
+    keeps_rows=Value(),
+    seed=Value(),
+    islands=Several(_ISLAND, "island"),
+    values=Array("feature", "row"),
+    labels=Array("row"),
+    named=Array("named_component"),
+    n_updates=Value(),
+    log_jacobian=Value(),
+    started_with=Value(),
+    restart_cost=Value(),
+    error=Value(),
+    tolerance=Value(),
+)
+RESULT = Record(
+    RecursiveResult,
+    stream=_STREAM,
+    **EVERY_RESULT,
+    kept=KEPT,
+    grid=Array("feature"),
+    history=Arrays(
+        "update", trailing=DIMS | {f"{name}_sd": dims for name, dims in DIMS.items()}, path="/history"
+    ),
+    reference=mixtures("/stream/reference"),
+    surprise=Array("latest_row"),
+    data_notes=Items(),
+    latest_labels=Array("latest_row"),
+    latest_uncertainty=Array("latest_row"),
+    degenerate=Value(),
+    warned=Items(),
+)
+
+
+SAVED = {RecursiveMixture: Estimator(RecursiveMixture, RESULT)}

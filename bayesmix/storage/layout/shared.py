@@ -1,0 +1,57 @@
+"""The parts that several estimators' results have."""
+
+from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.mixture import Mixtures
+from bayesmix.core.scaling import Scaling
+from bayesmix.data.sample import Schema
+from bayesmix.estimators.results import KeptRows, Screening
+from bayesmix.spec.specification import Marks, Specification
+from bayesmix.storage.fields import Array, Constant, Field, Items, Only, PriorGroup, Record, Value
+
+MATRIX = ("feature", "feature_bis")
+
+
+def mixtures(path: str) -> Record:
+    return Record(
+        Mixtures,
+        path,
+        weights=Array("sample", "component"),
+        means=Array("sample", "component", "feature"),
+        scales=Array("sample", "component", *MATRIX),
+        dof=Array("sample", "component"),
+        independent=Value(),
+        noise_weight=Value(),
+        noise_box=Array("corner", "feature"),
+    )
+
+
+_SCHEMA = Record(Schema, ".", input_columns=Items(), columns=Items(), named=Value(), left_out=Value())
+EVERY_RESULT: dict[str, Field] = {
+    "screening": Record(Screening, "/schema", schema=_SCHEMA, outliers=Array("outlier"), rounding=Value()),
+    "classes": Value(),
+    "notes": Items(),
+    "seed": Value(),
+}
+PRIOR = PriorGroup("/fitted_prior")
+KEPT = Record(
+    KeptRows,
+    "/rows",
+    values=Array("input_row", "feature", path="X"),
+    known=Array("input_row", path="labels"),
+    fitted=Array("fitted_row"),
+)
+
+# A stream's specification, which has no rows.
+MODEL = Record(
+    Specification,
+    "/stream/model",
+    X=Array("no_row", "feature"),
+    fitted=Array("no_row"),
+    marks=Constant(Marks()),
+    covariance_types=Only(Record(CovarianceType, ".", code=Value("covariance_type"))),
+    stated_priors=Only(PRIOR),
+    log_count_priors=Only(Array("count", path="log_count_prior")),
+    classes=Value(),
+    weights=Array("component"),
+    scaling=Record(Scaling, ".", centre=Array("feature"), scale=Array("feature")),
+)
