@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
 
 _BLOCK_NUMBERS = 2**22
@@ -38,23 +39,23 @@ class ClassMixtures:
             whole.weights[:, own], whole.means[:, own], whole.scales[:, own], dof, whole.independent
         )
 
-    def log_joint(self, X: Floats, proportions: Floats | None = None) -> Floats:
+    def log_joint(self, X: Observed, proportions: Floats | None = None) -> Floats:
         """log p(x, class) averaged over the stack, (n, classes), or what it is under other `proportions`."""
         joint = np.column_stack([self.of_class(code).log_density(X) for code in range(self.n_classes)])
         return (
             joint if proportions is None else joint + _log_ratio(proportions, self.proportions.mean(axis=0))
         )
 
-    def log_joint_by_draw(self, X: Floats) -> Floats:
+    def log_joint_by_draw(self, X: Observed) -> Floats:
         """log p(x, class) under each mixture, (S, n, classes)."""
         return np.stack(
             [self.of_class(code).log_density_by_draw(X) for code in range(self.n_classes)], axis=2
         )
 
-    def log_probabilities(self, X: Floats, proportions: Floats | None = None) -> Floats:
+    def log_probabilities(self, X: Observed, proportions: Floats | None = None) -> Floats:
         return special.log_softmax(self.log_joint(X, proportions), axis=1)
 
-    def interval(self, X: Floats, prob: float, proportions: Floats | None = None) -> Floats:
+    def interval(self, X: Observed, prob: float, proportions: Floats | None = None) -> Floats:
         """The central interval of P(class | x) over the stack, (2, n, classes)."""
         shift = 0.0 if proportions is None else _log_ratio(proportions, self.proportions)[:, None]
         step = max(1, _BLOCK_NUMBERS // self.proportions.size)

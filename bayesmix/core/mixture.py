@@ -1,7 +1,8 @@
 """Densities of a stack of mixtures: one for an EM fit, one a draw for a posterior.
 
 Components are Gaussian, or Student's t where a conjugate posterior has been integrated out. Empty cells of a
-row are integrated out too, which for either family means dropping those columns.
+row are integrated out too, which for either family means dropping those columns. Rows that are given as `Cells`
+have the probability of their intervals, and their known errors.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,9 +13,12 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp, missing_patterns, root_of_draw
+from bayesmix.core.cells import Cells, Observed
+from bayesmix.core.latent import latent_rows
 
 _BLOCK_NUMBERS = 2**19
 _FARTHEST = 1e300
+_STUDENT_NODES = 7  # Gaussians that stand in for a Student component, within 1% out to four of its scales
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,40 @@ class Mixtures:
             self, means=self.means[..., kept], scales=self.scales[..., kept[:, None], kept], noise_box=box
         )
 
-    def log_terms(self, X: Floats) -> Iterator[tuple[Ints, Floats]]:
+    def log_terms(self, X: Observed) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of (rows, log wₖ p(x | k)), the latter (S, K, rows), with noise as one more component."""
+        if not isinstance(X, Cells):
+            yield from self._plain_log_terms(X)
+            return
+        plain, inexact = np.flatnonzero(X.plain), np.flatnonzero(~X.plain)
+        if len(plain):
+            yield from ((plain[rows], terms) for rows, terms in self._plain_log_terms(X.values[plain]))
+        if len(inexact):
+            yield from ((inexact[rows], terms) for rows, terms in self._inexact_log_terms(X[inexact]))
+
+    def _inexact_log_terms(self, cells: Cells) -> Iterator[tuple[Ints, Floats]]:
+        """Equal rows, which rounding makes common, are worked out once."""
+        used, (firsts, sets) = self.weights > 0, cells.distinct
+        factors, log_shares = _scale_mixture(None if self.dof is None else self.dof[used])
+        scales = self.scales[used] * factors[:, :, None, None]
+        means = np.tile(self.means[used], (len(factors), 1))
+        log_weights = (np.log(self.weights[used]) + log_shares)[:, :, None]
+        distinct = cells[firsts]
+        for some, latent in latent_rows(distinct, means, scales.reshape(-1, *scales.shape[2:])):
+            terms = np.full((len(used), used.shape[1] + (self.noise_box is not None), len(some)), -np.inf)
+            nodes = np.fmax(latent.log_density, -_FARTHEST).reshape(len(factors), -1, len(some)) + log_weights
+            terms[:, : used.shape[1]][used] = nodes[0] if len(nodes) == 1 else log_sum_exp(nodes, 0)
+            if self.noise_box is not None and self.noise_weight > 0:
+                terms[:, -1] = np.log(self.noise_weight) + distinct[some].log_uniform(
+                    np.ptp(self.noise_box, axis=0)
+                )
+            places = np.full(len(firsts), -1)
+            places[some] = np.arange(len(some))
+            rows = np.flatnonzero(places[sets] >= 0)
+            for part in np.array_split(rows, 1 + len(rows) * used.size // (4 * _BLOCK_NUMBERS)):
+                yield part, terms[:, :, places[sets[part]]]
+
+    def _plain_log_terms(self, X: Floats) -> Iterator[tuple[Ints, Floats]]:
         for rows, observed in missing_patterns(X):
             for block, terms in self.marginal(observed)._complete_log_terms(X[np.ix_(rows, observed)]):
                 yield rows[block], terms
@@ -97,25 +133,25 @@ class Mixtures:
                 terms[:, -1] = np.log(self.noise_weight) - np.log(np.ptp(self.noise_box, axis=0)).sum()
             yield block, terms
 
-    def log_joint(self, X: Floats) -> Floats:
+    def log_joint(self, X: Observed) -> Floats:
         """log p(x, component) averaged over the stack, (n, K)."""
         result = np.empty((len(X), self.weights.shape[1] + (self.noise_box is not None)))
         for rows, terms in self.log_terms(X):
             result[rows] = (terms[0] if len(terms) == 1 else log_sum_exp(terms, 0)).T
         return result - np.log(len(self.weights))
 
-    def log_density_by_draw(self, X: Floats) -> Floats:
+    def log_density_by_draw(self, X: Observed) -> Floats:
         """log p(x) under each mixture, (S, n)."""
         result = np.empty((len(self.weights), len(X)))
         for rows, terms in self.log_terms(X):
             result[:, rows] = log_sum_exp(terms, 1)
         return result
 
-    def log_density(self, X: Floats) -> Floats:
+    def log_density(self, X: Observed) -> Floats:
         """log p(x) averaged over the stack, (n,)."""
         return self.pooled().log_density_by_draw(X)[0]
 
-    def responsibilities(self, X: Floats) -> Iterator[tuple[Ints, Floats]]:
+    def responsibilities(self, X: Observed) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of (rows, P(component | x) under each mixture), the latter (S, K, rows)."""
         for rows, terms in self.log_terms(X):
             odds = np.exp(terms - terms.max(axis=1, keepdims=True))
@@ -198,6 +234,15 @@ class Mixtures:
                     np.sqrt(np.maximum(second - first**2, 0)),
                 )
         return filled, spread
+
+
+def _scale_mixture(dof: Floats | None) -> tuple[Floats, Floats]:
+    """A Student's t is a Gaussian whose covariance has a random factor: nodes (Q, M) for it, and their log weights."""
+    if dof is None:
+        return np.ones((1, 1)), np.zeros((1, 1))
+    nodes, weights = special.roots_hermitenorm(_STUDENT_NODES)
+    factors = dof / np.maximum(special.chdtri(dof, special.ndtr(nodes)[:, None]), 1e-12)
+    return factors, np.log(weights / weights.sum())[:, None]
 
 
 class _Components:

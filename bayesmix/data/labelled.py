@@ -14,15 +14,17 @@ from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.limits import check_size
 from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import count_of, listing
+from bayesmix.data.codes import find_codes
 from bayesmix.data.columns import redundant_columns
 from bayesmix.data.labels import UNLABELLED, encode_labels
-from bayesmix.data.rows import FAR, gross_outliers, heavy_ties
-from bayesmix.data.sample import Sample, Schema, measurements, prepare
+from bayesmix.data.reading import Rules, Tally, with_piles
+from bayesmix.data.recording import Recording, stand_ins, without_codes
+from bayesmix.data.rows import FAR, gross_outliers
+from bayesmix.data.sample import Sample, Screened, check_columns, measurements, read_cells, rules_for
 from bayesmix.data.table import Table, as_table
 
 # So many equal values in a class, and no other, would draw its variance to zero.
 _FEWEST_FLAT_ROWS = 4
-_FLAT_WIDTH = 0.1
 _NEARBY = 0.25  # of a far row's distance from the table's middle
 
 
@@ -90,16 +92,30 @@ def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, Ints]:
 
 
 def read_labelled(
-    X: Any, y: Any, *, columns: Any, screen: bool, rounding: Any, given_prior: bool, as_recorded: bool
+    X: Any,
+    y: Any,
+    *,
+    columns: Any,
+    screen: bool,
+    rounding: Any,
+    given_prior: bool,
+    as_recorded: bool,
+    censoring: Any = "auto",
+    errors: Any = None,
+    intervals: bool = False,
 ) -> tuple[Sample, np.ndarray, Ints]:
-    """The sample, the classes, and the code of every input row.
+    """The sample, the classes, and the code of every input row. The arguments are as for `prepare`.
 
-    `as_recorded` says that the model cannot collapse on tied or rounded values, so they need no treatment.
+    `as_recorded` says that the model cannot collapse on tied or rounded values, so that nothing is inferred of them.
     """
     notes: list[str] = []
     table = measurements(X, notes) if screen and columns is None else as_table(X, columns)
     check_size(n_features=len(table.columns))
     classes, codes = read_classes(y, len(table.values))
+    rounding = None if as_recorded and is_auto(rounding) else rounding
+    rules = rules_for(screen and not as_recorded, rounding, censoring, errors, intervals)
+    coded = find_codes(table.values, table.columns, notes, as_missing=rules.intervals) if screen else {}
+    table = replace(table, values=without_codes(table.values, table.columns, coded))
     everything = Labelled(table.values, codes, classes.tolist())
     outliers = _outliers(everything) if screen else np.arange(0)
     used = np.ones(len(codes), dtype=bool)
@@ -108,30 +124,16 @@ def read_labelled(
         notes.append(_outlier_note(table.index[outliers], kept=given_prior))
     if screen and not given_prior:
         table = _without_redundant(table, everything.take(used))
-    if screen and not as_recorded:
-        _count_ties_once(table, codes, used, notes)
-    kept, left_out = np.flatnonzero(used), table.left_out
-    frame = pd.DataFrame(table.values[kept], table.index[kept], list(table.columns))
-    rounding = None if as_recorded and is_auto(rounding) else rounding
-    sample = prepare(frame, screen=False, rounding=rounding, given_prior=given_prior)
-    fitted = kept[sample.fitted]
-    rows = Labelled(sample.training, codes[fitted], everything.classes)
+    check_columns(table.values, table.columns, table.left_out, given_prior)
+    if reasons := [f"{name} ({why})" for name, why in table.left_out.items() if why != "it was not chosen"]:
+        notes.insert(0, f"Left out of the fit: {listing(reasons, 20)}.")
+    sample = read_cells(Screened(table, used, outliers, coded, notes), rules, errors, codes)
+    rows = Labelled(sample.values[sample.fitted], codes[sample.fitted], everything.classes)
     if not rows.sizes.all():
         raise ValueError(f"No row of class {rows.classes[rows.sizes.argmin()]!r} has a measurement. Drop it.")
-    training = _widen_flat_classes(rows, table.columns, notes) if screen and not as_recorded else rows.X
-    if reasons := [f"{name} ({why})" for name, why in left_out.items() if why != "it was not chosen"]:
-        notes.insert(0, f"Left out of the fit: {listing(reasons, 20)}.")
-    sample = replace(
-        sample,
-        schema=Schema(table.input_columns, table.columns, table.named, left_out),
-        index=table.index,
-        values=table.values,
-        fitted=fitted,
-        training=training,
-        outliers=outliers,
-        notes=(*notes, *(note for note in sample.notes if not (as_recorded and note.startswith("Ties")))),
-    )
-    return sample, classes, codes
+    if as_recorded:
+        sample = replace(sample, notes=tuple(note for note in sample.notes if not note.startswith("Ties")))
+    return (_with_flat_classes(sample, rows, rules) if rules.screen else sample), classes, codes
 
 
 def _outliers(rows: Labelled) -> Ints:
@@ -178,33 +180,31 @@ def _without_redundant(table: Table, rows: Labelled) -> Table:
     return replace(table, values=table.values[:, kept], columns=columns, left_out=table.left_out | reasons)
 
 
-def _count_ties_once(table: Table, codes: Ints, used: Bools, notes: list[str]) -> None:
-    measured = used & ~np.isnan(table.values).all(axis=1)
-    for code in np.unique(codes[measured]):
-        members = np.flatnonzero(measured & (codes == code))
-        for copies in heavy_ties(table.values[members]):
-            used[members[copies[1:]]] = False
-            notes.append(
-                f"Ties: {len(copies):,} identical rows with one label, at row "
-                f"{listing(table.index[members[copies]], 4)}. The fit counts them once; screen=False counts all."
-            )
+def _with_flat_classes(sample: Sample, rows: Labelled, rules: Rules) -> Sample:
+    """Where a class has one exact value in a column, that value is a pile like any other."""
+    recordings, training, found = dict(sample.recordings), sample.training.copy(), []
+    for column, name in enumerate(sample.schema.columns):
+        tally, flat = Tally.of(rows.X[:, column]), _constant_values(training[:, column], rows)
+        if flat and len(tally.levels) > 1:
+            piles = np.array(list(flat.values()))
+            recordings[name] = with_piles(recordings.get(name, Recording()), piles, tally)
+            alone = {name: with_piles(Recording(), piles, tally)}
+            training = stand_ins(training, sample.schema.columns, alone)
+            found += [f"{name} in class {label}" for label in flat]
+    if not found:
+        return sample
+    note = (
+        f"Constant within a class: {listing(found)}. The fit takes such a value for a narrow interval, so that the "
+        "class keeps a variance. Check that the column is a measurement, and not a code for the class."
+    )
+    recordings = recordings if rules.intervals else {}
+    return replace(sample, training=training, recordings=recordings, notes=(*sample.notes, note))
 
 
-def _widen_flat_classes(rows: Labelled, names: tuple[str, ...], notes: list[str]) -> Floats:
-    """Where a class never varies in a column, spread its values over part of the gap to the nearest other."""
-    X, rng, found = rows.X.copy(), np.random.default_rng(0), []
-    for code, label in enumerate(rows.classes):
-        members = np.flatnonzero(rows.codes == code)
-        low, high = np.fmin.reduce(rows.X[members]), np.fmax.reduce(rows.X[members])
-        for column in np.flatnonzero((low == high) & (len(members) >= _FEWEST_FLAT_ROWS)):
-            gaps = np.abs(rows.X[:, column] - low[column])
-            if (gaps > 0).any():
-                width = max(gaps[gaps > 0].min(), _FLAT_WIDTH * robust_spread(rows.X[:, [column]])[1][0])
-                X[members, column] += width * rng.permutation(np.linspace(-0.25, 0.25, len(members)))
-                found.append(f"{names[column]} in class {label}")
-    if found:
-        notes.append(
-            f"Constant within a class: {listing(found)}. The fit gives such values a small spread, so that the "
-            "class keeps a variance. Check that the column is a measurement, and not a code for the class."
-        )
-    return X
+def _constant_values(column: Floats, rows: Labelled) -> dict[Any, float]:
+    members = {label: column[rows.codes == code] for code, label in enumerate(rows.classes)}
+    return {
+        label: float(np.fmin.reduce(values))
+        for label, values in members.items()
+        if len(values) >= _FEWEST_FLAT_ROWS and np.fmin.reduce(values) == np.fmax.reduce(values)
+    }

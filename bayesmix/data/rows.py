@@ -1,4 +1,4 @@
-"""Rows that would wreck a Gaussian fit: gross outliers, and many copies of one row."""
+"""Rows that would wreck a Gaussian fit: gross outliers, and copies of rows."""
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,14 @@ from bayesmix.core.scaling import robust_spread
 
 FAR = 20.0
 _SMALLEST_GROUP = 5
+HANDFUL = 5  # more far rows than this are part of the population
 _FEWEST_COPIES = 10
+_FEWEST_DISTINCT = 20  # fewer distinct rows are a table of frequencies
+_MOSTLY = 0.75  # of the distinct rows repeat: well above the 42% of a bootstrap sample
 
 
 def gross_outliers(X: Floats) -> Ints:
-    """Rows over `FAR` robust standard deviations out in some column, unless they form a group out there."""
+    """Rows over `FAR` robust standard deviations out in some column, unless they are many or form a group."""
     measured = np.flatnonzero((~np.isnan(X)).sum(axis=0) >= 10)
     if not len(measured):
         return measured
@@ -28,8 +31,12 @@ def far_and_alone(X: Floats, median: Floats, spread: Floats) -> Ints:
     if len(far) < _SMALLEST_GROUP:
         return far
     points = np.nan_to_num((X[far] - median) / spread)
-    reach = KDTree(points).query(points, k=[_SMALLEST_GROUP])[0][:, 0]
-    return far[reach > 0.25 * np.linalg.norm(points, axis=1)]
+    distances = np.linalg.norm(points, axis=1)
+    alone = KDTree(points).query(points, k=[_SMALLEST_GROUP])[0][:, 0] > 0.25 * distances
+    if alone.sum() > HANDFUL:
+        # So many make a wide group, and only a row far beyond that is a slip.
+        alone &= distances > FAR * np.sort(distances[alone])[-HANDFUL - 1]
+    return far[alone]
 
 
 def n_standing_out(counts: Ints) -> int:
@@ -44,9 +51,37 @@ def n_standing_out(counts: Ints) -> int:
     return int(cliffs[-1]) + 1 if len(cliffs) else 0
 
 
+def _keys(X: np.ndarray) -> np.ndarray:
+    return pd.util.hash_pandas_object(pd.DataFrame(X, copy=False), index=False).to_numpy()
+
+
 def heavy_ties(X: Floats) -> list[Ints]:
     """Each set of identical rows that is much larger than rounding explains."""
-    keys = pd.util.hash_pandas_object(pd.DataFrame(X, copy=False), index=False).to_numpy()
+    keys = _keys(X)
     distinct, counts = np.unique(keys, return_counts=True)
     order = np.argsort(-counts, kind="stable")
     return [np.flatnonzero(keys == key) for key in distinct[order[: n_standing_out(counts[order])]]]
+
+
+def surplus_copies(X: Floats) -> Ints:
+    """The copies in a table whose rows were repeated, as by a join or by stacking a file on itself.
+
+    Independent rows on a grid repeat too, but then the points next to them are taken as well, and their counts
+    have no common factor.
+    """
+    keys = _keys(X)
+    _, firsts, sets, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    if len(counts) < _FEWEST_DISTINCT or (counts > 1).mean() < _MOSTLY:
+        return np.arange(0)
+    kept = counts // np.gcd.reduce(counts) if _share_with_neighbour(X[firsts]) > 0.5 else np.ones_like(counts)
+    return np.flatnonzero(pd.Series(sets).groupby(sets).cumcount().to_numpy() >= kept[sets])
+
+
+def _share_with_neighbour(distinct: Floats) -> float:
+    """How many rows differ from another by just one level, in the column where that is commonest."""
+    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in distinct.T])
+    taken = _keys(ranks)
+    return max(
+        float((np.isin(_keys(ranks + step), taken) | np.isin(_keys(ranks - step), taken)).mean())
+        for step in np.eye(ranks.shape[1], dtype=ranks.dtype)
+    )

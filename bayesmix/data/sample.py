@@ -1,19 +1,24 @@
 """From a user's table to the rows that an engine fits, with a record of all that was set aside."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.cells import Cells, Observed
 from bayesmix.core.limits import check_size
 from bayesmix.core.summary import count_of, listing
+from bayesmix.data.codes import find_codes
 from bayesmix.data.columns import bookkeeping_reason, redundant_columns, suspicion
-from bayesmix.data.rounding import grid_step, is_coarse, spread_over_cells
-from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, n_standing_out
+from bayesmix.data.errors import read_errors
+from bayesmix.data.reading import Rules, notes_on_columns, read_columns
+from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
+from bayesmix.data.rounding import spread_over_cells
+from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, surplus_copies
 from bayesmix.data.table import Table, as_frame, as_table, warn_if_columns_reordered
 
 
@@ -56,16 +61,19 @@ class Sample:
     Attributes
     ----------
     values : (n, d)
-        Every input row, in the used columns. Labels are computed from these.
+        Every input row, in the used columns. Labels are computed from these, as `observed`.
     fitted : (m,)
         Positions of the rows that inform the fit.
     training : (m, d)
-        Those rows, with coarsely rounded columns spread over their cells.
+        Those rows, with a plausible point in place of each interval: for starts and priors, and for the engines
+        that cannot take `cells`.
     grid : (d,)
-        The step that each column of `training` is still rounded to, or 0.
-    rounding : the step of each column that was spread
+        The step of each column that lies on a grid and is yet taken as exact, or 0.
+    rounding : the step of each column that is taken as rounded
     outliers : positions of the gross outliers
     notes : sentences for the user on all of the above
+    recordings : how each column that is not exact was recorded; none if the engine takes points only
+    errors : None, or the known error variances (n, d) or covariances (n, d, d)
     """
 
     schema: Schema
@@ -77,6 +85,18 @@ class Sample:
     rounding: dict[str, float]
     outliers: Ints
     notes: tuple[str, ...]
+    recordings: dict[str, Recording] = field(default_factory=dict)
+    errors: Floats | None = None
+
+    @cached_property
+    def observed(self) -> Observed:
+        """Every input row."""
+        return observe(self.values, self.schema.columns, self.recordings, self.errors)
+
+    @property
+    def cells(self) -> Cells | None:
+        """The fitted rows, unless `training` says all that is known of them."""
+        return self.observed[self.fitted] if isinstance(self.observed, Cells) else None
 
 
 def prepare(
@@ -85,6 +105,9 @@ def prepare(
     columns: Iterable[object] | None = None,
     screen: bool = True,
     rounding: Any = "auto",
+    censoring: Any = "auto",
+    errors: Any = None,
+    intervals: bool = False,
     given_prior: bool = False,
     min_rows: int = 2,
 ) -> Sample:
@@ -95,8 +118,13 @@ def prepare(
     columns : names, optional
         Use these, even if they look like IDs or years.
     screen : bool
-        Whether to set aside bookkeeping, constant and collinear columns, gross outliers and heavy ties.
+        Whether to set aside bookkeeping, constant and collinear columns, gross outliers, codes and copies of rows.
     rounding : "auto", None, a step, or a mapping from column to step
+    censoring : "auto", None, or a mapping from column to (low, high)
+    errors : optional
+        Known standard deviations of cells, or covariances of rows.
+    intervals : bool
+        Whether the engine takes `Sample.cells`. Stated limits and errors give cells in any case, for it to refuse.
     given_prior : bool
         The user wrote a prior for these very columns, and it says what is far. Redundant columns and outliers
         then stay in, and outliers are only pointed out.
@@ -110,26 +138,70 @@ def prepare(
     if screen and columns is None:
         left_out |= _bookkeeping(table, notes)
     values, names = _without(table.values, list(table.columns), left_out)
+    rules = rules_for(screen, rounding, censoring, errors, intervals)
+    coded = find_codes(values, names, notes, as_missing=rules.intervals) if screen else {}
+    values = without_codes(values, names, coded)
     used = np.asarray(~np.isnan(values).all(axis=1))
     _check_enough_rows(int(used.sum()), min_rows)
     outliers = _find_outliers(values, used, table.index, notes, keep=given_prior) if screen else np.arange(0)
     if screen and not given_prior:
         left_out |= redundant_columns(values if used.all() else values[used], names)
         values, names = _without(values, names, left_out)
-    _check_columns(values, names, left_out, given_prior)
-    _set_aside_empty_rows(values, used, table.index, notes)
-    if screen:
-        _set_aside_ties(values, used, table.index, notes)
-    training, grid, spread = _account_for_rounding(
-        values if used.all() else values[used], names, rounding, notes
-    )
+    check_columns(values, names, left_out, given_prior)
     found = [f"{name} ({why})" for name, why in left_out.items() if columns is None or name in table.columns]
     if found:
         notes.insert(0, f"Left out of the fit: {listing(found, 20)}.")
-    schema = Schema(table.input_columns, tuple(names), table.named, left_out)
+    table = replace(table, values=values, columns=tuple(names), left_out=left_out)
+    return read_cells(Screened(table, used, outliers, coded, notes), rules, errors)
+
+
+class Screened(NamedTuple):
+    """A table less its unused columns and with codes emptied, the rows still `used`, and the notes so far."""
+
+    table: Table
+    used: Bools
+    outliers: Ints
+    coded: dict[str, Recording]
+    notes: list[str]
+
+
+def rules_for(screen: bool, rounding: Any, censoring: Any, errors: Any, intervals: bool) -> Rules:
+    rules = Rules(screen, rounding, censoring)
+    return rules._replace(intervals=intervals or rules.states_limits or errors is not None)
+
+
+def read_cells(screened: Screened, rules: Rules, errors: Any, classes: Ints | None = None) -> Sample:
+    """Settle which rows count, and how each column was recorded. Rows of different `classes` are never copies."""
+    table, used, outliers, coded, notes = screened
+    values, names = table.values, table.columns
+    known = read_errors(errors, values, table.index, names, table.input_columns)
+    _set_aside_empty_rows(values, used, table.index, notes)
+    records = values if classes is None else np.column_stack([values, classes])
+    if rules.screen:
+        _set_aside_repeats(records, used, notes)
+    recordings, grid = read_columns(_rows(values, used), names, rules)
+    if rules.screen and _set_aside_ties(table, records, used, recordings if rules.intervals else {}, notes):
+        recordings, grid = read_columns(values[used], names, rules)
+    notes += notes_on_columns(_rows(values, used), names, recordings, rules)
+    for name in set(coded) & set(names):
+        recordings[name] = replace(recordings.get(name, Recording()), codes=coded[name].codes)
     return Sample(
-        schema, table.index, values, np.flatnonzero(used), training, grid, spread, outliers, tuple(notes)
+        Schema(table.input_columns, names, table.named, table.left_out),
+        table.index,
+        values,
+        np.flatnonzero(used),
+        stand_ins(_rows(values, used), names, recordings),
+        grid,
+        {name: each.step for name, each in recordings.items() if each.step},
+        outliers,
+        tuple(notes),
+        recordings if rules.intervals else {},
+        known,
     )
+
+
+def _rows(values: Floats, used: Bools) -> Floats:
+    return values if used.all() else values[used]
 
 
 def measurements(X: Any, notes: list[str] | None = None) -> Table:
@@ -157,7 +229,9 @@ def _check_enough_rows(n_rows: int, min_rows: int) -> None:
         )
 
 
-def _check_columns(values: Floats, names: list[str], left_out: Mapping[str, str], given_prior: bool) -> None:
+def check_columns(
+    values: Floats, names: Sequence[str], left_out: Mapping[str, str], given_prior: bool
+) -> None:
     if not names:
         why = listing(f"{name!r}: {reason}" for name, reason in left_out.items())
         raise ValueError(f"No column is left to fit ({why}). A mixture needs a measurement that varies.")
@@ -207,33 +281,33 @@ def _set_aside_empty_rows(values: Floats, used: Bools, index: pd.Index, notes: l
         )
 
 
-def _set_aside_ties(values: Floats, used: Bools, index: pd.Index, notes: list[str]) -> None:
-    rows = np.flatnonzero(used)
-    for copies in heavy_ties(values if used.all() else values[used]):
-        tied = rows[copies]
-        used[tied[1:]] = False
+def _set_aside_repeats(records: Floats, used: Bools, notes: list[str]) -> None:
+    n_rows, copies = used.sum(), surplus_copies(_rows(records, used))
+    if len(copies):
+        used[np.flatnonzero(used)[copies]] = False
         notes.append(
-            f"Ties: {len(tied):,} identical rows ({listing(f'{value:g}' for value in values[tied[0]])}), at row "
-            f"{listing(index[tied], 4)}. The fit counts them once and labels them all. Check for duplicates or a "
-            "default value; screen=False counts every copy."
+            f"Repeated rows: the {n_rows:,} rows are {used.sum():,} rows and their duplicates. Copies are no fresh "
+            "evidence, so the fit counts them once and labels them all. Check for a join or a file read twice; "
+            "screen=False counts every copy."
         )
 
 
-def _stated_steps(rounding: Any, names: list[str]) -> dict[str, float]:
-    if rounding is None or rounding is False:
-        return {}
-    try:
-        if not isinstance(rounding, Mapping):
-            rounding = dict(zip(names, np.broadcast_to(rounding, len(names)).tolist(), strict=True))
-        steps = {str(name): float(step) for name, step in rounding.items()}
-    except (TypeError, ValueError):
-        steps = {"": -1.0}
-    if not all(name in names and 0 <= step < np.inf for name, step in steps.items()):
-        raise ValueError(
-            f"rounding={rounding!r} must be 'auto', None, a step, or a mapping from a column ({listing(names)}) "
-            "to its step."
-        )
-    return {name: step for name, step in steps.items() if step > 0}
+def _set_aside_ties(
+    table: Table, records: Floats, used: Bools, recordings: dict[str, Recording], notes: list[str]
+) -> bool:
+    """Rows of intervals can be equal by chance. Rows with an exact cell cannot, and so are copies of one record."""
+    rows, n_notes = np.flatnonzero(used), len(notes)
+    for copies in heavy_ties(_rows(records, used)):
+        tied = rows[copies]
+        row = table.values[tied[:1]]
+        if Cells.of(observe(row, table.columns, recordings)).exact.any():
+            used[tied[1:]] = False
+            notes.append(
+                f"Ties: {len(tied):,} identical rows ({listing(f'{value:g}' for value in row[0])}), at row "
+                f"{listing(table.index[tied], 4)}. The fit counts them once and labels them all. Check for "
+                "duplicates or a default value; screen=False counts every copy."
+            )
+    return len(notes) > n_notes
 
 
 def _spread(X: Floats, grid: Floats, names: list[str], steps: dict[str, float]) -> tuple[Floats, Floats]:
@@ -258,31 +332,3 @@ def with_ties_spread(sample: Sample, columns: Ints) -> Sample:
     return replace(
         sample, training=training, grid=grid, rounding=sample.rounding | steps, notes=(*sample.notes, note)
     )
-
-
-def _account_for_rounding(
-    X: Floats, names: list[str], rounding: Any, notes: list[str]
-) -> tuple[Floats, Floats, dict[str, float]]:
-    steps = {} if is_auto(rounding) else _stated_steps(rounding, names)
-    grid: Floats = np.zeros(len(names))
-    for position, name in enumerate(names):
-        column = X[:, position]
-        levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        grid[position] = grid_step(levels, counts)
-        if is_auto(rounding) and is_coarse(levels, counts, grid[position]):
-            steps[name] = float(grid[position])
-        elif name not in steps and n_standing_out(np.sort(counts)[::-1]):
-            notes.append(
-                f"Ties: column {name} has the value {levels[counts.argmax()]:g} in {counts.max():,} rows, which can "
-                "pass for a group. If it stands for a missing or censored value, make it NaN."
-            )
-    if not steps:
-        return X, grid, steps
-    X, grid = _spread(X, grid, names, steps)
-    if is_auto(rounding):
-        notes.append(
-            f"Rounded to a coarse grid: {listing(f'{name} (step {step:g})' for name, step in steps.items())}. The "
-            "fit spreads tied values over their rounding interval, so that grid values do not pass for groups. "
-            "If they are codes, leave the column out; rounding=None fits them as they are."
-        )
-    return X, grid, steps

@@ -12,10 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Observed, values_of
 from bayesmix.core.exceptions import DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import Summary, listing
+from bayesmix.data.errors import read_errors
 from bayesmix.data.sample import Sample, Schema
 from bayesmix.data.table import as_table
 from bayesmix.estimators.results import Result
@@ -37,6 +39,8 @@ class TableEstimator(BaseEstimator):
         Positions of the rows flagged as gross outliers.
     rounding_ : dict
         The step of each column that was treated as rounded.
+    censoring_ : dict
+        The (low, high) of each column that was treated as censored, or as a rating scale; None is no limit.
     notes_ : list of str
         Every warning about the fit.
     """
@@ -53,6 +57,8 @@ class TableEstimator(BaseEstimator):
             del self.feature_names_in_
         self.columns_, self.left_out_ = list(schema.columns), dict(schema.left_out)
         self.outliers_, self.rounding_ = result.screening.outliers, dict(result.screening.rounding)
+        recordings = result.screening.recordings or {}
+        self.censoring_ = {name: each.limits for name, each in recordings.items() if each.has_limit}
         self.classes_, self.notes_, self.seed_ = result.classes, list(result.notes), result.seed
         return self
 
@@ -70,8 +76,14 @@ class TableEstimator(BaseEstimator):
         return result_of(self).schema
 
     def _read(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        return self._schema.read(X, type(self).__name__).values
+        return values_of(self._observe(X))
+
+    def _observe(self, X: Any, errors: Any = None) -> Observed:
+        """New rows, rounded and censored as the fitted ones were."""
+        schema = self._schema
+        table = schema.read(X, type(self).__name__)
+        known = read_errors(errors, table.values, table.index, schema.columns, schema.input_columns)
+        return result_of(self).screening.observe(table.values, known)
 
     def summary(self) -> Summary:
         raise NotImplementedError
@@ -119,7 +131,7 @@ class MixtureBase(DensityMixin, TableEstimator):
     _mixtures: Mixtures
     labels_: Ints
 
-    def _log_joint(self, rows: Floats) -> Floats:
+    def _log_joint(self, rows: Observed) -> Floats:
         """log p(x, cluster) up to a constant a row, with noise last."""
         return self._mixtures.log_joint(rows)
 
@@ -136,30 +148,36 @@ class MixtureBase(DensityMixin, TableEstimator):
             return column
         return np.where(column == self._mixtures.weights.shape[1], NOISE, column)
 
-    def predict_proba(self, X: Any) -> Floats:
-        """The probability of each cluster for each row, (n, K). A noise component adds a last column."""
-        return special.softmax(self._log_joint(self._read(X)), axis=1)
+    def predict_proba(self, X: Any, *, errors: Any = None) -> Floats:
+        """The probability of each cluster for each row, (n, K). A noise component adds a last column.
 
-    def predict(self, X: Any) -> Ints:
+        Here and below, `errors` are the known errors of `X`, as for `fit`.
+        """
+        return special.softmax(self._log_joint(self._observe(X, errors)), axis=1)
+
+    def predict(self, X: Any, *, errors: Any = None) -> Ints:
         """The most probable cluster of each row, or −1 for noise."""
-        return self._label_of(self.predict_proba(X).argmax(axis=1))
+        return self._label_of(self.predict_proba(X, errors=errors).argmax(axis=1))
 
     def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Ints:
         """Fit, and return `labels_`."""
         return self.fit(X, y, **options).labels_
 
-    def uncertainty(self, X: Any) -> Floats:
+    def uncertainty(self, X: Any, *, errors: Any = None) -> Floats:
         """The probability that each row's predicted cluster is the wrong one."""
-        return 1 - self.predict_proba(X).max(axis=1)
+        return 1 - self.predict_proba(X, errors=errors).max(axis=1)
 
-    def score_samples(self, X: Any) -> Floats:
-        """The log density of each row's measured cells; for a Bayesian fit, the posterior predictive one."""
-        rows = self._read(X)
+    def score_samples(self, X: Any, *, errors: Any = None) -> Floats:
+        """The log density of each row's measured cells; for a Bayesian fit, the posterior predictive one.
+
+        A rounded or censored cell contributes the probability of its interval.
+        """
+        rows = self._observe(X, errors)
         return self._mixtures.log_density(rows)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, *, errors: Any = None) -> float:
         """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean())
+        return float(self.score_samples(X, errors=errors).mean())
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[Any, Ints]:
         """New rows and their clusters. The rows are a DataFrame if the fit had column names."""

@@ -10,6 +10,7 @@ from scipy import special
 from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.cells import Observed
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.limits import check_stored
@@ -54,7 +55,7 @@ class BayesianMixtureBase(MixtureBase):
     def _mixtures(self) -> Mixtures:  # type: ignore[override]
         return self._posterior.predictive
 
-    def _log_joint(self, rows: Floats) -> Floats:
+    def _log_joint(self, rows: Observed) -> Floats:
         return self._posterior.classifier().log_joint(rows)
 
     def _gaussians(self) -> Mixtures:
@@ -110,16 +111,16 @@ class BayesianMixtureBase(MixtureBase):
         """The posterior of the number of components that hold rows."""
         return self._count_posterior("clusters", np.arange(1, len(self._posterior.log_count_prior)))
 
-    def predict_proba(self, X: Any, *, plug_in: bool = False) -> Floats:
+    def predict_proba(self, X: Any, *, plug_in: bool = False, errors: Any = None) -> Floats:
         """P(cluster | x, D) for each row, (n, K): the Bayes classifier, or with `plug_in` that of the posterior means."""
-        rows = self._read(X)
+        rows = self._observe(X, errors)
         return special.softmax(
             self._posterior.estimate.log_joint(rows) if plug_in else self._log_joint(rows), axis=1
         )
 
-    def predict(self, X: Any, *, plug_in: bool = False) -> Ints:
+    def predict(self, X: Any, *, plug_in: bool = False, errors: Any = None) -> Ints:
         """The most probable cluster of each row."""
-        return self.predict_proba(X, plug_in=plug_in).argmax(axis=1)
+        return self.predict_proba(X, plug_in=plug_in, errors=errors).argmax(axis=1)
 
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap, within each draw: into as many groups as the data suggest, or `n_groups`."""

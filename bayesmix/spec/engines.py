@@ -19,6 +19,7 @@ _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
     "unknown K": (lambda spec: not spec.fixed, "needs one n_components, that is one number"),
     "several features": (lambda spec: spec.n_features > 1, "is for one feature, and the data have more"),
     "empty cells": (lambda spec: bool(np.isnan(spec.X).any()), "cannot take missing cells"),
+    "inexact cells": (lambda spec: spec.cells is not None, "cannot take errors= or censoring limits"),
     "labels": (lambda spec: spec.marks.labels is not None, "cannot take labels"),
     "start": (lambda spec: spec.marks.start is not None, "cannot take a start"),
     "known weights": (lambda spec: spec.weights is not None, "cannot take known weights"),
@@ -34,15 +35,15 @@ _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
 
 _ENGINES = {
     "gibbs": _Engine("sampler='gibbs'", (), ""),
-    "nuts": _Engine("sampler='nuts'", ("unknown K", "empty cells"), "Use sampler='gibbs'."),
+    "nuts": _Engine("sampler='nuts'", ("unknown K", "empty cells", "inexact cells"), "Use sampler='gibbs'."),
     "rjmcmc": _Engine(
         "sampler='rjmcmc'",
-        ("several features", "labels", "known weights", "prior by component", "start"),
+        ("several features", "labels", "known weights", "prior by component", "start", "inexact cells"),
         "Use sampler='gibbs'.",
     ),
     "dask": _Engine(
         "BayesMixture on a Dask array",
-        ("unknown K", "labels", "start"),
+        ("unknown K", "labels", "start", "inexact cells"),
         "Use EMMixture, which also chooses n_components, or fit rows that are held in memory.",
     ),
     "pymc": _Engine(

@@ -61,7 +61,7 @@ def specify(
         types = tuple(parse_types(covariance_type, d, conjugate=not by_em))
     else:
         types = (parse_type(covariance_type, d, conjugate=True),)
-    bare = Specification(sample.training, sample.fitted, Marks(), types, (), ())
+    bare = Specification(sample.training, sample.fitted, Marks(), types, (), (), cells=sample.cells)
     if by_class:
         return _with_classes(bare, by_class, n_components, prior, n_components_prior, by_em)
 

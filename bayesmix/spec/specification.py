@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.cells import Cells, Observed
 from bayesmix.core.covariance_types import SPHERICAL, CovarianceType
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labelled import Labelled
@@ -36,7 +37,8 @@ class Specification:
     Attributes
     ----------
     X : (m, d)
-        The rows to fit, with NaN for an empty cell. Of a Dask array, a subsample.
+        The rows to fit, with NaN for an empty cell. Of a Dask array, a subsample. Where there are `cells`, these
+        are only plausible points within them.
     fitted : (m,)
         Their positions among the input rows, all of which `marks` covers.
     covariance_types, sharings : the candidates
@@ -55,6 +57,8 @@ class Specification:
     proportions, class_concentration : the class proportions if they are known, and else their Dirichlet prior
     scaling : Scaling or None
         The units that `X` and `priors` are in, once `standardised`. None stands for the user's.
+    cells : Cells or None
+        What is known of the rows in `X`, if some cell is an interval or has a known error.
     """
 
     X: Floats
@@ -71,6 +75,12 @@ class Specification:
     proportions: Floats | None = None
     class_concentration: Floats | float = 1.0
     scaling: Scaling | None = None
+    cells: Cells | None = None
+
+    @property
+    def observed(self) -> Observed:
+        """The rows as the likelihood is to see them."""
+        return self.X if self.cells is None else self.cells
 
     @property
     def is_classifier(self) -> bool:
@@ -180,15 +190,16 @@ class Specification:
 
     def with_rows(self, X: Floats, labels: Ints | None = None, start: Ints | None = None) -> Self:
         """The same model for other rows, in the same units."""
-        return replace(self, X=X, fitted=np.arange(len(X)), marks=Marks(None, labels, start))
+        return replace(self, X=X, fitted=np.arange(len(X)), marks=Marks(None, labels, start), cells=None)
 
     def take(self, rows: Ints | Bools) -> Self:
         """The same model for some of the rows in `X`."""
-        return replace(self, X=self.X[rows], fitted=self.fitted[rows])
+        cells = None if self.cells is None else self.cells[rows]
+        return replace(self, X=self.X[rows], fitted=self.fitted[rows], cells=cells)
 
     def with_start(self, start: Ints) -> Self:
         """With a label to start from for each row in `X`."""
-        return self.with_rows(self.X, self.labels, start)
+        return replace(self.with_rows(self.X, self.labels, start), cells=self.cells)
 
     def with_count(self, count: int) -> Self:
         """The same mixture with K known."""
@@ -231,7 +242,8 @@ class Specification:
         if self.scaling is not None:
             return self
         scaling = self._natural_units()
-        return replace(self, X=scaling.apply(self.X), scaling=scaling)
+        cells = None if self.cells is None else self.cells.rescaled(scaling)
+        return replace(self, X=scaling.apply(self.X), scaling=scaling, cells=cells)
 
     @property
     def units(self) -> Scaling:

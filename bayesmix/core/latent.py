@@ -1,0 +1,191 @@
+"""What each of a stack of Gaussians says of inexact rows: their log probability, and the moments of the true row.
+
+A row's exact cells contribute their density, and its other cells the probability of their box given those. Known
+errors add to the covariance (Bovy, Hogg & Roweis 2011). The result is exact for a diagonal covariance and for a
+row with one interval; `core.truncated` says how it is approximated otherwise.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats, Ints, diagonal, outer
+from bayesmix.core.cells import Cells, Layout
+from bayesmix.core.truncated import in_box, in_interval
+
+_LOG_TWO_PI = np.log(2 * np.pi)
+_BLOCK_NUMBERS = 2**20  # of the largest array that a block of rows keeps
+_CACHE_NUMBERS = 2**16  # of the covariances that are truncated at a time, so that they stay in the cache
+
+
+class Latent(NamedTuple):
+    """Some rows under each of M Gaussians.
+
+    Attributes
+    ----------
+    log_density : (M, n)
+    offsets : (M, d, n)
+        The expected true row, less the Gaussian's mean.
+    uncertainty : function from weights (M, n) to (M, d, d)
+        The weighted sum of the true rows' covariances.
+    """
+
+    log_density: Floats
+    offsets: Floats
+    uncertainty: Callable[[Floats], Floats]
+
+    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The weighted sums of E[x − μ], (M, d), and of E[(x − μ)(x − μ)ᵀ], (M, d, d): an E-step's statistics."""
+        weighted = self.offsets * weights[:, None]
+        return weighted.sum(axis=2), weighted @ self.offsets.mT + self.uncertainty(weights)
+
+
+def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tuple[Ints, Latent]]:
+    """Blocks of (rows, their `Latent`) under Gaussians (M, d) and (M, d, d), or NaN for one that is singular.
+
+    It is many times quicker if every covariance is diagonal. Pass the same `cells` again and again: they keep their
+    arrangement.
+    """
+    n_gaussians, d = means.shape
+    if cells.errors is None and np.count_nonzero(covariances) == n_gaussians * d:
+        yield from _independent(cells, means, diagonal(covariances))
+        return
+    precisions = None if cells.errors is not None else _inverse(covariances)
+    for layout in cells.layouts:
+        numbers = max(d, layout.patterns.shape[1] ** 2) if precisions else d * d
+        for block in _slices(len(layout.rows), _BLOCK_NUMBERS // (n_gaussians * numbers)):
+            part = _part_of(layout, block)
+            if precisions:
+                yield part.rows, _without_errors(cells, part, means, *precisions)
+            else:
+                yield part.rows, _with_errors(cells, part, means, covariances)
+
+
+def _slices(total: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, start + size) for start in range(0, total, size)]
+
+
+def _part_of(layout: Layout, block: slice) -> Layout:
+    pattern_of = layout.pattern_of[block]
+    first, last = pattern_of[0], pattern_of[-1]
+    return Layout(layout.rows[block], layout.patterns[first : last + 1], pattern_of - first)
+
+
+@np.errstate(all="ignore")
+def _inverse(matrices: Floats) -> tuple[Floats, Floats]:
+    """The inverses and the log determinants. Going by the correlations keeps very different units accurate."""
+    deviations = np.sqrt(diagonal(matrices))
+    correlations = matrices / outer(deviations)
+    signs, log_det = np.linalg.slogdet(correlations)
+    singular = ~((signs > 0) & np.isfinite(log_det))
+    correlations[singular], log_det[singular] = np.eye(matrices.shape[-1]), np.nan
+    return np.linalg.inv(correlations) / outer(deviations), log_det + 2 * np.log(deviations).sum(axis=-1)
+
+
+def _independent(cells: Cells, means: Floats, variances: Floats) -> Iterator[tuple[Ints, Latent]]:
+    """Under diagonal covariances each distinct interval is worked out once."""
+    columns, low, high, codes = cells.intervals
+    table = in_interval(means[:, columns], variances[:, columns], low, high)
+    table = table._replace(mean=table.mean - means[:, columns])
+    exact, positions = cells.exact, np.arange(len(cells))
+
+    @np.errstate(all="ignore")
+    def on_block(block: slice) -> Latent:
+        points, at = exact[block].T, codes[block].T
+        offsets = np.where(points, cells.low[block].T, 0.0) - means[:, :, None]
+        logs = -0.5 * (offsets**2 / variances[:, :, None] + (np.log(variances) + _LOG_TWO_PI)[:, :, None])
+        if len(columns):
+            offsets = np.where(points, offsets, table.mean[:, at])
+            logs = np.where(points, logs, table.log_probability[:, at])
+
+        def uncertainty(weights: Floats) -> Floats:
+            within = table.variance[:, at] * ~points if len(columns) else np.zeros_like(offsets)
+            return (within @ weights[:, :, None]) * np.eye(len(at))
+
+        return Latent(logs.sum(axis=1), offsets, uncertainty)
+
+    for block in _slices(len(cells), _BLOCK_NUMBERS // means.size):
+        yield positions[block], on_block(block)
+
+
+class _Completed(NamedTuple):
+    """Rows' log densities (M, n), expected offsets (M, d, n), and their inexact cells' covariances (u, u, M, n)."""
+
+    log_density: Floats
+    offsets: Floats
+    covariances: Floats
+
+
+def _exact_offsets(cells: Cells, rows: Ints, means: Floats) -> Floats:
+    """(M, d, n), with 0 for the other cells."""
+    low = cells.low[rows].T
+    exact = low == cells.high[rows].T
+    return (np.where(exact, low, 0.0) - means[:, :, None]) * exact
+
+
+@np.errstate(all="ignore")
+def _complete(
+    cells: Cells, part: Layout, means: Floats, offsets: Floats, pulls: Floats, given: Floats, log_det: Floats
+) -> _Completed:
+    """Condition on the exact cells, and then on the box that the others lie in.
+
+    `pulls` is the precision times `offsets`. `given` (u, u, M, n) is the covariance of the inexact cells given the
+    exact ones, and `log_det` that of the exact ones' covariance.
+    """
+    columns, rows = part.patterns[part.pattern_of].T, np.arange(len(part.rows))
+    own_pulls = pulls[:, columns, rows].swapaxes(0, 1)
+    expected = -np.einsum("ijmn,jmn->imn", given, own_pulls)
+    distances = np.einsum("mjn,mjn->mn", offsets, pulls) + np.einsum("imn,imn->mn", expected, own_pulls)
+    log_density = -0.5 * (distances + log_det + (means.shape[1] - len(columns)) * _LOG_TWO_PI)
+    centres = means[:, columns].swapaxes(0, 1)
+    low, high = (ends[part.rows, columns][:, None] - centres for ends in (cells.low, cells.high))
+    for some in _slices(len(means), _CACHE_NUMBERS // max(given[:, :, 0].size, 1)):
+        log_density[some] += in_box(expected[:, some], given[:, :, some], low[:, some], high[:, some])
+    offsets[:, columns, rows] = expected.swapaxes(0, 1)
+    return _Completed(log_density, offsets, given)
+
+
+def _without_errors(cells: Cells, part: Layout, means: Floats, precisions: Floats, log_det: Floats) -> Latent:
+    across, down = part.patterns[:, :, None], part.patterns[:, None, :]
+    given, lost = _inverse(precisions[:, across, down])
+    given = np.take(given.transpose(2, 3, 0, 1), part.pattern_of, axis=3)
+    offsets = _exact_offsets(cells, part.rows, means)
+    log_dets = (log_det[:, None] + lost)[:, part.pattern_of]
+    done = _complete(cells, part, means, offsets, precisions @ offsets, given, log_dets)
+
+    def uncertainty(weights: Floats) -> Floats:
+        firsts = np.searchsorted(part.pattern_of, np.arange(len(part.patterns)))
+        sums = np.add.reduceat(done.covariances * weights, firsts, axis=3)
+        total = np.zeros_like(precisions)
+        np.add.at(total, (slice(None), across, down), sums.transpose(2, 3, 0, 1))
+        return total
+
+    return Latent(done.log_density, done.offsets, uncertainty)
+
+
+def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats) -> Latent:
+    """Complete the row as it was measured, with its errors, and regress the true row on that."""
+    errors = cells[part.rows].error_covariances
+    assert errors is not None
+    precisions, log_det = _inverse(covariances[:, None] + errors)
+    columns, rows = part.patterns[part.pattern_of], np.arange(len(part.rows))[:, None, None]
+    inexact = (slice(None), rows, columns[:, :, None], columns[:, None, :])
+    given, lost = _inverse(precisions[inexact])
+    offsets = _exact_offsets(cells, part.rows, means)
+    pulls = np.einsum("mnij,mjn->min", precisions, offsets)
+    done = _complete(cells, part, means, offsets, pulls, given.transpose(2, 3, 0, 1).copy(), log_det + lost)
+
+    def uncertainty(weights: Floats) -> Floats:
+        # Σ(Σ + E)⁻¹E is Σ − Σ(Σ + E)⁻¹Σ, with no digits lost to small errors.
+        total = covariances @ np.einsum("mn,mnij->mij", weights, precisions @ errors)
+        if columns.size:
+            measured = np.zeros_like(precisions)
+            measured[inexact] = done.covariances.transpose(2, 3, 0, 1)
+            spread = np.einsum("mn,mnij->mij", weights, precisions @ measured @ precisions)
+            total += covariances @ spread @ covariances
+        return (total + total.mT) / 2
+
+    true_offsets = covariances @ np.einsum("mnij,mjn->min", precisions, done.offsets)
+    return Latent(done.log_density, true_offsets, uncertainty)

@@ -1,0 +1,129 @@
+"""The probability and the moments of a Gaussian within an interval, or within a box.
+
+An interval is exact. A box is by expectation propagation (Cunningham, Hennig & Lacoste-Julien 2011), whose first
+pass is the sequential conditioning of Mendell & Elston 1974. A fixed number of passes keeps the result a smooth
+function of the parameters, and the same for a row whatever rows come with it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayesmix.core.arrays import Floats
+
+_LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+# In standard deviations. Past these a difference of distribution functions has too few digits left.
+_FAR, _NARROW = 30.0, 0.01
+_UNBOUNDED = 1e100  # stands for infinity, so that a product with a zero density is zero
+_LEAST_VARIANCE = 1e-12  # of the variance before truncation, so that a site can be divided out again
+# A second pass lets each cell see those after it. A third changes a log probability by under 0.002.
+_PASSES = 2
+
+
+class Truncated(NamedTuple):
+    log_probability: Floats
+    mean: Floats
+    variance: Floats
+
+
+@np.errstate(all="ignore")
+def in_interval(mean: Floats, variance: Floats, low: Floats, high: Floats) -> Truncated:
+    """Elementwise, for ends that may be infinite."""
+    deviation = np.sqrt(variance)
+    below = (np.maximum(low, -_UNBOUNDED) - mean) / deviation
+    above = (np.minimum(high, _UNBOUNDED) - mean) / deviation
+    # The lower tail keeps its digits, so an interval above the mean is mirrored.
+    side = np.copysign(deviation, -(below + above))
+    standard = _standard(np.minimum(below, -above), np.minimum(above, -below))
+    return Truncated(standard.log_probability, mean + side * standard.mean, variance * standard.variance)
+
+
+def _standard(a: Floats, b: Floats) -> Truncated:
+    """Of a standard Gaussian between a and b, where a + b ≤ 0."""
+    lower, upper = np.maximum(a, -_FAR - 7), np.minimum(b, _FAR)
+    mass = special.ndtr(upper) - special.ndtr(lower)
+    at_a = np.exp(-0.5 * lower * lower - _LOG_ROOT_TWO_PI) / mass
+    at_b = np.exp(-0.5 * upper * upper - _LOG_ROOT_TWO_PI) / mass
+    mean = at_a - at_b
+    found = Truncated(np.log(mass), mean, 1 + lower * at_a - upper * at_b - mean * mean)
+    for where, limit in ((b < -_FAR, _far), (b - a < _NARROW, _narrow)):
+        if where.any():
+            for whole, part in zip(found, limit(a[where], b[where]), strict=True):
+                whole[where] = part
+    return found
+
+
+def _exponential(rate: Floats, width: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of an exponential distribution cut off at `width`."""
+    decay = rate * width
+    gentle = decay < 1e-2
+    mean = np.where(gentle, width * (0.5 - decay / 12), 1 / rate - width / np.expm1(decay))
+    return mean, np.where(gentle, width**2 / 12, 1 / rate**2 - (width / 2 / np.sinh(decay / 2)) ** 2)
+
+
+def _far(a: Floats, b: Floats) -> Truncated:
+    """Far out, the density falls from the near end almost exponentially."""
+    depth, variance = _exponential(-b, b - a)
+    log_ratio = (b - a) * (a + b) / 2 + np.log(b / a)
+    return Truncated(special.log_ndtr(b) + np.log(-np.expm1(log_ratio)), b - depth, variance)
+
+
+def _narrow(a: Floats, b: Floats) -> Truncated:
+    """Across a narrow interval the log density is almost a straight line."""
+    width, middle = np.maximum(b - a, 1e-150), (a + b) / 2
+    depth, variance = _exponential(-middle, width)
+    tilt = np.log(special.exprel(middle * width)) - middle * width / 2 - width**2 / 24
+    return Truncated(np.log(width) + tilt - middle**2 / 2 - _LOG_ROOT_TWO_PI, b - depth, variance)
+
+
+class _Site(NamedTuple):
+    """The Gaussian factor that stands in for one interval: a log height and slope at a centre, and a precision."""
+
+    centre: Floats
+    height: Floats
+    slope: Floats
+    precision: Floats
+
+
+def in_box(mean: Floats, covariance: Floats, low: Floats, high: Floats) -> Floats:
+    """The log probability of each box. `mean` (u, ...) and `covariance` (u, u, ...) become the moments within it."""
+    log_probability = np.zeros(mean.shape[1:])
+    sites: list[_Site | None] = [None] * len(mean)
+    work = np.empty_like(covariance)
+    for step in range(_PASSES * len(mean) if len(mean) > 1 else len(mean)):
+        cell = step % len(mean)
+        centre, variance, removed = _without_site(mean[cell], covariance[cell, cell], sites[cell])
+        inside = in_interval(centre, variance, low[cell], high[cell])
+        log_probability += inside.log_probability - removed
+        narrowed = np.maximum(inside.variance, _LEAST_VARIANCE * variance)
+        slope = (inside.mean - centre) / variance
+        height = inside.log_probability + (np.log(variance / narrowed) + slope * slope * variance) / 2
+        sites[cell] = _Site(inside.mean, height, slope, 1 / narrowed - 1 / variance)
+        _set_marginal(mean, covariance, cell, inside.mean, narrowed, work)
+    return log_probability
+
+
+def _without_site(
+    mean: Floats, variance: Floats, site: _Site | None
+) -> tuple[Floats, Floats, Floats | float]:
+    """A cell's mean and variance given the other intervals alone, and the log of its site's mean under them."""
+    if site is None:
+        return mean, variance, 0.0
+    offset = mean - site.centre
+    slope = site.slope - site.precision * offset
+    kept = np.maximum(1 - site.precision * variance, _LEAST_VARIANCE)
+    wider = variance / kept
+    height = site.height + offset * (site.slope + slope) / 2
+    return mean - slope * wider, wider, height + (np.log(kept) - slope * slope * wider) / 2
+
+
+def _set_marginal(
+    mean: Floats, covariance: Floats, cell: int, new_mean: Floats, new_variance: Floats, work: Floats
+) -> None:
+    """Give one cell new moments, and keep the others' regression on it."""
+    slopes = covariance[cell] / covariance[cell, cell]
+    mean += slopes * (new_mean - mean[cell])
+    covariance -= np.multiply(slopes[:, None], slopes * (covariance[cell, cell] - new_variance), out=work)
+    # Written afresh, since the subtraction loses the digits of a narrow interval's variance.
+    covariance[cell] = covariance[:, cell] = slopes * new_variance

@@ -1,0 +1,121 @@
+"""How a column was recorded, and so what each of its numbers says of the true value."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesmix.core.arrays import Bools, Floats
+from bayesmix.core.cells import Cells, Observed
+from bayesmix.data.rounding import spread_over_cells
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The default is a column of exact values.
+
+    Attributes
+    ----------
+    step : a value stands for the interval of this width around it
+    floor, ceiling : a value at or past one stands for the half-line from there
+    is_scale : whether those are only the end points of a rating scale, so that a value past them is just rounded
+    piles, pile_width : values that stand for an interval of this width, in a column that is otherwise exact
+    codes : values that stand for an empty cell
+    """
+
+    step: float = 0.0
+    floor: float = -np.inf
+    ceiling: float = np.inf
+    is_scale: bool = False
+    piles: tuple[float, ...] = ()
+    pile_width: float = 0.0
+    codes: tuple[float, ...] = ()
+
+    @property
+    def has_limit(self) -> bool:
+        return self.floor > -np.inf or self.ceiling < np.inf
+
+    @property
+    def limits(self) -> tuple[float | None, ...]:
+        """As `censoring=` takes them."""
+        return tuple(None if np.isinf(limit) else limit for limit in (self.floor, self.ceiling))
+
+    def at_limits(self, column: Floats) -> tuple[Bools, Bools]:
+        """Which values are at the floor, and which at the ceiling."""
+        if self.is_scale:
+            return abs(column - self.floor) < self.step / 2, abs(column - self.ceiling) < self.step / 2
+        with np.errstate(over="ignore"):
+            # A limit that was stored in single precision is still the limit.
+            floor, ceiling = np.array([self.floor, self.ceiling], dtype=np.float32).tolist()
+        return (column <= self.floor) | (column == floor), (column >= self.ceiling) | (column == ceiling)
+
+    def bounds(self, column: Floats) -> tuple[Floats, Floats]:
+        """The ends of each value's interval."""
+        below, above = self.at_limits(column)
+        column = np.where(below, self.floor, np.where(above, self.ceiling, column))
+        reach, empty = np.where(np.isin(column, self.piles), self.pile_width, self.step) / 2, np.isnan(column)
+        return np.where(below | empty, -np.inf, column - reach), np.where(
+            above | empty, np.inf, column + reach
+        )
+
+    def record(self, column: Floats, origin: float) -> Floats:
+        """Simulated values as they would have been written down, on a grid through `origin`."""
+        if self.step:
+            column = origin + self.step * np.round((column - origin) / self.step)
+        for pile in self.piles:
+            column = np.where(abs(column - pile) < self.pile_width / 2, pile, column)
+        return np.clip(column, self.floor, self.ceiling)
+
+    def stand_in(self, column: Floats, rng: np.random.Generator) -> Floats:
+        """A plausible point in each value's interval, for starts and priors, and for engines that take points only."""
+        points = spread_over_cells(column, self.step, rng) if self.step else column.copy()
+        for pile in self.piles:
+            points[column == pile] += self.pile_width * (_quantiles(column == pile, rng) - 0.5)
+        if self.is_scale or not self.has_limit:
+            return points
+        (below, above), (low, high) = self.at_limits(column), self.bounds(column)
+        inside = points[~(below | above | np.isnan(column))]
+        spread = (inside.std() if len(inside) > 1 else 0.0) or np.nanstd(column) or 1.0
+        points[below] = high[below] + spread * special.ndtri(_quantiles(below, rng) / 2)
+        points[above] = low[above] - spread * special.ndtri(_quantiles(above, rng) / 2)
+        return points
+
+
+def _quantiles(chosen: Bools, rng: np.random.Generator) -> Floats:
+    return (rng.permutation(chosen.sum()) + 0.5) / max(chosen.sum(), 1)
+
+
+# By column name, for the columns that are not exact.
+Recordings = Mapping[str, Recording]
+
+
+def without_codes(values: Floats, names: Sequence[str], recordings: Recordings) -> Floats:
+    """With NaN in place of each code for a missing value."""
+    coded = {names.index(name): each.codes for name, each in recordings.items() if each.codes}
+    values = values.copy() if coded else values
+    for position, codes in coded.items():
+        values[np.isin(values[:, position], codes), position] = np.nan
+    return values
+
+
+def observe(
+    values: Floats, names: Sequence[str], recordings: Recordings, errors: Floats | None = None
+) -> Observed:
+    """What is known of each cell. Where all are exact or empty, that is `values` itself."""
+    if errors is None and not recordings:
+        return values
+    exact = Cells.of(without_codes(values, names, recordings))
+    for name, recording in recordings.items():
+        position = names.index(name)
+        exact.low[:, position], exact.high[:, position] = recording.bounds(exact.values[:, position])
+    cells = Cells(exact.values, exact.low, exact.high, errors)
+    return cells.values if cells.plain.all() else cells
+
+
+def stand_ins(values: Floats, names: Sequence[str], recordings: Recordings) -> Floats:
+    """`Recording.stand_in` of each column. A fixed seed gives every method and every random_state the same rows."""
+    points, rng = values.copy() if recordings else values, np.random.default_rng(0)
+    for name, recording in recordings.items():
+        points[:, names.index(name)] = recording.stand_in(values[:, names.index(name)], rng)
+    return points
