@@ -10,15 +10,16 @@ from scipy import special
 from bayesmix.core.arrays import Floats, evenly_spaced
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.runtime import progress_bar
-from bayesmix.discriminant.choice import candidates, choose, operations_per_sweep
+from bayesmix.discriminant.choice import candidates, choose
 from bayesmix.discriminant.starts import starting_classes
 from bayesmix.posterior.result import Posterior
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.run import Run
+from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.specification import Specification
 
 _SWEEPS, _FEWEST_SWEEPS, _FEWEST_DRAWS = 500, 80, 25
-_OPERATIONS = 1.5e9
+_SECONDS = 0.375  # for the kept sweeps of all chains, before their jumps and scans
 _STORED_NUMBERS = 4e6  # of the covariances, when the number of draws is left open
 _CHECKED_ROWS = 400
 _WORST_ERROR = 0.1
@@ -34,7 +35,8 @@ class Length(NamedTuple):
 def _sized(run: Run, length: Length, spec: Specification) -> Run:
     """Fill in what is left open: a costly model gets fewer sweeps, and one with many features stores fewer."""
     numbers_per_draw = spec.most_components * spec.n_features**2
-    sweeps = int(np.clip(_OPERATIONS / (run.chains * operations_per_sweep(spec)), _FEWEST_SWEEPS, _SWEEPS))
+    affordable = _SECONDS / (run.chains * seconds_per_sweep(spec, len(spec.X)))
+    sweeps = int(np.clip(affordable, _FEWEST_SWEEPS, _SWEEPS))
     storable = int(np.clip(_STORED_NUMBERS / (run.chains * numbers_per_draw), _FEWEST_DRAWS, sweeps))
     thin = run.thin or (1 if length.draws else sweeps // storable)
     tune = -(-max(2 * sweeps // 5, _FEWEST_SWEEPS) // thin) if length.tune is None else length.tune

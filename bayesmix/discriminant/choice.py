@@ -14,10 +14,11 @@ from scipy import special
 
 from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
 from bayesmix.core.class_mixtures import ClassMixtures, log_likelihoods
-from bayesmix.core.covariance_types import FULL, CovarianceType
+from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.data.labelled import Labelled
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.run import Run
+from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.class_priors import leaves_dof_open
 from bayesmix.spec.specification import Specification
 
@@ -26,7 +27,7 @@ _ALWAYS_FITTED = -1
 # A subsample of so many rows, or so many a feature, ranks the candidates as all the rows would.
 _MOST_ROWS, _ROWS_PER_FEATURE = 2000, 40
 # The draws of a candidate on a fold: few will do, since each gives a whole Student predictive density.
-_PILOT_DRAWS, _OPERATIONS = (4, 20), 5e7
+_PILOT_DRAWS, _PILOT_SECONDS = (4, 20), 0.0125
 # A quantile of Student's t, high because it is applied to every candidate after every fold.
 _CLEARLY_BEHIND = 0.9975
 _FEWEST_TO_JUDGE = 8  # rows, below which a standard error means little
@@ -40,12 +41,6 @@ class Candidate(NamedTuple):
     covariance_type: CovarianceType
     sharing: str
     dof: float | None
-
-
-def operations_per_sweep(spec: Specification) -> float:
-    n_rows, d = spec.X.shape
-    products = d * d if spec.covariance_type.form == FULL else 2 * d
-    return spec.most_components * (3 * d * products + n_rows * (20 + products / 2))
 
 
 def candidates(spec: Specification) -> list[Candidate]:
@@ -89,7 +84,7 @@ def _folds(rows: Labelled, rng: np.random.Generator) -> tuple[Ints, Ints]:
 def _held_out(spec: Specification, held: Bools, candidate: Candidate, seed: int) -> Floats:
     """Each held-out row's log p(x, class), and log P(class | x), which is 0 without a label: (2, held)."""
     rest = spec.take(~held).narrowed(*candidate)
-    draws = int(np.clip(_OPERATIONS / operations_per_sweep(rest), *_PILOT_DRAWS))
+    draws = int(np.clip(_PILOT_SECONDS / seconds_per_sweep(rest, len(rest.X)), *_PILOT_DRAWS))
     sampled = sample_gibbs(rest, Run(draws=draws, tune=draws, chains=1, thin=2, seed=seed))
     joint = ClassMixtures(sampled.predictive or sampled.gaussians, spec.class_of).log_joint(spec.X[held])
     own = log_likelihoods(joint, spec.labels[held])

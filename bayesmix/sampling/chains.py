@@ -1,53 +1,144 @@
-"""Run chains side by side, in short rounds.
+"""Chains that run side by side, in short rounds, and that can be continued.
 
 A round returns to Python, which is what lets a progress bar move and Ctrl-C work. Each chain carries its own
-generator through the rounds, so the draws depend on neither `n_jobs` nor the joblib backend.
+state and generator through the rounds, so the draws depend on neither `n_jobs`, the joblib backend, nor how the
+run is cut into calls.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from copy import deepcopy
+from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 from joblib import Parallel, delayed
 
+from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import announce_compile
+from bayesmix.core.draws import Draws
 from bayesmix.core.runtime import progress_bar
 from bayesmix.sampling.run import Run
 
 Chain = TypeVar("Chain")
-Record = TypeVar("Record")
+# A named tuple of arrays with a row for each draw. A field named *_visits counts the sweeps that led to the draw.
+Record = Any
 
+# Short enough for Ctrl-C to feel prompt, and long enough that handing out the work costs nothing.
 _ROUND_SECONDS = 0.4
 
 
-def run_chains(
-    advance: Callable[[Chain, int, bool], tuple[Chain, Record]],
-    chains: Sequence[Chain],
-    run: Run,
-    seconds_per_draw: float,
-    name: str,
-) -> list[list[Record]]:
-    """Tune and then sample, and return each chain's records of the sampling rounds.
+class Chains(ABC, Generic[Chain]):
+    """A sampler's chains, and their draws so far. A sampler supplies `advance` and `draws`.
 
-    `advance(chain, n_draws, tuning)` returns the moved chain and its record. `seconds_per_draw` is a rough cost,
-    which sizes the rounds.
+    Attributes
+    ----------
+    chains : where each chain is now
+    records : each chain's records, in order
+    thin : sweeps to a draw
     """
-    # Compiling in the main thread keeps it to one notice, and open to Ctrl-C.
-    with announce_compile(name):
-        advance(chains[0], 0, False)
-    step = max(1, int(_ROUND_SECONDS / seconds_per_draw))
-    records: list[list[Record]] = [[] for _ in chains]
-    with (
-        progress_bar("Sampling", run.tune + run.draws, run.progress) as report,
-        Parallel(run.n_jobs, prefer="threads") as parallel,
-    ):
-        for total, tuning in ((run.tune, True), (run.draws, False)):
-            for done in range(0, total, step):
-                size = min(step, total - done)
-                chains, latest = zip(
-                    *parallel(delayed(advance)(chain, size, tuning) for chain in chains), strict=True
-                )
-                if not tuning:
-                    for history, record in zip(records, latest, strict=True):
-                        history.append(record)
-                report(size)
-    return records
+
+    name: str  # for the notice of a compile
+
+    def __init__(self, chains: Sequence[Chain], run: Run, thin: int, seconds_per_sweep: float) -> None:
+        self.chains = list(chains)
+        self.records: list[list[Record]] = [[] for _ in chains]
+        self.run = run
+        self.thin = int(thin)
+        self.seconds_per_sweep = seconds_per_sweep
+
+    @staticmethod
+    @abstractmethod
+    def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
+        """The chain after `n_draws` × `thin` sweeps, and its record of them. It may run in another process."""
+
+    @abstractmethod
+    def draws(self) -> Draws:
+        """All that are kept so far, in the user's units."""
+
+    @property
+    def n_draws(self) -> int:
+        """Kept so far, by each chain."""
+        return sum(len(record[0]) for record in self.records[0])
+
+    def sample(self, n_draws: int, tuning_sweeps: int = 0) -> Self:
+        """Go on for `n_draws` more draws, after some sweeps that are not kept."""
+        # Compiling in the main thread keeps it to one notice, and open to Ctrl-C.
+        with announce_compile(self.name):
+            self.advance(self.chains[0], 0, 1, False)
+        with (
+            progress_bar("Sampling", tuning_sweeps + n_draws * self.thin, self.run.progress) as report,
+            Parallel(self.run.n_jobs, prefer="threads") as parallel,
+        ):
+            for total, thin, tuning in ((tuning_sweeps, 1, True), (n_draws, self.thin, False)):
+                step = max(1, int(_ROUND_SECONDS / (len(self.chains) * thin * self.seconds_per_sweep)))
+                for done in range(0, total, step):
+                    size = min(step, total - done)
+                    latest = self._round(parallel, size, thin, tuning)
+                    if not tuning:
+                        for history, record in zip(self.records, latest, strict=True):
+                            history.append(record)
+                    report(size * thin)
+        return self
+
+    def discard(self, n_draws: int) -> None:
+        """Forget each chain's first draws."""
+        self._rewrite(lambda name, values: values[n_draws:].copy())
+
+    def thin_by(self, factor: int) -> None:
+        """Keep one draw in `factor`, of those so far and of those to come. Any left over are the earliest."""
+        left_over = self.n_draws % factor
+
+        def thinned(name: str, values: np.ndarray) -> np.ndarray:
+            runs = values[left_over:].reshape(-1, factor, *values.shape[1:])
+            return runs.sum(axis=1) if name.endswith("_visits") else runs[:, -1].copy()
+
+        self._rewrite(thinned)
+        self.thin *= factor
+
+    def _rewrite(self, change: Callable[[str, np.ndarray], np.ndarray]) -> None:
+        for history in filter(None, self.records):
+            record = joined([history])
+            history[:] = [record._make(change(name, values[0]) for name, values in record._asdict().items())]
+
+    def _round(self, parallel: Parallel, n_draws: int, thin: int, tuning: bool) -> list[Record]:
+        results = parallel(delayed(_in_worker)(self.advance, c, n_draws, thin, tuning) for c in self.chains)
+        self.chains = [chain for chain, _ in results]
+        return [record for _, record in results]
+
+
+def _is_writable(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_writable, value))
+    return not isinstance(value, np.ndarray) or value.flags.writeable
+
+
+def _in_worker(advance: Callable[..., Any], chain: Any, *arguments: Any) -> Any:
+    # A backend with processes hands over large arrays read-only.
+    return advance(chain if _is_writable(chain) else deepcopy(chain), *arguments)
+
+
+def joined(records: Sequence[Sequence[Record]]) -> Record:
+    """Each chain's records as one, with axes (chain, draw, ...), padded with zeros to the widest."""
+    first, n_draws = records[0][0], sum(len(part[0]) for part in records[0])
+    fields = []
+    for position, example in enumerate(first):
+        shape = max(part[position].shape[1:] for chain in records for part in chain)
+        field = np.zeros((len(records), n_draws, *shape), dtype=example.dtype)
+        for whole, chain in zip(field, records, strict=True):
+            done = 0
+            for values in (part[position] for part in chain):
+                whole[(slice(done, done + len(values)), *map(slice, values.shape[1:]))] = values
+                done += len(values)
+        fields.append(field)
+    return first._make(fields)
+
+
+def shares(visits: np.ndarray) -> np.ndarray:
+    """The share of a draw's sweeps that ended at each count."""
+    return visits / visits.sum(axis=-1, keepdims=True)
+
+
+def acceptance_rates(names: Sequence[str], jumps: Sequence[Ints]) -> dict[str, float]:
+    """Over all chains, of each jump that was tried. A chain's `jumps` has a row of (tried, accepted) for each."""
+    totals = np.sum(jumps, axis=0).tolist()
+    return {name: accepted / tried for name, (tried, accepted) in zip(names, totals, strict=True) if tried}

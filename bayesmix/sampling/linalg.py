@@ -12,6 +12,9 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.compiled import inlined_step, step
 from bayesmix.core.covariance_types import FULL, SPHERICAL
 
+# Loops over rows take this many at a time, so that the terms of all components stay in the processor's cache.
+ROWS_AT_A_TIME = 256
+# The least Gamma draw: its square and its reciprocal are still floats.
 _TINY = 1e-150
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
 from bayesmix.core import arviz_compat
-from bayesmix.sampling import chains
+from bayesmix.sampling.gibbs.sampler import GibbsChains
 from tests.reference import EXACT, load, two_groups
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:bayesmix")
@@ -129,18 +129,15 @@ def test_an_interrupt_ends_the_run_and_keeps_the_earlier_fit(monkeypatch, reques
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     fit = quick(2).fit(B)
-    means, run_chains, rounds = fit.means_.copy(), chains.run_chains, []
+    means, advance, rounds = fit.means_.copy(), GibbsChains.advance, []
 
-    def interrupting(advance, *arguments):
-        def counted(*step):
-            rounds.append(step[1])
-            if len(rounds) == 3:
-                threading.Thread(target=_thread.interrupt_main).start()
-            return advance(*step)
+    def interrupting(*arguments):
+        rounds.append(arguments[1])
+        if len(rounds) == 3:
+            threading.Thread(target=_thread.interrupt_main).start()
+        return advance(*arguments)
 
-        return run_chains(counted, *arguments)
-
-    monkeypatch.setattr("bayesmix.sampling.gibbs.sampler.run_chains", interrupting)
+    monkeypatch.setattr(GibbsChains, "advance", staticmethod(interrupting))
     with pytest.raises(KeyboardInterrupt):
         fit.set_params(tune=10**7).fit(B + 1)
     assert len(rounds) <= 4

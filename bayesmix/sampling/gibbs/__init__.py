@@ -2,10 +2,11 @@
 
 | Module | Job |
 |---|---|
-| `arrays`, `setup`, `starts` | What the kernels work on, how a problem becomes that, and where chains begin |
-| `urn`, `counts` | Conjugate posteriors given a partition, and the prior on partitions |
+| `arrays`, `setup`, `starts` | What the kernels work on, how a specification becomes that, and where chains begin |
+| `statistics`, `conjugate`, `counts` | Given a partition: sufficient statistics, conjugate posteriors, and K |
 | `jumps`, `scan` | Moves on the partition alone: split, merge, reshuffle, relocate, swap, and one row at a time |
-| `conditionals`, `allocation` | Parameters given the partition, and the partition given parameters |
-| `sweep`, `sampler`, `records` | The compiled loop, its chains, and their draws |
+| `conditionals`, `independent`, `allocation` | Parameters given the partition, and the partition given parameters |
+| `sweep`, `loop` | The list of moves, and the compiled loop that makes and records them |
+| `sampler`, `records` | Chains, and their draws |
 | `distributed` | The same updates over a Dask array |
 """

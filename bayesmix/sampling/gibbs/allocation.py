@@ -1,4 +1,4 @@
-"""The partition given the parameters, and its sufficient statistics.
+"""The partition given the parameters.
 
 This is the whole cost on many rows, so complete rows go a few hundred at a time with the rows innermost, where
 every loop vectorises.
@@ -9,10 +9,11 @@ import math
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.compiled import step
+from bayesmix.core.compiled import move, step
 from bayesmix.core.covariance_types import FULL
-from bayesmix.sampling.gibbs.arrays import Parameters, Rows, Scratch, Slots, Tally
+from bayesmix.sampling.gibbs.arrays import Model, Observations, State
 from bayesmix.sampling.linalg import (
+    ROWS_AT_A_TIME,
     cholesky,
     draw_from_precision,
     draw_index,
@@ -21,37 +22,7 @@ from bayesmix.sampling.linalg import (
     gram,
 )
 
-ROWS_AT_A_TIME = 256
 _HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
-
-
-@step
-def take_tally(values: Floats, labels: Ints, full: bool, tally: Tally, sums: Floats, offset: Floats) -> None:
-    """Sum about each slot's first row, which keeps a tight cluster far from the origin accurate."""
-    d, (counts, centres, scatters) = len(values), tally
-    for slot in range(len(counts)):
-        counts[slot] = 0
-    for row in range(len(labels)):
-        slot = np.uintp(labels[row])  # type: ignore[assignment]  # unsigned, so indexing need not wrap around
-        if counts[slot] == 0:
-            for i in range(d):
-                centres[slot, i], sums[slot, i] = values[i, row], 0.0
-                for j in range(0 if full else i, i + 1):
-                    scatters[slot, i, j] = 0.0
-        counts[slot] += 1
-        for i in range(d):
-            value = offset[i] = values[i, row] - centres[slot, i]
-            sums[slot, i] += value
-            if full:
-                for j in range(i):
-                    scatters[slot, i, j] += value * offset[j]
-            scatters[slot, i, i] += value * value
-    for slot in range(len(counts)):
-        for i in range(d if counts[slot] else 0):
-            shift = sums[slot, i] / counts[slot]
-            centres[slot, i] += shift
-            for j in range(0 if full else i, i + 1):
-                scatters[slot, i, j] -= shift * sums[slot, j]
 
 
 @step
@@ -113,18 +84,17 @@ def _draw_from_terms(terms: Floats, n_active: int, ranks: Ints, rng: np.random.G
     return log_likelihood + math.log(product)
 
 
-@step
-def allocate_complete(
-    slots: Slots, rows: Rows, parameters: Parameters, scratch: Scratch, labels: Ints, rng: np.random.Generator
-) -> float:
-    """Draw the slot of each complete row, and return their log-likelihood."""
+@move
+def allocate_complete(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+    """Draw the slot of each complete row, and add up their log-likelihood."""
+    slots, parameters, scratch, labels = model.slots, state.parameters, state.scratch, state.labels
     active, heights, n_active = scratch.places, scratch.odds, 0
-    for slot in range(len(slots.group)):
+    for slot in range(len(slots.owner)):
         if parameters.active[slot]:
             active[n_active] = slot
-            heights[n_active] = _log_height(parameters.whitening[slots.group[slot]], parameters.weights[slot])
+            heights[n_active] = _log_height(parameters.whitening[slots.owner[slot]], parameters.weights[slot])
             n_active += 1
-    n_complete, log_likelihood = len(labels) - len(rows.empty), 0.0
+    n_complete = len(labels) - len(rows.empty)
     for start in range(0, n_complete, ROWS_AT_A_TIME):
         size = min(ROWS_AT_A_TIME, n_complete - start)
         low, high, drawn = rows.low[start:], rows.high[start:], labels[start : start + size]
@@ -134,14 +104,13 @@ def allocate_complete(
                 terms[row] = height
             for row in range(size if rows.restricted else 0):
                 terms[row] = height if low[row] <= slot and slot < high[row] else -math.inf
-            mean, whitening = parameters.means[slot], parameters.whitening[slots.group[slot]]
+            mean, whitening = parameters.means[slot], parameters.whitening[slots.owner[slot]]
             _subtract_distances(
                 rows.values, start, mean, whitening, slots.form == FULL, terms, scratch.terms[-1]
             )
-        log_likelihood += _draw_from_terms(scratch.terms, n_active, drawn, rng)
+        state.log_likelihood[0] += _draw_from_terms(scratch.terms, n_active, drawn, rng)
         for row in range(size):
             drawn[row] = active[drawn[row]]
-    return log_likelihood
 
 
 @step
@@ -171,23 +140,22 @@ def _integrate_gaps(
     return len(gaps) * _HALF_LOG_TWO_PI - (distance + log_det) / 2
 
 
-@step
-def allocate_incomplete(
-    slots: Slots, rows: Rows, parameters: Parameters, scratch: Scratch, labels: Ints, rng: np.random.Generator
-) -> float:
+@move
+def allocate_incomplete(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """Draw the slot of each incomplete row with its empty cells integrated out, then draw those cells."""
-    odds, heights, log_likelihood = scratch.odds, scratch.terms[:, 0], 0.0
-    for slot in range(len(odds) if len(rows.empty) else 0):
+    slots, parameters, scratch, labels = model.slots, state.parameters, state.scratch, state.labels
+    odds, heights = scratch.odds, scratch.terms[:, 0]
+    for slot in range(len(odds)):
         if parameters.active[slot]:
-            whitening = parameters.whitening[slots.group[slot]]
+            whitening = parameters.whitening[slots.owner[slot]]
             gram(whitening, slots.form == FULL, scratch.precisions[slot], 0.0)
             heights[slot] = _log_height(whitening, parameters.weights[slot])
     for incomplete in range(len(rows.empty)):
         row, empty, n_gaps = len(labels) - len(rows.empty) + incomplete, rows.empty[incomplete], 0
         for i in range(len(empty)):
-            scratch.places[n_gaps] = i
+            scratch.gaps[n_gaps] = i
             n_gaps += empty[i]
-        cells, gaps = rows.values[:, row], scratch.places[:n_gaps]
+        cells, gaps = rows.values[:, row], scratch.gaps[:n_gaps]
         root, pull = scratch.matrices[0, :n_gaps], scratch.matrices[1, 0, :n_gaps]
         peak, total = -math.inf, 0.0
         for slot in range(len(odds)):
@@ -199,10 +167,9 @@ def allocate_incomplete(
         for slot in range(len(odds)):
             odds[slot] = exp_of_negative(odds[slot] - peak) if parameters.active[slot] else 0.0
             total += odds[slot]
-        log_likelihood += peak + math.log(total)
+        state.log_likelihood[0] += peak + math.log(total)
         slot = labels[row] = draw_index(odds, rng)
         _integrate_gaps(cells, empty, gaps, parameters.means[slot], scratch.precisions[slot], root, pull)
         draw_from_precision(root, pull, rng)
         for gap in range(n_gaps):
             cells[gaps[gap]] = parameters.means[slot, gaps[gap]] + pull[gap]
-    return log_likelihood

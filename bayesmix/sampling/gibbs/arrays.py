@@ -1,42 +1,53 @@
 """The arrays that the Gibbs kernels work on, all in standardised units.
 
 A *slot* is the place of one component, in use or not. Slots are cut into *blocks*, each a mixture with its own
-number of components: there is one block, or in discriminant analysis one a class. The slots of a *group* share
-one covariance, which is kept at the group's first slot. The slots of a *family* share their hyperparameters.
-Below there are M slots, B blocks, F families, n rows and d features.
+number of components: there is one block, or in discriminant analysis one a class. Slots that share a covariance
+are consecutive, and it is kept at the first of them, their *owner*. The slots of a *family* share their
+hyperparameters. Below there are M slots, B blocks, F families, n rows, d features and S draws, and T − 1 is the
+largest K of any block.
+
+An array of `State` or `Record` is declared with its shape, from which `allocate` makes it.
 """
 
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args
+
+import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.compiled import by_reference
+from bayesmix.sampling.linalg import ROWS_AT_A_TIME
 
 SPLIT, MERGE, RESHUFFLE, RELOCATE, SWAP = range(5)
-MOVES = ("split", "merge", "reshuffle", "relocate", "swap")
+JUMPS = ("split", "merge", "reshuffle", "relocate", "swap")
+
+_Arrays = TypeVar("_Arrays")
+_DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.intp, Bools: np.bool_}
 
 
+@by_reference
 class Slots(NamedTuple):
     form: int
-    group: Ints  # (M,)
+    owner: Ints  # (M,)
     mean: Floats  # (M, d)
     dof: Floats  # (M,): less d − 1, unless the form is full
     mass: Floats  # (M,): the Dirichlet concentration, or the known weight
     learns_weights: bool
-    log_gammas: (
-        Floats  # (distinct dof, n + 2): the part of a group's log marginal likelihood that its size sets
-    )
+    log_gammas: Floats  # (distinct dof, n + 2): the part of the log marginal likelihood that a size sets
     log_gamma_row: Ints  # (M,)
 
 
+@by_reference
 class Blocks(NamedTuple):
     first: Ints  # (B + 1,): each block's first slot
     of_slot: Ints  # (M,)
     n_labelled: Ints  # (B,): the leading slots that labels identify
     varies: Bools  # (B,): whether the number of components is unknown
-    log_count_prior: Floats  # (B, most components + 1)
+    log_count_prior: Floats  # (B, T)
     mass: Floats  # (B,): the Dirichlet concentration, or the known proportion
     learns_proportions: bool
 
 
+@by_reference
 class Families(NamedTuple):
     of_slot: Ints  # (M,)
     scale_dof: Floats  # (F,): 0 where the scale is known
@@ -47,13 +58,17 @@ class Families(NamedTuple):
     mean_precision: Floats  # (M, d, d), if so
 
 
+@by_reference
 class Model(NamedTuple):
+    """A specification without its rows, as the kernels read it."""
+
     slots: Slots
     blocks: Blocks
     families: Families
 
 
-class Rows(NamedTuple):
+@by_reference
+class Observations(NamedTuple):
     """The data, with the complete rows first. Each chain has its own `values` if any cell is empty."""
 
     values: Floats  # (d, n), with empty cells filled by their latest draw
@@ -63,93 +78,113 @@ class Rows(NamedTuple):
     restricted: bool  # whether any row has fewer than all
 
 
+@by_reference
 class Parameters(NamedTuple):
-    active: Bools  # (M,): whether the slot is one of the K components
-    weights: Floats  # (M,): summing to 1 over all blocks
-    means: Floats  # (M, d)
-    roots: Floats  # (M, d, d): Σ = root·rootᵀ
-    whitening: Floats  # (M, d, d): the inverse of the root
-    scales: Floats  # (M, d, d): of the prior
-    shrinkages: Floats  # (M,): of the prior
+    active: Annotated[Bools, "M"]  # whether the slot is one of the K components
+    weights: Annotated[Floats, "M"]  # summing to 1 over all blocks
+    means: Annotated[Floats, "M", "d"]
+    roots: Annotated[Floats, "M", "d", "d"]  # Σ = root·rootᵀ
+    whitening: Annotated[Floats, "M", "d", "d"]  # the inverse of the root
+    scales: Annotated[Floats, "M", "d", "d"]  # of the prior
+    shrinkages: Annotated[Floats, "M"]  # of the prior
 
 
-class Tally(NamedTuple):
-    """Sufficient statistics."""
+class SufficientStats(NamedTuple):
+    """Passed by value, so that a kernel can make one from a particle's arrays."""
 
-    counts: Ints  # (M,)
-    centres: Floats  # (M, d)
-    scatters: Floats  # (M, d, d): about the centres
-
-
-class Urn(NamedTuple):
-    """The conjugate posterior of each slot and group, given the rows that are in it."""
-
-    counts: Ints  # (M,)
-    prior_shrinkages: Floats  # (M,): the same array as `Parameters.shrinkages`
-    centres: Floats  # (M, d)
-    log_pulls: Floats  # (M,): (d/2) log(κ / (κ + 1))
-    sizes: Ints  # (M,): rows in the group
-    scales: Floats  # (M, d, d): stale once a row is moved, since that updates only the two below
-    inverses: Floats  # (M, d, d)
-    log_dets: Floats  # (M,): over d, for a sphere
-    vectors: Floats  # (2, d) of scratch
+    counts: Annotated[Ints, "M"]
+    centres: Annotated[Floats, "M", "d"]
+    scatters: Annotated[Floats, "M", "d", "d"]  # about the centres
 
 
+@by_reference
+class ConjugatePosterior(NamedTuple):
+    """Of each slot's mean and of each owner's covariance, given their rows."""
+
+    counts: Annotated[Ints, "M"]
+    prior_shrinkages: Annotated[Floats, "M"]
+    centres: Annotated[Floats, "M", "d"]
+    log_shrinkage_ratios: Annotated[Floats, "M"]  # (d/2) log(κ / (κ + 1))
+    sizes: Annotated[Ints, "M"]  # rows that share the covariance
+    scales: Annotated[Floats, "M", "d", "d"]  # stale once a row is moved, which updates only the two below
+    inverses: Annotated[Floats, "M", "d", "d"]
+    log_dets: Annotated[Floats, "M"]  # over d, for a sphere
+    vectors: Annotated[Floats, 2, "d"]  # scratch
+
+
+@by_reference
 class Counts(NamedTuple):
     """What the prior on K implies for a block of a given number of rows."""
 
-    n_rows: Ints  # (B,): the sizes that the tables are for
-    posterior: Floats  # (B, clusters, K): p(K | clusters)
-    openings: Floats  # (B, clusters): the prior's factor for one more cluster, in any of the empty slots
+    n_rows: Annotated[Ints, "B"]  # the sizes that the tables are for
+    probabilities: Annotated[Floats, "B", "T", "T"]  # p(K | clusters), by clusters and K
+    openings: Annotated[Floats, "B", "T"]  # the prior's factor for one more cluster, in any empty slot
 
 
+@by_reference
 class Scratch(NamedTuple):
-    members: Ints  # (n,)
-    proposal: Ints  # (n,)
-    odds: Floats  # (M,)
-    terms: Floats  # (M + 2, rows at a time)
-    places: Ints  # (M + d,)
-    matrices: Floats  # (2, d, d)
-    precisions: Floats  # (M, d, d), if any cell is empty
+    members: Annotated[Ints, "n"]
+    proposal: Annotated[Ints, "n"]
+    odds: Annotated[Floats, "M"]
+    places: Annotated[Ints, "M"]
+    gaps: Annotated[Ints, "d"]
+    sums: Annotated[Floats, "M", "d"]
+    terms: Annotated[Floats, "M + 2", ROWS_AT_A_TIME]
+    matrices: Annotated[Floats, 2, "d", "d"]
+    precisions: Annotated[Floats, "M", "d", "d"]
 
 
+@by_reference
 class State(NamedTuple):
     """One chain. Only `labels`, the hyperparameters and filled cells carry over from sweep to sweep, and under
     an independent prior the means; the rest follows from them."""
 
-    labels: Ints  # (n,): each row's slot
+    labels: Annotated[Ints, "n"]  # each row's slot
     parameters: Parameters
-    tally: Tally
-    urn: Urn
+    stats: SufficientStats
+    posterior: ConjugatePosterior
     counts: Counts
     scratch: Scratch
-    clock: Ints  # (1,): sweeps so far
-    moves: Ints  # (kinds of move, 2): tried and accepted
+    log_likelihood: Annotated[Floats, 1]  # of the parameters, from this sweep's allocation
+    clock: Annotated[Ints, 1]  # sweeps so far
+    jumps: Annotated[Ints, len(JUMPS), 2]  # tried and accepted
 
 
-class Schedule(NamedTuple):
-    """How often each move runs. A period of 0 switches it off."""
-
-    thin: int  # sweeps to a draw
-    jump_period: int
-    n_jumps: int  # split, merge, reshuffle or relocation proposals each time
-    n_swaps: int
-    scan_period: int
-    allocates: bool = True  # off only to test the other moves alone
-
-
+@by_reference
 class Record(NamedTuple):
     """S draws. Only the lower halves of the matrices are written."""
 
-    weights: Floats  # (S, M)
-    means: Floats
-    covariances: Floats
-    counts: Ints
-    log_likelihood: Floats  # (S,)
-    scales: Floats  # (S, F, d, d)
-    shrinkages: Floats  # (S, F)
-    visits: Floats  # (S, B, most components + 1): the share of its sweeps at each number of clusters
-    predictive_weights: Floats
-    predictive_means: Floats
-    predictive_scales: Floats
-    predictive_dof: Floats
+    weights: Annotated[Floats, "S", "M"]
+    means: Annotated[Floats, "S", "M", "d"]
+    covariances: Annotated[Floats, "S", "M", "d", "d"]
+    counts: Annotated[Ints, "S", "M"]
+    log_likelihood: Annotated[Floats, "S"]
+    scales: Annotated[Floats, "S", "F", "d", "d"]
+    shrinkages: Annotated[Floats, "S", "F"]
+    cluster_visits: Annotated[Floats, "S", "B", "T"]  # its sweeps at each number of clusters
+    predictive_weights: Annotated[Floats, "S", "M"]
+    predictive_means: Annotated[Floats, "S", "M", "d"]
+    predictive_scales: Annotated[Floats, "S", "M", "d", "d"]
+    predictive_dof: Annotated[Floats, "S", "M"]
+
+
+def allocate(arrays: type[_Arrays], model: Model, **sizes: int) -> _Arrays:
+    """Zeros of the declared shapes. `sizes` gives those that the model does not: n or S."""
+    sizes["M"], sizes["d"] = model.slots.mean.shape
+    sizes["B"], sizes["T"] = model.blocks.log_count_prior.shape
+    sizes |= {"F": len(model.families.scale_dof), "M + 2": sizes["M"] + 2}
+
+    def zeros(declared: Any) -> Any:
+        if isinstance(declared, type):
+            return declared(*map(zeros, declared.__annotations__.values()))
+        array, *axes = get_args(declared)
+        return np.zeros([sizes.get(axis, axis) for axis in axes], _DTYPES[array])
+
+    return zeros(arrays)
+
+
+def trimmed(record: Record) -> Record:
+    """Without the last slots, where no draw uses them."""
+    width = np.flatnonzero(record.weights.any(axis=0)).max(initial=0) + 1
+    by_slot = (name for name, declared in Record.__annotations__.items() if "M" in get_args(declared))
+    return record._replace(**{name: getattr(record, name)[:, :width].copy() for name in by_slot})

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from bayesmix.core.arrays import Bools, Ints
-from bayesmix.core.compiled import step
-from bayesmix.sampling.gibbs.arrays import Blocks, Counts
+from bayesmix.core.arrays import Ints
+from bayesmix.core.compiled import move, step
+from bayesmix.sampling.gibbs.arrays import Blocks, Counts, Model, Observations, State
 from bayesmix.sampling.linalg import draw_index
 
 
@@ -29,7 +29,7 @@ def _tabulate(blocks: Blocks, counts: Counts, block: int, n_rows: int, concentra
     most, labelled = blocks.first[block + 1] - blocks.first[block], blocks.n_labelled[block]
     log_previous = 0.0
     for clusters in range(labelled, most + 1):
-        terms, peak = counts.posterior[block, clusters], -math.inf
+        terms, peak = counts.probabilities[block, clusters], -math.inf
         for count in range(max(clusters, 1), most + 1):
             terms[count] = (
                 blocks.log_count_prior[block, count]
@@ -48,28 +48,28 @@ def _tabulate(blocks: Blocks, counts: Counts, block: int, n_rows: int, concentra
         log_previous = peak + math.log(total)
 
 
-@step
-def refresh_tables(blocks: Blocks, counts: Counts, sizes: Ints, mass: np.ndarray) -> None:
+@move
+def update_count_tables(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """Tabulate each block whose number of rows has changed."""
+    blocks, counts, sizes = model.blocks, state.counts, state.stats.counts
     for block in range(len(blocks.varies)):
         n_rows = 0
         for slot in range(blocks.first[block], blocks.first[block + 1]):
             n_rows += sizes[slot]
         if blocks.varies[block] and n_rows != counts.n_rows[block]:
-            _tabulate(blocks, counts, block, n_rows, mass[blocks.first[block]])
+            _tabulate(blocks, counts, block, n_rows, model.slots.mass[blocks.first[block]])
         counts.n_rows[block] = n_rows
 
 
-@step
-def draw_n_components(
-    blocks: Blocks, counts: Counts, sizes: Ints, active: Bools, rng: np.random.Generator
-) -> None:
+@move
+def draw_n_components(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """Draw each unknown K, and make that many slots active: the clusters, and the first empty ones."""
+    blocks, counts, sizes = model.blocks, state.counts, state.stats.counts
     for block in range(len(blocks.varies)):
         if not blocks.varies[block]:
             continue
         clusters, first = n_clusters(blocks, sizes, block), blocks.first[block]
-        spare = draw_index(counts.posterior[block, clusters], rng) - clusters
+        spare = draw_index(counts.probabilities[block, clusters], rng) - clusters
         for slot in range(first + blocks.n_labelled[block], blocks.first[block + 1]):
-            active[slot] = sizes[slot] > 0 or spare > 0
+            state.parameters.active[slot] = sizes[slot] > 0 or spare > 0
             spare -= sizes[slot] == 0

@@ -4,110 +4,110 @@ No label is kept between sweeps, and each block's random numbers follow from the
 is lost with its worker is simply computed again.
 """
 
+import math
+from copy import deepcopy
+
 import numpy as np
+from joblib import Parallel
 
 from bayesmix.core.arrays import Floats, outer
-from bayesmix.core.compiled import announce_compile, lean_kernel
-from bayesmix.core.covariance_types import FULL
+from bayesmix.core.compiled import announce_compile
 from bayesmix.core.draws import Draws
-from bayesmix.core.runtime import progress_bar
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
-from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete, take_tally
-from bayesmix.sampling.gibbs.arrays import Model, Parameters, Record, Rows, Schedule, Slots, State, Tally
-from bayesmix.sampling.gibbs.records import check_room, to_draws
-from bayesmix.sampling.gibbs.sampler import Chain, start_chains, with_pinned_values
+from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete
+from bayesmix.sampling.gibbs.arrays import Model, Observations, Parameters, Record, SufficientStats
+from bayesmix.sampling.gibbs.loop import repeat_sweeps
+from bayesmix.sampling.gibbs.sampler import Chain, GibbsChains
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
-from bayesmix.sampling.gibbs.sweep import run_sweeps
+from bayesmix.sampling.gibbs.statistics import update_stats
+from bayesmix.sampling.gibbs.sweep import Move, move_table, run_sweeps
 from bayesmix.sampling.run import Run
+from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.specification import Specification
 
-_WARM_UP_ROWS = 5000
-_WARM_UP_SWEEPS = 500
+# Chains first find a mode on a subsample, where jumps are cheap: about a second's work each.
+_WARM_UP_ROWS, _WARM_UP_SWEEPS = 5000, 500
 
 
-@lean_kernel
-def _allocate_and_tally(slots: Slots, rows: Rows, state: State, rng: np.random.Generator) -> float:
-    total = allocate_complete(slots, rows, state.parameters, state.scratch, state.labels, rng)
-    total += allocate_incomplete(slots, rows, state.parameters, state.scratch, state.labels, rng)
-    take_tally(
-        rows.values, state.labels, slots.form == FULL, state.tally, state.urn.centres, state.urn.vectors[0]
-    )
-    return total
-
-
-def _unlabelled(X: Floats, n_slots: int) -> Rows:
+def _unlabelled(X: Floats, n_slots: int) -> Observations:
     return build_rows(X, np.zeros(len(X), np.intp), np.full(len(X), n_slots), n_slots)[0]
 
 
-def _tally_block(
-    block: RowBlock,
-    layout: Specification,
-    model: Model,
-    chains: list[Parameters],
-    key: tuple[int, int],
-) -> list[list[tuple[Tally, float]]]:
+def _allocate_block(
+    block: RowBlock, layout: Specification, model: Model, chains: list[Parameters], key: tuple[int, int]
+) -> list[list[tuple[SufficientStats, float]]]:
     """For each chain, the block's sufficient statistics and log-likelihood."""
-    scaling = layout.units
-    rows, results = _unlabelled(scaling.apply(block.rows), len(model.slots.group)), []
-    state, log_jacobian = new_state(layout, model, rows, rows.low), scaling.log_jacobian(block.rows)
-    # Arrays may arrive read-only, which would compile the kernel again.
-    slots = Slots(*(part.copy() if isinstance(part, np.ndarray) else part for part in model.slots))  # type: ignore[arg-type]
+    model = deepcopy(model)  # it may arrive read-only, which would compile the moves again
+    rows = _unlabelled(layout.units.apply(block.rows), layout.most_components)
+    state, no_record = new_state(layout, model, rows, rows.low), new_record(model, 0)
+    moves = [
+        Move(allocate_complete),
+        *[Move(allocate_incomplete)] * bool(len(rows.empty)),
+        Move(update_stats),
+    ]
+    log_jacobian, results = layout.units.log_jacobian(block.rows), []
     for chain, parameters in enumerate(chains):
         for own, given in zip(state.parameters, parameters, strict=True):
             own[...] = given
-        total = _allocate_and_tally(slots, rows, state, np.random.default_rng([*key, chain, block.number]))
-        results.append((Tally(*map(np.copy, state.tally)), total + log_jacobian))  # type: ignore[arg-type]
+        rng = np.random.default_rng([*key, chain, block.number])
+        repeat_sweeps(move_table(moves, model, rows, state, rng), model, rows, state, rng, 1, 1, no_record)
+        results.append((deepcopy(state.stats), state.log_likelihood[0] + log_jacobian))
     return [results]
 
 
-def _combine(tallies: list[Tally], out: Tally) -> None:
-    counts, centres, scatters = map(np.array, zip(*tallies, strict=True))
+def _pool(parts: list[SufficientStats], out: SufficientStats) -> None:
+    counts, centres, scatters = map(np.array, zip(*parts, strict=True))
     out.counts[:] = counts.sum(axis=0)
     out.centres[:] = np.einsum("bk,bkj->kj", counts, centres) / np.maximum(out.counts, 1)[:, None]
-    scatters = scatters * (counts > 0)[..., None, None] + counts[..., None, None] * outer(
-        centres - out.centres
-    )
-    out.scatters[:] = scatters.sum(axis=0)
+    between = counts[..., None, None] * outer(centres - out.centres)
+    out.scatters[:] = (scatters * (counts > 0)[..., None, None] + between).sum(axis=0)
 
 
-def _warm_up(spec: Specification, run: Run) -> list[Chain]:
-    """Chains that have settled on a subsample, where jumps between modes are cheap."""
-    some = subsample_positions(len(spec.X), _WARM_UP_ROWS)
-    chains = start_chains(spec.take(some), run)
-    with announce_compile("the Gibbs sampler"):
-        for model, rows, state, schedule, rng in chains:
-            eager = schedule._replace(jump_period=min(schedule.jump_period, 1))
-            run_sweeps(model, rows, state, eager, _WARM_UP_SWEEPS, new_record(model, 0), rng)
-    return chains
+class DaskChains(GibbsChains):
+    """`spec` holds a subsample of the rows in `blocks`. Each sweep is one pass over them, for all chains."""
+
+    def __init__(self, spec: Specification, blocks: RowBlocks, run: Run) -> None:
+        check_engine("dask", spec)
+        standard = spec.standardised()
+        super().__init__(spec, run, standard=standard.take(subsample_positions(len(spec.X), _WARM_UP_ROWS)))
+        self.thin = run.thin or 1
+        self.seconds_per_sweep = math.inf  # so that a round is one draw
+        self.log_jacobian = 0.0  # the workers add their own
+        self.blocks = blocks
+        self.layout = standard.with_rows(spec.X[:0])
+        with announce_compile(self.name):
+            self.chains = [self._warmed_up(chain) for chain in self.chains]
+        self.n_passes = 0
+        self._allocate()
+
+    def _warmed_up(self, chain: Chain) -> Chain:
+        """The chain after some sweeps of its subsample, and then without those rows."""
+        model, rows, state, schedule, rng = chain
+        eager = schedule._replace(jump_period=min(schedule.jump_period, 1))
+        run_sweeps(model, rows, state, eager, _WARM_UP_SWEEPS, new_record(model, 0), rng)
+        state.jumps[:] = 0
+        no_rows = _unlabelled(self.layout.X, self.layout.most_components)
+        return Chain(build_model(self.layout, 0), no_rows, state, Schedule(), rng)
+
+    def _allocate(self) -> list[float]:
+        """One pass over the rows. It renews each chain's statistics, and returns their log-likelihoods."""
+        parameters, key = [chain.state.parameters for chain in self.chains], (self.run.seed, self.n_passes)
+        by_block = self.blocks.sum(_allocate_block, self.layout, self.chains[0].model, parameters, key)
+        self.n_passes += 1
+        by_chain = list(zip(*by_block, strict=True))
+        for chain, results in zip(self.chains, by_chain, strict=True):
+            _pool([stats for stats, _ in results], chain.state.stats)
+        return [sum(total for _, total in results) for results in by_chain]
+
+    def _round(self, parallel: Parallel, n_draws: int, thin: int, tuning: bool) -> list[Record]:
+        for _ in range(thin):
+            records = [self.advance(chain, 1, 1, tuning)[1] for chain in self.chains]
+            for record, log_likelihood in zip(records, self._allocate(), strict=True):
+                record.log_likelihood[:] = log_likelihood
+        return records
 
 
 def sample_on_workers(spec: Specification, blocks: RowBlocks, run: Run) -> Draws:
-    """`spec` holds a subsample of the rows in `blocks`. Each sweep is one pass over them, for all chains."""
-    check_engine("dask", spec)
-    standard, thin = spec.standardised(), run.thin or 1
-    layout, scaling = standard.with_rows(spec.X[:0]), standard.units
-    model, no_rows = (
-        build_model(layout, 0),
-        _unlabelled(spec.X[:0], spec.most_components),
-    )
-    check_room(model, run)
-    chains = _warm_up(standard, run)
-    states = [chain.state._replace(labels=no_rows.low) for chain in chains]
-    records: list[list[Record]] = [[] for _ in chains]
-    n_sweeps = (run.tune + run.draws) * thin
-    with progress_bar("Sampling", n_sweeps + 1, run.progress) as report:
-        for sweep in range(n_sweeps + 1):
-            parameters = [state.parameters for state in states]
-            by_block = blocks.sum(_tally_block, layout, model, parameters, (run.seed, sweep))
-            for number, (state, history) in enumerate(zip(states, records, strict=True)):
-                tallies, totals = zip(*(results[number] for results in by_block), strict=True)
-                if history and sweep % thin == 0:
-                    history[-1].log_likelihood[0] = sum(totals)
-                _combine(list(tallies), state.tally)
-                keep = run.tune * thin <= sweep < n_sweeps and (sweep + 1) % thin == 0
-                record = new_record(model, int(keep))
-                run_sweeps(model, no_rows, state, Schedule(1, 0, 0, 0, 0), 1, record, chains[number].rng)
-                history.extend([record] * keep)
-            report(1)
-    return with_pinned_values(to_draws(model, records, scaling, 0.0), spec)
+    chains = DaskChains(spec, blocks, run)
+    return chains.sample(run.draws, run.tune * chains.thin).draws()

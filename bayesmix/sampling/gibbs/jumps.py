@@ -12,67 +12,72 @@ import math
 import numpy as np
 
 from bayesmix.core.arrays import Ints
-from bayesmix.core.compiled import inlined_step, step
-from bayesmix.sampling.gibbs.arrays import MERGE, RELOCATE, RESHUFFLE, SPLIT, SWAP, Model, Rows, State
+from bayesmix.core.compiled import inlined_step, move, step
+from bayesmix.sampling.gibbs.arrays import MERGE, RELOCATE, RESHUFFLE, SPLIT, SWAP, Model, Observations, State
 from bayesmix.sampling.gibbs.conjugate import (
     absorb,
+    condition,
     factorise,
-    fill_group,
-    log_group_factor,
+    log_covariance_factor,
     log_predictive,
     log_slot_factor,
     move_row,
     posterior_mass,
 )
 from bayesmix.sampling.gibbs.counts import n_clusters
+from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.linalg import draw_below
 
+# Shares of the proposals. A reshuffle costs two allocations and leaves K as it is, so it is rare. With K fixed,
+# most are relocations, since splits and merges then need an empty slot.
 _RESHUFFLE_SHARE = 0.15
 _RELOCATE_SHARE = 0.6
 _FREE, _NOWHERE = -1, -1
 
 
 @inlined_step
-def _is_pinned(rows: Rows, row: int) -> bool:
+def _is_labelled(rows: Observations, row: int) -> bool:
     return rows.high[row] - rows.low[row] == 1
 
 
 @step
 def _log_target(model: Model, state: State, a: int, b: int) -> float:
-    """What slots `a` and `b`, as the urn holds them, add to the log posterior."""
-    slots, urn = model.slots, state.urn
-    total = log_slot_factor(slots, urn, a) + log_slot_factor(slots, urn, b)
-    total += log_group_factor(slots, urn, slots.group[a])
-    return total + (log_group_factor(slots, urn, slots.group[b]) if slots.group[b] != slots.group[a] else 0.0)
+    """What slots `a` and `b`, as `state.posterior` has them, add to the log posterior."""
+    slots, posterior = model.slots, state.posterior
+    total = log_slot_factor(slots, posterior, a) + log_slot_factor(slots, posterior, b)
+    total += log_covariance_factor(slots, posterior, slots.owner[a])
+    return total + (
+        log_covariance_factor(slots, posterior, slots.owner[b]) if slots.owner[b] != slots.owner[a] else 0.0
+    )
 
 
 @step
 def _arrange(model: Model, state: State, a: int, b: int, home_of_a: int, home_of_b: int) -> float:
-    """Fill the urn with the rows of `a` and of `b` in the given slots, or nowhere, and return the target."""
-    slots, urn = model.slots, state.urn
-    groups = (slots.group[a], slots.group[b])
-    n_groups = 1 + (groups[0] != groups[1])
-    for which in range(n_groups):
-        fill_group(slots, urn, state.tally, state.parameters.scales[groups[which]], groups[which], a, b)
+    """Condition on the rows of `a` and of `b` in the given slots, or nowhere, and return the target."""
+    slots, posterior = model.slots, state.posterior
+    owners = (slots.owner[a], slots.owner[b])
+    n_owners = 1 + (owners[0] != owners[1])
+    for which in range(n_owners):
+        condition(slots, posterior, state.stats, state.parameters, owners[which], a, b)
     if home_of_a != _NOWHERE:
-        absorb(slots, urn, state.tally, a, home_of_a)
+        absorb(slots, posterior, state.stats, a, home_of_a)
     if home_of_b != _NOWHERE:
-        absorb(slots, urn, state.tally, b, home_of_b)
-    for which in range(n_groups):
-        factorise(slots, urn, groups[which], state.scratch.matrices[0])
+        absorb(slots, posterior, state.stats, b, home_of_b)
+    for which in range(n_owners):
+        factorise(slots, posterior, owners[which], state.scratch.matrices[0])
     return _log_target(model, state, a, b)
 
 
 @step
 def _gather(
-    rows: Rows, state: State, a: int, b: int, i: int, j: int, rng: np.random.Generator
+    rows: Observations, state: State, a: int, b: int, i: int, j: int, rng: np.random.Generator
 ) -> tuple[int, int]:
     """List the rows of two slots: anchors and labelled rows, then the rest at random. Returns both counts."""
     members, n_members, n_forced = state.scratch.members, 0, 0
     for row in range(len(state.labels)):
         if state.labels[row] != a and state.labels[row] != b:
             continue
-        if row in (i, j) or _is_pinned(rows, row):
+        if row in (i, j) or _is_labelled(rows, row):
             place = n_forced
             n_forced += 1
         else:
@@ -85,26 +90,34 @@ def _gather(
 
 @step
 def _allocate(
-    model: Model, rows: Rows, state: State, a: int, b: int, sizes: tuple[int, int], rng: np.random.Generator
+    model: Model,
+    rows: Observations,
+    state: State,
+    a: int,
+    b: int,
+    sizes: tuple[int, int],
+    rng: np.random.Generator,
 ) -> float:
-    """Deal the listed rows into `a` and `b`, which the urn has empty, and return the unforced ones' log probability.
+    """Deal the listed rows into `a` and `b`, which start empty, and return the unforced ones' log probability.
 
     A row whose `proposal` is free is drawn; any other goes where that says.
     """
-    slots, urn, proposal = model.slots, state.urn, state.scratch.proposal
+    slots, posterior, proposal = model.slots, state.posterior, state.scratch.proposal
     log_probability = 0.0
     for place in range(sizes[0]):
         row = state.scratch.members[place]
         if place >= sizes[1]:
             log_odds = 0.0
             for slot in (a, b):
-                log_odds = log_predictive(slots, urn, rows.values, row, slot) - log_odds
-            odds = posterior_mass(slots, urn.counts[b], b) / posterior_mass(slots, urn.counts[a], a)
+                log_odds = log_predictive(slots, posterior, rows.values, row, slot) - log_odds
+            odds = posterior_mass(slots, posterior.counts[b], b) / posterior_mass(
+                slots, posterior.counts[a], a
+            )
             odds *= math.exp(min(max(log_odds, -300.0), 300.0))
             if proposal[place] == _FREE:
                 proposal[place] = a if rng.random() * (1 + odds) < 1 else b
             log_probability += math.log((1.0 if proposal[place] == a else odds) / (1 + odds))
-        move_row(slots, urn, rows.values, row, proposal[place], 1)
+        move_row(slots, posterior, rows.values, row, proposal[place], 1)
     return log_probability
 
 
@@ -116,10 +129,10 @@ def _propose_current(state: State, sizes: tuple[int, int], free_the_rest: bool) 
 
 
 @step
-def _settle(state: State, move: int, n_members: int, accepted: bool) -> bool:
-    state.moves[move, 0] += 1
+def _conclude(state: State, proposed: int, n_members: int, accepted: bool) -> bool:
+    state.jumps[proposed, 0] += 1
     if accepted:
-        state.moves[move, 1] += 1
+        state.jumps[proposed, 1] += 1
         for place in range(n_members):
             state.labels[state.scratch.members[place]] = state.scratch.proposal[place]
     return accepted
@@ -144,7 +157,14 @@ def _nth_slot(sizes: Ints, first: int, rank: int, occupied: bool) -> int:
 
 @step
 def _propose_split(
-    model: Model, rows: Rows, state: State, i: int, j: int, b: int, heir: int, rng: np.random.Generator
+    model: Model,
+    rows: Observations,
+    state: State,
+    i: int,
+    j: int,
+    b: int,
+    heir: int,
+    rng: np.random.Generator,
 ) -> tuple[float, int]:
     """Split the anchors' slot, with `j` going to `b`, whose own rows are taken to be in `heir`.
 
@@ -164,7 +184,7 @@ def _propose_split(
 
 @step
 def _propose_merge(
-    model: Model, rows: Rows, state: State, i: int, j: int, least: float, rng: np.random.Generator
+    model: Model, rows: Observations, state: State, i: int, j: int, least: float, rng: np.random.Generator
 ) -> float:
     """The log ratio of targets, times the probability of the reverse split, for moving `j`'s slot into `i`'s.
 
@@ -177,7 +197,7 @@ def _propose_merge(
     sizes = _gather(rows, state, a, b, i, j, rng)
     for place in range(sizes[1]):
         row = state.scratch.members[place]
-        if state.labels[row] == b and _is_pinned(rows, row):
+        if state.labels[row] == b and _is_labelled(rows, row):
             return -math.inf
     _propose_current(state, sizes, False)
     _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
@@ -185,47 +205,49 @@ def _propose_merge(
 
 
 @step
-def _pour(labels: Ints, source: int, slot: int) -> None:
+def _relabel(labels: Ints, source: int, slot: int) -> None:
     for row in range(len(labels)):
         labels[row] = slot if labels[row] == source else labels[row]
 
 
 @step
-def _split(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
+def _split(model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
     blocks = model.blocks
     block = blocks.of_slot[state.labels[i]]
-    clusters = n_clusters(blocks, state.tally.counts, block)
+    clusters = n_clusters(blocks, state.stats.counts, block)
     n_empty = blocks.first[block + 1] - blocks.first[block] - clusters
-    if n_empty == 0 or _is_pinned(rows, j):
+    if n_empty == 0 or _is_labelled(rows, j):
         return False
     rank = 0 if blocks.varies[block] else draw_below(n_empty, rng)
-    b = _nth_slot(state.tally.counts, blocks.first[block] + blocks.n_labelled[block], rank, False)
+    b = _nth_slot(state.stats.counts, blocks.first[block] + blocks.n_labelled[block], rank, False)
     log_ratio, n_members = _propose_split(model, rows, state, i, j, b, b, rng)
     log_ratio += _log_opening(model, state, block, clusters)
-    return _settle(state, SPLIT, n_members, math.log(rng.random()) < log_ratio)
+    return _conclude(state, SPLIT, n_members, math.log(rng.random()) < log_ratio)
 
 
 @step
-def _merge(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
+def _merge(model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
     block = model.blocks.of_slot[state.labels[i]]
-    clusters = n_clusters(model.blocks, state.tally.counts, block)
+    clusters = n_clusters(model.blocks, state.stats.counts, block)
     least = math.log(rng.random()) + _log_opening(model, state, block, clusters - 1)
     accepted = _propose_merge(model, rows, state, i, j, least, rng) > least
     if accepted:
-        _pour(state.labels, state.labels[j], state.labels[i])
-    return _settle(state, MERGE, 0, accepted)
+        _relabel(state.labels, state.labels[j], state.labels[i])
+    return _conclude(state, MERGE, 0, accepted)
 
 
 @step
-def _relocate(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
-    labels, counts, a, b = state.labels, state.tally.counts, state.labels[i], state.labels[j]
+def _relocate(
+    model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator
+) -> bool:
+    labels, counts, a, b = state.labels, state.stats.counts, state.labels[i], state.labels[j]
     staying = leaving = draw_below(len(labels), rng)
     third = labels[staying]
     if third in (a, b) or counts[third] < 2 or model.blocks.of_slot[third] != model.blocks.of_slot[a]:
         return False
     while leaving == staying or labels[leaving] != third:
         leaving = draw_below(len(labels), rng)
-    if _is_pinned(rows, leaving):
+    if _is_labelled(rows, leaving):
         return False
     # The two pairs of anchors trade roles in the reverse move.
     log_ratio = math.log((counts[third] - 1) / (counts[a] + counts[b] - 1))
@@ -233,12 +255,14 @@ def _relocate(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.ra
     gain, n_members = _propose_split(model, rows, state, staying, leaving, b, a, rng)
     accepted = math.log(rng.random()) < log_ratio + gain
     if accepted:
-        _pour(labels, b, a)
-    return _settle(state, RELOCATE, n_members, accepted)
+        _relabel(labels, b, a)
+    return _conclude(state, RELOCATE, n_members, accepted)
 
 
 @step
-def _reshuffle(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
+def _reshuffle(
+    model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator
+) -> bool:
     a, b = state.labels[i], state.labels[j]
     sizes = _gather(rows, state, a, b, i, j, rng)
     log_ratio = 0.0
@@ -247,11 +271,11 @@ def _reshuffle(model: Model, rows: Rows, state: State, i: int, j: int, rng: np.r
         _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
         log_probability = _allocate(model, rows, state, a, b, sizes, rng)
         log_ratio = _log_target(model, state, a, b) - log_probability - log_ratio
-    return _settle(state, RESHUFFLE, sizes[0], math.log(rng.random()) < log_ratio)
+    return _conclude(state, RESHUFFLE, sizes[0], math.log(rng.random()) < log_ratio)
 
 
 @step
-def jump(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> bool:
+def _try_jump(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> bool:
     """Try one split, merge, reshuffle or relocation, and return whether the partition changed."""
     labels, blocks = state.labels, model.blocks
     i = draw_below(len(labels), rng)
@@ -273,9 +297,9 @@ def jump(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> bo
 
 
 @step
-def swap(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> bool:
+def _try_swap(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> bool:
     """Try to exchange the unlabelled rows of two slots, and return whether they were."""
-    blocks, counts = model.blocks, state.tally.counts
+    blocks, counts = model.blocks, state.stats.counts
     block = draw_below(len(blocks.varies), rng)
     first, varies = blocks.first[block], blocks.varies[block]
     n_slots = n_clusters(blocks, counts, block) if varies else blocks.first[block + 1] - first
@@ -290,10 +314,22 @@ def swap(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> bo
     for place in range(n_members):
         row = state.scratch.members[place]
         state.scratch.proposal[place] = (
-            state.labels[row] if _is_pinned(rows, row) else a + b - state.labels[row]
+            state.labels[row] if _is_labelled(rows, row) else a + b - state.labels[row]
         )
     _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
     _allocate(model, rows, state, a, b, (n_members, n_members), rng)
     log_ratio += _log_target(model, state, a, b)
-    keeps_clusters = not varies or min(state.urn.counts[a], state.urn.counts[b]) > 0
-    return _settle(state, SWAP, n_members, keeps_clusters and math.log(rng.random()) < log_ratio)
+    keeps_clusters = not varies or min(state.posterior.counts[a], state.posterior.counts[b]) > 0
+    return _conclude(state, SWAP, n_members, keeps_clusters and math.log(rng.random()) < log_ratio)
+
+
+@move
+def jump(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+    if _try_jump(model, rows, state, rng):
+        update_stats(model, rows, state, rng)
+
+
+@move
+def swap(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+    if _try_swap(model, rows, state, rng):
+        update_stats(model, rows, state, rng)

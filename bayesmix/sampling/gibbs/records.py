@@ -1,7 +1,6 @@
 """From the kernel's records to draws in the user's units."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,26 +10,12 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.limits import check_stored
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.scaling import Scaling
+from bayesmix.sampling.chains import joined, shares
 from bayesmix.sampling.gibbs.arrays import Model, Record
 from bayesmix.sampling.run import Run
 
+# Where K is unknown, about this many slots are in use in some draw.
 _TYPICAL_WIDTH = 10
-
-
-def _joined(records: Sequence[Sequence[Record]]) -> Record:
-    """One record with axes (chain, draw, ...), padded to the widest."""
-    n_draws = sum(len(part.weights) for part in records[0])
-    fields: list[Any] = []
-    for position in range(len(Record._fields)):
-        shape = max(part[position].shape[1:] for chain in records for part in chain)
-        joined = np.zeros((len(records), n_draws, *shape), dtype=records[0][0][position].dtype)
-        for whole, chain in zip(joined, records, strict=True):
-            done = 0
-            for values in (part[position] for part in chain):
-                whole[(slice(done, done + len(values)), *map(slice, values.shape[1:]))] = values
-                done += len(values)
-        fields.append(joined)
-    return Record(*fields)
 
 
 def _in_user_units(lower_halves: Floats, used: np.ndarray, scaling: Scaling) -> Floats:
@@ -46,7 +31,7 @@ def to_draws(
     model: Model, records: Sequence[Sequence[Record]], scaling: Scaling, log_jacobian: float
 ) -> Draws:
     """Each chain's records in the user's units. With several families, hyperparameters gain an axis for them."""
-    record, families = _joined(records), model.families
+    record, families = joined(records), model.families
     used, family = record.weights > 0, 0 if len(families.scale_dof) == 1 else slice(None)
     hyperparameters = {}
     if families.scale_dof.any():
@@ -74,7 +59,9 @@ def to_draws(
         record.log_likelihood + log_jacobian,
         hyperparameters,
         predictive,
-        cluster_shares=record.visits[:, :, 0] if model.blocks.varies.tolist() == [True] else None,
+        cluster_shares=shares(record.cluster_visits[:, :, 0])
+        if model.blocks.varies.tolist() == [True]
+        else None,
     )
 
 

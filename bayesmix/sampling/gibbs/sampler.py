@@ -1,126 +1,58 @@
 """Chains of the Gibbs sampler, from a specification to its draws."""
 
-from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
-from bayesmix.core.scaling import Scaling
 from bayesmix.data.labelled import class_means
-from bayesmix.sampling.chains import run_chains
-from bayesmix.sampling.gibbs.arrays import MOVES, Model, Record, Rows, Schedule, State
+from bayesmix.sampling.chains import Chains, acceptance_rates
+from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, trimmed
 from bayesmix.sampling.gibbs.records import check_room, to_draws
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import starting_partition
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.run import Run
+from bayesmix.sampling.schedule import Schedule, seconds_per_sweep
 from bayesmix.spec.specification import Specification
 
 # Left to itself the sampler thins small problems, up to about this cost a draw, since sweeps there are cheap.
+# A hard problem, which mixes more slowly, has an unknown K or many features.
 _SECONDS_PER_DRAW = {"easy": 6e-5, "hard": 6e-4}
+_MOST_THIN = 10
+# With more, a component fits itself to its rows, and only the collapsed scan frees them.
 _MANY_FEATURES = 8
+# In sweeps. With K fixed, the collapsed moves only have to find another mode now and then.
+_RARELY = 20
+_TUNING_JUMP_PERIOD = 4
 # Rows that lie exactly in a plane would draw a learned scale to a singular one. In standard deviations.
 _DITHER = 1e-6
-_MOST_THIN = 10
-_TYPICAL_COUNT = 5
-_BY_SLOT = ("weights", "means", "covariances", "counts", *(f for f in Record._fields if f.startswith("pred")))
 
 
 class Chain(NamedTuple):
     model: Model
-    rows: Rows
+    rows: Observations
     state: State
     schedule: Schedule
     rng: np.random.Generator
 
 
-def _seconds_per_sweep(model: Model, n_rows: int, schedule: Schedule) -> float:
-    """A rough cost. It is a formula and not a clock, so that a seed gives the same draws on any machine."""
-    d, blocks = model.slots.mean.shape[1], model.blocks
-    width = np.where(blocks.varies, np.minimum(np.diff(blocks.first), _TYPICAL_COUNT), np.diff(blocks.first))
-    products = d * d if model.slots.form == FULL else 2 * d
-    nanoseconds = width.sum() * (1000 + d * products + n_rows * (4 + products / 8)) + n_rows * products / 3
-    if schedule.scan_period:
-        nanoseconds += n_rows * (width.mean() + 3) * (20 + products / 2) / schedule.scan_period
-    if schedule.jump_period:
-        attempts = (schedule.n_jumps + schedule.n_swaps) / schedule.jump_period
-        nanoseconds += attempts * n_rows / len(width) * (30 + products)
-    return float(nanoseconds * 1e-9)
-
-
-def plan(model: Model, n_rows: int, thin: int | None, *, distinct: bool = False) -> Schedule:
-    """The moves to use. `distinct` says that the prior, the weights or labels tell some slots apart."""
-    d, n_blocks, varies = model.slots.mean.shape[1], len(model.blocks.varies), bool(model.blocks.varies.any())
+def plan(spec: Specification, model: Model, thin: int | None) -> Schedule:
+    """The moves to use, and the sweeps to a draw unless `thin` gives them."""
+    (n_rows, d), n_blocks = spec.X.shape, len(spec.widths)
+    hard, n_swaps = not spec.fixed or d > _MANY_FEATURES, int(spec.distinguishes_components)
     # Integrating the parameters out gains little once a cluster has many rows for each of them.
-    scan_period = min(1 + n_rows // (100 * d), 20)
-    if model.families.independent or len(model.slots.group) == n_blocks:
-        schedule = Schedule(1, 0, 0, 0, 0)
-    elif varies:
-        schedule = Schedule(1, 1, min(2 + d // 4, 6) * n_blocks, int(distinct), scan_period)
+    scan_period = min(1 + n_rows // (100 * d), _RARELY) * (1 if hard else _RARELY)
+    if model.families.independent or spec.most_components == n_blocks:
+        schedule = Schedule()
+    elif spec.fixed:
+        schedule = Schedule(1, _RARELY, 3 * n_blocks, n_swaps, scan_period)
     else:
-        schedule = Schedule(
-            1, 20, 3 * n_blocks, int(distinct), scan_period * (20 if d <= _MANY_FEATURES else 1)
-        )
-    if thin is None:
-        affordable = _SECONDS_PER_DRAW[
-            "hard" if varies or d > _MANY_FEATURES else "easy"
-        ] / _seconds_per_sweep(model, n_rows, schedule)
-        thin = int(np.clip(affordable, 1, _MOST_THIN))
-    return schedule._replace(thin=thin)
-
-
-def _advance(chain: Chain, n_draws: int, tuning: bool) -> tuple[Chain, Record]:
-    model, rows, state, schedule, rng = chain
-    if not state.labels.flags.writeable or not rows.values.flags.writeable:
-        # joblib hands large arrays to its processes read-only.
-        model, rows, state = deepcopy((model, rows, state))
-    record = new_record(model, 0 if tuning else n_draws)
-    moves = schedule._replace(jump_period=min(schedule.jump_period, 4)) if tuning else schedule
-    run_sweeps(model, rows, state, moves, n_draws * schedule.thin, record, rng)
-    if tuning:
-        state.moves[:] = 0
-    if len(model.blocks.varies) == 1:
-        width = np.flatnonzero(record.weights.any(axis=0)).max(initial=0) + 1
-        record = record._replace(**{name: getattr(record, name)[:, :width].copy() for name in _BY_SLOT})
-    return Chain(model, rows, state, schedule, rng), record
-
-
-def sample_chains(chains: Sequence[Chain], run: Run, scaling: Scaling, log_jacobian: float) -> Draws:
-    """Run chains of one model. With several blocks, each slot keeps its place in the draws."""
-    model, rows, _, schedule, _ = chains[0]
-    check_room(model, run)
-    cost = (
-        schedule.thin
-        * _seconds_per_sweep(model, len(rows.low), schedule)
-        * (1 + 10 * len(rows.empty) / len(rows.low))
-    )
-    results = run_chains(_advance_and_report, chains, run, cost * run.chains, "the Gibbs sampler")
-    draws = to_draws(model, [[record for record, _ in chain] for chain in results], scaling, log_jacobian)
-    moves = np.sum([chain[-1][1].moves for chain in results], axis=0)
-    acceptance = {
-        name: float(taken / tried) for name, (tried, taken) in zip(MOVES, moves, strict=True) if tried
-    }
-    shares = draws.cluster_shares
-    return replace(
-        draws,
-        acceptance=acceptance,
-        component_shares=None if shares is None else shares @ results[0][-1][1].count_posterior,
-    )
-
-
-class _Report(NamedTuple):
-    moves: Ints
-    count_posterior: Floats
-
-
-def _advance_and_report(chain: Chain, n_draws: int, tuning: bool) -> tuple[Chain, tuple[Record, _Report]]:
-    chain, record = _advance(chain, n_draws, tuning)
-    return chain, (record, _Report(chain.state.moves, chain.state.counts.posterior[0]))
+        schedule = Schedule(1, 1, min(2 + d // 4, 6) * n_blocks, n_swaps, scan_period)
+    affordable = _SECONDS_PER_DRAW["hard" if hard else "easy"] / seconds_per_sweep(spec, n_rows, schedule)
+    return schedule._replace(thin=int(thin or np.clip(affordable, 1, _MOST_THIN)))
 
 
 def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None) -> list[Chain]:
@@ -133,7 +65,7 @@ def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None
     homes = np.zeros(len(X), dtype=np.intp) if spec.start is None else spec.start
     filled = np.where(np.isnan(X), class_means(X, homes)[homes], X)
     rows.values[:] = filled[order].T
-    schedule = schedule or plan(model, len(X), run.thin, distinct=spec.distinguishes_components)
+    schedule = schedule or plan(spec, model, run.thin)
     chains = []
     for number, rng in enumerate(run.generators()):
         own = rows._replace(values=rows.values.copy()) if len(rows.empty) else rows
@@ -142,12 +74,60 @@ def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None
     return chains
 
 
+class GibbsChains(Chains[Chain]):
+    """A classifier's `spec` needs a start: the class that each row begins in.
+
+    `standard` is the standardised specification whose rows to sweep, if they are not those of `spec`.
+    """
+
+    name = "the Gibbs sampler"
+
+    def __init__(
+        self,
+        spec: Specification,
+        run: Run,
+        schedule: Schedule | None = None,
+        standard: Specification | None = None,
+    ) -> None:
+        standard = standard or spec.standardised()
+        chains = start_chains(standard, run, schedule)
+        model, rows, _, schedule, _ = chains[0]
+        check_room(model, run)
+        # A row with an empty cell costs about as much as ten without.
+        seconds = seconds_per_sweep(standard, len(rows.low) + 10 * len(rows.empty), schedule)
+        super().__init__(chains, run, schedule.thin, seconds)
+        self.spec = spec
+        self.units = standard.units
+        self.log_jacobian = standard.units.log_jacobian(spec.X)
+
+    @staticmethod
+    def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
+        model, rows, state, schedule, rng = chain
+        if tuning:
+            schedule = schedule._replace(jump_period=min(schedule.jump_period, _TUNING_JUMP_PERIOD))
+        record = new_record(model, 0 if tuning else n_draws)
+        run_sweeps(model, rows, state, schedule._replace(thin=thin), n_draws * thin, record, rng)
+        if tuning:
+            state.jumps[:] = 0
+        # With several blocks, each slot keeps its place in the draws.
+        return chain, trimmed(record) if len(model.blocks.varies) == 1 else record
+
+    def draws(self) -> Draws:
+        first = self.chains[0]
+        draws = to_draws(first.model, self.records, self.units, self.log_jacobian)
+        shares = draws.cluster_shares
+        draws = replace(
+            draws,
+            acceptance=acceptance_rates(JUMPS, [chain.state.jumps for chain in self.chains]),
+            component_shares=None if shares is None else shares @ first.state.counts.probabilities[0],
+        )
+        return with_pinned_values(draws, self.spec)
+
+
 def sample_gibbs(spec: Specification, run: Run, schedule: Schedule | None = None) -> Draws:
-    """Sample the posterior. A classifier needs a start: the class that each row begins in."""
-    standard = spec.standardised()
-    chains = start_chains(standard, run, schedule)
-    draws = sample_chains(chains, run, standard.units, standard.units.log_jacobian(spec.X))
-    return with_pinned_values(draws, spec)
+    """Sample the posterior, for as long as `run` says."""
+    chains = GibbsChains(spec, run, schedule)
+    return chains.sample(run.draws, run.tune * chains.thin).draws()
 
 
 def with_pinned_values(draws: Draws, spec: Specification) -> Draws:

@@ -8,38 +8,39 @@ import math
 
 import numpy as np
 
-from bayesmix.core.compiled import step
-from bayesmix.sampling.gibbs.arrays import Model, Rows, State
-from bayesmix.sampling.gibbs.conjugate import factorise, fill_group, log_predictive, move_row, posterior_mass
+from bayesmix.core.compiled import move
+from bayesmix.sampling.gibbs.arrays import Model, Observations, State
+from bayesmix.sampling.gibbs.conjugate import condition, factorise, log_predictive, move_row, posterior_mass
 from bayesmix.sampling.gibbs.counts import n_clusters
+from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.linalg import draw_index
 
 
-@step
-def scan(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> None:
-    slots, blocks, urn, labels = model.slots, model.blocks, state.urn, state.labels
-    for group in range(len(slots.group)):
-        if slots.group[group] == group:
-            fill_group(slots, urn, state.tally, state.parameters.scales[group], group, -1, -1)
-            factorise(slots, urn, group, state.scratch.matrices[0])
+@move
+def scan(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+    slots, blocks, posterior, labels = model.slots, model.blocks, state.posterior, state.labels
+    for owner in range(len(slots.owner)):
+        if slots.owner[owner] == owner:
+            condition(slots, posterior, state.stats, state.parameters, owner, -1, -1)
+            factorise(slots, posterior, owner, state.scratch.matrices[0])
     odds, candidates = state.scratch.odds, state.scratch.places
     for block in range(len(blocks.varies)):
         first, last, varies = blocks.first[block], blocks.first[block + 1], blocks.varies[block]
-        clusters = n_clusters(blocks, urn.counts, block)
+        clusters = n_clusters(blocks, posterior.counts, block)
         for row in range(len(labels)):
             home = labels[row]
             if not first <= home < last or last - first == 1 or rows.high[row] - rows.low[row] == 1:
                 continue
-            move_row(slots, urn, rows.values, row, home, -1)
-            clusters -= urn.counts[home] == 0
+            move_row(slots, posterior, rows.values, row, home, -1)
+            clusters -= posterior.counts[home] == 0
             # With K unknown the empty slots are alike, and the first stands for them all.
             n_candidates, fresh, peak = 0, -1, -math.inf
             for slot in range(first, last):
-                if varies and urn.counts[slot] == 0:
+                if varies and posterior.counts[slot] == 0:
                     if fresh >= 0:
                         continue
                     fresh = slot
-                odds[n_candidates] = log_predictive(slots, urn, rows.values, row, slot)
+                odds[n_candidates] = log_predictive(slots, posterior, rows.values, row, slot)
                 peak = max(peak, odds[n_candidates])
                 candidates[n_candidates] = slot
                 n_candidates += 1
@@ -47,9 +48,12 @@ def scan(model: Model, rows: Rows, state: State, rng: np.random.Generator) -> No
                     break
             for place in range(n_candidates):
                 slot = candidates[place]
-                odds[place] = math.exp(odds[place] - peak) * posterior_mass(slots, urn.counts[slot], slot)
+                odds[place] = math.exp(odds[place] - peak) * posterior_mass(
+                    slots, posterior.counts[slot], slot
+                )
                 if slot == fresh:
                     odds[place] *= state.counts.openings[block, clusters]
             home = labels[row] = candidates[draw_index(odds[:n_candidates], rng)]
-            clusters += urn.counts[home] == 0
-            move_row(slots, urn, rows.values, row, home, 1)
+            clusters += posterior.counts[home] == 0
+            move_row(slots, posterior, rows.values, row, home, 1)
+    update_stats(model, rows, state, rng)

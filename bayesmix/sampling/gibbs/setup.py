@@ -5,21 +5,15 @@ from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import DIAGONAL, SPHERICAL
-from bayesmix.sampling.gibbs.allocation import ROWS_AT_A_TIME
 from bayesmix.sampling.gibbs.arrays import (
-    MOVES,
     Blocks,
-    Counts,
     Families,
     Model,
-    Parameters,
+    Observations,
     Record,
-    Rows,
-    Scratch,
     Slots,
     State,
-    Tally,
-    Urn,
+    allocate,
 )
 from bayesmix.spec.gaussian import wishart_dof
 from bayesmix.spec.specification import Specification
@@ -30,7 +24,7 @@ def _stacked(spec: Specification, name: str) -> Floats:
 
 
 def _log_gammas(dof: Floats, form: int, d: int, n_rows: int) -> Floats:
-    """Running sums of the constants of the Student densities that a group's rows arrive by."""
+    """Running sums of the constants of the Student densities of rows that arrive one by one."""
     after = dof[:, None] + (d if form == SPHERICAL else 1) * np.arange(1.0, n_rows + 2)
     factors, width = (d, 1) if form == DIAGONAL else (1, d)
     constants = factors * (special.gammaln(after / 2) - special.gammaln((after - width) / 2))
@@ -45,7 +39,7 @@ def _families(spec: Specification, of_slot: Ints) -> Families:
     independent = {prior.mean_covariance is not None for prior in spec.priors}
     if len(independent) > 1:
         raise ValueError(
-            "An IndependentPrior cannot be mixed with other kinds. Give every class one, or none."
+            "An IndependentPrior cannot be mixed with other priors. Give every class one, or none."
         )
     rates = scale_dof[:, None, None] * np.linalg.inv([prior.scale[0] for prior in priors])
     spreads = _stacked(spec, "mean_covariance") if True in independent else priors[0].scale[:0]
@@ -92,65 +86,29 @@ def build_model(spec: Specification, n_rows: int) -> Model:
     return Model(slots, layout, _families(spec, of_slot))
 
 
-def build_rows(X: Floats, low: Ints, high: Ints, n_slots: int) -> tuple[Rows, Ints]:
+def build_rows(X: Floats, low: Ints, high: Ints, n_slots: int) -> tuple[Observations, Ints]:
     """Standardised rows that may be in slots `low` to `high` − 1, and the order that they were put in."""
     empty = np.isnan(X)
     incomplete = empty.any(axis=1)
     order = np.argsort(incomplete, kind="stable")
     values = np.nan_to_num(np.ascontiguousarray(X[order].T, dtype=float), copy=False)
     low, high = low[order].astype(np.intp), high[order].astype(np.intp)
-    return Rows(values, empty[incomplete], low, high, bool((high - low < n_slots).any())), order
+    return Observations(values, empty[incomplete], low, high, bool((high - low < n_slots).any())), order
 
 
-def new_state(spec: Specification, model: Model, rows: Rows, labels: Ints) -> State:
+def new_state(spec: Specification, model: Model, rows: Observations, labels: Ints) -> State:
     """A chain at a partition of the rows, with the hyperparameters at their prior means."""
-    (n_slots, d), (n_blocks, width) = model.slots.mean.shape, model.blocks.log_count_prior.shape
-    labels = np.array(labels, dtype=np.intp)
-    sizes = np.bincount(labels, minlength=n_slots)
-    sums = np.column_stack([np.bincount(labels, column[: len(labels)], n_slots) for column in rows.values])
-
-    def zeros(*shape: int) -> Floats:
-        return np.zeros((n_slots, *shape))
-
-    parameters = Parameters(
-        np.ones(n_slots, dtype=bool),
-        zeros(),
-        sums / np.maximum(sizes, 1)[:, None],
-        zeros(d, d),
-        zeros(d, d),
-        _stacked(spec, "scale"),
-        _stacked(spec, "shrinkage"),
-    )
-    urn = Urn(
-        sizes * 0, parameters.shrinkages, zeros(d), zeros(), sizes * 0, zeros(d, d), zeros(d, d), zeros(),
-        np.zeros((2, d)),
-    )  # fmt: skip
-    scratch = Scratch(
-        np.zeros_like(labels),
-        np.zeros_like(labels),
-        zeros(),
-        np.zeros((n_slots + 2, ROWS_AT_A_TIME)),
-        np.zeros(n_slots + d, dtype=np.intp),
-        np.zeros((2, d, d)),
-        np.zeros((n_slots if len(rows.empty) else 0, d, d)),
-    )
-    counts = Counts(np.full(n_blocks, -1), np.zeros((n_blocks, width, width)), np.zeros((n_blocks, width)))
-    tally, moves = Tally(sizes * 0, zeros(d), zeros(d, d)), np.zeros((len(MOVES), 2), dtype=np.intp)
-    return State(labels, parameters, tally, urn, counts, scratch, np.zeros(1, dtype=np.intp), moves)
+    state = allocate(State, model, n=len(labels))
+    parameters, n_slots = state.parameters, len(model.slots.owner)
+    state.labels[:] = labels
+    state.counts.n_rows[:] = -1
+    sums = np.column_stack([np.bincount(state.labels, column, n_slots) for column in rows.values])
+    parameters.means[:] = sums / np.maximum(np.bincount(state.labels, minlength=n_slots), 1)[:, None]
+    parameters.active[:] = True
+    parameters.scales[:] = _stacked(spec, "scale")
+    parameters.shrinkages[:] = _stacked(spec, "shrinkage")
+    return state
 
 
 def new_record(model: Model, n_draws: int) -> Record:
-    (n_slots, d), n_families = model.slots.mean.shape, len(model.families.scale_dof)
-    by_slot = [(n_draws, n_slots), (n_draws, n_slots, d), (n_draws, n_slots, d, d)]
-    weights, means, covariances = map(np.zeros, by_slot)
-    return Record(
-        weights,
-        means,
-        covariances,
-        np.zeros((n_draws, n_slots), dtype=np.intp),
-        np.zeros(n_draws),
-        np.zeros((n_draws, n_families, d, d)),
-        np.zeros((n_draws, n_families)),
-        np.zeros((n_draws, *model.blocks.log_count_prior.shape)),
-        *map(np.zeros, [*by_slot, by_slot[0]]),
-    )
+    return allocate(Record, model, S=n_draws)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesmix.core.compiled import lean_kernel
+from bayesmix.core.compiled import step
 from bayesmix.sampling.rjmcmc.state import (
     BIRTH,
     DEATH,
@@ -12,8 +12,8 @@ from bayesmix.sampling.rjmcmc.state import (
     MEAN,
     SCALE,
     VARIANCE,
-    Model,
     State,
+    Univariate,
     accepts,
     chance_of_growing,
     copy_row,
@@ -25,7 +25,7 @@ from bayesmix.sampling.rjmcmc.state import (
 from bayesmix.sampling.rjmcmc.within import draw_variance
 
 
-@lean_kernel
+@step
 def count_empty(state: State, k: int) -> int:
     empty = 0
     for j in range(k):
@@ -33,9 +33,9 @@ def count_empty(state: State, k: int) -> int:
     return empty
 
 
-@lean_kernel
+@step
 def log_birth_ratio(
-    model: Model, state: State, k: int, n_empty: int, log_weight: float, log_rest: float
+    model: Univariate, state: State, k: int, n_empty: int, log_weight: float, log_rest: float
 ) -> float:
     """log A of the paper's equation 12, from K components of which `n_empty` are empty.
 
@@ -51,8 +51,8 @@ def log_birth_ratio(
     return prior + proposal + jacobian
 
 
-@lean_kernel
-def birth(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
+@step
+def birth(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
     log_rest = -rng.standard_exponential() / k  # w ~ Beta(1, K)
     log_weight = np.log(-np.expm1(log_rest))
     log_ratio = log_birth_ratio(model, state, k, count_empty(state, k), log_weight, log_rest)
@@ -76,7 +76,7 @@ def birth(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
     return k + 1
 
 
-@lean_kernel
+@step
 def _nth_empty(state: State, n: int) -> int:
     place = -1
     while n >= 0:
@@ -85,8 +85,8 @@ def _nth_empty(state: State, n: int) -> int:
     return place
 
 
-@lean_kernel
-def death(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
+@step
+def death(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
     components, n_empty = state.components, count_empty(state, k)
     if n_empty == 0:
         accepts(state, DEATH, -np.inf, rng)
@@ -108,8 +108,8 @@ def death(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
     return k - 1
 
 
-@lean_kernel
-def birth_or_death(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
+@step
+def birth_or_death(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
     if rng.random() < chance_of_growing(model, k):
         return birth(model, state, k, rng)
     return death(model, state, k, rng)

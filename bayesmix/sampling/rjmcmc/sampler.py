@@ -1,6 +1,5 @@
-"""From a problem to chains, and from their records to draws in the user's units."""
+"""From a specification to chains, and from their records to draws in the user's units."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,35 +8,82 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.draws import Draws
 from bayesmix.core.limits import check_stored
 from bayesmix.core.scaling import Scaling
-from bayesmix.sampling.chains import Run, run_chains
+from bayesmix.sampling.chains import Chains, acceptance_rates, joined, shares
+from bayesmix.sampling.linalg import ROWS_AT_A_TIME
 from bayesmix.sampling.rjmcmc.state import (
-    BLOCK_ROWS,
+    JUMPS,
     LOG_WEIGHT,
     MEAN,
-    MOVES,
     SCALE,
     SHRINKAGE,
     VARIANCE,
-    Model,
     State,
+    Univariate,
 )
 from bayesmix.sampling.rjmcmc.sweeps import Record, run_sweeps
+from bayesmix.sampling.run import Run
+from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
 
+# Chains start among the first counts, since a chain sheds components slowly.
 _MOST_AT_START = 10
-_SECONDS_A_CALL = 0.2
+# Some seconds' work, after which a chain is taken to be stuck.
 _MOST_SWEEPS_IN_A_GAP = 2_000_000
 # About 1 sweep in 150 is an effective draw of K, so p(K | y) to 0.004 takes 250 sweeps for each of 4,000 draws.
 _MOST_THIN, _MOST_THIN_TUNING, _MOST_THIN_FIXED = 250, 50, 10
+# Thinning falls so that a draw visits about this many rows: a few seconds for a default run.
 _ROWS_A_DRAW = 60_000
 
 
 class Chain(NamedTuple):
+    model: Univariate
     state: State
     k: int
     rng: np.random.Generator
+
+
+class JumpChains(Chains[Chain]):
+    name = "the reversible jump"
+
+    def __init__(self, spec: Specification, run: Run) -> None:
+        check_engine("rjmcmc", spec)
+        check_stored(
+            12.0 * run.chains * run.draws * spec.most_components, "The draws", "Lower draws or n_components."
+        )
+        self.units = spec.standardised().units
+        prior = spec.prior.finite().rescaled(self.units)
+        model = model_of(spec, prior, self.units)
+        chains = [
+            Chain(model, start(model, prior, spec.log_count_prior, k), k, rng)
+            for k, rng in zip(starting_counts(model, run.chains), run.generators(), strict=True)
+        ]
+        super().__init__(chains, run, run.thin or default_thin(spec), seconds_per_sweep(spec, len(spec.X)))
+
+    @staticmethod
+    def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
+        model, state, k, rng = chain
+        record, total = _blank_record(0 if tuning else n_draws, model.most), n_draws * thin
+        done = stranded = 0
+        while True:
+            before = done
+            k, done = run_sweeps(model, state, k, record, thin, done, total, rng)
+            if done == total:
+                break
+            stranded = stranded + total if done == before else 0
+            if stranded > _MOST_SWEEPS_IN_A_GAP:
+                raise RuntimeError(
+                    f"The reversible jump cannot get from {k} components to a count that the prior allows. "
+                    "Raise tune, list counts without gaps, or use sampler='gibbs'."
+                )
+        if tuning:
+            state.jumps[:] = 0
+        return chain._replace(k=k), record
+
+    def draws(self) -> Draws:
+        acceptance = acceptance_rates(JUMPS, [chain.state.jumps for chain in self.chains])
+        return _as_draws(joined(self.records), self.chains[0].model, self.units, acceptance)
 
 
 def sample_rjmcmc(spec: Specification, run: Run) -> Draws:
@@ -46,21 +92,8 @@ def sample_rjmcmc(spec: Specification, run: Run) -> Draws:
     A sweep is one round of Gibbs steps, one split or combine, and one birth or death. `Draws.acceptance` has the
     rates of those four after tuning. Components come in increasing order of their means.
     """
-    check_engine("rjmcmc", spec)
-    check_stored(
-        12.0 * run.chains * run.draws * spec.most_components, "The draws", "Lower draws or n_components."
-    )
-    scaling = spec.standardised().units
-    prior = spec.prior.finite().rescaled(scaling)
-    model = model_of(spec, prior, scaling)
-    chains = [
-        Chain(start(model, prior, spec.log_count_prior, k), k, rng)
-        for k, rng in zip(starting_counts(model, run.chains), run.generators(), strict=True)
-    ]
-    thin = run.thin or default_thin(spec)
-    advance_chain = partial(advance, model, thin, run.thin or min(thin, _MOST_THIN_TUNING))
-    rounds = run_chains(advance_chain, chains, run, thin * _seconds_a_sweep(model), "the reversible jump")
-    return _as_draws(rounds, model, scaling)
+    chains = JumpChains(spec, run)
+    return chains.sample(run.draws, run.tune * (run.thin or min(chains.thin, _MOST_THIN_TUNING))).draws()
 
 
 def default_thin(spec: Specification) -> int:
@@ -69,12 +102,12 @@ def default_thin(spec: Specification) -> int:
     return int(np.clip(_ROWS_A_DRAW // max(len(spec.X), 1), 2, most))
 
 
-def model_of(spec: Specification, prior: PriorParameters, scaling: Scaling) -> Model:
+def model_of(spec: Specification, prior: PriorParameters, scaling: Scaling) -> Univariate:
     """`prior` is already in the units of `scaling`."""
     y = scaling.apply(spec.X)[:, 0]
     allowed = np.isfinite(spec.log_count_prior)
     scale_shape, shrinkage_shape = (prior.scale_dof or 0.0) / 2, float(prior.shrinkage_shape or 0.0)
-    return Model(
+    return Univariate(
         y=np.sort(y[~np.isnan(y)]),
         allowed=allowed,
         fewest=int(allowed.argmax()),
@@ -91,13 +124,13 @@ def model_of(spec: Specification, prior: PriorParameters, scaling: Scaling) -> M
     )
 
 
-def starting_counts(model: Model, n_chains: int) -> list[int]:
+def starting_counts(model: Univariate, n_chains: int) -> list[int]:
     """Allowed counts from the smallest upwards, far enough apart for R-hat to notice chains that do not meet."""
     counts = np.flatnonzero(model.allowed)[:_MOST_AT_START]
     return counts[np.linspace(0, len(counts) - 1, n_chains).round().astype(int)].tolist()
 
 
-def start(model: Model, prior: PriorParameters, log_count_prior: Floats, k: int) -> State:
+def start(model: Univariate, prior: PriorParameters, log_count_prior: Floats, k: int) -> State:
     """The sorted rows cut into K equal runs."""
     allocations = (np.arange(len(model.y)) * k // max(len(model.y), 1)).astype(np.int32)
     counts = np.bincount(allocations, minlength=model.most)
@@ -112,14 +145,9 @@ def start(model: Model, prior: PriorParameters, log_count_prior: Floats, k: int)
         counts=counts,
         hyperparameters=np.array([prior.scale[0, 0, 0], prior.shrinkage[0]]),
         log_count_prior=np.interp(np.arange(model.most + 1), support, log_count_prior[support]),
-        tallies=np.zeros((len(MOVES), 2), dtype=np.int64),
-        scratch=np.zeros((model.most + 1, BLOCK_ROWS)),
+        jumps=np.zeros((len(JUMPS), 2), dtype=np.int64),
+        scratch=np.zeros((model.most + 1, ROWS_AT_A_TIME)),
     )
-
-
-def _seconds_a_sweep(model: Model) -> float:
-    typical_count = min(model.most, model.fewest + 7)
-    return (len(model.y) + 100) * (typical_count + 3) * 3e-9
 
 
 def _blank_record(n_draws: int, most: int) -> Record:
@@ -135,33 +163,7 @@ def _blank_record(n_draws: int, most: int) -> Record:
     )
 
 
-def advance(
-    model: Model, thin: int, thin_tuning: int, chain: Chain, n_draws: int, tuning: bool
-) -> tuple[Chain, tuple[Record, np.ndarray]]:
-    """Move a chain on by `n_draws`, and return it with its record and its tallies of moves."""
-    # A backend with processes may hand over read-only arrays.
-    state, k = State._make(map(np.array, chain.state)), chain.k
-    state.tallies[:] = 0
-    record, thin = _blank_record(n_draws, model.most), int(thin_tuning if tuning else thin)
-    budget = 1 + int(_SECONDS_A_CALL / _seconds_a_sweep(model))
-    done = stranded = 0
-    while True:
-        before = done
-        k, done = run_sweeps(model, state, k, record, thin, done, budget, tuning, chain.rng)
-        if done == thin * n_draws:
-            return Chain(state, k, chain.rng), (record, state.tallies)
-        stranded = stranded + budget if done == before else 0
-        if stranded > _MOST_SWEEPS_IN_A_GAP:
-            raise RuntimeError(
-                f"The reversible jump cannot get from {k} components to a count that the prior allows. "
-                "Raise tune, list counts without gaps, or use sampler='gibbs'."
-            )
-
-
-def _as_draws(rounds: list[list[tuple[Record, np.ndarray]]], model: Model, scaling: Scaling) -> Draws:
-    by_chain = [map(np.concatenate, zip(*(record for record, _ in chain), strict=True)) for chain in rounds]
-    record = Record(*map(np.stack, zip(*by_chain, strict=True)))
-    tallies = np.sum([tally for chain in rounds for _, tally in chain], axis=0)
+def _as_draws(record: Record, model: Univariate, scaling: Scaling, acceptance: dict[str, float]) -> Draws:
     used = np.isfinite(record.components[..., LOG_WEIGHT])
     width = used.sum(axis=-1).max()
     components, used = record.components[:, :, :width], used[..., :width]
@@ -170,7 +172,6 @@ def _as_draws(rounds: list[list[tuple[Record, np.ndarray]]], model: Model, scali
         hyperparameters["scale"] = scaling.undo_covariances(record.hyperparameters[..., SCALE, None, None])
     if model.shrinkage_shape:
         hyperparameters["shrinkage"] = record.hyperparameters[..., SHRINKAGE]
-    thin = record.component_visits[0, 0].sum()
     varies = model.fewest < model.most
     return Draws(
         # A weight that underflowed to 0 would pass for an unused place.
@@ -180,11 +181,7 @@ def _as_draws(rounds: list[list[tuple[Record, np.ndarray]]], model: Model, scali
         counts=record.counts[..., :width],
         log_likelihood=record.log_likelihood + scaling.log_jacobian(model.y[:, None]),
         hyperparameters=hyperparameters,
-        component_shares=record.component_visits / thin if varies else None,
-        cluster_shares=record.cluster_visits / thin if varies else None,
-        acceptance={
-            move: accepted / tried
-            for move, (tried, accepted) in zip(MOVES, tallies.tolist(), strict=True)
-            if tried
-        },
+        component_shares=shares(record.component_visits) if varies else None,
+        cluster_shares=shares(record.cluster_visits) if varies else None,
+        acceptance=acceptance,
     )

@@ -11,17 +11,16 @@ means out of the shared variance, and there is no `portion`.
 import numpy as np
 
 from bayesmix.core.arrays import Floats
-from bayesmix.core.compiled import lean_kernel
-from bayesmix.sampling.linalg import exp_of_negative
+from bayesmix.core.compiled import step
+from bayesmix.sampling.linalg import ROWS_AT_A_TIME, exp_of_negative
 from bayesmix.sampling.rjmcmc.state import (
-    BLOCK_ROWS,
     COMBINE,
     LOG_WEIGHT,
     MEAN,
     SPLIT,
     VARIANCE,
-    Model,
     State,
+    Univariate,
     accepts,
     chance_of_growing,
     copy_row,
@@ -35,28 +34,28 @@ from bayesmix.sampling.rjmcmc.state import (
 Cut = tuple[float, float, float]  # share, separation, portion
 
 
-@lean_kernel
+@step
 def _beta_2_2(rng: np.random.Generator) -> float:
     """The median of three uniforms."""
     a, b, c = rng.random(), rng.random(), rng.random()
     return max(min(a, b), min(max(a, b), c))
 
 
-@lean_kernel
+@step
 def _draw_cut(shared: bool, rng: np.random.Generator) -> Cut:
     if shared:
         return _beta_2_2(rng), rng.standard_exponential(), 0.5
     return _beta_2_2(rng), _beta_2_2(rng), rng.random()
 
 
-@lean_kernel
+@step
 def _log_cut_density(shared: bool, cut: Cut) -> float:
     share, separation, _ = cut
     density = 6 * share * (1 - share)
     return np.log(density) - separation if shared else np.log(density * 6 * separation * (1 - separation))
 
 
-@lean_kernel
+@step
 def refine(shared: bool, coarse: Floats, k: int, j: int, cut: Cut, fine: Floats) -> None:
     """Write into `fine` the K + 1 components that a cut of component j gives."""
     share, separation, portion = cut
@@ -75,7 +74,7 @@ def refine(shared: bool, coarse: Floats, k: int, j: int, cut: Cut, fine: Floats)
     put(fine, j + 1, log_weight + np.log1p(-share), mean + share * gap, right)
 
 
-@lean_kernel
+@step
 def coarsen(shared: bool, fine: Floats, k: int, j: int, coarse: Floats) -> Cut:
     """The inverse of `refine`: write the K components into `coarse`, and return the cut."""
     log_weight = np.logaddexp(fine[j, LOG_WEIGHT], fine[j + 1, LOG_WEIGHT])
@@ -92,7 +91,7 @@ def coarsen(shared: bool, fine: Floats, k: int, j: int, coarse: Floats) -> Cut:
     return share, np.sqrt(between / within), 0.5
 
 
-@lean_kernel
+@step
 def log_jacobian(shared: bool, coarse: Floats, fine: Floats, j: int, cut: Cut) -> float:
     """Of `refine`, as a map of weights, means and variances."""
     _, separation, portion = cut
@@ -102,7 +101,7 @@ def log_jacobian(shared: bool, coarse: Floats, fine: Floats, j: int, cut: Cut) -
     return coarse[j, LOG_WEIGHT] + np.log(stretch)
 
 
-@lean_kernel
+@step
 def _parabola(power: float, components: Floats, j: int) -> tuple[float, float, float]:
     """log w N(y | μ, σ²) as a height, a curvature and a centre."""
     variance = components[j, VARIANCE]
@@ -110,13 +109,13 @@ def _parabola(power: float, components: Floats, j: int) -> tuple[float, float, f
     return height, power / (2 * variance), components[j, MEAN]
 
 
-@lean_kernel
+@step
 def _at(parabola: tuple[float, float, float], y: float) -> float:
     return parabola[0] - parabola[1] * (y - parabola[2]) ** 2
 
 
-@lean_kernel
-def _log_gain(model: Model, state: State, coarse: Floats, fine: Floats, j: int, last: int) -> float:
+@step
+def _log_gain(model: Univariate, state: State, coarse: Floats, fine: Floats, j: int, last: int) -> float:
     """The log of Π (w₁f₁ + w₂f₂) / wf over the rows of components j to `last`.
 
     Rows are reallocated by their conditional probabilities, so this is the paper's likelihood ratio over P_alloc,
@@ -125,8 +124,11 @@ def _log_gain(model: Model, state: State, coarse: Floats, fine: Floats, j: int, 
     whole = _parabola(model.power, coarse, j)
     left, right = _parabola(model.power, fine, j), _parabola(model.power, fine, j + 1)
     total, members = 0.0, state.scratch[0]
-    for start in range(0, len(model.y), BLOCK_ROWS):
-        y, allocations = model.y[start : start + BLOCK_ROWS], state.allocations[start : start + BLOCK_ROWS]
+    for start in range(0, len(model.y), ROWS_AT_A_TIME):
+        y, allocations = (
+            model.y[start : start + ROWS_AT_A_TIME],
+            state.allocations[start : start + ROWS_AT_A_TIME],
+        )
         size = 0
         for i in range(len(y)):
             members[size] = y[i]
@@ -140,8 +142,10 @@ def _log_gain(model: Model, state: State, coarse: Floats, fine: Floats, j: int, 
     return total
 
 
-@lean_kernel
-def _log_gain_elsewhere(model: Model, state: State, before: float, after: float, j: int, last: int) -> float:
+@step
+def _log_gain_elsewhere(
+    model: Univariate, state: State, before: float, after: float, j: int, last: int
+) -> float:
     """What a change of the shared variance does to the likelihood of the rows outside components j to `last`."""
     size, scatter = 0, 0.0
     for i in range(len(model.y)):
@@ -151,9 +155,9 @@ def _log_gain_elsewhere(model: Model, state: State, before: float, after: float,
     return model.power * (size * np.log(before / after) + scatter * (1 / before - 1 / after)) / 2
 
 
-@lean_kernel
+@step
 def log_split_ratio(
-    model: Model, state: State, coarse: Floats, fine: Floats, k: int, j: int, last: int, cut: Cut
+    model: Univariate, state: State, coarse: Floats, fine: Floats, k: int, j: int, last: int, cut: Cut
 ) -> float:
     """log A of the paper's equation 11. The rows at stake are now allocated to components j to `last`."""
     total = log_prior(model, state, fine, k + 1) - log_prior(model, state, coarse, k)
@@ -164,7 +168,7 @@ def log_split_ratio(
     return total + log_jacobian(model.shared, coarse, fine, j, cut)
 
 
-@lean_kernel
+@step
 def _adopt_proposal(state: State, k: int) -> int:
     for j in range(k):
         copy_row(state.proposal, j, state.components, j)
@@ -172,8 +176,8 @@ def _adopt_proposal(state: State, k: int) -> int:
     return k
 
 
-@lean_kernel
-def _reallocate(model: Model, state: State, j: int, rng: np.random.Generator) -> None:
+@step
+def _reallocate(model: Univariate, state: State, j: int, rng: np.random.Generator) -> None:
     left, right = _parabola(model.power, state.proposal, j), _parabola(model.power, state.proposal, j + 1)
     renumber(state.allocations, j + 1, 1)
     for i in range(len(model.y)):
@@ -182,8 +186,8 @@ def _reallocate(model: Model, state: State, j: int, rng: np.random.Generator) ->
             state.allocations[i] += rng.random() * (1 + odds) < 1
 
 
-@lean_kernel
-def split(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
+@step
+def split(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
     coarse, fine = state.components, state.proposal
     j, cut = int(rng.random() * k), _draw_cut(model.shared, rng)
     refine(model.shared, coarse, k, j, cut, fine)
@@ -198,8 +202,8 @@ def split(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
     return _adopt_proposal(state, k + 1)
 
 
-@lean_kernel
-def combine(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
+@step
+def combine(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
     fine, coarse = state.components, state.proposal
     j = int(rng.random() * (k - 1))
     cut = coarsen(model.shared, fine, k - 1, j, coarse)
@@ -209,8 +213,8 @@ def combine(model: Model, state: State, k: int, rng: np.random.Generator) -> int
     return _adopt_proposal(state, k - 1)
 
 
-@lean_kernel
-def split_or_combine(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
+@step
+def split_or_combine(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
     if rng.random() < chance_of_growing(model, k):
         return split(model, state, k, rng)
     return combine(model, state, k, rng)

@@ -10,18 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.compiled import lean_kernel
+from bayesmix.core.compiled import by_reference, step
 
 LOG_WEIGHT, MEAN, VARIANCE = range(3)  # columns of `State.components`
 SCALE, SHRINKAGE = range(2)  # entries of `State.hyperparameters`
-MOVES = ("split", "combine", "birth", "death")
-SPLIT, COMBINE, BIRTH, DEATH = range(4)  # rows of `State.tallies`
+JUMPS = ("split", "combine", "birth", "death")
+SPLIT, COMBINE, BIRTH, DEATH = range(4)  # rows of `State.jumps`
 TRIED, ACCEPTED = range(2)  # its columns
 
-BLOCK_ROWS = 256
 
-
-class Model(NamedTuple):
+@by_reference
+class Univariate(NamedTuple):
     """Rows and a prior, in standardised units. σ² ~ InvGamma(dof/2, scale/2).
 
     Attributes
@@ -55,6 +54,7 @@ class Model(NamedTuple):
     births: bool = True
 
 
+@by_reference
 class State(NamedTuple):
     """What a chain changes in place.
 
@@ -67,8 +67,8 @@ class State(NamedTuple):
     hyperparameters : (2,)
     log_count_prior : (largest K + 1,)
         With stepping stones in the gaps of its support.
-    tallies : (4, 2)
-    scratch : (largest K + 1, BLOCK_ROWS)
+    jumps : (4, 2)
+    scratch : (largest K + 1, ROWS_AT_A_TIME)
     """
 
     components: Floats
@@ -77,23 +77,23 @@ class State(NamedTuple):
     counts: Ints
     hyperparameters: Floats
     log_count_prior: Floats
-    tallies: Ints
+    jumps: Ints
     scratch: Floats
 
 
-@lean_kernel
+@step
 def put(components: Floats, place: int, log_weight: float, mean: float, variance: float) -> None:
     components[place, LOG_WEIGHT] = log_weight
     components[place, MEAN] = mean
     components[place, VARIANCE] = variance
 
 
-@lean_kernel
+@step
 def copy_row(source: Floats, start: int, target: Floats, end: int) -> None:
     put(target, end, source[start, LOG_WEIGHT], source[start, MEAN], source[start, VARIANCE])
 
 
-@lean_kernel
+@step
 def count_rows(state: State, k: int) -> None:
     for j in range(k):
         count = 0
@@ -102,21 +102,21 @@ def count_rows(state: State, k: int) -> None:
         state.counts[j] = count
 
 
-@lean_kernel
+@step
 def renumber(allocations: Ints, first: int, change: int) -> None:
     """Add `change` to the allocations to component `first` and those after it."""
     for i in range(len(allocations)):
         allocations[i] += change * (allocations[i] >= first)
 
 
-@lean_kernel
-def variance_of_mean(model: Model, state: State, variance: float) -> float:
+@step
+def variance_of_mean(model: Univariate, state: State, variance: float) -> float:
     """The prior variance of the mean of a component with this variance."""
     return model.mean_variance if model.mean_variance > 0 else variance / state.hyperparameters[SHRINKAGE]
 
 
-@lean_kernel
-def log_prior(model: Model, state: State, components: Floats, k: int) -> float:
+@step
+def log_prior(model: Univariate, state: State, components: Floats, k: int) -> float:
     """log p(K, weights, ordered means, variances | hyperparameters)."""
     shape, rate = model.dof / 2, state.hyperparameters[SCALE] / 2
     total = state.log_count_prior[k] + math.lgamma(k + 1.0)
@@ -132,22 +132,22 @@ def log_prior(model: Model, state: State, components: Floats, k: int) -> float:
     return total
 
 
-@lean_kernel
-def chance_of_growing(model: Model, k: int) -> float:
+@step
+def chance_of_growing(model: Univariate, k: int) -> float:
     """How often a split or a birth is tried from K, and not its reverse."""
     return 0.0 if k == model.most else 1.0 if k == model.fewest else 0.5
 
 
-@lean_kernel
-def log_choice_ratio(model: Model, k: int) -> float:
+@step
+def log_choice_ratio(model: Univariate, k: int) -> float:
     """The log odds of trying to go from K + 1 to K, against from K to K + 1."""
     return np.log((1 - chance_of_growing(model, k + 1)) / chance_of_growing(model, k))
 
 
-@lean_kernel
+@step
 def accepts(state: State, move: int, log_ratio: float, rng: np.random.Generator) -> bool:
-    """The Metropolis–Hastings decision, tallied. A ratio that is NaN is refused."""
+    """The Metropolis–Hastings decision, counted. A ratio that is NaN is refused."""
     accepted = -rng.standard_exponential() < log_ratio
-    state.tallies[move, TRIED] += 1
-    state.tallies[move, ACCEPTED] += accepted
+    state.jumps[move, TRIED] += 1
+    state.jumps[move, ACCEPTED] += accepted
     return accepted

@@ -10,15 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.compiled import kernel, lean_kernel
+from bayesmix.core.compiled import by_reference, lean_kernel, step
 from bayesmix.sampling.rjmcmc.birth_death import birth_or_death, count_empty
 from bayesmix.sampling.rjmcmc.split_combine import split_or_combine
-from bayesmix.sampling.rjmcmc.state import SCALE, SHRINKAGE, Model, State, copy_row
+from bayesmix.sampling.rjmcmc.state import SCALE, SHRINKAGE, State, Univariate, copy_row
 from bayesmix.sampling.rjmcmc.within import log_likelihood, update_within
 
+# In log probability: a stone can move by one nat in a few hundred sweeps, and then stays steady.
 _STONE_STEP = 0.01
 
 
+@by_reference
 class Record(NamedTuple):
     """S draws in standardised units. Unused places keep the values that they were given.
 
@@ -40,8 +42,8 @@ class Record(NamedTuple):
     cluster_visits: Floats
 
 
-@lean_kernel
-def sweep(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
+@step
+def sweep(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
     update_within(model, state, k, rng)
     if model.fewest < model.most:
         if model.splits:
@@ -51,8 +53,8 @@ def sweep(model: Model, state: State, k: int, rng: np.random.Generator) -> int:
     return k
 
 
-@lean_kernel
-def _tune_stones(model: Model, state: State, k: int) -> None:
+@step
+def _tune_stones(model: Univariate, state: State, k: int) -> None:
     """Steer towards half of the sweeps on the stones, shared equally (stochastic approximation; Liang et al. 2007).
 
     No stone rises above probability 1, which keeps the chain from being drawn out to counts that the data reject.
@@ -66,8 +68,8 @@ def _tune_stones(model: Model, state: State, k: int) -> None:
             state.log_count_prior[count] = min(state.log_count_prior[count] + _STONE_STEP * change, 0.0)
 
 
-@lean_kernel
-def _keep(model: Model, state: State, k: int, record: Record, draw: int) -> None:
+@step
+def _keep(model: Univariate, state: State, k: int, record: Record, draw: int) -> None:
     for j in range(k):
         copy_row(state.components, j, record.components[draw], j)
         record.counts[draw, j] = state.counts[j]
@@ -76,31 +78,35 @@ def _keep(model: Model, state: State, k: int, record: Record, draw: int) -> None
     record.log_likelihood[draw] = log_likelihood(model, state, k)
 
 
-@kernel
+@lean_kernel
 def run_sweeps(
-    model: Model,
+    model: Univariate,
     state: State,
     k: int,
     record: Record,
     thin: int,
     done: int,
-    budget: int,
-    tuning: bool,
+    total: int,
     rng: np.random.Generator,
 ) -> tuple[int, int]:
-    """Go on filling `record` after `done` counted sweeps, for at most `budget` sweeps. Returns K and `done`."""
-    for _ in range(budget):
-        if done == thin * len(record.counts):
-            break
+    """Go on from `done` counted sweeps towards `total`, but for no more than `total`. Returns K and `done`.
+
+    With an empty `record`, the sweeps tune the stones.
+    """
+    tuning = len(record.counts) == 0
+    for _ in range(total):
         k = sweep(model, state, k, rng)
         if tuning:
             _tune_stones(model, state, k)
         if not model.allowed[k]:
             continue
         draw = done // thin
-        record.component_visits[draw, k] += 1
-        record.cluster_visits[draw, k - count_empty(state, k)] += 1
         done += 1
-        if done % thin == 0 and not tuning:
-            _keep(model, state, k, record, draw)
+        if not tuning:
+            record.component_visits[draw, k] += 1
+            record.cluster_visits[draw, k - count_empty(state, k)] += 1
+            if done % thin == 0:
+                _keep(model, state, k, record, draw)
+        if done == total:
+            break
     return k, done

@@ -3,17 +3,16 @@
 import numpy as np
 
 from bayesmix.core.arrays import Floats
-from bayesmix.core.compiled import lean_kernel
-from bayesmix.sampling.linalg import exp_of_negative
+from bayesmix.core.compiled import step
+from bayesmix.sampling.linalg import ROWS_AT_A_TIME, exp_of_negative
 from bayesmix.sampling.rjmcmc.state import (
-    BLOCK_ROWS,
     LOG_WEIGHT,
     MEAN,
     SCALE,
     SHRINKAGE,
     VARIANCE,
-    Model,
     State,
+    Univariate,
     copy_row,
     count_rows,
     put,
@@ -22,10 +21,11 @@ from bayesmix.sampling.rjmcmc.state import (
 
 # Vague priors draw variances past the range of a float, and tied rows can pull one to zero.
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-24, 1e100
+# A Gamma draw of small shape underflows, and the jumps take its log.
 _LEAST_HYPERPARAMETER = 1e-100
 
 
-@lean_kernel
+@step
 def _log_gamma_draw(shape: float, rng: np.random.Generator) -> float:
     """The log of a Gamma draw, which for a small shape would itself underflow."""
     if shape >= 1:
@@ -33,13 +33,13 @@ def _log_gamma_draw(shape: float, rng: np.random.Generator) -> float:
     return np.log(rng.standard_gamma(shape + 1)) - rng.standard_exponential() / shape
 
 
-@lean_kernel
+@step
 def draw_variance(dof: float, scale: float, rng: np.random.Generator) -> float:
     return min(max(scale / (2 * rng.standard_gamma(dof / 2)), _LEAST_VARIANCE), _MOST_VARIANCE)
 
 
-@lean_kernel
-def update_weights(model: Model, state: State, k: int, rng: np.random.Generator) -> None:
+@step
+def update_weights(model: Univariate, state: State, k: int, rng: np.random.Generator) -> None:
     components, peak, total = state.components, -np.inf, 0.0
     for j in range(k):
         components[j, LOG_WEIGHT] = _log_gamma_draw(model.concentration + state.counts[j], rng)
@@ -51,8 +51,8 @@ def update_weights(model: Model, state: State, k: int, rng: np.random.Generator)
         components[j, LOG_WEIGHT] -= log_total
 
 
-@lean_kernel
-def _moments(model: Model, state: State, j: int) -> tuple[float, float, float]:
+@step
+def _moments(model: Univariate, state: State, j: int) -> tuple[float, float, float]:
     """The size, centre and scatter of component j's rows, as the likelihood weighs them."""
     count, origin = state.counts[j], state.components[j, MEAN]
     if count == 0 or model.power == 0:
@@ -65,8 +65,8 @@ def _moments(model: Model, state: State, j: int) -> tuple[float, float, float]:
     return model.power * count, origin + first / count, model.power * max(second - first**2 / count, 0.0)
 
 
-@lean_kernel
-def update_components(model: Model, state: State, k: int, rng: np.random.Generator) -> None:
+@step
+def update_components(model: Univariate, state: State, k: int, rng: np.random.Generator) -> None:
     """Each mean given its variance, and then each variance given the means."""
     components = state.components
     dof, scale = model.dof, state.hyperparameters[SCALE]
@@ -90,7 +90,7 @@ def update_components(model: Model, state: State, k: int, rng: np.random.Generat
             components[j, VARIANCE] = variance
 
 
-@lean_kernel
+@step
 def sort_components(components: Floats, k: int) -> None:
     """Restore the order of the means. The prior is exchangeable, so no draw need be refused for breaking it."""
     for j in range(1, k):
@@ -102,8 +102,8 @@ def sort_components(components: Floats, k: int) -> None:
         put(components, place, log_weight, mean, variance)
 
 
-@lean_kernel
-def update_hyperparameters(model: Model, state: State, k: int, rng: np.random.Generator) -> None:
+@step
+def update_hyperparameters(model: Univariate, state: State, k: int, rng: np.random.Generator) -> None:
     components = state.components
     if model.scale_shape > 0:
         shape, rate = model.scale_shape, model.scale_rate
@@ -118,7 +118,7 @@ def update_hyperparameters(model: Model, state: State, k: int, rng: np.random.Ge
         state.hyperparameters[SHRINKAGE] = max(rng.standard_gamma(shape) / rate, _LEAST_HYPERPARAMETER)
 
 
-@lean_kernel
+@step
 def _cumulate(y: Floats, power: float, components: Floats, k: int, scratch: Floats) -> None:
     """For a block of rows, leave in scratch[j] the sum of the odds of components 0 to j.
 
@@ -143,11 +143,11 @@ def _cumulate(y: Floats, power: float, components: Floats, k: int, scratch: Floa
                 terms[i] += before[i]
 
 
-@lean_kernel
-def update_allocations(model: Model, state: State, k: int, rng: np.random.Generator) -> None:
+@step
+def update_allocations(model: Univariate, state: State, k: int, rng: np.random.Generator) -> None:
     scratch = state.scratch
-    for start in range(0, len(model.y), BLOCK_ROWS):
-        y, chosen = model.y[start : start + BLOCK_ROWS], state.allocations[start : start + BLOCK_ROWS]
+    for start in range(0, len(model.y), ROWS_AT_A_TIME):
+        y, chosen = model.y[start : start + ROWS_AT_A_TIME], state.allocations[start : start + ROWS_AT_A_TIME]
         _cumulate(y, model.power, state.components, k, scratch)
         levels = scratch[k - 1]
         for i in range(len(y)):
@@ -160,20 +160,20 @@ def update_allocations(model: Model, state: State, k: int, rng: np.random.Genera
     count_rows(state, k)
 
 
-@lean_kernel
-def log_likelihood(model: Model, state: State, k: int) -> float:
+@step
+def log_likelihood(model: Univariate, state: State, k: int) -> float:
     """Of all the rows, with the allocations summed out."""
     total = -len(model.y) * np.log(2 * np.pi) / 2
-    for start in range(0, len(model.y), BLOCK_ROWS):
-        y = model.y[start : start + BLOCK_ROWS]
+    for start in range(0, len(model.y), ROWS_AT_A_TIME):
+        y = model.y[start : start + ROWS_AT_A_TIME]
         _cumulate(y, 1.0, state.components, k, state.scratch)
         for i in range(len(y)):
             total += state.scratch[k, i] + np.log(state.scratch[k - 1, i])
     return total
 
 
-@lean_kernel
-def update_within(model: Model, state: State, k: int, rng: np.random.Generator) -> None:
+@step
+def update_within(model: Univariate, state: State, k: int, rng: np.random.Generator) -> None:
     update_weights(model, state, k, rng)
     update_components(model, state, k, rng)
     # The allocations are drawn afresh next, so they need not follow the sort.

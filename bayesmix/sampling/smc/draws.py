@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Ints
 from bayesmix.core.draws import Draws
+from bayesmix.sampling.gibbs.arrays import trimmed
 from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.smc.densities import conjugate_update
@@ -20,7 +21,6 @@ from bayesmix.spec.parameters import PriorParameters
 _POLISHING_ROUNDS, _ROUNDS_AFTER_RESTART, _MOST_ROWS_TO_POLISH = 3, 8, 1000
 # Someone who reads the fit after each of many small updates cannot wait for long chains every time.
 _MOST_UPDATES_TO_POLISH = 20
-_NOT_BY_SLOT = ("log_likelihood", "scales", "shrinkages", "visits")
 
 
 def _chosen(stream: Stream, particles: Particles, n_draws: int) -> Ints:
@@ -57,11 +57,8 @@ def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
         (blank(model, 0, 1, 0), record),
         stream.generator("drawing"),
     )
-    width = np.flatnonzero(record.weights.any(axis=0)).max() + 1
-    by_slot = {name: part[:, :width] for name, part in record._asdict().items() if name not in _NOT_BY_SLOT}
-    draws = to_draws(
-        model, [[record._replace(**by_slot)]], spec.units, stream.log_jacobian if with_rows else np.nan
-    )
+    draws = to_draws(model, [[trimmed(record)]], spec.units, stream.log_jacobian if with_rows else np.nan)
+    width = draws.weights.shape[2]
     for slot in np.flatnonzero(spec.prior.pinned_means[:width]):
         draws.means[:, :, slot] = spec.units.undo(spec.prior.mean[slot])
     for slot in np.flatnonzero(spec.prior.pinned_covariances[:width]):

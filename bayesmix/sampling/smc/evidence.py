@@ -8,13 +8,14 @@ import numpy as np
 from bayesmix.core.limits import check_stored
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.gibbs.starts import starting_partition
+from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.sampling.smc.bridge import MOST_COMPONENTS
 from bayesmix.sampling.smc.filter import (
+    USUAL_MOVES,
     Island,
     advance,
     new_island,
     schedule_for,
-    seconds_per_sweep,
     sweep_from,
 )
 from bayesmix.sampling.smc.islands import Estimate, Workers, bridged_evidence, filtered_evidence
@@ -84,7 +85,7 @@ def _by_bridge(
 ) -> tuple[Estimate | None, bool]:
     """Bridge sampling from Gibbs chains, or None if the components are too many; and whether it met ties."""
     sequence, (n_rows, d), rng = _sequence_of(spec), spec.X.shape, np.random.default_rng(seed)
-    n_sweeps = _SECONDS_PER_CHAIN / seconds_per_sweep(spec, n_rows)
+    n_sweeps = _SECONDS_PER_CHAIN / seconds_per_sweep(spec, n_rows, USUAL_MOVES)
     n_draws = max(20, int(effort * np.clip(n_sweeps / 4, 150, 1000)))
     thin = int(np.clip(effort * n_sweeps / n_draws, 2, 20))
     check_stored(
@@ -110,7 +111,12 @@ def _by_filter(spec: Specification, effort: float, seed: int, workers: Workers) 
     """Sequential Monte Carlo over the rows, which must be complete; and whether it met ties."""
     sequence, (n_rows, d) = _sequence_of(spec), spec.X.shape
     size = 4 * max(
-        5, int(effort * np.clip(_SECONDS_PER_MOVE / seconds_per_sweep(sequence.spec, n_rows), 100, 2000) / 4)
+        5,
+        int(
+            effort
+            * np.clip(_SECONDS_PER_MOVE / seconds_per_sweep(sequence.spec, n_rows, USUAL_MOVES), 100, 2000)
+            / 4
+        ),
     )
     check_stored(
         size * (3.0 * sequence.spec.most_components * d * d + n_rows / 2),

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import FULL
-from bayesmix.sampling.gibbs.arrays import Model, Record, Schedule
+from bayesmix.sampling.gibbs.arrays import Model, Record
 from bayesmix.sampling.gibbs.setup import new_record
+from bayesmix.sampling.schedule import Schedule, seconds_per_sweep
 from bayesmix.sampling.smc.moves import run_moves
 from bayesmix.sampling.smc.particles import (
     Particles,
@@ -21,10 +21,9 @@ from bayesmix.sampling.smc.particles import (
     moved_to_slot,
     take,
     trimmed,
-    typical_width,
     with_width,
 )
-from bayesmix.sampling.smc.propagation import Arrivals, Bench, Outcome, add_to_tallies, propagate
+from bayesmix.sampling.smc.propagation import NewRows, Outcome, Workspace, add_to_stats, propagate
 from bayesmix.sampling.smc.resampling import (
     effective_size,
     log_total,
@@ -45,7 +44,8 @@ _SCAN_PERIOD = 4
 _SECONDS_PER_CALL = 0.2
 _SECONDS_TO_SETTLE = 0.15
 _MOST_ROWS_AT_A_TIME = 256
-PARAMETERS_ONLY = Schedule(1, 0, 0, 0, 0, False)
+PARAMETERS_ONLY = Schedule(allocates=False)
+USUAL_MOVES = Schedule(1, _JUMP_PERIOD, 1, 0, _SCAN_PERIOD)  # for reckoning costs
 
 
 class Move(NamedTuple):
@@ -84,17 +84,10 @@ class Island:
         return log_total(self.particles.log_weights)
 
 
-def seconds_per_sweep(spec: Specification, n_rows: int) -> float:
-    """A rough cost. It is a formula and not a clock, so that a seed gives the same answer on any machine."""
-    d, width = spec.n_features, typical_width(spec, 5)
-    products = d * d if spec.covariance_type.form == FULL else 2 * d
-    return 1e-9 * (width + 2) * (300 + 30 * products + d * products + n_rows * (10 + products / 2))
-
-
 def schedule_for(sequence: RowSequence, n_rows: int, n_sweeps: int) -> Schedule:
     spec = sequence.spec
     if spec.prior.mean_covariance is not None or spec.most_components == 1:
-        return Schedule(n_sweeps, 0, 0, 0, 0)
+        return Schedule(n_sweeps)
     distinct = not sequence.symmetric or bool((sequence.labels >= 0).any())
     scan_period = _SCAN_PERIOD * min(1 + n_rows // (100 * len(sequence.values)), 10)
     return Schedule(n_sweeps, _JUMP_PERIOD, 1, int(distinct), scan_period)
@@ -112,7 +105,10 @@ def sweep_from(
     """`run_moves` over the rows that `source` has labels for, in calls short enough to interrupt."""
     rows = sequence.first_rows(source.labels.shape[1])
     state = sequence.state(rows)
-    stride = max(1, int(_SECONDS_PER_CALL / schedule.thin / seconds_per_sweep(sequence.spec, len(rows.low))))
+    stride = max(
+        1,
+        int(_SECONDS_PER_CALL / schedule.thin / seconds_per_sweep(sequence.spec, len(rows.low), USUAL_MOVES)),
+    )
     for first in range(0, len(starts), stride):
         part = slice(first, first + stride)
         out, record = Particles._make(a[part] for a in results[0]), Record._make(a[part] for a in results[1])
@@ -171,12 +167,12 @@ def _is_stale(island: Island, sequence: RowSequence) -> bool:
 
 
 def weigh(
-    bench: Bench, particles: Particles, arrivals: Arrivals, learn: bool, rng: np.random.Generator
+    workspace: Workspace, particles: Particles, new_rows: NewRows, learn: bool, rng: np.random.Generator
 ) -> Outcome:
-    shape = len(particles.log_weights), len(arrivals.low)
+    shape = len(particles.log_weights), len(new_rows.low)
     slots = np.zeros((shape[0], shape[1] * learn), dtype=np.uint8)
-    outcome = Outcome(np.empty(shape), slots, np.zeros((shape[0], len(bench.heights))))
-    propagate(bench, particles, arrivals, outcome, rng)
+    outcome = Outcome(np.empty(shape), slots, np.zeros((shape[0], len(workspace.heights))))
+    propagate(workspace, particles, new_rows, outcome, rng)
     return outcome
 
 
@@ -202,12 +198,14 @@ def _reweighted(particles: Particles, outcome: Outcome) -> tuple[Particles, np.n
 
 
 def rows_at_a_time(spec: Specification, n_particles: int) -> int:
-    seconds = 4 * n_particles * (seconds_per_sweep(spec, 1) - seconds_per_sweep(spec, 0))
+    seconds = (
+        4 * n_particles * (seconds_per_sweep(spec, 1, USUAL_MOVES) - seconds_per_sweep(spec, 0, USUAL_MOVES))
+    )
     return int(np.clip(_SECONDS_PER_CALL / seconds, 1, _MOST_ROWS_AT_A_TIME))
 
 
 def _extended(
-    island: Island, sequence: RowSequence, bench: Bench, until: int, rng: np.random.Generator
+    island: Island, sequence: RowSequence, workspace: Workspace, until: int, rng: np.random.Generator
 ) -> Island:
     """Take in at least one more row."""
     spec, first = sequence.spec, island.n_rows - sequence.n_dropped
@@ -219,9 +217,9 @@ def _extended(
         # The class may turn out to be any component that has no name yet.
         high[:] = spec.most_components
     prior_odds = sequence.prior_odds(island.n_rows + np.arange(len(low)), island.n_named, naming)
-    arrivals = Arrivals(sequence.values[:, rows].copy(), low, high, prior_odds)
+    new_rows = NewRows(sequence.values[:, rows].copy(), low, high, prior_odds)
     island = replace(island, particles=island.particles._replace(means=island.particles.means.copy()))
-    outcome = weigh(bench, island.particles, arrivals, True, rng)
+    outcome = weigh(workspace, island.particles, new_rows, True, rng)
     if not np.isfinite(outcome.log_densities).all():
         raise ValueError(
             "A row is so far from the prior and the other rows that its density cannot be computed. Check the "
@@ -230,7 +228,7 @@ def _extended(
     particles, slots = _branched(island, outcome, rng) if listed else _reweighted(island.particles, outcome)
 
     particles = with_width(particles, max(particles.counts.shape[1], int(slots.max()) + 1))
-    add_to_tallies(spec.covariance_type.form, arrivals.values, slots, particles, bench.urn.vectors[0])
+    add_to_stats(workspace, new_rows.values, slots, particles)
     if not sequence.n_dropped:
         particles = particles._replace(labels=np.hstack([particles.labels, slots]))
     if naming:
@@ -252,16 +250,18 @@ def _clear_of_ties(island: Island, spec: Specification) -> Island:
 
 def settle(island: Island, sequence: RowSequence, rng: np.random.Generator) -> Island:
     """The island after long chains, which let it catch up with a posterior that has lately changed its shape."""
-    affordable = _SECONDS_TO_SETTLE / (island.size * seconds_per_sweep(sequence.spec, island.n_rows))
+    affordable = _SECONDS_TO_SETTLE / (
+        island.size * seconds_per_sweep(sequence.spec, island.n_rows, USUAL_MOVES)
+    )
     move = Move(50, int(np.clip(affordable, 2, 24)))
     return _clear_of_ties(_rejuvenated(island, sequence, move, rng), sequence.spec)
 
 
 def advance(island: Island, sequence: RowSequence, until: int, rng: np.random.Generator) -> Island:
     """A new island that has taken in the sequence's rows, up to `until` in all. The old one is not changed."""
-    bench = sequence.bench()
+    workspace = sequence.workspace()
     while island.n_rows < until:
-        island = _extended(island, sequence, bench, until, rng)
+        island = _extended(island, sequence, workspace, until, rng)
         if _is_stale(island, sequence):
             island = _clear_of_ties(_rejuvenated(island, sequence, _BRIEF, rng), sequence.spec)
     return island

@@ -9,11 +9,14 @@ import numpy as np
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import lean_kernel, step
 from bayesmix.core.covariance_types import FULL
-from bayesmix.sampling.gibbs.allocation import take_tally
-from bayesmix.sampling.gibbs.arrays import Model, Record, Rows, Schedule, State, Tally
-from bayesmix.sampling.gibbs.sweep import run_sweeps
+from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, State, SufficientStats
+from bayesmix.sampling.gibbs.loop import sweep_to_draw
+from bayesmix.sampling.gibbs.statistics import update_stats
+from bayesmix.sampling.gibbs.sweep import move_table, moves_of
 from bayesmix.sampling.linalg import copy_lower
+from bayesmix.sampling.schedule import Schedule
 from bayesmix.sampling.smc.particles import Particles
+from bayesmix.sampling.smc.propagation import stats_of
 
 
 @step
@@ -24,7 +27,7 @@ def _copy_rows(source: Floats, out: Floats) -> None:
 
 
 @step
-def _copy_tally(source: Tally, full: bool, out: Tally) -> None:
+def _copy_stats(source: SufficientStats, full: bool, out: SufficientStats) -> None:
     for slot in range(len(out.counts)):
         out.counts[slot] = source.counts[slot] if slot < len(source.counts) else 0
         if out.counts[slot]:
@@ -34,14 +37,9 @@ def _copy_tally(source: Tally, full: bool, out: Tally) -> None:
 
 
 @step
-def _tally_of(particles: Particles, particle: int) -> Tally:
-    return Tally(particles.counts[particle], particles.centres[particle], particles.scatters[particle])
-
-
-@step
 def _load(particles: Particles, particle: int, full: bool, state: State) -> None:
     parameters = state.parameters
-    _copy_tally(_tally_of(particles, particle), full, state.tally)
+    _copy_stats(stats_of(particles, particle), full, state.stats)
     _copy_rows(particles.means[particle], parameters.means)
     for slot in range(len(parameters.shrinkages)):
         if particles.scales.shape[1]:
@@ -55,7 +53,7 @@ def _load(particles: Particles, particle: int, full: bool, state: State) -> None
 @step
 def _store(state: State, full: bool, particles: Particles, particle: int) -> None:
     parameters = state.parameters
-    _copy_tally(state.tally, full, _tally_of(particles, particle))
+    _copy_stats(state.stats, full, stats_of(particles, particle))
     _copy_rows(parameters.means, particles.means[particle])
     if particles.scales.shape[1]:
         copy_lower(parameters.scales[0], full, particles.scales[particle, 0])
@@ -65,22 +63,33 @@ def _store(state: State, full: bool, particles: Particles, particle: int) -> Non
         particles.labels[particle, row] = state.labels[row]
 
 
-@step
-def _one_draw(record: Record, draw: int) -> Record:
-    """A view of one draw, or of none if the record is empty."""
-    at = slice(draw, draw + 1)
-    return Record(
-        record.weights[at], record.means[at], record.covariances[at], record.counts[at],
-        record.log_likelihood[at], record.scales[at], record.shrinkages[at], record.visits[at],
-        record.predictive_weights[at], record.predictive_means[at], record.predictive_scales[at],
-        record.predictive_dof[at],
-    )  # fmt: skip
-
-
 @lean_kernel
+def _move_particles(
+    table: Ints,
+    model: Model,
+    rows: Observations,
+    state: State,
+    n_sweeps: int,
+    source: Particles,
+    starts: Ints,
+    out: Particles,
+    record: Record,
+    rng: np.random.Generator,
+) -> None:
+    full = model.slots.form == FULL
+    for particle in range(len(starts)):
+        if starts[particle] >= 0:
+            _load(source, starts[particle], full, state)
+        sweep_to_draw(table, model, rows, state, rng, n_sweeps, record, particle)
+        if len(out.log_weights):
+            if len(state.labels):
+                update_stats(model, rows, state, rng)
+            _store(state, full, out, particle)
+
+
 def run_moves(
     model: Model,
-    rows: Rows,
+    rows: Observations,
     state: State,
     schedule: Schedule,
     source: Particles,
@@ -93,14 +102,5 @@ def run_moves(
 
     They begin at the particle of `source` that `starts` names, or where that is negative, at the last state.
     """
-    full = model.slots.form == FULL
-    for particle in range(len(starts)):
-        if starts[particle] >= 0:
-            _load(source, starts[particle], full, state)
-        run_sweeps(model, rows, state, schedule, schedule.thin, _one_draw(record, particle), rng)
-        if len(out.log_weights):
-            if len(state.labels):
-                take_tally(
-                    rows.values, state.labels, full, state.tally, state.urn.centres, state.urn.vectors[0]
-                )
-            _store(state, full, out, particle)
+    table = move_table(moves_of(model, rows, schedule), model, rows, state, rng)
+    _move_particles(table, model, rows, state, schedule.thin, source, starts, out, record, rng)

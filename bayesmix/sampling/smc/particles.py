@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.compiled import by_reference
 from bayesmix.sampling.gibbs.arrays import Model
 from bayesmix.spec.specification import Specification
 
 
+@by_reference
 class Particles(NamedTuple):
     log_weights: Floats  # (N,): their exponentials sum to the estimate of the evidence
     counts: Ints  # (N, W)

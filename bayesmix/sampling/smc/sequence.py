@@ -8,14 +8,11 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.sampling.gibbs.arrays import Model, Rows, State
+from bayesmix.sampling.gibbs.arrays import Model, Observations, State
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_state
 from bayesmix.sampling.smc.partition_prior import is_symmetric, labelled_odds, symmetric_odds
-from bayesmix.sampling.smc.propagation import Bench
+from bayesmix.sampling.smc.propagation import Workspace, new_workspace
 from bayesmix.spec.specification import Specification
-
-# A shrinkage at which the conjugate update leaves a mean where it is, to the last digit.
-_KNOWN_MEAN = 1e15
 
 
 def model_of(spec: Specification) -> Specification:
@@ -65,27 +62,15 @@ class RowSequence:
         labels = self.labels[rows].astype(np.intp)
         return np.maximum(labels, 0), np.where(labels == UNLABELLED, self.spec.most_components, labels + 1)
 
-    def first_rows(self, n_rows: int) -> Rows:
+    def first_rows(self, n_rows: int) -> Observations:
         low, high = self.bounds(slice(n_rows))
         return build_rows(self.values[:, :n_rows].T.copy(), low, high, self.spec.most_components)[0]
 
-    def state(self, rows: Rows) -> State:
+    def state(self, rows: Observations) -> State:
         return new_state(self.spec, self._model, rows, np.zeros_like(rows.low))
 
-    def bench(self) -> Bench:
-        state, slots, families = self.state(self.first_rows(0)), self._model.slots, self._model.families
-        if families.independent:
-            state.urn.prior_shrinkages[:] = _KNOWN_MEAN
-        return Bench(
-            slots._replace(mean=slots.mean.copy()),
-            state.urn,
-            self.symmetric,
-            state.parameters.scales,
-            slots.mean,
-            families.mean_precision,
-            state.scratch.odds,
-            state.scratch.matrices,
-        )
+    def workspace(self) -> Workspace:
+        return new_workspace(self._model, self.state(self.first_rows(0)), self.symmetric)
 
     def reordered(self, order: Ints) -> Self:
         return replace(self, values=np.ascontiguousarray(self.values[:, order]), labels=self.labels[order])

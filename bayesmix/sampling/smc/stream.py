@@ -20,7 +20,7 @@ from bayesmix.sampling.smc.islands import Estimate, Workers, bridged_evidence, d
 from bayesmix.sampling.smc.ordering import balanced_order
 from bayesmix.sampling.smc.particles import Particles, joined, take, typical_width, without_labels
 from bayesmix.sampling.smc.partition_prior import check_named
-from bayesmix.sampling.smc.propagation import Arrivals
+from bayesmix.sampling.smc.propagation import NewRows
 from bayesmix.sampling.smc.resampling import normalised, systematic
 from bayesmix.sampling.smc.sequence import RowSequence, model_of
 from bayesmix.spec.specification import Specification
@@ -130,14 +130,14 @@ def log_predictive(stream: Stream, X: Floats) -> Floats:
         particles = take(particles, chosen)._replace(log_weights=np.zeros(len(chosen)))
     log_weights = particles.log_weights - log_sum_exp(particles.log_weights, 0)
     sequence = RowSequence(spec, spec.units.apply(X).T, np.full(len(X), UNLABELLED), 1)
-    bench, step = sequence.bench(), rows_at_a_time(spec, len(log_weights))
+    workspace, step = sequence.workspace(), rows_at_a_time(spec, len(log_weights))
     prior_odds, result = sequence.prior_odds(np.array([stream.n_rows]), stream.n_named), np.empty(len(X))
     for first in range(0, len(X), step):
         rows = slice(first, first + step)
         low, high = sequence.bounds(rows)
-        arrivals = Arrivals(sequence.values[:, rows].copy(), low, high, prior_odds.repeat(len(low), axis=0))
+        new_rows = NewRows(sequence.values[:, rows].copy(), low, high, prior_odds.repeat(len(low), axis=0))
         with announce_compile("sequential Monte Carlo"):
-            densities = weigh(bench, particles, arrivals, False, rng).log_densities
+            densities = weigh(workspace, particles, new_rows, False, rng).log_densities
         result[rows] = log_sum_exp(log_weights[:, None] + densities, 0)
     return result - np.log(spec.units.scale).sum()
 

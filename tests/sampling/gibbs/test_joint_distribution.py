@@ -11,9 +11,10 @@ import bayesmix as bm
 from bayesmix.core.covariance_types import CONJUGATE_TYPES, parse_type
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs import conditionals
-from bayesmix.sampling.gibbs.arrays import Schedule
+from bayesmix.sampling.gibbs.loop import record_draw
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
-from bayesmix.sampling.gibbs.sweep import run_sweeps
+from bayesmix.sampling.gibbs.sweep import moves_of, run_sweeps
+from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.priors.simulation import draw_parameters
 from bayesmix.spec.resolver import specify
 
@@ -59,14 +60,14 @@ def statistics(X, weights, means, covariances, counts, scale, shrinkage):
 
 
 def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, sweeper=run_sweeps):
-    rng, kind = np.random.default_rng(0), parse_type(code, 2)
+    rng, covariance_type = np.random.default_rng(0), parse_type(code, 2)
     counts = range(1, MOST + 1) if unknown else MOST
     spec = specify(prepare(np.eye(2), given_prior=True), counts, code, prior, n_components_prior="uniform")
     log_counts, model = spec.log_count_prior, build_model(spec, N_ROWS)
     schedule = (
         Schedule(n_sweeps, 0, 0, 0, 0) if model.families.independent else Schedule(n_sweeps, 1, 2, 0, 2)
     )
-    truth = draw_parameters(spec.prior, kind, n_replicates, rng)
+    truth = draw_parameters(spec.prior, covariance_type, n_replicates, rng)
     scales = truth.get("scale", np.broadcast_to(spec.prior.scale[0], (n_replicates, 2, 2)))
     shrinkages = truth.get("shrinkage", np.full(n_replicates, spec.prior.shrinkage[0]))
     changes = []
@@ -111,10 +112,18 @@ def test_with_empty_cells_and_a_fixed_count(name, code):
     assert largest_z(PRIORS[name], code, 1000, unknown=False, missing=True) < LIMIT
 
 
+def one_interpreted_sweep(model, rows, state, schedule, n_sweeps, record, rng):
+    """Plain Python sees a patched formula, as compiled code would not."""
+    for move in moves_of(model, rows, schedule):
+        for _ in range(move.repeats):
+            move.function(model, rows, state, rng)
+    record_draw(model, state, record, 0, rng)
+
+
 def test_a_planted_error_is_caught(monkeypatch):
     right = conditionals.posterior_dof
     monkeypatch.setattr(conditionals, "posterior_dof", lambda *arguments: right(*arguments) + 1)
-    options = {"unknown": False, "n_sweeps": 1, "sweeper": run_sweeps.py_func}
+    options = {"unknown": False, "n_sweeps": 1, "sweeper": one_interpreted_sweep}
     with np.errstate(all="ignore"):
         assert largest_z(PRIORS["conjugate"], "VVV", 500, **options) > LIMIT
 

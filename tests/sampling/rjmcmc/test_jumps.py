@@ -19,12 +19,12 @@ PRIORS = {
 }
 
 
-def without_likelihood(prior, kind, masses=MASSES, **moves):
-    spec = specify(prepare(ROWS, given_prior=True), "auto", kind, prior, n_components_prior=masses)
+def without_likelihood(prior, code, masses=MASSES, **moves):
+    spec = specify(prepare(ROWS, given_prior=True), "auto", code, prior, n_components_prior=masses)
     model = sampler.model_of(spec, spec.prior, Scaling(np.zeros(1), np.ones(1)))
     model = model._replace(power=0.0, **moves)
     state = sampler.start(model, spec.prior, spec.log_count_prior, model.fewest)
-    return model, sampler.Chain(state, model.fewest, np.random.default_rng(0))
+    return sampler.Chain(model, state, model.fewest, np.random.default_rng(0))
 
 
 def worst_z(batch_shares, masses=MASSES):
@@ -35,12 +35,12 @@ def worst_z(batch_shares, masses=MASSES):
 
 
 @pytest.mark.parametrize("moves", [{"births": False}, {"splits": False}], ids=["split", "birth"])
-@pytest.mark.parametrize("kind", ["V", "E"])
+@pytest.mark.parametrize("code", ["V", "E"])
 @pytest.mark.parametrize("prior", PRIORS)
-def test_each_move_alone_returns_the_prior(prior, kind, moves):
-    model, chain = without_likelihood(PRIORS[prior], kind, **moves)
-    _, (record, tallies) = sampler.advance(model, 2000, 0, chain, 60, False)
-    assert np.count_nonzero(tallies[:, 0]) == 2
+def test_each_move_alone_returns_the_prior(prior, code, moves):
+    chain = without_likelihood(PRIORS[prior], code, **moves)
+    chain, record = sampler.JumpChains.advance(chain, 60, 2000, False)
+    assert np.count_nonzero(chain.state.jumps[:, 0]) == 2
     shares = record.component_visits / 2000
     assert worst_z(shares) < 4
     assert np.abs(shares.mean(axis=0)[1:] - list(MASSES.values())).max() < 0.02
@@ -49,22 +49,22 @@ def test_each_move_alone_returns_the_prior(prior, kind, moves):
 @pytest.mark.parametrize("moves", [{"births": False}, {"splits": False}], ids=["split", "birth"])
 def test_a_prior_with_gaps_is_returned(moves):
     masses = {2: 0.5, 3: 0.2, 6: 0.3}
-    model, chain = without_likelihood(PRIORS["independent"], "V", masses, **moves)
-    chain, _ = sampler.advance(model, 0, 100, chain, 50, True)
-    _, (record, _) = sampler.advance(model, 2000, 0, chain, 60, False)
+    chain = without_likelihood(PRIORS["independent"], "V", masses, **moves)
+    chain, _ = sampler.JumpChains.advance(chain, 50, 100, True)
+    _, record = sampler.JumpChains.advance(chain, 60, 2000, False)
     assert not record.component_visits[:, [0, 1, 4, 5]].any()
     assert worst_z(record.component_visits / 2000, masses) < 4
 
 
 def interpreted_shares(module, grow, shrink):
     """Run a pair of moves as plain Python, which sees a patched formula as compiled code would not."""
-    model, (state, k, rng) = without_likelihood(PRIORS["independent"], "V")
+    model, state, k, rng = without_likelihood(PRIORS["independent"], "V")
     visits = np.zeros((20, 5))
     for batch in visits:
         for _ in range(400):
             within.update_within(model, state, k, rng)
             move = grow if rng.random() < module.chance_of_growing(model, k) else shrink
-            k = move.py_func(model, state, k, rng)
+            k = move(model, state, k, rng)
             batch[k] += 1
     return visits / 400
 

@@ -5,8 +5,8 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.data.sample import prepare
-from bayesmix.sampling.chains import Run
 from bayesmix.sampling.rjmcmc import sample_rjmcmc, sampler
+from bayesmix.sampling.run import Run
 from bayesmix.spec.resolver import specify
 from tests.reference import EXACT, RICHARDSON_GREEN, load
 
@@ -124,7 +124,7 @@ def test_a_seed_gives_the_same_draws_for_any_n_jobs():
 
 def test_chains_start_apart():
     spec = richardson_green("galaxy")
-    assert sampler.starting_counts(sampler.model_of(spec, spec.prior, spec.scaling()), 4) == [
+    assert sampler.starting_counts(sampler.model_of(spec, spec.prior, spec.standardised().units), 4) == [
         1,
         4,
         7,
