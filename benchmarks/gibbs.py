@@ -7,9 +7,9 @@ import warnings
 import numpy as np
 
 import bayesmix as bm
+from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
-from bayesmix.sampling.run import Run
 from bayesmix.spec.resolver import specify
 from benchmarks.harness import cpu_seconds, print_table, run_r
 from tests.reference import load

@@ -11,10 +11,10 @@ import numpy as np
 
 import bayesmix as bm
 from bayesmix.core.arviz_compat import ess
+from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.rjmcmc import sample_rjmcmc
-from bayesmix.sampling.run import Run
 from bayesmix.spec.resolver import specify
 from benchmarks.harness import print_table
 from tests.reference import RICHARDSON_GREEN, load

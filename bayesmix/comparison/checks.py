@@ -12,11 +12,11 @@ from sklearn.base import clone
 from bayesmix.comparison.evidence import Evidence, evidence_of
 from bayesmix.core import arviz_compat
 from bayesmix.core.exceptions import ConvergenceWarning, Report
+from bayesmix.core.run import Run
 from bayesmix.core.summary import listing
 from bayesmix.data.sample import Sample
 from bayesmix.estimators.base import fitted_to, result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
-from bayesmix.sampling.run import Run
 from bayesmix.spec.priors import Prior
 from bayesmix.spec.resolver import specify
 

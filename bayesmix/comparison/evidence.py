@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
+from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import known_labels
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.sampling.run import Run
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification

@@ -9,12 +9,12 @@ from scipy import special
 
 from bayesmix.core.arrays import Floats, evenly_spaced
 from bayesmix.core.class_mixtures import ClassMixtures
+from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar
 from bayesmix.discriminant.choice import candidates, choose
 from bayesmix.discriminant.starts import starting_classes
 from bayesmix.posterior.result import Posterior
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
-from bayesmix.sampling.run import Run
 from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.specification import Specification
 

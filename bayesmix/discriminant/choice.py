@@ -15,9 +15,9 @@ from scipy import special
 from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
 from bayesmix.core.class_mixtures import ClassMixtures, log_likelihoods
 from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.run import Run
 from bayesmix.data.labelled import Labelled
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
-from bayesmix.sampling.run import Run
 from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.class_priors import leaves_dof_open
 from bayesmix.spec.specification import Specification

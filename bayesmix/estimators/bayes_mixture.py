@@ -13,6 +13,7 @@ from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
+from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
@@ -23,7 +24,6 @@ from bayesmix.estimators.results import KeptRows, Result, Screening
 from bayesmix.posterior.cautions import cautions, tied_columns
 from bayesmix.posterior.diagnostics import Diagnosis, count_table, diagnose
 from bayesmix.posterior.result import Posterior
-from bayesmix.sampling.run import Run
 from bayesmix.spec.engines import check_engine, refusal
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.resolver import specify

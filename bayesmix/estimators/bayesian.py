@@ -37,6 +37,7 @@ class BayesianMixtureBase(MixtureBase):
     """A subclass's `Result` has `posterior`, `kept` (None if it keeps no rows), `prior` and `covariance_type`."""
 
     weights: Any
+    unlabelled: Any
 
     def _adopt(self, result: Any) -> Self:
         self.prior_: Prior = result.prior
@@ -271,4 +272,5 @@ def _as_prior(fit: BayesianMixtureBase, n_terms: int) -> PosteriorAsPrior:
         raise ValueError("Updating needs a conjugate or hierarchical prior. Fit all the rows at once.")
     terms = fit._conjugate_terms(positions[evenly_spaced(len(positions), n_terms)])
     weights = None if fit.weights is None else np.divide(fit.weights, np.sum(fit.weights))
-    return PosteriorAsPrior(terms, CovarianceType(fit.covariance_type_), weights, fit.classes_, fit._schema)
+    covariance_type = CovarianceType(fit.covariance_type_)
+    return PosteriorAsPrior(terms, covariance_type, weights, fit.classes_, fit._schema, fit.unlabelled)

@@ -13,6 +13,7 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, warn
+from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Block, Summary, count_of
 from bayesmix.data.labelled import read_labelled
@@ -25,7 +26,6 @@ from bayesmix.em.fitting import MAX_ITER, TOL
 from bayesmix.estimators.discriminant_base import DiscriminantBase, DiscriminantResult
 from bayesmix.estimators.results import KeptRows, Screening
 from bayesmix.posterior.diagnostics import diagnose
-from bayesmix.sampling.run import Run
 from bayesmix.spec.class_priors import any_given
 from bayesmix.spec.classes import ClassArguments, cost_matrix
 from bayesmix.spec.resolver import specify

@@ -16,7 +16,7 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import count_of, listing
-from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order
+from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
 from bayesmix.data.table import Table
 from bayesmix.models import distributions, likelihood
 from bayesmix.models.algebra import Tensor
@@ -48,6 +48,7 @@ def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200) -> 
         With `weights`, `means` and `covariances` in the fit's order of components, and the observed `X`.
     """
     prior = posterior_as_prior(fit, whole_number(n_terms, "n_terms"))
+    labels = known_labels(X_new, labels, prior.unlabelled)
     table, terms = prior.schema.read(X_new), [term.for_type(prior.covariance_type) for term in prior.terms]
     kept, components = _measured_rows(table), np.arange(len(terms[0].dof))
     X, parts = table.values[kept], Components.of(_average(terms), prior.covariance_type)

@@ -16,8 +16,8 @@ from joblib import Parallel, delayed
 from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import announce_compile
 from bayesmix.core.draws import Draws
+from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar
-from bayesmix.sampling.run import Run
 
 Chain = TypeVar("Chain")
 # A named tuple of arrays with a row for each draw. A field named *_visits counts the sweeps that led to the draw.

@@ -1,7 +1,7 @@
 """A fit's posterior in the form of a prior, for an engine that lies below the estimators and cannot import them."""
 
 from functools import singledispatch
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class PosteriorAsPrior(NamedTuple):
     weights: Floats | None
     classes: np.ndarray
     schema: Schema
+    unlabelled: Any = "warn"  # the mark of a row with no label
 
 
 @singledispatch

@@ -13,6 +13,7 @@ from joblib import Parallel
 from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.compiled import announce_compile
 from bayesmix.core.draws import Draws
+from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
 from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete
 from bayesmix.sampling.gibbs.arrays import Model, Observations, Parameters, Record, SufficientStats
@@ -21,7 +22,6 @@ from bayesmix.sampling.gibbs.sampler import Chain, GibbsChains
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.gibbs.sweep import Move, move_table, run_sweeps
-from bayesmix.sampling.run import Run
 from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.specification import Specification

@@ -9,10 +9,10 @@ from bayesmix.core.covariance_types import DIAGONAL
 from bayesmix.core.draws import Draws
 from bayesmix.core.limits import check_stored
 from bayesmix.core.mixture import Mixtures
+from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
 from bayesmix.sampling.chains import joined, shares
 from bayesmix.sampling.gibbs.arrays import Model, Record
-from bayesmix.sampling.run import Run
 
 # Where K is unknown, about this many slots are in use in some draw.
 _TYPICAL_WIDTH = 10

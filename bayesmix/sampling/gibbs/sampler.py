@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
+from bayesmix.core.run import Run
 from bayesmix.data.labelled import class_means
 from bayesmix.sampling.chains import Chains, acceptance_rates
 from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, trimmed
@@ -14,7 +15,6 @@ from bayesmix.sampling.gibbs.records import check_room, to_draws
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import starting_partition
 from bayesmix.sampling.gibbs.sweep import run_sweeps
-from bayesmix.sampling.run import Run
 from bayesmix.sampling.schedule import Schedule, seconds_per_sweep
 from bayesmix.spec.specification import Specification
 

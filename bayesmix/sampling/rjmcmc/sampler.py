@@ -7,6 +7,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats
 from bayesmix.core.draws import Draws
 from bayesmix.core.limits import check_stored
+from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
 from bayesmix.sampling.chains import Chains, acceptance_rates, joined, shares
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME
@@ -21,7 +22,6 @@ from bayesmix.sampling.rjmcmc.state import (
     Univariate,
 )
 from bayesmix.sampling.rjmcmc.sweeps import Record, run_sweeps
-from bayesmix.sampling.run import Run
 from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.parameters import PriorParameters

@@ -10,7 +10,7 @@ from bayesmix.sampling.gibbs.arrays import trimmed
 from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.smc.densities import conjugate_update
-from bayesmix.sampling.smc.filter import N_LISTED, PARAMETERS_ONLY, settle, sweep_from
+from bayesmix.sampling.smc.filter import N_LISTED, PARAMETERS_ONLY, run_long_chains, sweep_from
 from bayesmix.sampling.smc.particles import Particles, blank, take, with_width
 from bayesmix.sampling.smc.partition_prior import count_given_clusters
 from bayesmix.sampling.smc.resampling import normalised, systematic
@@ -18,9 +18,10 @@ from bayesmix.sampling.smc.sequence import RowSequence
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.spec.parameters import PriorParameters
 
-_POLISHING_ROUNDS, _ROUNDS_AFTER_RESTART, _MOST_ROWS_TO_POLISH = 3, 8, 1000
-# Someone who reads the fit after each of many small updates cannot wait for long chains every time.
-_MOST_UPDATES_TO_POLISH = 20
+# A restart comes when the posterior has changed its shape, and its old modes take more rounds to drain.
+_ROUNDS, _ROUNDS_AFTER_RESTART = 3, 8
+# With more rows the chains are slow; and someone who reads the fit after each of many updates cannot wait each time.
+_MOST_ROWS, _MOST_UPDATES = 1000, 20
 
 
 def _chosen(stream: Stream, particles: Particles, n_draws: int) -> Ints:
@@ -30,12 +31,12 @@ def _chosen(stream: Stream, particles: Particles, n_draws: int) -> Ints:
 def with_long_chains(stream: Stream) -> Stream:
     """For reading only: long chains give minor modes their due, which resampling loses or inflates."""
     restarted = stream.n_updates > 1 and stream.started_with == stream.n_rows
-    affordable = restarted or stream.n_updates <= _MOST_UPDATES_TO_POLISH
-    if not (stream.keeps_rows and affordable and N_LISTED < stream.n_rows <= _MOST_ROWS_TO_POLISH):
+    affordable = restarted or stream.n_updates <= _MOST_UPDATES
+    if not (stream.keeps_rows and affordable and N_LISTED < stream.n_rows <= _MOST_ROWS):
         return stream
     islands, sequence, rng = stream.islands, stream.sequence, stream.generator("mixing")
-    for _ in range(_ROUNDS_AFTER_RESTART if restarted else _POLISHING_ROUNDS):
-        islands = tuple(settle(island, sequence, rng) for island in islands)
+    for _ in range(_ROUNDS_AFTER_RESTART if restarted else _ROUNDS):
+        islands = tuple(run_long_chains(island, sequence, rng) for island in islands)
     return replace(stream, islands=islands)
 
 

@@ -27,10 +27,13 @@ from bayesmix.sampling.smc.ties import NOTE, on_ties
 from bayesmix.spec.engines import check_engine, refusal
 from bayesmix.spec.specification import Specification
 
+# Twelve give the standard error to about a fifth, and fewer than three hardly give one.
 _N_REPLICATES, _FEWEST_REPLICATES = 12, 3
-_SECONDS_PER_CHAIN = 0.25
-_SECONDS_PER_MOVE = 0.015
+# Budgets by the cost formula, for a chain and for one move of a population: a default evidence takes seconds.
+_SECONDS_PER_CHAIN, _SECONDS_PER_MOVE = 0.25, 0.015
+# Chains start from a fitted partition, and need little burn-in.
 _TUNING_SHARE = 0.2
+# This error moves 2 log B by less than 1, so filtering as well would not change how it reads.
 _GOOD_ENOUGH = 0.25
 
 

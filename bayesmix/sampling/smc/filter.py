@@ -35,25 +35,33 @@ from bayesmix.sampling.smc.sequence import RowSequence
 from bayesmix.sampling.smc.ties import on_ties
 from bayesmix.spec.specification import Specification
 
+# Past so many rows, the partitions that particles can list hold too little of the posterior.
 N_LISTED = 16
+# Resample when the effective sample size falls below this share: a little over the usual half, as moves are short.
 _LEAST_SHARE = 0.6
+# Partitions on ties are mentioned once they have taken about a tenth of the weight.
 _NOTICEABLE_LOSS = 0.1
+# Particles move at least when the rows grow by this factor, which keeps the total cost of moves linear.
 _MOST_GROWTH = 1.25
-_JUMP_PERIOD = 2
-_SCAN_PERIOD = 4
+# Sweeps to a split or merge, and to a collapsed scan. Each costs a few plain sweeps.
+_JUMP_PERIOD, _SCAN_PERIOD = 2, 4
+# Ctrl-C is heard only between compiled calls.
 _SECONDS_PER_CALL = 0.2
-_SECONDS_TO_SETTLE = 0.15
+# An island's budget for one round of long chains, so that the rounds before a reading take a few seconds.
+_SECONDS_FOR_LONG_CHAINS = 0.15
+# Rows after the one that calls for resampling are scored in vain, so few are scored together.
 _MOST_ROWS_AT_A_TIME = 256
 PARAMETERS_ONLY = Schedule(allocates=False)
 USUAL_MOVES = Schedule(1, _JUMP_PERIOD, 1, 0, _SCAN_PERIOD)  # for reckoning costs
 
 
-class Move(NamedTuple):
+class _Chains(NamedTuple):
     length: int  # the most particles that one chain gives
     n_sweeps: int  # between them
 
 
-_BRIEF = Move(4, 1)
+# Usual moves are short, since they are frequent.
+_SHORT_CHAINS = _Chains(4, 1)
 
 
 @dataclass(frozen=True)
@@ -127,15 +135,15 @@ def new_island(sequence: RowSequence, size: int, rng: np.random.Generator) -> Is
     return Island(particles, size)
 
 
-def _rejuvenated(island: Island, sequence: RowSequence, move: Move, rng: np.random.Generator) -> Island:
+def _rejuvenated(island: Island, sequence: RowSequence, chains: _Chains, rng: np.random.Generator) -> Island:
     """Resample, and then move the partitions if their rows are at hand, or else only the parameters."""
     source, size, model = island.particles, island.size, sequence.model(island.n_named)
     n_kept, weights = source.labels.shape[1], normalised(source.log_weights)
     if n_kept:
-        length = next(length for length in range(move.length, 0, -1) if size % length == 0)
+        length = next(length for length in range(chains.length, 0, -1) if size % length == 0)
         starts = np.full(size, -1)
         starts[::length] = systematic(weights, size // length, rng)
-        schedule, width = schedule_for(sequence, n_kept, move.n_sweeps), sequence.spec.most_components
+        schedule, width = schedule_for(sequence, n_kept, chains.n_sweeps), sequence.spec.most_components
     else:
         starts, schedule, width = systematic(weights, size, rng), PARAMETERS_ONLY, source.counts.shape[1]
     if n_kept or not is_discrete(sequence.spec):
@@ -158,7 +166,7 @@ def _is_listed(island: Island, spec: Specification) -> bool:
     return is_discrete(spec) and island.moved_at == 0 and island.n_rows <= N_LISTED
 
 
-def _is_stale(island: Island, sequence: RowSequence) -> bool:
+def _needs_moving(island: Island, sequence: RowSequence) -> bool:
     if _is_listed(island, sequence.spec):
         return island.n_rows == N_LISTED
     if effective_size(island.particles.log_weights) < _LEAST_SHARE * island.size:
@@ -248,13 +256,13 @@ def _clear_of_ties(island: Island, spec: Specification) -> Island:
     return replace(island, particles=particles, met_ties=island.met_ties or lost > _NOTICEABLE_LOSS)
 
 
-def settle(island: Island, sequence: RowSequence, rng: np.random.Generator) -> Island:
+def run_long_chains(island: Island, sequence: RowSequence, rng: np.random.Generator) -> Island:
     """The island after long chains, which let it catch up with a posterior that has lately changed its shape."""
-    affordable = _SECONDS_TO_SETTLE / (
+    affordable = _SECONDS_FOR_LONG_CHAINS / (
         island.size * seconds_per_sweep(sequence.spec, island.n_rows, USUAL_MOVES)
     )
-    move = Move(50, int(np.clip(affordable, 2, 24)))
-    return _clear_of_ties(_rejuvenated(island, sequence, move, rng), sequence.spec)
+    chains = _Chains(50, int(np.clip(affordable, 2, 24)))
+    return _clear_of_ties(_rejuvenated(island, sequence, chains, rng), sequence.spec)
 
 
 def advance(island: Island, sequence: RowSequence, until: int, rng: np.random.Generator) -> Island:
@@ -262,6 +270,6 @@ def advance(island: Island, sequence: RowSequence, until: int, rng: np.random.Ge
     workspace = sequence.workspace()
     while island.n_rows < until:
         island = _extended(island, sequence, workspace, until, rng)
-        if _is_stale(island, sequence):
-            island = _clear_of_ties(_rejuvenated(island, sequence, _BRIEF, rng), sequence.spec)
+        if _needs_moving(island, sequence):
+            island = _clear_of_ties(_rejuvenated(island, sequence, _SHORT_CHAINS, rng), sequence.spec)
     return island

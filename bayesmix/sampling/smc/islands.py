@@ -79,20 +79,21 @@ def bridged_evidence(
     workers: Workers,
 ) -> Estimate | None:
     """By bridge sampling with `n_draws` from each population, or None if the components are too many."""
-    heads = bridge.at_one_count(sequence, populations, n_named)
-    if heads is None:
+    given = bridge.at_one_count(sequence, populations, n_named)
+    if given is None:
         return None
-    count, kept = heads.sequence.spec.most_components, heads.populations
-    n_anchors = 16 if count == 1 and is_discrete(sequence.spec) else 256 >> max(0, count - 7)
+    count, kept = given.sequence.spec.most_components, given.populations
+    # Each component past the seventh doubles the cost of a term.
+    n_terms = 16 if count == 1 and is_discrete(sequence.spec) else 256 >> max(0, count - 7)
     tasks = [
         (
-            heads.sequence,
+            given.sequence,
             own,
             [*kept[:place], *kept[place + 1 :]],
             n_draws,
-            n_anchors,
+            n_terms,
             np.random.default_rng(seed),
         )
         for place, (own, seed) in enumerate(zip(kept, rng.integers(2**63, size=len(kept)), strict=True))
     ]
-    return Estimate(*bridge.estimate(heads, workers.map("Bridging", bridge.span, tasks)))
+    return Estimate(*bridge.estimate(given, workers.map("Bridging", bridge.log_ratios, tasks)))

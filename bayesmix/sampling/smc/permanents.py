@@ -10,22 +10,22 @@ _NEGLIGIBLE = 16.0
 
 
 @step
-def _peak(terms: Floats, draw: int, row: int, anchor: int) -> float:
+def _peak(terms: Floats, draw: int, row: int, partition: int) -> float:
     peak = -math.inf
     for column in range(terms.shape[3]):
-        value = terms[draw, row, anchor, column]
+        value = terms[draw, row, partition, column]
         peak = value if value > peak else peak
     return peak
 
 
 @step
-def _scaled_permanent(terms: Floats, draw: int, anchor: int, matrix: Floats, sums: Floats) -> float:
+def _scaled_permanent(terms: Floats, draw: int, partition: int, matrix: Floats, sums: Floats) -> float:
     """With each row over its largest entry. `sums[columns]` matches that set of columns with the first rows."""
     size = len(matrix)
     for row in range(size):
-        peak = _peak(terms, draw, row, anchor)
+        peak = _peak(terms, draw, row, partition)
         for column in range(size):
-            gap = terms[draw, row, anchor, column] - peak
+            gap = terms[draw, row, partition, column] - peak
             matrix[row, column] = math.exp(gap) if gap > -200 else 0.0
     for columns in range(len(sums)):
         sums[columns] = 0.0
@@ -44,22 +44,22 @@ def _scaled_permanent(terms: Floats, draw: int, anchor: int, matrix: Floats, sum
 
 @lean_kernel
 def log_sum_of_permanents(terms: Floats, bounds: Floats, matrix: Floats, sums: Floats, out: Floats) -> None:
-    """For each draw, log Σ over anchors and permutations π of exp Σₖ terms[draw, k, anchor, π(k)].
+    """For each draw, log Σ over partitions and permutations π of exp Σₖ terms[draw, k, partition, π(k)].
 
-    `bounds` (anchors,), `matrix` (K, K) and `sums` (2^K,) are scratch.
+    `bounds` (partitions,), `matrix` (K, K) and `sums` (2^K,) are scratch.
     """
     for draw in range(len(terms)):
         best = 0
-        for anchor in range(len(bounds)):
-            bounds[anchor] = 0.0
+        for partition in range(len(bounds)):
+            bounds[partition] = 0.0
             for row in range(len(matrix)):
-                bounds[anchor] += _peak(terms, draw, row, anchor)
-            best = anchor if bounds[anchor] > bounds[best] else best
+                bounds[partition] += _peak(terms, draw, row, partition)
+            best = partition if bounds[partition] > bounds[best] else best
         total, floor = 0.0, -math.inf
         for turn in range(len(bounds)):
-            anchor = (best + turn) % len(bounds)
-            gap = bounds[anchor] - bounds[best]
+            partition = (best + turn) % len(bounds)
+            gap = bounds[partition] - bounds[best]
             if gap > floor:
-                total += math.exp(gap) * _scaled_permanent(terms, draw, anchor, matrix, sums)
+                total += math.exp(gap) * _scaled_permanent(terms, draw, partition, matrix, sums)
                 floor = math.log(total) - _NEGLIGIBLE
         out[draw] = bounds[best] + math.log(total)

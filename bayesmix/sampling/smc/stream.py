@@ -15,7 +15,15 @@ from bayesmix.core.compiled import announce_compile
 from bayesmix.core.limits import check_stored
 from bayesmix.core.runtime import progress_bar
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.sampling.smc.filter import N_LISTED, Island, advance, new_island, rows_at_a_time, settle, weigh
+from bayesmix.sampling.smc.filter import (
+    N_LISTED,
+    Island,
+    advance,
+    new_island,
+    rows_at_a_time,
+    run_long_chains,
+    weigh,
+)
 from bayesmix.sampling.smc.islands import Estimate, Workers, bridged_evidence, disagreement, filtered_evidence
 from bayesmix.sampling.smc.ordering import balanced_order
 from bayesmix.sampling.smc.particles import Particles, joined, take, typical_width, without_labels
@@ -240,7 +248,7 @@ def _corrected(stream: Stream, rng: np.random.Generator, workers: Workers) -> St
             (island, stream.sequence, np.random.default_rng(seed))
             for island, seed in zip(stream.islands, seeds, strict=True)
         ]
-        stream = _bridged(replace(stream, islands=tuple(quiet.map("", settle, tasks))), rng, quiet)
+        stream = _bridged(replace(stream, islands=tuple(quiet.map("", run_long_chains, tasks))), rng, quiet)
     return stream
 
 

@@ -9,9 +9,9 @@ from scipy import special
 import bayesmix as bm
 from bayesmix.core.arviz_compat import ess
 from bayesmix.core.covariance_types import CONJUGATE_TYPES, DIAGONAL, FULL
+from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
-from bayesmix.sampling.run import Run
 from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.gaussian import after_partition
 from bayesmix.spec.resolver import specify

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import bayesmix as bm
+from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.rjmcmc import sample_rjmcmc, sampler
-from bayesmix.sampling.run import Run
 from bayesmix.spec.resolver import specify
 from tests.reference import EXACT, RICHARDSON_GREEN, load
 

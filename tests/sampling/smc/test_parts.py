@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from bayesmix.sampling.smc.bridge import Span, solve
+from bayesmix.sampling.smc.bridge import LogRatios, solve
 from bayesmix.sampling.smc.ordering import balanced_order
 from bayesmix.sampling.smc.permanents import log_sum_of_permanents
 from bayesmix.sampling.smc.resampling import systematic, without_copies
@@ -37,7 +37,7 @@ def test_permanents_equal_the_sum_over_permutations(count):
 def test_the_bridge_finds_a_known_constant_within_its_error():
     rng = np.random.default_rng(0)
     ends = rng.normal(1, 1, 4000), rng.normal(0, 1, 4000)
-    value, variance = solve([Span(*(7 + x - 0.5 for x in ends))])
+    value, variance = solve([LogRatios(*(7 + x - 0.5 for x in ends))])
     assert abs(value - 7) < 3 * np.sqrt(variance) < 0.05
 
 

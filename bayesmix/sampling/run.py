@@ -1,5 +1,0 @@
-"""Moved to `core.run`."""
-
-from bayesmix.core.run import Run
-
-__all__ = ["Run"]
