@@ -6,8 +6,9 @@ of components (Fraley & Raftery 2002). Rows with no label enter as in Dean, Murp
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,19 +20,19 @@ from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import CovarianceType, parse_types
 from bayesmix.core.summary import listing
-from bayesmix.data.labelled import Labelled
-from bayesmix.em.batch import kind_of
-from bayesmix.em.fitting import Estimate, Results, fit_from, penalty_of, search_cells
-from bayesmix.em.maximisation import Group, Objective, Penalty
-from bayesmix.em.sources import start_moments
-from bayesmix.em.task import Cases, Task
-from bayesmix.spec.priors import ConjugatePrior
+from bayesmix.em.batch import type_index
+from bayesmix.em.cases import Cases
+from bayesmix.em.fitting import SAME_SCORE, Estimate, Results, fit_cases
+from bayesmix.em.maximisation import Objective
+from bayesmix.em.search import Options
+from bayesmix.spec.parameters import PriorParameters
+from bayesmix.spec.specification import Specification
 
-_LEVEL = 1e-6  # scores this close are one model under several names, and the first name wins
-_MOST_REWEIGHTINGS = 100
-_LEADERS = 5
-_OUT_OF_REACH = 20.0  # a gap in BIC that polishing is not expected to close
-_ROUGH_TOL, _ROUGH_STEPS = 1e-5, 25
+_MOST_REWEIGHTINGS = 100  # a bound; a few are the rule
+_LEADERS = 5  # as many as a summary shows
+_OUT_OF_REACH = 20.0  # a gap in BIC that the full tolerance is not expected to close
+_ROUGH_TOL, _ROUGH_STEPS = 1e-5, 25  # enough to rank the candidates
+_CLASS_TOL, _CLASS_STEPS = 1e-6, 200  # a class's own mixture is only a start
 
 
 @dataclass(frozen=True)
@@ -50,34 +51,26 @@ class Model:
 
 @dataclass(frozen=True)
 class Search:
-    """The rows, and all that stays the same from one candidate to the next."""
+    """A classifier's specification, the class that each row starts in, and how EM runs."""
 
-    rows: Labelled
+    spec: Specification
     homes: Ints
-    kinds: list[CovarianceType]
-    priors: list[ConjugatePrior] | None
-    proportions: Floats | None
     grid: Floats
-    tol: float
-    max_iter: int
-    seed: int
+    options: Options
 
-    def _penalty(self, code: int, count: int) -> Penalty:
-        assert self.priors is not None
-        return penalty_of(self.priors[code].parameters(count, self.rows.X.shape[1]))
+    def _objective(self, code: int, count: int) -> Objective:
+        return Objective.under(self.spec.stated_priors[code], count, self.spec.n_features)
 
-    def _joined_penalty(self, counts: list[int]) -> Penalty:
-        each = [self._penalty(code, count) for code, count in enumerate(counts)]
-        return Penalty(*map(np.concatenate, zip(*each, strict=True)))
+    def _joint_prior(self, counts: list[int]) -> PriorParameters | None:
+        priors = [prior for code, count in enumerate(counts) if (prior := self._objective(code, count).prior)]
+        return reduce(PriorParameters.followed_by, priors) if priors else None
 
-    def within(self, code: int, counts: list[int], kinds: list[CovarianceType]) -> Results:
+    def within(self, code: int, counts: list[int], types: Sequence[CovarianceType]) -> Results:
         """Mixtures for one class alone."""
-        X = self.rows.X[self.homes == code]
-        task = Task.of(Cases(X, np.ones(len(X))), self.grid, seed=self.seed)
-        task = task.with_objectives(
-            {count: Objective(self._penalty(code, count) if self.priors else None) for count in counts}
-        )
-        return search_cells(task, kinds, tol=1e-6, max_iter=200, seed=self.seed, thorough=False)
+        X = self.spec.X[self.homes == code]
+        objectives = {count: self._objective(code, count) for count in counts}
+        options = Options(_CLASS_TOL, _CLASS_STEPS, self.options.seed, thorough=False)
+        return fit_cases(Cases(X, np.ones(len(X))), objectives, types, options, self.grid)
 
     def start(self, parts: list[Estimate | None]) -> Floats:
         """Responsibilities from each class's own mixture; None stands for one component."""
@@ -88,7 +81,7 @@ class Search:
             blocks[-1][members] = (
                 1.0
                 if part is None
-                else special.softmax(part.mixtures().log_joint(self.rows.X[members]), axis=1)
+                else special.softmax(part.mixtures().log_joint(self.spec.X[members]), axis=1)
             )
         return np.hstack(blocks)
 
@@ -96,24 +89,19 @@ class Search:
         self,
         counts: list[int],
         start: Floats,
-        kinds: list[CovarianceType],
+        types: Sequence[CovarianceType],
         own_types: list[str] | None = None,
         weights: Floats | None = None,
     ) -> Results:
-        """All classes at once, under each of `kinds` or else their `own_types`, and at any given `weights`."""
+        """All classes at once, under each of `types` or else their `own_types`, and at any given `weights`."""
         class_of, ends = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts).tolist()
-        objective = Objective(
-            self._joined_penalty(counts) if self.priors else None,
-            weights,
-            masked=True,
-            groups=tuple(
-                Group(kind_of(CovarianceType(code)), end - count, end)
-                for code, count, end in zip(own_types or (), counts, ends, strict=False)
-            ),
+        class_types = tuple(
+            (type_index(CovarianceType(code)), slice(end - count, end))
+            for code, count, end in zip(own_types or (), counts, ends, strict=False)
         )
-        cases = Cases(self.rows.X, np.ones(len(start)), self.rows.allowed(class_of), start)
-        task = Task.of(cases, self.grid, seed=self.seed).with_objectives({len(class_of): objective})
-        return fit_from(task, kinds, start_moments(lambda f: f(cases), task), self.tol, self.max_iter)
+        objective = Objective(self._joint_prior(counts), weights, masked=True, class_types=class_types)
+        cases = Cases(self.spec.X, np.ones(len(start)), self.spec.labelled.allowed(class_of), start)
+        return fit_cases(cases, {len(class_of): objective}, types, self.options, self.grid)
 
     def _again(self, model: Model, start: Floats, weights: Floats | None = None) -> Estimate | None:
         own_types = model.codes if model.sharing == "class" else None
@@ -128,37 +116,40 @@ class Search:
 
     def reweighted(self, model: Model) -> Model:
         """The model at the known class proportions. Without unlabelled rows, nothing else then moves."""
-        assert self.proportions is not None
+        assert self.spec.proportions is not None
         class_of, estimate = model.classifier.class_of, model.estimate
-        factors = self.proportions / np.bincount(class_of, estimate.weights)
+        factors = self.spec.proportions / np.bincount(class_of, estimate.weights)
         estimate = replace(estimate, weights=estimate.weights * factors[class_of])
         log_likelihood = float(log_sum_exp(self._log_terms(estimate, class_of), 1).sum())
         size = estimate.n_parameters - (len(model.counts) - 1)
-        bic = 2 * log_likelihood - size * np.log(len(self.rows.X))
+        bic = 2 * log_likelihood - size * np.log(len(self.spec.X))
         return replace(
             model, estimate=replace(estimate, log_likelihood=log_likelihood, n_parameters=size, bic=bic)
         )
 
     def refitted(self, model: Model) -> Model:
         """A `reweighted` model at its maximum: EM at fixed weights, in turn with the weights within classes."""
-        assert self.proportions is not None
+        assert self.spec.proportions is not None
         class_of, size = model.classifier.class_of, model.estimate.n_parameters
-        pseudo_counts = 0.0 if self.priors is None else self._joined_penalty(model.counts).concentration - 1
+        prior = self._joint_prior(model.counts)
+        pseudo_counts = 0.0 if prior is None else prior.concentration - 1
         for _ in range(_MOST_REWEIGHTINGS):
             start = special.softmax(self._log_terms(model.estimate, class_of), axis=1)
             masses = start.sum(axis=0) + pseudo_counts
-            weights = masses * (self.proportions / np.bincount(class_of, masses))[class_of]
+            weights = masses * (self.spec.proportions / np.bincount(class_of, masses))[class_of]
             if (estimate := self._again(model, start, weights)) is None:
                 break
             gain = estimate.log_likelihood - model.estimate.log_likelihood
             bic = 2 * estimate.log_likelihood - size * np.log(len(start))
             model = replace(model, estimate=replace(estimate, n_parameters=size, bic=bic))
-            if abs(gain) <= self.tol * len(start):
+            if abs(gain) <= self.options.tol * len(start):
                 break
         return model
 
     def _log_terms(self, estimate: Estimate, class_of: Ints) -> Floats:
-        return np.where(self.rows.allowed(class_of), estimate.mixtures().log_joint(self.rows.X), -np.inf)
+        return np.where(
+            self.spec.labelled.allowed(class_of), estimate.mixtures().log_joint(self.spec.X), -np.inf
+        )
 
 
 def _best(results: Results, count: int | None = None) -> tuple[str, Estimate] | None:
@@ -187,12 +178,14 @@ def _across(search: Search, layout: list[int], own: list[Results]) -> tuple[list
     parts: list[Estimate | None] = []
     for code, count in enumerate(layout):
         # A class too small for the type on its own can still share it, so a simpler type starts it.
-        simple = parse_types(("EII", "EEI"), search.rows.X.shape[1])
+        simple = parse_types(("EII", "EEI"), search.spec.n_features)
         best = count > 1 and (_best(own[code], count) or _best(search.within(code, [count], simple)))
         if best is None:
-            return [], [f"class {search.rows.classes[code]!r} has too few rows for {count} components"]
+            return [], [
+                f"class {search.spec.classes.tolist()[code]!r} has too few rows for {count} components"
+            ]
         parts.append(best[1] if best else None)
-    results = search.together(layout, search.start(parts), search.kinds)
+    results = search.together(layout, search.start(parts), search.spec.covariance_types)
     models = [
         Model("all", layout, [code] * len(layout), each) for (_, code), each in results.estimates.items()
     ]
@@ -201,32 +194,31 @@ def _across(search: Search, layout: list[int], own: list[Results]) -> tuple[list
 
 def _apart(search: Search, own: list[Results]) -> tuple[list[Model], list[str]]:
     bests = []
-    for label, results in zip(search.rows.classes, own, strict=True):
+    for label, results in zip(search.spec.classes.tolist(), own, strict=True):
         if (best := _best(results)) is None:
             return [], [f"in class {label!r}, {next(iter(results.reasons.values()))}"]
         bests.append(best)
     counts, codes = [len(each.weights) for _, each in bests], [code for code, _ in bests]
-    results = search.together(counts, search.start([each for _, each in bests]), search.kinds[:1], codes)
+    results = search.together(
+        counts, search.start([each for _, each in bests]), search.spec.covariance_types[:1], codes
+    )
     models = [Model("class", counts, codes, each) for each in results.estimates.values()]
     return models, list(results.reasons.values())
 
 
-def fit_models(
-    search: Search,
-    counts: list[list[int]],
-    sharings: list[str],
-    n_jobs: int | None,
-    advance: Callable[[float], None],
-) -> list[Model]:
+def fit_models(search: Search) -> list[Model]:
     """Every candidate that could be fitted, best first. Only the leaders are run to the full tolerance."""
-    rough = replace(search, tol=max(search.tol, _ROUGH_TOL), max_iter=min(search.max_iter, _ROUGH_STEPS))
-    with Parallel(n_jobs, prefer="threads") as parallel:
+    counts, sharings, options = search.spec.counts, search.spec.sharings, search.options
+    loose = options._replace(tol=max(options.tol, _ROUGH_TOL), max_iter=min(options.max_iter, _ROUGH_STEPS))
+    rough = replace(search, options=loose)
+    with Parallel(options.n_jobs, prefer="threads") as parallel:
         own = [Results({}, {})] * len(counts)
         if "class" in sharings or max(each[-1] for each in counts) > 1:
             own = parallel(
-                delayed(search.within)(code, each, search.kinds) for code, each in enumerate(counts)
+                delayed(search.within)(code, each, search.spec.covariance_types)
+                for code, each in enumerate(counts)
             )
-        advance(0.6)
+        options.advance(0.6)
         layouts = _layouts(counts, own) if "all" in sharings else []
         outcomes = parallel(delayed(_across)(rough, layout, own) for layout in layouts)
     outcomes += [_apart(rough, own)] if "class" in sharings else []
@@ -236,16 +228,16 @@ def fit_models(
             "a covariance became singular"
         ]
         reason = Counter(reasons).most_common(1)[0][0]
-        advice = "" if search.priors else ", or prior='auto', which keeps covariances regular"
+        advice = "" if search.spec.stated_priors[0] else ", or prior='auto', which keeps covariances regular"
         raise ValueError(
             f"No model could be fitted: {reason}. Try inference='bayes', fewer components or another "
             f"covariance_type{advice}."
         )
-    if search.proportions is not None:
+    if search.spec.proportions is not None:
         models = _ranked([search.reweighted(model) for model in models])
-        if search.rows.semi_supervised:
+        if search.spec.labelled.semi_supervised:
             models[:_LEADERS] = map(search.refitted, models[:_LEADERS])
-    advance(0.4)
+    options.advance(0.4)
     return _ranked(models)
 
 
@@ -260,7 +252,7 @@ def _with_leaders_polished(search: Search, models: list[Model]) -> list[Model]:
 
 
 def _ranked(models: list[Model]) -> list[Model]:
-    return sorted(models, key=lambda model: -round(model.estimate.bic / _LEVEL))
+    return sorted(models, key=lambda model: -round(model.estimate.bic / SAME_SCORE))
 
 
 def table_of(models: list[Model]) -> pd.DataFrame:

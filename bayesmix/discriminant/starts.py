@@ -11,12 +11,15 @@ from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import parse_types
 from bayesmix.data.labelled import Labelled, class_means
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.em.fitting import Estimate, fit_allowed
+from bayesmix.em.cases import Cases
+from bayesmix.em.fitting import Estimate, fit_cases
+from bayesmix.em.maximisation import Objective
+from bayesmix.em.search import Options
 from bayesmix.spec.class_priors import weak_prior
 
-_TYPES = ("EEI", "VVI", "EEE", "VVV")
-_MOST_SEEDS = 300  # labelled rows a class
-_TOL, _MAX_ITER = 1e-4, 100
+_TYPES = ("EEI", "VVI", "EEE", "VVV")  # those that no change of a column's units affects
+_MOST_SEEDS = 300  # labelled rows a class; Ward's method costs their square
+_TOL, _MAX_ITER = 1e-4, 100  # only a start is wanted
 
 
 def _seeded(rows: Labelled, counts: Ints, spreads: Floats) -> Floats:
@@ -27,8 +30,8 @@ def _seeded(rows: Labelled, counts: Ints, spreads: Floats) -> Floats:
         members = members[evenly_spaced(len(members), _MOST_SEEDS)]
         X = rows.X[members]
         X = np.nan_to_num(X - class_means(X, np.zeros_like(members))) / spreads
-        groups = hierarchy.cut_tree(hierarchy.ward(X), count).ravel() if count > 1 else 0
-        start[members, firsts[code] + groups] = 1.0
+        clusters = hierarchy.cut_tree(hierarchy.ward(X), count).ravel() if count > 1 else 0
+        start[members, firsts[code] + clusters] = 1.0
     return start
 
 
@@ -42,18 +45,11 @@ def starting_classes(rows: Labelled, most_components: Ints, seed: int) -> Ints:
         counts = np.minimum(most, level)
         class_of = np.repeat(np.arange(len(counts)), counts)
         seeded = _seeded(rows, counts, np.sqrt(np.diag(prior.scale)))
+        objectives = {len(class_of): Objective.under(prior, len(class_of), d, masked=True)}
         # With one component a class, EM's own starts also see the unlabelled rows.
         for start in [seeded, None] if level == 1 else [seeded]:
-            results = fit_allowed(
-                rows.X,
-                rows.allowed(class_of),
-                parse_types(_TYPES, d),
-                prior=prior.parameters(len(class_of), d),
-                start=start,
-                tol=_TOL,
-                max_iter=_MAX_ITER,
-                seed=seed,
-            )
+            cases = Cases(rows.X, np.ones(len(rows.X)), rows.allowed(class_of), start)
+            results = fit_cases(cases, objectives, parse_types(_TYPES, d), Options(_TOL, _MAX_ITER, seed))
             fits += [(estimate, class_of) for estimate in results.estimates.values()]
     best, owners = max(fits, key=lambda fit: fit[0].bic)
     predicted = ClassMixtures(best.mixtures(), owners).log_joint(rows.X).argmax(axis=1)

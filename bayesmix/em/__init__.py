@@ -7,8 +7,8 @@
 | `maximisation`, `covariances`, `orientation` | The M-step: sufficient statistics → parameters |
 | `loop` | Accelerated iteration and its stopping rule |
 | `spurious` | Which maxima and which candidates are refused |
-| `starts`, `splits`, `racing` | Where EM starts, and which starts go on |
-| `posing`, `sources`, `task` | From arguments, and rows in memory or on Dask, to what a search works on |
+| `cases`, `training`, `distributed` | Rows in memory or on Dask, made ready for a search |
+| `starts`, `splits`, `multistart` | Where EM starts, and which starts go on |
 | `search`, `criteria`, `fitting` | The search over K and type, and the engine's entry points |
-| `table`, `assignment` | The models that a search leaves, and each row's component |
+| `mixture`, `table`, `assignment` | From a specification to its table of models, and each row's component |
 """

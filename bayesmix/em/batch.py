@@ -6,44 +6,41 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from bayesmix.core.arrays import Bools, Floats, Ints, outer
+from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.covariance_types import ALL_TYPES, CovarianceType
+from bayesmix.spec.gaussian import SufficientStats
 
 _Batch = TypeVar("_Batch", bound=tuple[Any, ...])
 
-# A fit's "kind" is its position here. E and V, for one feature, are EII and VII.
+# A fit's type is held as its position here. E and V, for one feature, are EII and VII.
 TYPES = tuple(CovarianceType(code) for code in ALL_TYPES)
-FORMS = np.array([kind.form for kind in TYPES])
-SHARED = np.array([kind.shared for kind in TYPES])
+FORMS = np.array([each.form for each in TYPES])
+SHARED = np.array([each.shared for each in TYPES])
 VOLUMES, SHAPES, ORIENTATIONS = np.array([list(code) for code in ALL_TYPES]).T
 
 
-def kind_of(covariance_type: CovarianceType) -> int:
+def type_index(covariance_type: CovarianceType) -> int:
     return ALL_TYPES.index(covariance_type.letters)
 
 
 class Moments(NamedTuple):
-    """Expected sufficient statistics. Each scatter matrix is about its own mean."""
+    """Expected sufficient statistics."""
 
-    counts: Floats  # (B, K)
-    means: Floats  # (B, K, d)
-    scatters: Floats  # (B, K, d, d)
+    gaussians: SufficientStats
     noise: Floats  # (B,), the count of the uniform component
 
     @classmethod
-    def from_sums(cls, counts: Floats, first: Floats, second: Floats, noise: Floats) -> "Moments":
-        """From Σ r, Σ r x and Σ r xxᵀ."""
+    def from_sums(
+        cls, counts: Floats, first: Floats, second: Floats, noise: Floats, about: Floats | float = 0.0
+    ) -> "Moments":
+        """From Σ r, Σ r x and Σ r xxᵀ, where x is measured from `about`."""
         means = first / np.maximum(counts, 1e-300)[..., None]
-        return cls(counts, means, second - first[..., :, None] * means[..., None, :], noise)
+        return cls(
+            SufficientStats(counts, about + means, second - first[..., :, None] * means[..., None, :]), noise
+        )
 
-    def pooled_with(self, other: "Moments") -> "Moments":
-        """The statistics of both sets of rows together (Chan, Golub & LeVeque 1979)."""
-        counts = self.counts + other.counts
-        share = other.counts / np.maximum(counts, 1e-300)
-        gap = other.means - self.means
-        between = (self.counts * share)[..., None, None] * outer(gap)
-        means = self.means + share[..., None] * gap
-        return Moments(counts, means, self.scatters + other.scatters + between, self.noise + other.noise)
+    def __add__(self, other: Any) -> "Moments":
+        return Moments(self.gaussians.pooled_with(other.gaussians), self.noise + other.noise)
 
 
 class Parameters(NamedTuple):
@@ -68,11 +65,7 @@ class Expectation(NamedTuple):
     log_certainty: Floats  # (B,), Σ log of each row's largest probability; ICL = BIC + twice this
 
     def __add__(self, other: Any) -> "Expectation":
-        return Expectation(
-            self.moments.pooled_with(other.moments),
-            self.log_likelihood + other.log_likelihood,
-            self.log_certainty + other.log_certainty,
-        )
+        return Expectation(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 
 class Status(IntEnum):
@@ -91,12 +84,12 @@ class Status(IntEnum):
 class Starts(NamedTuple):
     """Fits that have had no E-step yet."""
 
-    kinds: Ints
+    types: Ints
     parameters: Parameters
 
 
 class Fits(NamedTuple):
-    kinds: Ints
+    types: Ints
     parameters: Parameters
     expectation: Expectation  # under `parameters`
     objective: Floats  # the log-likelihood, plus the log prior if there is one
@@ -105,7 +98,7 @@ class Fits(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.kinds)
+        return len(self.types)
 
     @property
     def n_components(self) -> int:

@@ -30,25 +30,25 @@ class Covariances(NamedTuple):
     axes: Floats
 
 
-def improve(kinds: Ints, counts: Floats, scatters: Floats, log_dets: Floats, axes: Floats) -> Covariances:
+def improve(types: Ints, counts: Floats, scatters: Floats, log_dets: Floats, axes: Floats) -> Covariances:
     """One pass from the previous covariances, of which only `log_dets` and `axes` matter."""
     n_features = scatters.shape[-1]
     relative_volumes = np.exp((log_dets - log_dets[:, :1]) / n_features)
-    shapes, axes = _shapes(kinds, counts, scatters, relative_volumes, axes)
+    shapes, axes = _shapes(types, counts, scatters, relative_volumes, axes)
     inverses, shape_log_dets = invert(shapes)
     norms = np.exp(shape_log_dets / n_features)
     traces = np.einsum("bkij,bkij->bk", scatters, inverses) * norms
     pooled = traces.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
-    volumes = np.where(_EQUAL_VOLUME[kinds, None], pooled, traces / counts) / n_features
+    volumes = np.where(_EQUAL_VOLUME[types, None], pooled, traces / counts) / n_features
     factors = (volumes / norms)[..., None, None]
     return Covariances(shapes * factors, inverses / factors, n_features * np.log(volumes), axes)
 
 
-def solve(kinds: Ints, counts: Floats, scatters: Floats, max_passes: int) -> Covariances:
+def solve(types: Ints, counts: Floats, scatters: Floats, max_passes: int) -> Covariances:
     """Estimate from scratch: repeat `improve` until the volumes settle."""
-    current = improve(kinds, counts, scatters, np.zeros_like(counts), principal_axes(scatters))
-    for _ in range(max_passes - 1 if _ITERATIVE[kinds].any() else 0):
-        previous, current = current, improve(kinds, counts, scatters, current.log_dets, current.axes)
+    current = improve(types, counts, scatters, np.zeros_like(counts), principal_axes(scatters))
+    for _ in range(max_passes - 1 if _ITERATIVE[types].any() else 0):
+        previous, current = current, improve(types, counts, scatters, current.log_dets, current.axes)
         if not (np.abs(current.log_dets - previous.log_dets) > 1e-11).any():
             break
     return current
@@ -60,22 +60,22 @@ def principal_axes(matrices: Floats) -> Floats:
 
 
 def _shapes(
-    kinds: Ints, counts: Floats, scatters: Floats, volumes: Floats, axes: Floats
+    types: Ints, counts: Floats, scatters: Floats, volumes: Floats, axes: Floats
 ) -> tuple[Floats, Floats]:
     """Each Cₖ up to a factor, and the common axes."""
     shapes, axes, identity = scatters.copy(), axes.copy(), np.eye(scatters.shape[-1])
-    if len(at := _POOLED[kinds].nonzero()[0]):
+    if len(at := _POOLED[types].nonzero()[0]):
         shapes[at] = np.einsum("bkij,bk->bij", scatters[at], 1 / volumes[at])[:, None]
-    if len(at := (FORMS[kinds] == DIAGONAL).nonzero()[0]):
+    if len(at := (FORMS[types] == DIAGONAL).nonzero()[0]):
         shapes[at] *= identity
-    if len(at := (FORMS[kinds] == SPHERICAL).nonzero()[0]):
+    if len(at := (FORMS[types] == SPHERICAL).nonzero()[0]):
         shapes[at] = identity
-    if len(at := _TURNED_COPIES[kinds].nonzero()[0]):
+    if len(at := _TURNED_COPIES[types].nonzero()[0]):
         spreads, own_axes = _eigh(scatters[at])
         common_spreads = (spreads / volumes[at, :, None]).sum(axis=1)
         shapes[at] = (own_axes * common_spreads[:, None, None]) @ own_axes.mT
-    if len(at := _COMMON_AXES[kinds].nonzero()[0]):
-        turned, spreads = common_orientation(scatters[at], counts[at], axes[at], _EQUAL_VOLUME[kinds[at]])
+    if len(at := _COMMON_AXES[types].nonzero()[0]):
+        turned, spreads = common_orientation(scatters[at], counts[at], axes[at], _EQUAL_VOLUME[types[at]])
         shapes[at] = (turned[:, None] * spreads[:, :, None]) @ turned[:, None].mT
         axes[at] = turned
     return shapes, axes

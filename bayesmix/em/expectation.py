@@ -15,7 +15,7 @@ from bayesmix.em.row_blocks import Block
 
 _CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
 _KEPT_FLOATS = 2**21  # a larger Φ is as quick to rebuild as to read back from memory
-_MOST_EXPANDED_FEATURES = 64
+_MOST_EXPANDED_FEATURES = 64  # beyond it, building Φ costs more than it saves
 # By the number of features. Rows whose length is a power of two would compete for the same cache lines.
 _BLOCK_ROWS = ((3, 6000), (12, 2504), (_MOST_EXPANDED_FEATURES, 1000), (np.inf, 248))
 # Reading Φ costs d² a row however few the components are, so a few wide ones do better without it.
@@ -124,8 +124,10 @@ def _slices(n_fits: int, floats_per_fit: int, room: int) -> list[slice]:
 def _centred(blocks: list[Block], parameters: Parameters, objective: Objective) -> Expectation:
     def on_block(block: Block) -> Expectation:
         n_fits, n_components = parameters.weights.shape
-        groups = _slices(n_fits, n_components * block.values.size, _CACHE_FLOATS)
-        return join([row_blocks.centred_expectation(block, take(parameters, g), objective) for g in groups])
+        batches = _slices(n_fits, n_components * block.values.size, _CACHE_FLOATS)
+        return join(
+            [row_blocks.centred_expectation(block, take(parameters, each), objective) for each in batches]
+        )
 
     return reduce(add, map(on_block, blocks))
 

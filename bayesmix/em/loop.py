@@ -20,12 +20,13 @@ from bayesmix.em import spurious
 from bayesmix.em.batch import Fits, Moments, Parameters, Starts, Status, join, overwrite, take
 from bayesmix.em.expectation import RowSource
 from bayesmix.em.maximisation import Objective, log_prior, maximise
+from bayesmix.spec.gaussian import SufficientStats
 
-PATIENCE = 3
+PATIENCE = 3  # cycles, in which the longest stride can grow 64-fold
 _STEPS_PER_CALM_CYCLE = 24  # a slow fit must be calm for the last quarter of its steps
-_SLOW_STEPS = 30
-_DIP = 1.0  # of log-likelihood
-_STRIDE_GROWTH = 4.0
+_SLOW_STEPS = 30  # most fits are done by then, and need not pay for keeping their best point
+_DIP = 1.0  # of log-likelihood, too little to reach another maximum
+_STRIDE_GROWTH = 4.0  # as in the paper
 _NEGLIGIBLE = 1e-4  # a gain this far below the tolerance needs no second opinion
 
 
@@ -60,14 +61,9 @@ class _Pace(NamedTuple):
 def climb(target: Target, fits: Fits | Starts, stopping: Stopping) -> Fits:
     """Run EM until each fit converges, fails or runs out of steps. The fits keep their order."""
     with np.errstate(all="ignore"), single_threaded_blas():
-        fits = begin(target, fits) if isinstance(fits, Starts) else fits
+        if isinstance(fits, Starts):
+            fits = _evaluate(target, *fits, n_iter=np.ones(len(fits.types), dtype=int))
         return spurious.screen(_iterate(target, fits, stopping), target.objective, target.resolution)
-
-
-def begin(target: Target, starts: Starts) -> Fits:
-    """The first E-step."""
-    with np.errstate(all="ignore"):
-        return _evaluate(target, *starts, n_iter=np.ones(len(starts.kinds), dtype=int))
 
 
 def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
@@ -75,7 +71,7 @@ def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
     pace = _Pace(np.arange(fits.size), np.full(fits.size, _STRIDE_GROWTH), np.zeros(fits.size, dtype=int))
     steps_left = stopping.max_steps or stopping.max_iter
     retired, positions = [], []
-    while True:
+    while True:  # `steps_left` falls in every turn
         done = (fits.status != Status.UNFINISHED) | (fits.n_iter >= stopping.max_iter) | (steps_left <= 0)
         if done.any():
             retired.append(take(_better(fits, pace.best), done))
@@ -126,25 +122,28 @@ def _better(fits: Fits, earlier: Fits | None) -> Fits:
 
 
 def _step(target: Target, fits: Fits, moments: Moments) -> Fits:
-    parameters = maximise(fits.kinds, moments, target.objective, fits.parameters)
-    result = _evaluate(target, fits.kinds, parameters, fits.n_iter + 1)
+    parameters = maximise(fits.types, moments, target.objective, fits.parameters)
+    result = _evaluate(target, fits.types, parameters, fits.n_iter + 1)
     np.copyto(result.status, fits.status, where=fits.status > 0)  # the first failure is the reason
     return result
 
 
-def _evaluate(target: Target, kinds: Ints, parameters: Parameters, n_iter: Ints) -> Fits:
+def _evaluate(target: Target, types: Ints, parameters: Parameters, n_iter: Ints) -> Fits:
     expectation = target.rows.expect(parameters, target.objective)
-    values, penalty = expectation.log_likelihood.copy(), target.objective.penalty
-    if penalty is not None:
-        values += log_prior(kinds, parameters, target.objective)
-    on_grid = penalty is None and parameters.weights.shape[1] > 1
+    values, prior = expectation.log_likelihood.copy(), target.objective.prior
+    if prior is not None:
+        values += log_prior(types, parameters, target.objective)
+    on_grid = prior is None and parameters.weights.shape[1] > 1
     status = spurious.collapse(parameters, values, target.resolution, on_grid)
-    return Fits(kinds, parameters, expectation, values, n_iter, status)
+    return Fits(types, parameters, expectation, values, n_iter, status)
 
 
 def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -> tuple[Moments, Floats]:
     """The SQUAREM point from three successive statistics, and the stride taken, where 1 means none."""
-    counts, means, scatters, noise = (np.array(field) for field in zip(*path, strict=True))
+    counts, means, scatters = (
+        np.array(field) for field in zip(*(each.gaussians for each in path), strict=True)
+    )
+    noise = np.array([each.noise for each in path])
     n_fits, n_components, n_features = parameters.means.shape
     # Square roots keep the counts positive. Each coordinate is measured roughly in its standard errors.
     parts = [np.sqrt(counts), means, scatters / counts[..., None, None], np.sqrt(noise)]
@@ -164,4 +163,4 @@ def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -
     new_counts = point[:, :n_components] ** 2
     new_means = point[:, n_components:end_of_means].reshape(means.shape[1:])
     new_scatters = point[:, end_of_means:-1].reshape(scatters.shape[1:]) * new_counts[..., None, None]
-    return Moments(new_counts, new_means, new_scatters, point[:, -1] ** 2), strides
+    return Moments(SufficientStats(new_counts, new_means, new_scatters), point[:, -1] ** 2), strides

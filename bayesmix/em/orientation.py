@@ -17,7 +17,7 @@ from bayesmix.core.arrays import Bools, Floats, Ints
 
 
 @cache
-def _tournament(size: int) -> tuple[list[Ints], list[Ints]]:
+def _round_robin(size: int) -> tuple[list[Ints], list[Ints]]:
     """Orders of the axes in which every pair is adjacent once, and the shuffles from each to the next."""
     ring = size - 1 + size % 2
     orders = []
@@ -44,7 +44,7 @@ def common_orientation(
     spreads = _scatter_along(axes, stack[:, 1:])
     sizes = np.where(equal_volume[:, None], np.exp(np.log(spreads).mean(axis=2)), counts)
     precisions = sizes[..., None] / spreads
-    for order, shuffle in zip(*_tournament(size), strict=True):
+    for order, shuffle in zip(*_round_robin(size), strict=True):
         stack = stack.take(shuffle, axis=3)
         planes = stack[..., :paired].view(complex)
         contrast = precisions[..., order[1:paired:2]] - precisions[..., order[0:paired:2]]

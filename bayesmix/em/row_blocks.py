@@ -18,7 +18,7 @@ from bayesmix.em.inversion import invert
 from bayesmix.em.maximisation import Objective
 
 _LOG_2PI = float(np.log(2 * np.pi))
-_LOG_NEGLIGIBLE = -200.0  # exp is several times slower where it underflows
+LOG_NEGLIGIBLE = -200.0  # exp is several times slower where it underflows
 
 
 class Gaps(NamedTuple):
@@ -77,9 +77,9 @@ def expand(values: Floats, room: Floats | None = None) -> Floats:
     return terms
 
 
-def _log_heights(parameters: Parameters) -> Floats:
+def log_heights(parameters: Parameters) -> Floats:
     """log wₖ N(μₖ | μₖ, Σₖ)."""
-    return np.log(parameters.weights) - (parameters.log_dets + parameters.means.shape[2] * _LOG_2PI) / 2
+    return np.log(parameters.weights) - (parameters.log_dets + parameters.means.shape[-1] * _LOG_2PI) / 2
 
 
 def coefficients(parameters: Parameters) -> Floats:
@@ -87,7 +87,7 @@ def coefficients(parameters: Parameters) -> Floats:
     n_fits, n_components, n_features = parameters.means.shape
     cells, factors, _ = _triangle(n_features)
     linear = np.einsum("bkij,bkj->bki", parameters.precisions, parameters.means)
-    constant = _log_heights(parameters) - np.einsum("bki,bki->bk", linear, parameters.means) / 2
+    constant = log_heights(parameters) - np.einsum("bki,bki->bk", linear, parameters.means) / 2
     quadratic = parameters.precisions.reshape(n_fits, n_components, -1)[..., cells] * factors
     return np.concatenate([constant[..., None], linear, quadratic], axis=2)
 
@@ -111,14 +111,14 @@ def from_expanded_sums(sums: Floats, n_features: int) -> Expectation:
 
 def centred_expectation(block: Block, parameters: Parameters, objective: Objective) -> Expectation:
     residuals = block.values - parameters.means[..., None]
-    log_heights = _log_heights(parameters)[..., None]
+    heights = log_heights(parameters)[..., None]
     if block.gaps is not None:
         conditionals, log_gap_heights = _complete(residuals, block.gaps, parameters.precisions)
-        log_heights = log_heights - log_gap_heights
+        heights = heights - log_gap_heights
     work = parameters.precisions @ residuals
     log_joint = np.einsum("bkin,bkin->bkn", work, residuals)
     log_joint *= -0.5
-    log_joint += log_heights
+    log_joint += heights
     shares, noise, log_likelihood, log_certainty = _normalise(log_joint, block, parameters.noise, objective)
     second = np.multiply(residuals, shares[:, :, None], out=work) @ residuals.mT
     if block.gaps is not None:
@@ -126,10 +126,8 @@ def centred_expectation(block: Block, parameters: Parameters, objective: Objecti
         hidden = (conditionals * pattern_counts[:, :, None, None]).reshape(parameters.weights.size, -1)
         second += (block.gaps.spreader @ hidden.T).T.reshape(second.shape)
     first = (residuals @ shares[..., None])[..., 0]
-    moments = Moments.from_sums(shares.sum(axis=2), first, second, noise)
-    return Expectation(
-        moments._replace(means=moments.means + parameters.means), log_likelihood, log_certainty
-    )
+    moments = Moments.from_sums(shares.sum(axis=2), first, second, noise, parameters.means)
+    return Expectation(moments, log_likelihood, log_certainty)
 
 
 def _complete(residuals: Floats, gaps: Gaps, precisions: Floats) -> tuple[Floats, Floats]:
@@ -162,7 +160,7 @@ def _normalise(
         log_noise = np.log(noise_weights)[:, None] + _log_noise_density(block, objective)
         np.maximum(peak, log_noise, out=peak)
     log_joint -= peak[:, None]
-    shares = np.exp(np.clip(log_joint, _LOG_NEGLIGIBLE, 0.0, out=log_joint), out=log_joint)
+    shares = np.exp(np.clip(log_joint, LOG_NEGLIGIBLE, 0.0, out=log_joint), out=log_joint)
     totals = shares.sum(axis=1)
     noise = np.zeros(len(totals))
     if objective.noise_widths is not None:

@@ -5,9 +5,9 @@ import numpy as np
 from bayesmix.core.arrays import Floats, diagonal
 from bayesmix.em.batch import Parameters
 
-MOST_CHANGED = 10  # components that a thorough list tries in each way
-_ENTANGLED = 0.2  # the chance that a row of the smaller component is drawn into the other
-_TAIL = 0.05
+_MOST_SPLIT = 10  # components that a thorough list tries in each way, which bounds its cost for a large K
+_OVERLAPPING = 0.2  # below it the likelihood has no ridge; the chance that a row of the smaller component is drawn into the other
+_TAIL = 0.05  # the smaller share of an unequal cut: past the middle maximum, and still some rows
 
 
 def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) -> list[Floats]:
@@ -15,7 +15,7 @@ def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) 
 
     `values` is (d, n), in the units that define a component's long axis, with NaN for a missing cell.
     The two quick proposals cut the widest component across its long axis, and the least Gaussian one along its
-    most bimodal direction, which finds two thin, parallel groups. A thorough list cuts many components in both
+    most bimodal direction, which finds two thin, parallel clusters. A thorough list cuts many components in both
     ways, and also into a core and a halo.
     """
     masses = shares * weights
@@ -28,7 +28,7 @@ def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) 
     whitened = (axes / np.sqrt(np.maximum(spreads, floor))[:, None]).mT @ residuals
     radii = np.einsum("kin,kin->kn", whitened, whitened)
     columns = residuals / np.sqrt(np.maximum(diagonal(covariances), floor))[..., None]
-    projections = np.concatenate([whitened, columns, _pursued(whitened, radii, masses)], axis=1)
+    projections = np.concatenate([whitened, columns], axis=1)
 
     squares = projections * projections
     skewness = ((squares * projections) @ masses[..., None])[..., 0]
@@ -38,7 +38,7 @@ def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) 
     components, best = np.arange(len(shares)), unimodality.argmin(axis=1)
     bimodal_sides = projections[components, best] > skewness[components, best, None] / 2
     long_sides = whitened[:, -1] > 0
-    most = MOST_CHANGED if thorough else 1
+    most = _MOST_SPLIT if thorough else 1
     widest = np.argsort(-counts * spreads[:, -1], kind="stable")[:most]
     least_gaussian = np.argsort(np.sqrt(counts) * np.log(unimodality[components, best] / 3), kind="stable")[
         :most
@@ -49,15 +49,15 @@ def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) 
     return [_cut(shares, int(k), side) for k, side in cuts]
 
 
-def lopsided(values: Floats, weights: Floats, shares: Floats, fit: Parameters) -> list[Floats]:
-    """Responsibilities that cut the two most entangled components anew, near each end; none if all are apart.
+def unequal(values: Floats, weights: Floats, shares: Floats, fit: Parameters) -> list[Floats]:
+    """Responsibilities that cut the two components that overlap most anew, near each end; none if all are apart.
 
     Between such a pair the likelihood is a long ridge, and an even cut leads to the maximum in its middle.
     """
     masses = shares * weights
     counts = masses.sum(axis=1) + 1e-300
     overlaps = np.triu(masses @ shares.T / np.minimum.outer(counts, counts), 1)
-    if overlaps.max() < _ENTANGLED:
+    if overlaps.max() < _OVERLAPPING:
         return []
     one, other = np.unravel_index(overlaps.argmax(), overlaps.shape)
     direction = (fit.precisions[one] + fit.precisions[other]) @ (fit.means[one] - fit.means[other])
@@ -75,15 +75,6 @@ def _residuals(values: Floats, masses: Floats) -> Floats:
     filled = np.where(observed, values, 0.0)
     means = (masses @ filled.T) / (masses @ observed.T + 1e-300)
     return (filled - means[..., None]) * observed
-
-
-def _pursued(whitened: Floats, radii: Floats, masses: Floats) -> Floats:
-    """Projections on the direction of least kurtosis (Cardoso 1989), and on that of the skewness."""
-    weighted = whitened * (masses * radii)[:, None]
-    flattest = np.linalg.eigh(weighted @ whitened.mT)[1][..., 0]
-    skewed = weighted.sum(axis=2)
-    skewed /= np.linalg.norm(skewed, axis=1, keepdims=True) + 1e-300
-    return np.stack([flattest, skewed], axis=1) @ whitened
 
 
 def _cut(shares: Floats, component: int, side: np.ndarray) -> Floats:

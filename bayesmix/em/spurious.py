@@ -16,11 +16,11 @@ from bayesmix.em.maximisation import Objective, parts
 from bayesmix.spec.parameters import STIFFNESS
 
 _LEAST_UNEXPLAINED = 1e-11  # share of a column's variance that the other columns must leave
-_ROWS_PER_COMPONENT = 3
-_ROWS_PER_WIDE_COMPONENT = 10  # with more columns than rows, any few rows look like a group
+_ROWS_PER_COMPONENT = 3  # the fewest that leave a variance something to estimate
+_ROWS_PER_WIDE_COMPONENT = 10  # with more columns than rows, any few rows look like a cluster
 _THIN = 0.05  # a variance this far below the average component's
-_FEW_ROWS_PER_FEATURE = 10
-_LOG_UNLIKELY = np.log(0.01)
+_FEW_ROWS_PER_FEATURE = 10  # with more, chance cannot make a component thin
+_LOG_UNLIKELY = np.log(0.01)  # a tight set of rows is real if chance would give one in 1% of data sets
 _CAN_TURN = (ORIENTATIONS == "V") | ((ORIENTATIONS == "E") & (SHAPES == "V"))
 
 REASONS = {
@@ -41,26 +41,28 @@ class Resolution(NamedTuple):
     rows_per_weight: float  # 1, unless the row weights average less
 
 
-def unsupported(kind: int, n_components: int, n_rows: float, n_features: int, *, choosing: bool) -> str:
+def unsupported(index: int, n_components: int, n_rows: float, n_features: int, *, choosing: bool) -> str:
     """Why maximum likelihood is not even tried, or "". To be `choosing` among models takes rows to spare."""
     needed = n_components + 1.0
-    if TYPES[kind].form == FULL:
+    if TYPES[index].form == FULL:
         needed = n_components + n_features * (2 if choosing and n_components > 1 else 1)
-    if n_components > 1 and not SHARED[kind]:
-        needed = max(needed, n_components * float(np.ceil(_rows_needed(np.array(kind), n_features))))
+    if n_components > 1 and not SHARED[index]:
+        needed = max(needed, n_components * float(np.ceil(_rows_needed(np.array(index), n_features))))
     return f"too few rows: this model needs {needed:.0f}" if n_rows < needed else ""
 
 
-def unsuited(kind: CovarianceType, objective: Objective) -> str:
+def unsuited(covariance_type: CovarianceType, objective: Objective) -> str:
     """Why a type cannot take the objective's prior, or ""."""
-    assert objective.penalty is not None
-    dof, scale = objective.penalty.dof, objective.penalty.scale
-    if objective.groups or (kind.conjugate and not kind.shared):
+    assert objective.prior is not None
+    dof, scale = objective.prior.dof, objective.prior.scale
+    if objective.class_types or (covariance_type.conjugate and not covariance_type.shared):
         return ""
     if not ((dof == dof[0]).all() and (scale == scale[0]).all()):
         return "this type ties the covariances together, but the prior's dof or scale differs by component"
     return (
-        "" if kind.conjugate or dof[0] < STIFFNESS else "only a conjugate type can have a pinned covariance"
+        ""
+        if covariance_type.conjugate or dof[0] < STIFFNESS
+        else "only a conjugate type can have a pinned covariance"
     )
 
 
@@ -84,32 +86,32 @@ def collapse(parameters: Parameters, objective_values: Floats, resolution: Resol
 def screen(fits: Fits, objective: Objective, resolution: Resolution) -> Fits:
     """Mark the fits that have an empty or a spurious component. A prior rules the latter out by itself."""
     n_features = fits.parameters.means.shape[2]
-    if objective.penalty is not None or (fits.n_components == 1 and objective.noise_widths is None):
+    if objective.prior is not None or (fits.n_components == 1 and objective.noise_widths is None):
         return fits
-    counts = fits.expectation.moments.counts * resolution.rows_per_weight
+    counts = fits.expectation.moments.gaussians.counts * resolution.rows_per_weight
     status = fits.status.copy()
-    for kinds, members in parts(fits.kinds, objective):
-        least, own = counts[:, members].min(axis=1), fits.sound & ~SHARED[kinds]
+    for types, members in parts(fits.types, objective):
+        least, own = counts[:, members].min(axis=1), fits.sound & ~SHARED[types]
         if len(at := np.flatnonzero(own & (least < _FEW_ROWS_PER_FEATURE * (n_features + 1)))):
             suspects = take(fits.parameters, at).of_components(members)
-            status[at[_thin_by_chance(kinds[at], suspects, counts[at, members])]] = Status.CHANCE
-        status[own & (least < _rows_needed(kinds, n_features))] = Status.FEW_ROWS
+            status[at[_thin_by_chance(types[at], suspects, counts[at, members])]] = Status.CHANCE
+        status[own & (least < _rows_needed(types, n_features))] = Status.FEW_ROWS
     if objective.known_weights is None:
         status[fits.sound & (counts.min(axis=1) < 0.5)] = Status.EMPTY
     return fits._replace(status=status)
 
 
-def _exactly_fitted(kinds: Ints, n_features: int) -> Ints:
+def _exactly_fitted(types: Ints, n_features: int) -> Ints:
     """How many rows a component can pass through exactly: d if it can turn to their plane, else one."""
-    return np.where(_CAN_TURN[kinds], n_features, 1)
+    return np.where(_CAN_TURN[types], n_features, 1)
 
 
-def _rows_needed(kinds: Ints, n_features: int) -> Floats:
+def _rows_needed(types: Ints, n_features: int) -> Floats:
     """Two more than it fits exactly, less half a row because counts are fractional."""
-    return _exactly_fitted(kinds, n_features) + 1.5
+    return _exactly_fitted(types, n_features) + 1.5
 
 
-def _thin_by_chance(kinds: Ints, parameters: Parameters, counts: Floats) -> Bools:
+def _thin_by_chance(types: Ints, parameters: Parameters, counts: Floats) -> Bools:
     """Whether a small, thin component holds rows that its neighbour could well have put so close together.
 
     Let ρ be its variances relative to the average component's, and D its distance from the nearest other
@@ -123,7 +125,7 @@ def _thin_by_chance(kinds: Ints, parameters: Parameters, counts: Floats) -> Bool
     distances = ((gaps @ parameters.precisions) * gaps).sum(axis=3) + np.diag(np.full(n_components, np.inf))
     total = counts.sum(axis=1, keepdims=True)
     log_sets = gammaln(total + 1) - gammaln(counts + 1) - gammaln(total - counts + 1)
-    free_rows = counts - _exactly_fitted(kinds, n_features)[:, None]
+    free_rows = counts - _exactly_fitted(types, n_features)[:, None]
     log_inside = (np.log(np.clip(ratios, 1e-300, 1)).sum(axis=2) - distances.min(axis=1)) / 2
     return (suspect & (log_sets + free_rows * log_inside > _LOG_UNLIKELY)).any(axis=1)
 

@@ -1,7 +1,6 @@
 """Where EM starts. A start is a (K, n) array of responsibilities for a modest sample of the rows.
 
-Starts are made on standardised columns, so that they follow any change of a column's units. The exception is
-for the spherical types, whose model itself depends on those units.
+Starts are made on standardised columns, so that they follow any change of a column's units.
 """
 
 from functools import cached_property
@@ -11,15 +10,18 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 
 from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
-from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
+from bayesmix.cluster.seeding import seeded_partition
+from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced, log_sum_exp
 from bayesmix.em import splits
 from bayesmix.em.batch import Moments, Parameters
 from bayesmix.em.maximisation import Objective
+from bayesmix.em.row_blocks import LOG_NEGLIGIBLE, log_heights
+from bayesmix.spec.gaussian import SufficientStats
 
-_MOST_MERGED_ROWS = 500
-_JITTER = 1e-4
-_LLOYD_STEPS = 4
-_NOISE_NEIGHBOUR = 10
+LEAST_NOISE = 0.01  # the noise's share at the start, since EM cannot raise a share of 0
+_MOST_MERGED_ROWS = 500  # the agglomeration costs their square, and more give no better start
+_JITTER = 1e-4  # in standard deviations: far above rounding error, and far below any structure
+_NOISE_NEIGHBOUR = 10  # near enough to be in a row's own cluster, and far enough for a steady distance
 
 
 class Starter:
@@ -61,36 +63,38 @@ class Starter:
         shares[:, rows] *= self._weights[self._dense].sum() / self._weights[rows].sum()
         return shares
 
-    def k_means(self, n_components: int, rng: np.random.Generator, units: str, masked: bool) -> Floats:
-        """A few steps from k-means++ seeds (Arthur & Vassilvitskii 2007), or from the labelled rows' means.
-
-        `units` is "raw", "standard" or "sphered".
-        """
-        points = self._sphered if units == "sphered" else self._standard
-        points = points * (self._scales / self._scales.max()) if units == "raw" else points
-        known = np.empty((0, points.shape[1]))
-        if masked and self._allowed is not None:
+    def k_means(
+        self, n_components: int, rng: np.random.Generator, objective: Objective, *, sphered: bool = False
+    ) -> Floats:
+        """A few steps from k-means++ seeds, or from the labelled rows' means."""
+        points, known = self._sphered if sphered else self._standard, None
+        if objective.masked and self._allowed is not None:
             owned = (self._allowed & (self._allowed.sum(axis=0) == 1))[:n_components]
             owned = owned[owned.any(axis=1)]
             known = owned @ points / owned.sum(axis=1, keepdims=True)
-        points, weights = points[self._dense], self._weights[self._dense]
-        centres = _seed_centres(points, weights, known, n_components, rng)
-        for _ in range(_LLOYD_STEPS):
-            labels = (centres @ points.T - (centres**2).sum(axis=1, keepdims=True) / 2).argmax(axis=0)
-            members = (labels == np.arange(n_components)[:, None]) * weights
-            sizes = members.sum(axis=1, keepdims=True)
-            np.divide(members @ points, sizes, out=centres, where=sizes > 0)
-            centres[: len(known)] = known
+        labels = seeded_partition(points[self._dense], n_components, rng, known, self._weights[self._dense])
         return self._from_labels(self._dense, labels, n_components)
 
     def responsibilities(self, parent: Parameters, objective: Objective) -> Floats:
         """Those of a single fit."""
-        return self._normalised(self._log_joint(parent), parent, objective)
+        # A missing cell is put at the mean, which is close enough for a start.
+        residuals = (self._filled - parent.means[..., None]) * self._observed
+        distances = np.einsum("kin,kin->kn", parent.precisions @ residuals, residuals)
+        with np.errstate(divide="ignore"):
+            log_joint = log_heights(parent)[:, None] - distances / 2
+            log_noise = (
+                -np.inf
+                if objective.noise_widths is None
+                else np.log(parent.noise) - np.log(objective.noise_widths).sum()
+            )
+        return np.exp(
+            np.maximum(log_joint - np.logaddexp(log_sum_exp(log_joint, 0), log_noise), LOG_NEGLIGIBLE)
+        )
 
-    def split(self, parent: Parameters, objective: Objective, *, raw: bool, thorough: bool) -> list[Floats]:
+    def split(self, parent: Parameters, objective: Objective, *, thorough: bool) -> list[Floats]:
         """Starts with one component more than a single fit."""
         shares = self.responsibilities(parent, objective)
-        values = self._values / (self._scales.max() if raw else self._scales[:, None])
+        values = self._values / self._scales[:, None]
         proposals = splits.propose(values, self._weights, shares, thorough=thorough)
         if objective.noise_widths is not None:
             unexplained = np.zeros(shares.shape[1])
@@ -98,15 +102,9 @@ class Starter:
             proposals.append(np.concatenate([shares, unexplained[None]]))
         return proposals
 
-    def lopsided(self, fit: Parameters, objective: Objective) -> list[Floats]:
+    def unequal(self, fit: Parameters, objective: Objective) -> list[Floats]:
         """Starts with very unequal weights for two components of a single fit that overlap."""
-        return splits.lopsided(self._values, self._weights, self.responsibilities(fit, objective), fit)
-
-    def pruned(self, parent: Parameters, objective: Objective) -> list[Floats]:
-        """Starts with one component fewer than a single fit: the others take over a small one's rows."""
-        log_joint = self._log_joint(parent)
-        rests = (np.delete(log_joint, k, axis=0) for k in parent.weights.argsort()[: splits.MOST_CHANGED])
-        return [self._normalised(rest, parent, objective) for rest in rests]
+        return splits.unequal(self._values, self._weights, self.responsibilities(fit, objective), fit)
 
     def moments(self, starts: list[Floats], objective: Objective) -> Moments:
         """Statistics of each start, with one average row added to each component to keep it regular."""
@@ -120,11 +118,13 @@ class Starter:
         average = scatters.sum(axis=1, keepdims=True) / counts.sum(axis=1)[:, None, None, None]
         average = average * (1 + 0.01 * np.eye(means.shape[2])) + np.diag(1e-20 * self._scales**2)
         total, row = self._weights.sum(), min(1.0, self._weights.mean())
-        noise = np.maximum(total - counts.sum(axis=1), 0.01 * total) * (objective.noise_widths is not None)
-        return Moments(counts + row, means, scatters + row * average, noise)
+        noise = np.maximum(total - counts.sum(axis=1), LEAST_NOISE * total) * (
+            objective.noise_widths is not None
+        )
+        return Moments(SufficientStats(counts + row, means, scatters + row * average), noise)
 
     def _arranged(self, shares: Floats, objective: Objective) -> Floats:
-        """Give each group the component whose labels, known weight or prior suit it best."""
+        """Give each cluster the component whose labels, known weight or prior suit it best."""
         if not objective.distinguishes_components:
             return shares
         masses = shares * self._weights
@@ -135,10 +135,10 @@ class Starter:
             costs += 100 * masses @ ~allowed.T
         if objective.known_weights is not None:
             costs -= counts * np.log(objective.known_weights)
-        if objective.penalty is not None:
+        if objective.prior is not None:
             means = masses @ self._standard / (counts + 1e-300)
-            gaps = means[:, None] - objective.penalty.mean / self._scales
-            costs += (gaps**2).sum(axis=2) * (1 + objective.penalty.shrinkage)
+            gaps = means[:, None] - objective.prior.mean / self._scales
+            costs += (gaps**2).sum(axis=2) * (1 + objective.prior.shrinkage)
         shares = shares[linear_sum_assignment(costs.T)[1]]
         if allowed is None:
             return shares
@@ -149,24 +149,6 @@ class Starter:
         shares = np.zeros((n_components, len(self._weights)))
         shares[labels, rows] = 1.0
         return shares
-
-    def _log_joint(self, parent: Parameters) -> Floats:
-        """log wₖ N(x | μₖ, Σₖ), with a missing cell put at the mean, which is close enough for a start."""
-        residuals = (self._filled - parent.means[..., None]) * self._observed
-        distances = np.einsum("kin,kin->kn", parent.precisions @ residuals, residuals)
-        log_heights = (
-            np.log(parent.weights + 1e-300) - (parent.log_dets + len(self._filled) * np.log(2 * np.pi)) / 2
-        )
-        return log_heights[:, None] - distances / 2
-
-    @staticmethod
-    def _normalised(log_joint: Floats, parent: Parameters, objective: Objective) -> Floats:
-        log_noise = -np.inf
-        if objective.noise_widths is not None:
-            log_noise = np.log(parent.noise + 1e-300) - np.log(objective.noise_widths).sum()
-        peak = np.maximum(log_joint.max(axis=0), log_noise)
-        shares = np.exp(np.maximum(log_joint - peak, -200.0))
-        return shares / (shares.sum(axis=0) + np.exp(log_noise - peak))
 
     @cached_property
     def _principal(self) -> tuple[Floats, Floats]:
@@ -196,20 +178,3 @@ class Starter:
         sizes = evenly_spaced(n_rows - 2 * _NOISE_NEIGHBOUR, 200) + _NOISE_NEIGHBOUR
         between = np.cumsum(ordered)[sizes - 1] ** 2 / (sizes * (n_rows - sizes))
         return np.sort(np.argsort(log_distances, kind="stable")[: sizes[between.argmax()]])
-
-
-def _seed_centres(
-    points: Floats, weights: Floats, known: Floats, n_components: int, rng: np.random.Generator
-) -> Floats:
-    """Add centres to the known ones, each a row drawn in proportion to its squared distance from the rest."""
-    centres = np.empty((n_components, points.shape[1]))
-    nearest = np.ones(len(points))
-    for k in range(n_components):
-        if k < len(known):
-            centres[k] = known[k]
-        else:
-            cumulative = np.cumsum(nearest * weights)
-            centres[k] = points[np.searchsorted(cumulative, rng.random() * cumulative[-1])]
-        distances = ((points - centres[k]) ** 2).sum(axis=1)
-        nearest = np.minimum(nearest, distances) if k else distances
-    return centres

@@ -1,22 +1,19 @@
 """The table of models that a search leaves, and what to tell the user about it."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.core.arrays import Floats
-from bayesmix.core.covariance_types import CovarianceType, parse_type
+from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import Block, count_of, listing
-from bayesmix.em.fitting import Estimate, Model, Results
-from bayesmix.em.task import Task
+from bayesmix.em.fitting import SAME_SCORE, Estimate, Model
 
-_RUNNERS_UP = 4
-_LEVEL = 1e-6  # scores this close are one model under several names, and the first name wins
+_RUNNERS_UP = 4  # shown in a summary
 
 
 @dataclass(frozen=True)
@@ -32,28 +29,6 @@ class ModelTable:
     n_rows: int
     n_features: int
     total_weight: float
-
-    @classmethod
-    def of(cls, task: Task, kinds: Sequence[CovarianceType], results: Results) -> Self:
-        """Also puts the components that nothing tells apart in the order of their first mean."""
-        estimates = {}
-        for (count, code), estimate in results.estimates.items():
-            order, identities = np.arange(count), task.identities(count)
-            for identity in np.unique(identities):
-                alike = np.flatnonzero(identities == identity)
-                order[alike] = alike[np.argsort(estimate.means[alike, 0], kind="stable")]
-            estimates[count, code] = estimate.reordered(order)
-        return cls(
-            list(task.objectives),
-            [kind.code for kind in kinds],
-            estimates,
-            results.reasons,
-            task.noise_box,
-            any(objective.penalty is not None for objective in task.objectives.values()),
-            task.rows.n_rows,
-            task.n_features,
-            task.rows.total_weight,
-        )
 
     def mixtures(self, model: Model) -> Mixtures:
         return self.estimates[model].mixtures(self.noise_box)
@@ -93,7 +68,7 @@ class ModelTable:
                 f"{what} fitted: {reason}. Try fewer components or another covariance_type{advice}."
             )
         top = max(scores.values())
-        return next(model for model, score in scores.items() if score >= top - _LEVEL - 1e-12 * abs(top))
+        return next(model for model, score in scores.items() if score >= top - SAME_SCORE - 1e-12 * abs(top))
 
     def data_notes(self) -> list[str]:
         """Why the data may not support a choice among models."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +21,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.discriminant import likelihood
 from bayesmix.discriminant.fitted import EstimatedClasses, SampledClasses
 from bayesmix.discriminant.starts import starting_classes
-from bayesmix.em.fitting import MAX_ITER, TOL
+from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.estimators.discriminant_base import DiscriminantBase, DiscriminantResult
 from bayesmix.estimators.results import KeptRows, Screening
 from bayesmix.posterior.diagnostics import diagnose
@@ -217,16 +216,11 @@ class MixtureDiscriminant(DiscriminantBase):
         return model, list(diagnosis.problems)
 
     def _by_em(self, spec: Specification, grid: Floats, seed: int) -> tuple[EstimatedClasses, list[str]]:
-        if not isinstance(self.tol, Real) or not 0 <= self.tol < np.inf:
-            raise ValueError(f"tol={self.tol!r} must be a number, 0 or more.")
-        limits = float(self.tol), whole_number(self.max_iter, "max_iter")
-        rows, priors = spec.labelled, list(spec.stated_priors) if spec.stated_priors[0] else None
-        homes = starting_classes(rows, spec.widths, seed)
-        search = likelihood.Search(
-            rows, homes, list(spec.covariance_types), priors, spec.proportions, grid, *limits, seed
-        )
+        check_stopping(self.tol, self.max_iter)
+        homes = starting_classes(spec.labelled, spec.widths, seed)
         with progress_bar("EM", 1.0, self.progress) as advance:
-            models = likelihood.fit_models(search, spec.counts, list(spec.sharings), self.n_jobs, advance)
+            options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
+            models = likelihood.fit_models(likelihood.Search(spec, homes, grid, options))
         best, estimate = models[0], models[0].estimate
         model = EstimatedClasses(
             covariance_types=tuple(best.codes),

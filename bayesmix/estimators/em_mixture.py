@@ -2,14 +2,12 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
@@ -19,11 +17,11 @@ from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.em import fitting
 from bayesmix.em.assignment import assign
+from bayesmix.em.distributed import assign_on_workers
 from bayesmix.em.fitting import Estimate, Model
-from bayesmix.em.maximisation import Objective
-from bayesmix.em.sources import InMemory, OnWorkers, Source, prior_from_data, start_moments
+from bayesmix.em.mixture import check_room, fit_table
+from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
 from bayesmix.estimators.grouping import groups_of_estimate
@@ -128,8 +126,8 @@ class EMMixture(MixtureBase):
         *,
         prior: ConjugatePrior | str | None = None,
         criterion: str = "bic",
-        tol: float = fitting.TOL,
-        max_iter: int = fitting.MAX_ITER,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
         weights: Any = None,
         noise: bool = False,
         unlabelled: Any = "warn",
@@ -244,9 +242,7 @@ class EMMixture(MixtureBase):
 
     def _check_options(self) -> None:
         _checked_criterion(self.criterion)
-        whole_number(self.max_iter, "max_iter")
-        if not isinstance(self.tol, Real) or not 0 <= self.tol < np.inf:
-            raise ValueError(f"tol={self.tol!r} must be a number, 0 or more.")
+        check_stopping(self.tol, self.max_iter)
         if not isinstance(self.noise, bool | np.bool_):
             raise ValueError(
                 f"noise={self.noise!r} must be True or False. In start, −1 marks a row as noise."
@@ -265,26 +261,26 @@ class EMMixture(MixtureBase):
         spec = specify(
             sample, *model, inference="em", weights=self.weights, noise=self.noise, n_rows=n_rows, **by_row
         )
-        n_rows = n_rows or len(sample.values)
-        fitting.check_room(
-            spec.covariance_types, spec.counts[0], n_rows if self.prior is None else np.inf, spec.n_features
-        )
+        check_room(spec)
         return spec
 
     def _solve(
         self, sample: Sample, spec: Specification, blocks: RowBlocks | None, report: Report
     ) -> EMResult:
         criterion, seed = _checked_criterion(self.criterion), resolve_seed(self.random_state)
-        most = spec.most_components
-        source = InMemory(sample, spec.marks, most) if blocks is None else OnWorkers(blocks, spec.marks, most)
-        table = self._fit_table(source, spec, seed)
+        with progress_bar("EM", 1.0, self.progress) as advance:
+            options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
+            table = fit_table(spec, sample.grid, blocks, options)
         model = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(model)
         for note in data_notes:
             report(note, DataWarning)
         for note in fit_notes:
             report(note, ConvergenceWarning)
-        labels, uncertainty = source.assign(table.mixtures(model))
+        if blocks is None:
+            labels, uncertainty = assign(table.mixtures(model), sample.values, spec.marks.labels)
+        else:
+            labels, uncertainty = assign_on_workers(table.mixtures(model), blocks, spec.marks.labels)
         known = np.full(len(sample.values), -1) if spec.marks.labels is None else spec.marks.labels
         needs_rows = blocks is None and (len(table.estimates) > 1 or model[0] > 1)
         return EMResult(
@@ -301,35 +297,6 @@ class EMMixture(MixtureBase):
             labels=labels,
             uncertainty=uncertainty,
         )
-
-    def _fit_table(self, source: Source, spec: Specification, seed: int) -> ModelTable:
-        task, kinds = source.task(self.noise, seed), spec.covariance_types
-        base = prior_from_data(source, task.origin) if isinstance(self.prior, str) else self.prior
-        objectives = {}
-        for count in spec.counts[0]:
-            prior = None if base is None else base.parameters(count, spec.n_features)
-            if prior is not None and isinstance(self.prior, str):
-                prior = replace(prior, scale=prior.scale / count ** (2 / spec.n_features))
-            objectives[count] = Objective(
-                prior and fitting.penalty_of(prior), spec.weights, masked=spec.marks.labels is not None
-            )
-        task = task.with_objectives(objectives)
-        if spec.marks.start is not None:
-            results = fitting.fit_from(
-                task, kinds, start_moments(source.total, task), self.tol, self.max_iter
-            )
-            return ModelTable.of(task, kinds, results)
-        with progress_bar("EM", 1.0, self.progress) as advance:
-            results = fitting.search_cells(
-                task,
-                kinds,
-                tol=self.tol,
-                max_iter=self.max_iter,
-                seed=seed,
-                n_jobs=self.n_jobs,
-                advance=advance,
-            )
-        return ModelTable.of(task, kinds, results)
 
     def _adopt(self, result: EMResult) -> Self:
         estimate, table = result.estimate, result.table

@@ -14,6 +14,7 @@ from bayesmix.core.summary import listing
 from bayesmix.data.labelled import Labelled
 from bayesmix.spec.classes import by_class
 from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given, resolve_prior
+from bayesmix.spec.priors.conjugate import fraley_raftery
 
 # Class means then lie about √30, or five to six, standard deviations from the centre.
 _SHRINKAGE_RATE = 30.0
@@ -130,5 +131,4 @@ def for_em(priors: list[Any], rows: Labelled) -> list[ConjugatePrior | None]:
 
 def weak_prior(rows: Labelled) -> ConjugatePrior:
     """The prior of Fraley & Raftery (2007), with the covariance within classes as its scale."""
-    centre, within = within_moments(rows)
-    return ConjugatePrior(centre, 0.01, len(centre) + 2, within)
+    return fraley_raftery(*within_moments(rows))

@@ -12,6 +12,7 @@ from bayesmix.spec.weights import exchangeable
 
 # A pinned value enters the samplers as a prior worth this many rows. Marginal likelihoods keep five decimals.
 STIFFNESS = 1e9
+_TRAITS = ("mean", "shrinkage", "dof", "scale", "concentration", "mean_covariance")
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,20 @@ class PriorParameters:
     @property
     def traits(self) -> list[Floats | None]:
         """The arguments that may differ by component."""
-        return [self.mean, self.shrinkage, self.dof, self.scale, self.concentration, self.mean_covariance]
+        return [getattr(self, name) for name in _TRAITS]
 
     @property
     def differs_by_component(self) -> bool:
         return bool(exchangeable(*self.traits).any())
+
+    def take(self, components: slice) -> Self:
+        traits = {name: getattr(self, name) for name in _TRAITS}
+        return replace(self, **{name: each[components] for name, each in traits.items() if each is not None})
+
+    def followed_by(self, other: Self) -> Self:
+        """One conjugate prior for the components of two."""
+        pairs = zip(_TRAITS, self.traits, other.traits, strict=True)
+        return replace(self, **{name: np.concatenate(both) for name, *both in pairs if both[0] is not None})
 
     def for_type(self, covariance_type: CovarianceType) -> Self:
         """Check that the prior suits a type, and reduce `scale` to its form: diagonal, or trace/d times I."""

@@ -4,7 +4,11 @@ from scipy import stats
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import ALL_TYPES, CovarianceType
-from bayesmix.em.fitting import fit_allowed, quick_fit
+from bayesmix.em.batch import type_index
+from bayesmix.em.cases import Cases
+from bayesmix.em.fitting import fit_cases, quick_fit
+from bayesmix.em.maximisation import Objective
+from bayesmix.em.search import Options
 from tests.reference import LABELLED, MCLUST, load, two_groups
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -48,13 +52,24 @@ def iris():
     return X.to_numpy(), np.repeat(labels[:, None] == np.unique(labels), 2, axis=1)
 
 
+def fit_pairs(X, allowed, covariance_type, codes, prior=None, start=None, tol=1e-8):
+    """Six components, of which each pair has the type in `codes`, if there are any."""
+    pairs = tuple(
+        (type_index(CovarianceType(code)), slice(2 * at, 2 * at + 2)) for at, code in enumerate(codes)
+    )
+    objective = Objective.under(prior, 6, 4, masked=True, class_types=pairs)
+    results = fit_cases(
+        Cases(X, np.ones(len(X)), allowed, start), {6: objective}, [covariance_type], Options(tol)
+    )
+    return results.estimates[6, covariance_type.code]
+
+
 def test_classes_that_share_nothing_are_fitted_as_if_apart(iris):
     X, allowed = iris
     halves = X[:, 1] > np.repeat([3.4, 2.7, 2.9], 50)
     start = allowed & (halves[:, None] == [False, True] * 3)
     codes = ["EEE", "VVE", "VII"]
-    groups = [(2, CovarianceType(code)) for code in codes]
-    (joint,) = fit_allowed(X, allowed, [VVV], groups=groups, start=start, tol=1e-12).estimates.values()
+    joint = fit_pairs(X, allowed, VVV, codes, start=start, tol=1e-12)
     apart = [
         bm.EMMixture(2, code, tol=1e-12, rounding=None).fit(X[rows], start=halves[rows])
         for code, rows in zip(codes, allowed.T[::2], strict=True)
@@ -63,19 +78,19 @@ def test_classes_that_share_nothing_are_fitted_as_if_apart(iris):
     assert joint.n_parameters == sum(fit.n_parameters_ for fit in apart) + 2
 
 
-@pytest.mark.parametrize("groups", [(), [(2, EEE)] * 3])
+@pytest.mark.parametrize("codes", [(), ["EEE"] * 3])
 @pytest.mark.parametrize("with_prior", [False, True])
-def test_each_row_counts_only_its_allowed_components(iris, groups, with_prior):
+def test_each_row_counts_only_its_allowed_components(iris, codes, with_prior):
     X, allowed = iris
     allowed = allowed | (np.arange(150) % 3 == 0)[:, None]
-    prior = bm.ConjugatePrior.from_data(X, 6).parameters(6, 4) if with_prior else None
-    (fit,) = fit_allowed(X, allowed, [EEE], groups=groups, prior=prior).estimates.values()
+    prior = bm.ConjugatePrior.from_data(X, 6) if with_prior else None
+    fit = fit_pairs(X, allowed, EEE, codes, prior)
     densities = np.array(
         [stats.multivariate_normal.pdf(X, *pair) for pair in zip(fit.means, fit.covariances, strict=True)]
     )
     assert fit.log_likelihood == pytest.approx(np.log(fit.weights @ (densities * allowed.T)).sum())
     np.testing.assert_allclose(fit.covariances[2], fit.covariances[3])
-    assert np.allclose(fit.covariances[1], fit.covariances[2]) == (not groups)
+    assert np.allclose(fit.covariances[1], fit.covariances[2]) == (not codes)
 
 
 def test_a_quick_fit_is_good_and_follows_labels():

@@ -5,12 +5,11 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import ALL_TYPES
-from bayesmix.em.fitting import penalty_of
+from bayesmix.em.cases import Cases
 from bayesmix.em.loop import Stopping, climb
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.racing import entries
-from bayesmix.em.sources import start_moments
-from bayesmix.em.task import Cases, Task
+from bayesmix.em.multistart import starts_from
+from bayesmix.em.training import Training
 
 
 def random_starts(seed, *, prior=False, gaps=False, noise=False):
@@ -18,12 +17,11 @@ def random_starts(seed, *, prior=False, gaps=False, noise=False):
     d, group = 2 + seed % 3, np.arange(240) % 3
     X = np.einsum("nij,nj->ni", rng.normal(size=(3, d, d))[group], rng.normal(size=(240, d)))
     X += rng.normal(size=(3, d))[group] + 0.5 * rng.normal(size=X.shape)
-    penalty = penalty_of(bm.ConjugatePrior.from_data(X, 3).parameters(3, d)) if prior else None
+    objective = Objective.under(bm.ConjugatePrior.from_data(X, 3) if prior else None, 3, d)
     X[:, 1:][gaps & (rng.random((240, d - 1)) < 0.2)] = np.nan
     cases = Cases(X, rng.uniform(0.5, 2, 240), start=rng.dirichlet(np.ones(3), 240))
-    task = Task.of(cases, noise=noise).with_objectives({3: Objective(penalty)})
-    moments = start_moments(lambda function: function(cases), task)
-    return task.target(3), entries(task.objective(3), moments, [np.arange(14)])
+    training = Training.of(cases, noise=noise).with_objectives({3: objective})
+    return training.target(3), starts_from(training.objective(3), training.start, [np.arange(14)])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmix.core.arguments import whole_number
+from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
 from bayesmix.data.sample import measurements
@@ -66,14 +67,9 @@ class ConjugatePrior(Prior):
     def from_data(cls, X: Any, n_components: int = 1) -> Self:
         """The prior of Fraley & Raftery 2007: the sample mean, 0.01, d + 2, and the covariance over K^(2/d)."""
         values = measurements(X).values
-        counts = (~np.isnan(values)).sum(axis=0)
-        if counts.min() < 2:
+        if (~np.isnan(values)).sum(axis=0).min() < 2:
             raise ValueError("from_data needs at least two values in each column.")
-        mean, d = np.nanmean(values, axis=0), values.shape[1]
-        centred = np.nan_to_num(values - mean) / np.sqrt(counts - 1)
-        return cls(
-            mean, 0.01, d + 2, centred.T @ centred / whole_number(n_components, "n_components") ** (2 / d)
-        )
+        return fraley_raftery(*mean_and_covariance(values), whole_number(n_components, "n_components"))
 
     @classmethod
     def from_labelled(
@@ -143,3 +139,17 @@ class ConjugatePrior(Prior):
                 np.inf,
             )
         return replace(self, mean=each.mean, shrinkage=each.shrinkage, dof=each.dof, scale=each.scale)
+
+
+def fraley_raftery(mean: Floats, covariance: Floats, n_components: int = 1) -> ConjugatePrior:
+    """The weak prior of Fraley & Raftery 2007, under which K components share the volume of `covariance`."""
+    return ConjugatePrior(mean, 0.01, len(mean) + 2, covariance / n_components ** (2 / len(mean)))
+
+
+def mean_and_covariance(X: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """Of the measured cells, with each row counted `weights` times."""
+    weights = np.ones(len(X)) if weights is None else weights
+    counts, anchor = weights @ ~np.isnan(X), np.fmin.reduce(X, axis=0)
+    mean = anchor + weights @ np.nan_to_num(X - anchor) / counts
+    centred = np.nan_to_num(X - mean) * np.sqrt(weights[:, None] / np.where(counts > 1, counts - 1, counts))
+    return mean, centred.T @ centred
