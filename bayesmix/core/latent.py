@@ -12,11 +12,11 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints, diagonal, outer
 from bayesmix.core.cells import Cells, Layout
-from bayesmix.core.truncated import in_box, in_interval
+from bayesmix.core.truncated import Box, in_box, in_interval
 
 _LOG_TWO_PI = np.log(2 * np.pi)
-_BLOCK_NUMBERS = 2**20  # of the largest array that a block of rows keeps
-_CACHE_NUMBERS = 2**16  # of the covariances that are truncated at a time, so that they stay in the cache
+# A block holds about so many pairs of a Gaussian and a row, which stay in the cache, and at most so many numbers.
+_BLOCK_PAIRS, _BLOCK_NUMBERS = 2**13, 2**20
 
 
 class Latent(NamedTuple):
@@ -54,7 +54,7 @@ def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tu
     precisions = None if cells.errors is not None else _inverse(covariances)
     for layout in cells.layouts:
         numbers = max(d, layout.patterns.shape[1] ** 2) if precisions else d * d
-        for block in _slices(len(layout.rows), _BLOCK_NUMBERS // (n_gaussians * numbers)):
+        for block in _slices(len(layout.rows), min(_BLOCK_PAIRS, _BLOCK_NUMBERS // numbers) // n_gaussians):
             part = _part_of(layout, block)
             if precisions:
                 yield part.rows, _without_errors(cells, part, means, *precisions)
@@ -76,6 +76,8 @@ def _part_of(layout: Layout, block: slice) -> Layout:
 @np.errstate(all="ignore")
 def _inverse(matrices: Floats) -> tuple[Floats, Floats]:
     """The inverses and the log determinants. Going by the correlations keeps very different units accurate."""
+    if matrices.shape[-1] == 1:
+        return 1 / matrices, np.log(np.where(matrices > 0, matrices, np.nan)[..., 0, 0])
     deviations = np.sqrt(diagonal(matrices))
     correlations = matrices / outer(deviations)
     signs, log_det = np.linalg.slogdet(correlations)
@@ -110,14 +112,6 @@ def _independent(cells: Cells, means: Floats, variances: Floats) -> Iterator[tup
         yield positions[block], on_block(block)
 
 
-class _Completed(NamedTuple):
-    """Rows' log densities (M, n), expected offsets (M, d, n), and their inexact cells' covariances (u, u, M, n)."""
-
-    log_density: Floats
-    offsets: Floats
-    covariances: Floats
-
-
 def _exact_offsets(cells: Cells, rows: Ints, means: Floats) -> Floats:
     """(M, d, n), with 0 for the other cells."""
     low = cells.low[rows].T
@@ -128,8 +122,8 @@ def _exact_offsets(cells: Cells, rows: Ints, means: Floats) -> Floats:
 @np.errstate(all="ignore")
 def _complete(
     cells: Cells, part: Layout, means: Floats, offsets: Floats, pulls: Floats, given: Floats, log_det: Floats
-) -> _Completed:
-    """Condition on the exact cells, and then on the box that the others lie in.
+) -> tuple[Floats, Box]:
+    """Condition on the exact cells, and then on the box that the others lie in. Fill `offsets` with their means.
 
     `pulls` is the precision times `offsets`. `given` (u, u, M, n) is the covariance of the inexact cells given the
     exact ones, and `log_det` that of the exact ones' covariance.
@@ -141,28 +135,34 @@ def _complete(
     log_density = -0.5 * (distances + log_det + (means.shape[1] - len(columns)) * _LOG_TWO_PI)
     centres = means[:, columns].swapaxes(0, 1)
     low, high = (ends[part.rows, columns][:, None] - centres for ends in (cells.low, cells.high))
-    for some in _slices(len(means), _CACHE_NUMBERS // max(given[:, :, 0].size, 1)):
-        log_density[some] += in_box(expected[:, some], given[:, :, some], low[:, some], high[:, some])
-    offsets[:, columns, rows] = expected.swapaxes(0, 1)
-    return _Completed(log_density, offsets, given)
+    box = in_box(expected, given, low, high)
+    offsets[:, columns, rows] = box.mean.swapaxes(0, 1)
+    return log_density + box.log_probability, box
 
 
 def _without_errors(cells: Cells, part: Layout, means: Floats, precisions: Floats, log_det: Floats) -> Latent:
     across, down = part.patterns[:, :, None], part.patterns[:, None, :]
     given, lost = _inverse(precisions[:, across, down])
-    given = np.take(given.transpose(2, 3, 0, 1), part.pattern_of, axis=3)
+    by_row = given.transpose(2, 3, 0, 1)
+    by_row = by_row if len(part.patterns) == 1 else np.take(by_row, part.pattern_of, axis=3)
     offsets = _exact_offsets(cells, part.rows, means)
     log_dets = (log_det[:, None] + lost)[:, part.pattern_of]
-    done = _complete(cells, part, means, offsets, precisions @ offsets, given, log_dets)
+    log_density, box = _complete(cells, part, means, offsets, precisions @ offsets, by_row, log_dets)
 
+    @np.errstate(all="ignore")
     def uncertainty(weights: Floats) -> Floats:
         firsts = np.searchsorted(part.pattern_of, np.arange(len(part.patterns)))
-        sums = np.add.reduceat(done.covariances * weights, firsts, axis=3)
+        sums = given * np.add.reduceat(weights, firsts, axis=1)[:, :, None, None]
+        weighted = box.columns * (box.shrinkages * weights)[:, None]
+        if len(firsts) == 1:
+            sums[:, 0] -= (weighted.swapaxes(1, 2) @ box.columns.transpose(0, 2, 3, 1)).sum(axis=0)
+        else:
+            sums -= np.add.reduceat(np.einsum("kimn,kjmn->mnij", weighted, box.columns), firsts, axis=1)
         total = np.zeros_like(precisions)
-        np.add.at(total, (slice(None), across, down), sums.transpose(2, 3, 0, 1))
+        np.add.at(total, (slice(None), across, down), sums)
         return total
 
-    return Latent(done.log_density, done.offsets, uncertainty)
+    return Latent(log_density, offsets, uncertainty)
 
 
 def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats) -> Latent:
@@ -175,17 +175,22 @@ def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats)
     given, lost = _inverse(precisions[inexact])
     offsets = _exact_offsets(cells, part.rows, means)
     pulls = np.einsum("mnij,mjn->min", precisions, offsets)
-    done = _complete(cells, part, means, offsets, pulls, given.transpose(2, 3, 0, 1).copy(), log_det + lost)
+    log_density, box = _complete(
+        cells, part, means, offsets, pulls, given.transpose(2, 3, 0, 1), log_det + lost
+    )
 
+    @np.errstate(all="ignore")
     def uncertainty(weights: Floats) -> Floats:
         # Σ(Σ + E)⁻¹E is Σ − Σ(Σ + E)⁻¹Σ, with no digits lost to small errors.
         total = covariances @ np.einsum("mn,mnij->mij", weights, precisions @ errors)
         if columns.size:
             measured = np.zeros_like(precisions)
-            measured[inexact] = done.covariances.transpose(2, 3, 0, 1)
+            measured[inexact] = given - np.einsum(
+                "kimn,kjmn,kmn->mnij", box.columns, box.columns, box.shrinkages
+            )
             spread = np.einsum("mn,mnij->mij", weights, precisions @ measured @ precisions)
             total += covariances @ spread @ covariances
         return (total + total.mT) / 2
 
-    true_offsets = covariances @ np.einsum("mnij,mjn->min", precisions, done.offsets)
-    return Latent(done.log_density, true_offsets, uncertainty)
+    true_offsets = covariances @ np.einsum("mnij,mjn->min", precisions, offsets)
+    return Latent(log_density, true_offsets, uncertainty)

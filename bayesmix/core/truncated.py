@@ -16,9 +16,10 @@ _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 # In standard deviations. Past these a difference of distribution functions has too few digits left.
 _FAR, _NARROW = 30.0, 0.01
 _UNBOUNDED = 1e100  # stands for infinity, so that a product with a zero density is zero
-_LEAST_VARIANCE = 1e-12  # of the variance before truncation, so that a site can be divided out again
-# A second pass lets each cell see those after it. A third changes a log probability by under 0.002.
-_PASSES = 2
+_LEAST_VARIANCE = 1e-6  # of the variance before truncation, so that a site can be divided out again
+# A second pass lets each cell see those after it, and a third would change a log probability by under 0.002.
+# The second costs three times the first, so a box of more cells than this gets the first alone.
+_MOST_REFINED = 8
 
 
 class Truncated(NamedTuple):
@@ -86,22 +87,39 @@ class _Site(NamedTuple):
     precision: Floats
 
 
-def in_box(mean: Floats, covariance: Floats, low: Floats, high: Floats) -> Floats:
-    """The log probability of each box. `mean` (u, ...) and `covariance` (u, u, ...) become the moments within it."""
-    log_probability = np.zeros(mean.shape[1:])
+class Box(NamedTuple):
+    """Gaussians within their boxes. Each covariance is its first one less Σ shrinkages[k] · columns[k] columns[k]ᵀ."""
+
+    log_probability: Floats  # (...)
+    mean: Floats  # (u, ...)
+    columns: Floats  # (steps, u, ...)
+    shrinkages: Floats  # (steps, ...)
+
+
+def in_box(mean: Floats, covariance: Floats, low: Floats, high: Floats) -> Box:
+    """For means and ends (u, ...), and covariances (u, u, ...).
+
+    A step gives one cell the moments that its interval implies, and keeps the others' regression on it. Only the
+    column of the covariance that the next step needs is ever worked out.
+    """
+    n_steps = len(mean) * (2 if 1 < len(mean) <= _MOST_REFINED else 1)
+    log_probability, mean = np.zeros(mean.shape[1:]), mean.copy()
+    columns, shrinkages = np.empty((n_steps, *mean.shape)), np.empty((n_steps, *mean.shape[1:]))
     sites: list[_Site | None] = [None] * len(mean)
-    work = np.empty_like(covariance)
-    for step in range(_PASSES * len(mean) if len(mean) > 1 else len(mean)):
+    for step in range(n_steps):
         cell = step % len(mean)
-        centre, variance, removed = _without_site(mean[cell], covariance[cell, cell], sites[cell])
+        lost = np.einsum("ki...,k...->i...", columns[:step], shrinkages[:step] * columns[:step, cell])
+        column = np.subtract(covariance[cell], lost, out=columns[step])
+        centre, variance, removed = _without_site(mean[cell], column[cell], sites[cell])
         inside = in_interval(centre, variance, low[cell], high[cell])
         log_probability += inside.log_probability - removed
         narrowed = np.maximum(inside.variance, _LEAST_VARIANCE * variance)
         slope = (inside.mean - centre) / variance
         height = inside.log_probability + (np.log(variance / narrowed) + slope * slope * variance) / 2
         sites[cell] = _Site(inside.mean, height, slope, 1 / narrowed - 1 / variance)
-        _set_marginal(mean, covariance, cell, inside.mean, narrowed, work)
-    return log_probability
+        shrinkages[step] = (1 - narrowed / column[cell]) / column[cell]
+        mean += column * ((inside.mean - mean[cell]) / column[cell])
+    return Box(log_probability, mean, columns, shrinkages)
 
 
 def _without_site(
@@ -112,18 +130,7 @@ def _without_site(
         return mean, variance, 0.0
     offset = mean - site.centre
     slope = site.slope - site.precision * offset
-    kept = np.maximum(1 - site.precision * variance, _LEAST_VARIANCE)
+    kept = np.maximum(1 - site.precision * variance, _LEAST_VARIANCE**2)
     wider = variance / kept
     height = site.height + offset * (site.slope + slope) / 2
     return mean - slope * wider, wider, height + (np.log(kept) - slope * slope * wider) / 2
-
-
-def _set_marginal(
-    mean: Floats, covariance: Floats, cell: int, new_mean: Floats, new_variance: Floats, work: Floats
-) -> None:
-    """Give one cell new moments, and keep the others' regression on it."""
-    slopes = covariance[cell] / covariance[cell, cell]
-    mean += slopes * (new_mean - mean[cell])
-    covariance -= np.multiply(slopes[:, None], slopes * (covariance[cell, cell] - new_variance), out=work)
-    # Written afresh, since the subtraction loses the digits of a narrow interval's variance.
-    covariance[cell] = covariance[:, cell] = slopes * new_variance

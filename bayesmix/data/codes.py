@@ -48,7 +48,7 @@ def find_codes(
             fate = (
                 "The fit reads such cells as empty; screen=False takes them for measurements."
                 if as_missing
-                else "Make such cells NaN if they are missing."
+                else "Make such cells NaN if that is what it means."
             )
             notes.append(
                 f"A likely code for missing: column {name} has the value {listing(f'{code:.10g}' for code in codes)} in "

@@ -16,7 +16,7 @@ from bayesmix.data.codes import find_codes
 from bayesmix.data.columns import bookkeeping_reason, redundant_columns, suspicion
 from bayesmix.data.errors import read_errors
 from bayesmix.data.reading import Rules, notes_on_columns, read_columns
-from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
+from bayesmix.data.recording import Recording, Recordings, observe, stand_ins, without_codes
 from bayesmix.data.rounding import spread_over_cells
 from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, surplus_copies
 from bayesmix.data.table import Table, as_frame, as_table, warn_if_columns_reordered
@@ -44,6 +44,14 @@ class Schema:
             f"X has {frame.shape[1]} features, but {reader} is expecting {len(self.input_columns)} features as "
             f"input ({listing(self.input_columns)}). Reshape your data with X.reshape(1, -1) if it is one row."
         )
+
+    def observe(
+        self, X: Any, recordings: Recordings | None, errors: Any, reader: str = "the fit"
+    ) -> Observed:
+        """`read`, with each cell rounded and censored as in the fitted rows, and with any known `errors`."""
+        table = self.read(X, reader)
+        known = read_errors(errors, table.values, table.index, self.columns, self.input_columns)
+        return observe(table.values, self.columns, recordings or {}, known)
 
     def describe(self) -> str:
         lines = [f"Columns used: {listing(self.columns, 40)}."]

@@ -17,7 +17,6 @@ from bayesmix.core.exceptions import DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import Summary, listing
-from bayesmix.data.errors import read_errors
 from bayesmix.data.sample import Sample, Schema
 from bayesmix.data.table import as_table
 from bayesmix.estimators.results import Result
@@ -80,10 +79,7 @@ class TableEstimator(BaseEstimator):
 
     def _observe(self, X: Any, errors: Any = None) -> Observed:
         """New rows, rounded and censored as the fitted ones were."""
-        schema = self._schema
-        table = schema.read(X, type(self).__name__)
-        known = read_errors(errors, table.values, table.index, schema.columns, schema.input_columns)
-        return result_of(self).screening.observe(table.values, known)
+        return self._schema.observe(X, result_of(self).screening.recordings, errors, type(self).__name__)
 
     def summary(self) -> Summary:
         raise NotImplementedError
@@ -196,7 +192,7 @@ class MixtureBase(DensityMixin, TableEstimator):
         """
         check_is_fitted(self)
         table = self._schema.read(X, type(self).__name__)
-        results: Any = self._gaussians().impute(table.values)
+        results: Any = self._gaussians().impute(self._read(X))
         if isinstance(X, pd.DataFrame):
             results = tuple(pd.DataFrame(cells, table.index, self.columns_) for cells in results)
         return results if return_std else results[0]

@@ -17,7 +17,7 @@ def groups_of_estimate(result: Any, total_weight: float, n_groups: int | None) -
     mixtures, kept = result.mixtures, result.kept
     # The rows' weights are not kept, and without them a table of frequencies would show no valleys.
     unweighted = kept is not None and total_weight == len(kept.fitted)
-    rows = kept.values[kept.fitted] if unweighted else None
+    rows = kept.witnesses(result.screening) if unweighted else None
     trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, len(result.classes))
     return Groups(
         _clusters(result, (result.labels, result.uncertainty), mixtures, mixtures, 0), trees, n_groups
@@ -28,7 +28,9 @@ def groups_of_posterior(result: Any, assigned: tuple[Ints, Floats], n_groups: in
     """`assigned` is each row's cluster and its uncertainty."""
     posterior: Posterior = result.posterior
     kept = result.kept
-    trees = merge_draws(posterior, None if kept is None else kept.values[kept.fitted], len(result.classes))
+    trees = merge_draws(
+        posterior, None if kept is None else kept.witnesses(result.screening), len(result.classes)
+    )
     clusters = _clusters(
         result, assigned, posterior.estimate, posterior.classifier(), len(posterior.draws.counts)
     )
@@ -45,12 +47,13 @@ def _clusters(
     kept = result.kept
     return Clusters(
         schema=result.schema,
+        recordings=result.screening.recordings,
         estimate=estimate,
         classifier=classifier,
         classes=result.classes,
         labels=assigned[0],
         uncertainty=assigned[1],
-        rows=None if kept is None else kept.values,
+        rows=None if kept is None else kept.observed(result.screening),
         known=None if kept is None else kept.known,
         # Under a prior of the user's, outliers are pointed out but still fitted.
         outliers=np.arange(0) if kept is None else np.setdiff1d(result.screening.outliers, kept.fitted),

@@ -6,11 +6,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.cells import Observed
+from bayesmix.core.cells import Cells, Observed
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.recording import Recording, observe
+from bayesmix.data.recording import Recording, observe, stand_ins
 from bayesmix.data.sample import Sample, Schema
 from bayesmix.spec.specification import Specification
+
+_FEW_AT_LIMITS = 0.05  # of the rows; more may be a cluster, whose place the rows do not show
 
 
 class Screening(NamedTuple):
@@ -51,6 +53,19 @@ class KeptRows:
         # A row that was set aside may be the only one of its class.
         known = np.where(np.isin(known, spec.labels), known, UNLABELLED)
         return cls(sample.values.copy(), known, sample.fitted, sample.errors)
+
+    def observed(self, screening: Screening) -> Observed:
+        return observe(self.values, screening.schema.columns, screening.recordings or {}, self.errors)
+
+    def witnesses(self, screening: Screening) -> Floats | None:
+        """The fitted rows as points that show the shape of the density, or None if too many cannot."""
+        points, cells = self.values[self.fitted], self.observed(screening)
+        if not isinstance(cells, Cells):
+            return points
+        at_limit = (np.isinf(cells.high - cells.low) & ~np.isnan(cells.values)).any(axis=1)
+        if self.errors is not None or at_limit.mean() > _FEW_AT_LIMITS:
+            return None
+        return stand_ins(points, screening.schema.columns, screening.recordings or {})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
+from bayesmix.data.recording import Recordings
 from bayesmix.data.sample import Schema
 from bayesmix.posterior.result import Classifier
 
@@ -29,12 +31,13 @@ class Clusters:
     """
 
     schema: Schema
+    recordings: Recordings | None = None
     estimate: Mixtures
     classifier: Classifier | Mixtures
     classes: np.ndarray
     labels: Ints
     uncertainty: Floats
-    rows: Floats | None
+    rows: Observed | None
     known: Ints | None
     outliers: Ints
     n_chains: int

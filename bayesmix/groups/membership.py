@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.groups.alignment import NO_GROUP, Cut
@@ -37,7 +38,7 @@ class Membership:
         columns = np.unique(owners[mixtures.weights > 0])
         return cls(Classifier(tuple(mixtures.pooled((owners == g) * 1.0) for g in columns)), columns)
 
-    def classify(self, rows: Floats) -> tuple[Ints, Floats]:
+    def classify(self, rows: Observed) -> tuple[Ints, Floats]:
         """Each row's group or `NO_GROUP`, and its probabilities (n, groups) given that it is in one."""
         log_joint = self.classifier.log_joint(rows)
         inside = self.columns != NO_GROUP

@@ -77,7 +77,7 @@ class Items(Value):
 
 
 class Array(Field):
-    """A variable of numbers, with these dims."""
+    """A variable of numbers, with these dims, or with the first few of them."""
 
     def __init__(self, *dims: str, path: str | None = None) -> None:
         self.dims = dims
@@ -85,7 +85,7 @@ class Array(Field):
 
     def write(self, value: Any, place: Place, name: str) -> None:
         place.group.arrays[name] = np.asarray(value)
-        place.group.dims[name] = self.dims
+        place.group.dims[name] = self.dims[: np.ndim(value)]
 
     def read(self, place: Place, name: str) -> Any:
         return place.group.arrays.pop(name, ABSENT)
@@ -176,6 +176,24 @@ class Either(Field):
             if own_name in inner.group.groups:
                 return record.read(inner, own_name)
         return ABSENT
+
+
+class ByName(Field):
+    """A dict of records, as a list of its keys and a group for each."""
+
+    def __init__(self, item: Record, path: str | None = None) -> None:
+        self.item = item
+        self.path = path
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        Items().write(value, place.at(name), "names")
+        Several(self.item).write(value.values(), place.at(name), "item")
+
+    def read(self, place: Place, name: str) -> Any:
+        if name not in place.group.groups:
+            return ABSENT
+        place = place.at(name)
+        return dict(zip(Items().read(place, "names"), Several(self.item).read(place, "item"), strict=True))
 
 
 class Several(Field):

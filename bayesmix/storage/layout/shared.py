@@ -3,10 +3,11 @@
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.scaling import Scaling
+from bayesmix.data.recording import Recording
 from bayesmix.data.sample import Schema
 from bayesmix.estimators.results import KeptRows, Screening
 from bayesmix.spec.specification import Marks, Specification
-from bayesmix.storage.fields import Array, Constant, Field, Items, Only, PriorGroup, Record, Value
+from bayesmix.storage.fields import Array, ByName, Constant, Field, Items, Only, PriorGroup, Record, Value
 
 MATRIX = ("feature", "feature_bis")
 
@@ -26,8 +27,25 @@ def mixtures(path: str) -> Record:
 
 
 _SCHEMA = Record(Schema, ".", input_columns=Items(), columns=Items(), named=Value(), left_out=Value())
+_RECORDING = Record(
+    Recording,
+    step=Value(),
+    floor=Value(),
+    ceiling=Value(),
+    is_scale=Value(),
+    piles=Items(),
+    pile_width=Value(),
+    codes=Items(),
+)
 EVERY_RESULT: dict[str, Field] = {
-    "screening": Record(Screening, "/schema", schema=_SCHEMA, outliers=Array("outlier"), rounding=Value()),
+    "screening": Record(
+        Screening,
+        "/schema",
+        schema=_SCHEMA,
+        outliers=Array("outlier"),
+        rounding=Value(),
+        recordings=ByName(_RECORDING),
+    ),
     "classes": Value(),
     "notes": Items(),
     "seed": Value(),
@@ -39,6 +57,7 @@ KEPT = Record(
     values=Array("input_row", "feature", path="X"),
     known=Array("input_row", path="labels"),
     fitted=Array("fitted_row"),
+    errors=Array("input_row", *MATRIX),
 )
 
 # A stream's specification, which has no rows.
