@@ -73,6 +73,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return tags
 
 
+def clusterer_schema(fit: Clusterer) -> Schema:
+    """How a fitted clusterer read its table, for the package's other layers."""
+    return fit._schema
+
+
 class CentreClusterer(Clusterer):
     """A clusterer whose clusters have centres, and which can therefore place new rows.
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmix.comparison import checks, tables
 from bayesmix.comparison.result import Comparison
-from bayesmix.core.arguments import candidate_counts, is_auto
+from bayesmix.core.arguments import candidate_counts, is_auto, whole_number
 from bayesmix.core.covariance_types import parse_type, parse_types
 from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, resolve_seed
@@ -29,6 +29,7 @@ def compare(
     n_components: Any = "auto",
     covariance_type: Any = None,
     *,
+    n_groups: int | None = None,
     prior: Prior | None = None,
     n_components_prior: Any = None,
     evidence: bool = False,
@@ -56,6 +57,8 @@ def compare(
     covariance_type : None, "auto", a type or several
         By default BIC searches all 14 types and the posterior uses VVV. With "auto" or a list, the posterior
         ranges over those that are conjugate, and `models` gives the probability of each.
+    n_groups : int, optional
+        A number of groups that you know. By default the data choose.
     prior, n_components_prior, sampler, draws, tune, chains, thin : as for `BayesMixture`
     evidence, loo : bool
         Add the log evidence, or PSIS-LOO, of each number of components up to one past either answer.
@@ -67,7 +70,12 @@ def compare(
     sample = prepare(X, columns=columns, screen=screen, rounding=rounding, given_prior=is_given(prior))
     # An iterator would be spent by the first fit.
     counts = "auto" if is_auto(n_components) else candidate_counts(n_components, ())
-    count_log_prior(counts, n_components_prior)
+    most = len(count_log_prior(counts, n_components_prior)) - 1
+    asked = {} if n_groups is None else {"n_groups": whole_number(n_groups, "n_groups")}
+    if asked.get("n_groups", 1) > most:
+        raise ValueError(
+            f"n_groups={n_groups} needs so many components, but n_components allows only {most}."
+        )
     em_types, bayes_types = _types(covariance_type, sample.training.shape[1])
     for note in sample.notes:
         warn(note, DataWarning)
@@ -110,7 +118,7 @@ def compare(
     for note, category in doubts.items():
         warn(note, category)
     table = pd.concat([table, *added], axis=1).sort_index().rename_axis(index="count")
-    return Comparison(
+    result = Comparison(
         table.fillna({"posterior_probability": 0.0, "components_probability": 0.0}),
         tables.by_model(em, fits, types),
         em,
@@ -124,8 +132,13 @@ def compare(
             "evidence": evidence,
             "loo": loo,
             "sensitivity": sensitivity,
+            **asked,
         },
     )
+    if asked:
+        # A count that neither fit can give is refused here, and not when the result is first read.
+        _ = result.groups
+    return result
 
 
 def _types(covariance_type: Any, n_features: int) -> tuple[list[str], list[str]]:

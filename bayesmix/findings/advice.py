@@ -1,13 +1,30 @@
-"""What the two answers mean, in words for a non-specialist. The rules rest on docs/study.md."""
+"""Which groups to report, and what to say of them, in words for a non-specialist."""
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.core.summary import count_of
+from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.estimators.em_mixture import EMMixture
+from bayesmix.groups.result import Groups, chains_concur, clusters_of, is_bayesian, stated, was_asked
 
-_SURE = 0.8  # a probability at which one count can be reported alone
+# Counts stated with at least this probability are nearly always right in docs/study.md.
+_SURE = 0.8
 _CREDIBLE = 0.9
-_SMALL = 0.05  # a share of the rows
+_RUN_LONGER = "Run longer, with more draws or thin"
+
+
+def advised_groups(bayes: BayesMixture, em: EMMixture, n_groups: int | None) -> Groups:
+    """The posterior's groups, unless its chains disagree on the count or it has too few clusters for `n_groups`."""
+    found = bayes.groups()
+    usable = found.converged or chains_concur(found)
+    if n_groups is None:
+        return found if usable else em.groups()
+    if n_groups <= em.n_components_ and not (usable and n_groups <= bayes.n_components_):
+        return em.groups(n_groups)
+    if n_groups > bayes.n_components_ and n_groups in em.bic_table_.dropna(how="all").index:
+        return em.select(n_groups).groups(n_groups)
+    return bayes.groups(n_groups)
 
 
 def plausible_range(probabilities: pd.Series) -> tuple[int, int]:
@@ -17,62 +34,62 @@ def plausible_range(probabilities: pd.Series) -> tuple[int, int]:
     return int(inside.min()), int(inside.max())
 
 
-def _groups(count: int) -> str:
-    return count_of(count, "group")
+def answer(groups: Groups, by_bic: int) -> str:
+    """`by_bic` is the number of groups that BIC's fit merges into."""
+    count, n_clusters = groups.n_groups, clusters_of(groups).count
+    found = count_of(count, "group")
+    if was_asked(groups):
+        words = f"{found}, as asked, from {'the posterior' if is_bayesian(groups) else 'a fit by EM'}."
+    elif not is_bayesian(groups):
+        words = f"BIC's fit has {found}. Full Bayes has not settled."
+    else:
+        words = f"BIC and full Bayes both find {found}" if by_bic == count else f"Full Bayes finds {found}"
+        if groups.converged:
+            words += f", with posterior probability {stated(groups.posterior[count])}"
+        else:
+            words += ", for now"
+        words += "." if by_bic == count else f", and BIC's fit has {by_bic}."
+    if n_clusters > count:
+        words += f" {'It takes' if count == 1 else 'They take'} {n_clusters} Gaussians to describe."
+    return words
 
 
-def answer(table: pd.DataFrame, by_bic: int, by_bayes: int) -> str:
-    probability = table.loc[by_bayes, "posterior_probability"]
-    stated = "above 0.99" if probability > 0.995 else f"{probability:.2f}"
-    if by_bic == by_bayes:
-        return f"BIC and full Bayes both find {_groups(by_bayes)}, with posterior probability {stated}."
+def on_the_count(probabilities: pd.Series, by_bic: int, converged: bool) -> str:
+    """What to report, from the posterior of the number of groups."""
+    count = int(probabilities.idxmax())
+    found, (low, high) = count_of(count, "group"), plausible_range(probabilities)
+    if not converged:
+        return (
+            f"Work with {found}, the favourite of every chain, but do not quote a probability: the chains have "
+            f"not settled on one. {_RUN_LONGER}."
+        )
+    if probabilities[count] < _SURE and low < high:
+        return f"Work with {found}, and report that the data allow {low} {'or' if high == low + 1 else 'to'} {high}."
+    if by_bic != count:
+        return f"Report {found}, but plot them first, since BIC's fit has {by_bic}."
+    if count == 1:
+        return "Report 1 group. Groups under about three standard deviations apart would also look like one."
+    return f"Report {found}."
+
+
+def advice(groups: Groups, of_posterior: Groups, by_bic: int) -> str:
+    if was_asked(groups):
+        return "The count is yours, so say so when you report it."
+    if is_bayesian(groups):
+        return on_the_count(groups.posterior, by_bic, groups.converged)
+    cause = (
+        "The chains are too short" if of_posterior.table["mc_error"].isna().any() else "The chains disagree"
+    )
     return (
-        f"Full Bayes finds {_groups(by_bayes)}, with posterior probability {stated}, and BIC finds {by_bic}."
+        f"{cause}, so do not quote the posterior yet. {_RUN_LONGER}; until then, work with the "
+        f"{count_of(groups.n_groups, 'group')} of BIC's fit."
     )
 
 
-def advice(table: pd.DataFrame, by_bic: int, by_bayes: int, weights: np.ndarray, converged: bool) -> str:
-    """`weights` are those of the clusters that the posterior finds."""
-    if not converged:
-        return (
-            "The chains have not settled, so do not quote the posterior probabilities yet. Run longer, with "
-            f"more draws or thin; until then, BIC's {_groups(by_bic)} is the answer to work with."
-        )
-    probabilities = table["posterior_probability"]
-    low, high = plausible_range(probabilities)
-    span = f"{low} {'or' if high == low + 1 else 'to'} {high}"
-    if by_bic == by_bayes and (probabilities[by_bayes] >= _SURE or low == high):
-        words = f"Report {_groups(by_bayes)}. " + (
-            "Nothing here suggests more than one."
-            if by_bayes == 1
-            else "Plot them first: one skewed group can pass for two."
-        )
-    elif by_bic == by_bayes:
-        words = f"Work with {_groups(by_bayes)}, and report that the data allow {span}."
-    elif probabilities[by_bic] >= 0.05:
-        words = (
-            f"The data do not settle it: they allow {span if low < high else 'both'}. Report that, and let what "
-            f"you know of the subject choose; with nothing else to go on, take BIC's {by_bic}."
-        )
-    elif by_bayes > by_bic:
-        words = (
-            f"Full Bayes sees structure that BIC does not. Plot its {by_bayes} clusters: keep those that stand "
-            f"apart, and if the extra ones only trace a skewed group's tail, report {by_bic}."
-        )
-    else:
-        words = (
-            "Either may be right: BIC can split a skewed group, and the posterior can merge groups that overlap. "
-            f"Plot BIC's {by_bic} clusters, and report {by_bayes} unless more than that stand apart."
-        )
-    if by_bayes > 1 and weights.min() < _SMALL and by_bayes >= by_bic:
-        words += f" The smallest cluster holds {weights.min():.1%} of the rows, so it may be a few outliers."
-    return words + _sensitivity(table, by_bayes)
-
-
-def _sensitivity(table: pd.DataFrame, by_bayes: int) -> str:
+def on_sensitivity(table: pd.DataFrame, n_clusters: int) -> str:
     if "wider_prior" not in table:
         return ""
     wider, narrower = table["wider_prior"].idxmax(), table["narrower_prior"].idxmax()
-    if wider == narrower == by_bayes:
-        return " A wider and a narrower prior give the same count."
-    return f" The count depends on the prior: a wider one gives {wider}, and a narrower one {narrower}."
+    if wider == narrower == n_clusters:
+        return "A wider and a narrower prior give the same count of clusters."
+    return f"The count of clusters depends on the prior: a wider one gives {wider}, and a narrower one {narrower}."

@@ -2,17 +2,20 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
+from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.summary import Block, Summary, count_of
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.findings import advice
+from bayesmix.groups.result import Groups, diagnosis, group_table, is_bayesian, remarks
 
 # Each column's printed heading and format.
 _SHOWN = {
@@ -40,6 +43,10 @@ def _formatted(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def _finite(**figures: float) -> dict[str, float | None]:
+    return {name: value if np.isfinite(value) else None for name, value in figures.items()}
+
+
 def _records(table: pd.DataFrame) -> Any:
     return json.loads(table.reset_index().to_json(orient="records", double_precision=12))
 
@@ -50,8 +57,10 @@ class Findings:
 
     Attributes
     ----------
+    groups : Groups
+        The answer: the posterior's groups, or those of BIC's fit while the chains disagree on their number.
     table : DataFrame
-        A row for each count. `covariance_type` and `bic` are the best model's with so many components, and
+        A row for each count of Gaussians. `covariance_type` and `bic` are the best model's with so many components, and
         `bic_probability` is what those BICs imply. `posterior_probability` is of so many clusters, with its
         `mc_error`; `components_probability` counts empty components too. Further checks add columns.
     models : DataFrame
@@ -81,6 +90,14 @@ class Findings:
     index: pd.Index
     options: dict[str, Any] = field(default_factory=dict)
 
+    @cached_property
+    def groups(self) -> Groups:
+        return advice.advised_groups(self.bayes, self.em, self.options.get("n_groups"))
+
+    @cached_property
+    def _n_groups_by_bic(self) -> int:
+        return self.em.groups().n_groups
+
     @property
     def n_clusters(self) -> int:
         """The most probable number of clusters."""
@@ -103,42 +120,50 @@ class Findings:
 
     @property
     def answer(self) -> str:
-        return advice.answer(self.table, self.em.n_components_, self.n_clusters)
+        return advice.answer(self.groups, self._n_groups_by_bic)
 
     @property
     def advice(self) -> str:
-        return advice.advice(
-            self.table, self.em.n_components_, self.n_clusters, self.bayes.weights_, self.bayes.converged_
-        )
+        sentences = [
+            advice.advice(self.groups, self.bayes.groups(), self._n_groups_by_bic),
+            *remarks(self.groups),
+            advice.on_sensitivity(self.table, self.n_clusters),
+        ]
+        return " ".join(filter(None, sentences))
 
     def summary(self, *, warnings: bool = True) -> Summary:
-        """The table, the times, the diagnostics, any warnings, and the answer."""
+        """The answer and the groups, then the Gaussians by each method, the diagnostics and any warnings."""
         times = ", ".join(
             f"{name} {self.seconds[key]:.1f} s" for key, name in _METHODS.items() if key in self.seconds
         )
-        kinds = ", ".join(self.types.index)
         blocks: list[Block] = [
+            f"{self.answer}\n{self.advice}",
             result_of(self.bayes).schema.describe(),
+            group_table(self.groups),
+            group_counts_as_text(self),
+            f"A group is one or more Gaussian clusters that overlap. BIC uses {self.em.n_components_}, and the "
+            f"posterior most often {self.n_clusters}. {differences(self)}",
             table_as_text(self),
-            f"BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters, under {kinds}.",
+            "BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters, under "
+            f"{', '.join(self.types.index)}.\n{type_key(self)}",
             models_as_text(self),
-            f"Time: {times}.\n{self.bayes.diagnostics_}",
+            f"Time: {times}.\n{diagnosis(self.bayes.groups())}\nOn the clusters: {self.bayes.diagnostics_}",
             "\n".join(f"Warning: {note}" for note in self.notes if warnings),
-            f"{self.answer} {differences(self)}".strip() + f"\n{self.advice}",
         ]
         return Summary(f"How many groups are in these {len(self.index):,} rows?", *blocks)
 
     def to_dict(self) -> dict[str, Any]:
         """All that `summary` says, as values that JSON can hold."""
-        em, bayes, diagnosis = self.em, self.bayes, self.bayes.diagnostics_
+        em, bayes, chains = self.em, self.bayes, self.bayes.diagnostics_
         posterior = self.table["posterior_probability"]
-        figures = {"r_hat": diagnosis.r_hat, "ess_bulk": diagnosis.ess}
         return {
             "n_rows": len(self.index),
             "columns": list(bayes.columns_),
             "left_out": dict(bayes.left_out_),
             "seed": bayes.seed_,
+            "groups": self._groups_as_dict(),
             "bic": {
+                "n_groups": self._n_groups_by_bic,
                 "n_components": int(em.n_components_),
                 "covariance_type": em.covariance_type_,
                 "value": float(em.bic_),
@@ -150,9 +175,9 @@ class Findings:
                 "n_clusters_posterior": {str(count): float(p) for count, p in posterior.items()},
                 "covariance_type": bayes.covariance_type_,
                 "seconds": self.seconds["bayes"],
-                "converged": diagnosis.converged,
-                **{name: value if np.isfinite(value) else None for name, value in figures.items()},
-                "diagnostics": str(diagnosis),
+                "converged": chains.converged,
+                **_finite(r_hat=chains.r_hat, ess_bulk=chains.ess),
+                "diagnostics": str(chains),
             },
             "table": _records(self.table),
             "models": _records(self.models),
@@ -160,6 +185,20 @@ class Findings:
             "answer": self.answer,
             "advice": self.advice,
             "warnings": list(self.notes),
+        }
+
+    def _groups_as_dict(self) -> dict[str, Any]:
+        """The posterior and its diagnostics are the chains', whichever fit the groups are from."""
+        groups, sampled = self.groups, self.bayes.groups()
+        return {
+            "n_groups": groups.n_groups,
+            "posterior": {str(count): float(p) for count, p in sampled.posterior.items()},
+            "method": "bayes" if is_bayesian(groups) else "bic",
+            "converged": sampled.converged,
+            **_finite(r_hat=sampled.r_hat, ess_bulk=sampled.ess),
+            "weights": groups.weights.tolist(),
+            "alternatives": list(groups.alternatives),
+            "n_strays": len(groups.strays),
         }
 
     def __repr__(self) -> str:
@@ -173,7 +212,24 @@ def table_as_text(findings: Findings) -> pd.DataFrame:
     """As text, without the counts past BIC's search that have almost no probability."""
     probabilities = findings.table.filter(regex="^posterior_probability|_prior$").max(axis=1)
     last = findings.table.index[findings.table["bic"].notna() | (probabilities >= 0.005)].max()
-    return _formatted(findings.table.loc[:last]).rename_axis(index=None, columns="groups")
+    return _formatted(findings.table.loc[:last]).rename_axis(index=None, columns="Gaussians")
+
+
+def group_counts_as_text(findings: Findings) -> pd.DataFrame:
+    """The posterior of the number of groups, without the counts that have almost none of it."""
+    table, by_bic = findings.bayes.groups().table, findings._n_groups_by_bic
+    counts = sorted({*table.index[table["probability"] >= 0.005], findings.groups.n_groups, by_bic})
+    shown = _formatted(
+        table.reindex(counts, fill_value=0.0).rename(columns={"probability": "posterior_probability"})
+    )
+    shown["BIC's fit"] = np.where(shown.index == by_bic, "yes", "")
+    return shown.rename_axis(index=None, columns="groups")
+
+
+def type_key(findings: Findings) -> str:
+    """What each covariance type that is printed means."""
+    codes = dict.fromkeys([*findings.table["covariance_type"].dropna(), *findings.types.index])
+    return "\n".join(f"{code}: {CovarianceType(code).describe()}" for code in codes)
 
 
 def models_as_text(findings: Findings) -> pd.DataFrame:
@@ -193,10 +249,10 @@ def differences(findings: Findings) -> str:
     if n_apart == 0:
         same = cells.shape[0] == cells.shape[1]
         return (
-            "Both put every row in the same group."
+            "Both put every row in the same cluster."
             if same
-            else "One answer only subdivides the other's groups."
+            else "One fit only subdivides the other's clusters."
         )
-    beyond = "" if cells.shape[0] == cells.shape[1] else "Beyond subdividing groups, "
+    beyond = "" if cells.shape[0] == cells.shape[1] else "Beyond subdividing clusters, "
     sentence = f"{beyond}they place {count_of(n_apart, 'row')} differently (adjusted Rand index {findings.agreement:.2f})."
     return sentence[0].upper() + sentence[1:]

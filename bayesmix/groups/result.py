@@ -100,7 +100,9 @@ class Groups:
 
     @property
     def converged(self) -> bool:
-        return not self._clusters.n_chains or bool((self.table["mc_error"] <= _WORST_ERROR).all())
+        if not is_bayesian(self):
+            return True
+        return self._counts.size >= LEAST_ESS and bool((self.table["mc_error"] <= _WORST_ERROR).all())
 
     @cached_property
     def tree(self) -> Floats:
@@ -165,35 +167,36 @@ class Groups:
 
     def summary(self) -> Summary:
         """The count and how sure it is, the groups, any other natural count, and any strays."""
-        bayesian = self._clusters.n_chains > 0
+        bayesian = is_bayesian(self)
         counts = self.table.query(f"probability >= {_LEAST_SHOWN}").round(3) if bayesian else pd.DataFrame()
         return Summary(
             "Groups of clusters that overlap",
             "\n".join([headline(self), *remarks(self)]),
             counts,
-            self._group_table(),
+            group_table(self),
             diagnosis(self)
             if bayesian
             else "This is one fit, so the count has no probability. BayesMixture gives one.",
         )
-
-    def _group_table(self) -> pd.DataFrame:
-        table = pd.DataFrame(self.means, columns=[f"mean {name}" for name in self._clusters.schema.columns])
-        members = [listing(np.flatnonzero(self.cluster_groups == group), 6) for group in table.index]
-        table.insert(0, "clusters", members)
-        table.insert(0, "weight", self.weights)
-        table.insert(0, "rows", np.bincount(self.labels - NO_GROUP, minlength=self.n_groups + 1)[1:])
-        if len(self._clusters.classes):
-            table.insert(
-                0, "class", pd.Series(map(str, self._clusters.classes)).reindex(table.index, fill_value="")
-            )
-        return table.rename_axis(columns="group")
 
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def group_table(groups: Groups) -> pd.DataFrame:
+    table = pd.DataFrame(groups.means, columns=[f"mean {name}" for name in groups._clusters.schema.columns])
+    members = [listing(np.flatnonzero(groups.cluster_groups == group), 6) for group in table.index]
+    table.insert(0, "clusters", members)
+    table.insert(0, "weight", groups.weights)
+    table.insert(0, "rows", np.bincount(groups.labels - NO_GROUP, minlength=groups.n_groups + 1)[1:])
+    if len(groups._clusters.classes):
+        table.insert(
+            0, "class", pd.Series(map(str, groups._clusters.classes)).reindex(table.index, fill_value="")
+        )
+    return table.rename_axis(columns="group")
 
 
 def stated(probability: float) -> str:
@@ -206,7 +209,7 @@ def headline(groups: Groups) -> str:
     words = count_of(count, "group")
     if groups._asked:
         words += ", as asked"
-    elif groups._clusters.n_chains:
+    elif is_bayesian(groups) and groups.converged:
         words += f", with posterior probability {stated(groups.posterior[count])}"
     if n_clusters <= count:
         return f"{words}."
@@ -223,16 +226,16 @@ def remarks(groups: Groups) -> list[str]:
             f"It is also natural to count {' or '.join(map(str, others))}: pass n_groups={others[-1]} to see that level."
         )
     if len(strays := groups.strays):
-        kind = "stray row" if groups._clusters.estimate.noise_box is None else "stray or noise row"
+        noun = "stray row" if groups._clusters.estimate.noise_box is None else "stray or noise row"
         found.append(
-            f"{count_of(len(strays), kind)} {'is' if len(strays) == 1 else 'are'} in no group, with the label −1."
+            f"{count_of(len(strays), noun)} {'is' if len(strays) == 1 else 'are'} in no group, with the label −1."
         )
     return found
 
 
 def diagnosis(groups: Groups) -> str:
     """Whether the draws agree on the count, in a sentence."""
-    if groups.table["mc_error"].isna().any():
+    if groups._counts.size < LEAST_ESS or groups.table["mc_error"].isna().any():
         return "There are too few draws to judge the count of groups by. Raise draws."
     if np.isnan(groups.ess):
         return f"All {groups._counts.size} draws that were merged have the same number of groups."
@@ -247,9 +250,27 @@ def weight_draws(groups: Groups) -> Floats:
     return groups._moments.weights
 
 
-def components(groups: Groups, most_draws: int) -> tuple[Mixtures, Ints]:
-    """The average of some draws as one long mixture without strays, and the group of each of its components."""
+def densities(groups: Groups, most_draws: int) -> tuple[Mixtures, ...]:
+    """Each group's part of the density, averaged over some draws."""
     some = evenly_spaced(len(groups._cut.owners), most_draws)
     mixtures, owners = replace(groups._cut.mixtures.take(some), noise_box=None), groups._cut.owners[some]
-    inside = (owners != NO_GROUP) & (mixtures.weights > 0)
-    return mixtures.pooled(inside * 1.0), owners[inside]
+    return tuple(mixtures.pooled((owners == group) * 1.0) for group in range(groups.n_groups))
+
+
+def clusters_of(groups: Groups) -> Clusters:
+    return groups._clusters
+
+
+def is_bayesian(groups: Groups) -> bool:
+    return groups._clusters.n_chains > 0
+
+
+def was_asked(groups: Groups) -> bool:
+    """Whether the count is the user's."""
+    return groups._asked
+
+
+def chains_concur(groups: Groups) -> bool:
+    """Whether the chains are long enough to judge, and each has the most probable count most often."""
+    favourites = {int(np.bincount(chain).argmax()) for chain in groups._counts}
+    return len(favourites) == 1 and not groups.table["mc_error"].isna().any()

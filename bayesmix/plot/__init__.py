@@ -2,11 +2,13 @@
 
 Each function draws on `ax`, or on a new figure, and returns its axes. `ax` may also be an empty figure or
 subfigure to fill. A `Comparison` stands for its Bayesian fit, and `X` may be left out where a fit keeps its rows.
+`clusters`, `pairs` and `profiles` also take `Groups`.
 """
 
 from bayesmix.plot.classification import calibration, decision_regions
 from bayesmix.plot.cluster_profiles import profiles
 from bayesmix.plot.densities import density
+from bayesmix.plot.grouping import group_counts, group_tree, groups, projection
 from bayesmix.plot.learning import sharpening
 from bayesmix.plot.palette import cluster_color, cluster_marker
 from bayesmix.plot.posterior import co_clustering, prior_posterior
@@ -26,9 +28,13 @@ __all__ = [
     "decision_regions",
     "dendrogram",
     "density",
+    "group_counts",
+    "group_tree",
+    "groups",
     "pairs",
     "prior_posterior",
     "profiles",
+    "projection",
     "sharpening",
     "spanning_tree",
 ]

@@ -12,14 +12,15 @@ from scipy import stats
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.summary import count_of
-from bayesmix.data.labels import UNLABELLED, encode_labels
+from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels
 from bayesmix.discriminant.scores import Scores
-from bayesmix.estimators.base import NOISE, Columns, TableEstimator
+from bayesmix.estimators.base import NOISE, Columns, TableEstimator, result_of
 from bayesmix.estimators.discriminant_base import DiscriminantBase
 from bayesmix.plot import marks
 from bayesmix.plot.canvas import Entries, Target, add_legend, cluster_keys, key, label, panel
 from bayesmix.plot.palette import GREY, INK, cluster_color, cluster_marker
-from bayesmix.plot.view import View, as_input, fit_of, view_of
+from bayesmix.plot.view import View, as_input, fit_of, schema_of, view_of
+from bayesmix.spec.classes import class_codes, cost_matrix
 
 _SURE = 0.9
 _TINY = 1e-300
@@ -44,9 +45,9 @@ def decision_regions(
     if y is not None:
         if X is None or not isinstance(model, DiscriminantBase):
             raise ValueError("y gives the true classes of the rows of X, for a MixtureDiscriminant.")
-        view = replace(view, looks=model._codes_of(X, y, len(model._read(X)))[view.shown])
+        view = replace(view, looks=_codes(model, X, y)[view.shown])
     elif X is None and isinstance(model, DiscriminantBase):
-        view = replace(view, looks=model._result.kept.known[view.shown])  # type: ignore[attr-defined]
+        view = replace(view, looks=result_of(model).kept.known[view.shown])
     unlabelled = {NOISE: "no label"} if (view.looks == UNLABELLED).any() else {}
     positions = view.positions(columns, 2)
     ax, names = panel(ax), [*(view.columns[at] for at in positions), "probability"]
@@ -56,6 +57,12 @@ def decision_regions(
     label(ax, names[0], names[1], "\n".join(filter(None, notes)))
     add_legend(ax, cluster_keys(unlabelled | view.names) + entries, outside=True)
     return ax
+
+
+def _codes(fit: DiscriminantBase, X: Any, y: Any) -> Ints:
+    """The position of each row's label among the fit's classes."""
+    n_rows = len(schema_of(fit).read(X, type(fit).__name__).values)
+    return class_codes(known_labels(X, y, fit.unlabelled, "y"), n_rows, fit.classes_.tolist())
 
 
 def _probabilities(view: View, positions: list[int], points: Floats) -> tuple[Floats, list[int]]:
@@ -90,7 +97,11 @@ def _curves(ax: Axes, view: View, position: int) -> Entries:
 
 def _risks(fit: Any, probabilities: Floats) -> Floats:
     """The log expected regret of each decision. Unlike a probability it does not level off, so it contours well."""
-    cost = fit._cost(None) if isinstance(fit, DiscriminantBase) else 1 - np.eye(probabilities.shape[1])
+    cost = (
+        cost_matrix(fit.cost, fit.classes_.tolist())
+        if isinstance(fit, DiscriminantBase)
+        else 1 - np.eye(probabilities.shape[1])
+    )
     return np.log((probabilities @ (cost - cost.min(axis=1, keepdims=True))).clip(_TINY))
 
 
@@ -165,8 +176,8 @@ def calibration(
 
 
 def _binned(stated: Floats, hit: np.ndarray, bins: int) -> tuple[Floats, Floats, Floats]:
-    groups = pd.DataFrame({"stated": stated, "hit": hit}).groupby(np.minimum(stated * bins // 1, bins - 1))
-    return groups["stated"].mean().to_numpy(), groups["hit"].sum().to_numpy(), groups.size().to_numpy()
+    binned = pd.DataFrame({"stated": stated, "hit": hit}).groupby(np.minimum(stated * bins // 1, bins - 1))
+    return binned["stated"].mean().to_numpy(), binned["hit"].sum().to_numpy(), binned.size().to_numpy()
 
 
 def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, str]:
@@ -174,9 +185,9 @@ def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, str]:
     if (X is None) != (y is None):
         raise ValueError("Give calibration both X and y, or neither.")
     table = pd.DataFrame(
-        fit.predict_proba(as_input(fit, fit._result.kept.values) if X is None else X), columns=fit.classes_
+        fit.predict_proba(as_input(fit, result_of(fit).kept.values) if X is None else X), columns=fit.classes_
     )
-    codes = fit._result.kept.known if X is None else fit._codes_of(X, y, len(table))
+    codes = result_of(fit).kept.known if X is None else _codes(fit, X, y)
     known = codes != UNLABELLED
     if not known.any():
         raise ValueError("y has no labelled row.")

@@ -11,7 +11,7 @@ from matplotlib.path import Path
 
 from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Floats
-from bayesmix.estimators.base import Columns, MixtureBase
+from bayesmix.estimators.base import Columns, MixtureBase, result_of
 from bayesmix.plot import marks
 from bayesmix.plot.canvas import Entries, Target, add_legend, key, label, panel
 from bayesmix.plot.palette import ACCENT, GREY
@@ -108,7 +108,7 @@ def _contours(
 
 def _noise_level(view: View, pair: list[int]) -> float:
     """The log height below which uniform noise makes the density so flat that a contour could lie anywhere."""
-    marginal = view.fit._mixtures.marginal(pair)
+    marginal = result_of(view.fit).mixtures.marginal(pair)
     if marginal.noise_box is None or not marginal.noise_weight:
         return -np.inf
     return float(np.log(1.1 * marginal.noise_weight) - np.log(np.ptp(marginal.noise_box, axis=0)).sum())

@@ -14,6 +14,7 @@ from bayesmix.plot.view import View
 
 DOUBTFUL = 0.2
 _MOST_BINS = 80
+_OUTLINE_ROWS, _OUTLINE_GRID = 2000, 80  # for a mass good to 0.01, and a curve with no visible corners
 
 
 def point_area(n_rows: int) -> float:
@@ -69,15 +70,32 @@ def cluster_rug(ax: Axes, view: View, position: int) -> None:
 
 
 def ellipses(ax: Axes, view: View, pair: list[int], prob: float) -> Entries:
-    """The ellipse that holds `prob` of each component."""
+    """The ellipse that holds `prob` of each component, or for groups the outline."""
     if not view.gaussian:
         return []
+    if view.densities:
+        return _outlines(ax, view, pair, prob)
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = np.sqrt(stats.chi2.ppf(prob, 2)) * np.array([np.cos(angles), np.sin(angles)])
     for look, mean, covariance in zip(view.owners, view.means, view.covariances, strict=True):
         outline = mean[pair, None] + np.linalg.cholesky(covariance[np.ix_(pair, pair)]) @ circle
         ax.plot(*outline, color=cluster_color(look), linewidth=1.2, zorder=2.5)
     return [(f"{100 * prob:g}% ellipse", key(color=GREY, linewidth=1.2))]
+
+
+def _outlines(ax: Axes, view: View, pair: list[int], prob: float) -> Entries:
+    """The contour of each group's density that holds `prob` of it, by the quantile method of Hyndman 1996."""
+    for look, density in enumerate(view.densities):
+        marginal = density.marginal(pair)
+        rows = marginal.sample(_OUTLINE_ROWS, np.random.default_rng(0))
+        height = np.quantile(marginal.log_density(rows), 1 - prob)
+        margins = 0.1 * np.ptp(rows, axis=0)
+        x, y = np.meshgrid(
+            *np.linspace(rows.min(axis=0) - margins, rows.max(axis=0) + margins, _OUTLINE_GRID).T
+        )
+        surface = marginal.log_density(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
+        ax.contour(x, y, surface, [height], colors=cluster_color(look), linestyles="-", linewidths=1.2)
+    return [(f"{100 * prob:g}% outline", key(color=GREY, linewidth=1.2))]
 
 
 def histogram(ax: Axes, view: View, position: int, *, filled: bool = True) -> None:
@@ -116,6 +134,8 @@ def component_curves(ax: Axes, view: View, position: int) -> None:
     curves = view.weights * stats.norm.pdf(grid[:, None], view.means[:, position], spreads)
     for look in np.unique(view.owners):
         curve = curves[:, view.owners == look].sum(axis=1)
+        if view.densities:
+            curve = np.exp(view.densities[look].marginal([position]).log_density(grid[:, None]))
         style: dict[str, Any] = {
             "color": cluster_color(look),
             "marker": cluster_marker(look),

@@ -13,6 +13,7 @@ from scipy.cluster import hierarchy
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
+from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.plot.canvas import (
     Target,
@@ -40,8 +41,8 @@ def co_clustering(fit: Any, X: Any = None, *, ax: Target = None) -> Axes:
     """The posterior probability that two rows share a cluster, over all counts, with like rows side by side."""
     bayes = fit_of(fit, BayesianMixtureBase, _NEEDS)
     view = view_of(fit, X, most=_MOST_IN_MATRIX)
-    known = bayes._kept.known[view.shown] if X is None else np.full(len(view.rows), UNLABELLED)
-    matrix = partitions.co_clustering(bayes._posterior.some_draws(300), view.rows, known)
+    known = result_of(bayes).kept.known[view.shown] if X is None else np.full(len(view.rows), UNLABELLED)
+    matrix = partitions.co_clustering(result_of(bayes).posterior.some_draws(300), view.rows, known)
     looks, sizes = np.unique(view.looks, return_counts=True)
     order = np.concatenate([_typical_first(matrix, np.flatnonzero(view.looks == look)) for look in looks])
     ax, n_rows, ends = panel(ax, (6.0, 4.8)), len(order), sizes.cumsum()
@@ -81,7 +82,7 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
     By default `column` is the one that best tells the clusters apart.
     """
     bayes = fit_of(fit, BayesianMixtureBase, _NEEDS)
-    view, posterior = view_of(fit, needs_rows=False, most=0), bayes._posterior
+    view, posterior = view_of(fit, needs_rows=False, most=0), result_of(bayes).posterior
     (position,) = view.positions(column, 1)
     before, after = _quantities(prior_draws(bayes), position), _quantities(posterior_draws(bayes), position)
     learns_weights = bayes.n_components_ > 1 and getattr(bayes, "weights", None) is None
@@ -127,7 +128,7 @@ def prior_draws(fit: Any) -> Mixtures:
 
 def posterior_draws(fit: Any) -> Mixtures:
     """Relabelled draws that have the most probable number of clusters."""
-    posterior = fit._posterior
+    posterior = result_of(fit).posterior
     modal = np.flatnonzero(posterior.fixed | (posterior.draws.n_clusters.ravel() == fit.n_components_))
     return posterior.clusters.take(modal[evenly_spaced(len(modal), 2000)])
 
@@ -180,7 +181,7 @@ def _smoothed(draws: Floats, window: tuple[float, float], bounded: bool) -> tupl
 
 def _components(ax: Axes, fit: Any) -> None:
     posterior = fit.n_components_posterior_
-    prior = pd.Series(np.exp(fit._posterior.log_count_prior))[posterior.index]
+    prior = pd.Series(np.exp(result_of(fit).posterior.log_count_prior))[posterior.index]
     last = posterior.index[np.maximum(posterior, prior) >= 0.01].max() + 1
     before, after = prior.loc[:last], posterior.loc[:last]
     prior_bars = ax.bar(before.index - 0.2, before, 0.4, **_PRIOR)

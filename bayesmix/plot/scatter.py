@@ -29,18 +29,21 @@ def clusters(
 
     Parameters
     ----------
-    fit : a mixture, discriminant, classical clusterer or Comparison
+    fit : a mixture, discriminant, classical clusterer, Groups or Comparison
     X : table, optional
     columns : one or two names or positions, optional
         By default the two that best tell the clusters apart.
     prob : float
         The share of each component that its ellipse holds.
     method : {"bayes", "bic"}
-        Which of a Comparison's answers to draw. Groups that match have the same colour in both.
+        Which of a Comparison's fits to draw. Clusters that match have the same colour in both.
     """
     view, prob = view_of(fit, X, method=method), fraction(prob, "prob")
     positions = view.positions(columns, 2)
-    ax = panel(ax)
+    return draw_view(panel(ax), view, positions, prob)
+
+
+def draw_view(ax: Axes, view: View, positions: list[int], prob: float) -> Axes:
     if len(positions) == 1:
         entries = _one_column(ax, view, positions[0], with_doubt=True)
         label(ax, view.columns[positions[0]], "density", view.note)

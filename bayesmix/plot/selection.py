@@ -1,4 +1,4 @@
-"""How many groups: BIC's curves, and the posterior."""
+"""How many Gaussians: BIC's curves, and the posterior."""
 
 from collections.abc import Iterable
 from itertools import cycle
@@ -24,7 +24,7 @@ _TYPE_COLORS = (INK, "#BB5566", "#44AA99", "#997700")
 _TYPE_MARKERS = "os^Dv"
 # A gap of 10 in BIC is very strong evidence (Kass & Raftery 1995), so beyond it only the order of size matters.
 _LINEAR_GAP = 10
-_VISIBLE = 0.005
+VISIBLE = 0.005
 _KEYS_ACROSS = 5
 
 
@@ -111,7 +111,7 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
     """
     bayes = fit_of(fit, BayesianMixtureBase, "a Bayesian mixture or a Comparison")
     table = fit.table if isinstance(fit, Findings) else _count_table(bayes)
-    visible = table.index[table.filter(like="probability").max(axis=1) >= _VISIBLE]
+    visible = table.index[table.filter(like="probability").max(axis=1) >= VISIBLE]
     table = table.loc[: max(visible.max() + 1, bayes.n_components_ + 2)]
     posterior, places, ax = table["posterior_probability"], table.index.to_numpy(), panel(ax)
     shift, width = (0.18, 0.36) if "bic_probability" in table else (0.0, 0.7)
@@ -124,12 +124,7 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
     bars = ax.bar(places + shift, posterior, width, color=ACCENT)
     entries.append(("posterior" if shift else "clusters", bars[0]))
     errors = 2 * table["mc_error"].fillna(0)
-    if (rough := errors >= _VISIBLE).any():
-        ends = (posterior - errors).clip(lower=0)[rough], (posterior + errors).clip(upper=1)[rough]
-        ax.vlines(places[rough] + shift, *ends, color="#BB5566", linewidth=1.6)
-        entries.append(
-            ("± 2 Monte Carlo errors", key(color="#BB5566", marker="|", markersize=9, mew=1.6, ls=""))
-        )
+    entries += error_bars(ax, places + shift, posterior, table["mc_error"])
     if not shift:
         dots = ax.plot(
             table["components_probability"], "o", color=INK, markerfacecolor="white", clip_on=False
@@ -146,9 +141,19 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
     whole_ticks(ax.xaxis)
     chance = "above 0.99" if posterior.max() > 0.995 else f"{posterior.max():.2f}"
     title = f"Posterior: {count_of(posterior.idxmax(), 'cluster')}, with probability {chance}"
-    label(ax, "number of groups", "probability", title)
+    settled = getattr(bayes, "converged_", True)
+    label(ax, "number of Gaussians", "probability", title if settled else "The chains have not settled")
     add_legend(ax, entries, loc="upper center", ncols=n_columns, columnspacing=1.2, borderaxespad=0)
     return ax
+
+
+def error_bars(ax: Axes, places: np.ndarray, probabilities: pd.Series, mc_errors: pd.Series) -> Entries:
+    errors = 2 * mc_errors.fillna(0)
+    if not (rough := errors >= VISIBLE).any():
+        return []
+    ends = (probabilities - errors).clip(lower=0)[rough], (probabilities + errors).clip(upper=1)[rough]
+    ax.vlines(places[rough], *ends, color="#BB5566", linewidth=1.6)
+    return [("± 2 Monte Carlo errors", key(color="#BB5566", marker="|", markersize=9, mew=1.6, ls=""))]
 
 
 def _count_table(fit: Any) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from bayesmix.estimators.base import NOISE, Columns
 from bayesmix.plot import marks
 from bayesmix.plot.canvas import Entries, Target, add_legend, cluster_keys, key, label, name_ticks, panel
 from bayesmix.plot.palette import GREY, INK, cluster_color, cluster_marker
-from bayesmix.plot.view import MOST_POINTS, cluster_names, fit_of, view_of
+from bayesmix.plot.view import MOST_POINTS, cluster_names, fit_of, schema_of, view_of
 
 _MOST_NAMED_LEAVES = 50
 
@@ -47,7 +47,7 @@ def dendrogram(
         )
     # A divisive fit knows nothing of the merges within its clusters.
     most = max(fit.n_clusters_, 2) if isinstance(fit, LindeBuzoGray) else whole_number(leaves, "leaves", 2)
-    owners = _node_clusters(linkage, fit.labels_)
+    owners = node_clusters(linkage, fit.labels_)
     tree = hierarchy.dendrogram(
         linkage, most, "lastp", no_plot=True, link_color_func=lambda node: cluster_color(int(owners[node]))
     )
@@ -75,7 +75,7 @@ def dendrogram(
     return ax
 
 
-def _node_clusters(linkage: Floats, labels: Ints) -> Ints:
+def node_clusters(linkage: Floats, labels: Ints) -> Ints:
     """The cluster of each row and merge. A merge across clusters counts as noise, which is grey."""
     owners = labels.tolist()
     for first, second in linkage[:, :2].astype(int).tolist():
@@ -101,7 +101,7 @@ def spanning_tree(fit: Any, X: Any, columns: Columns = None, *, ax: Target = Non
         raise ValueError(
             "A tree of precomputed distances has no coordinates to draw. Use bm.plot.dendrogram."
         )
-    view, values = view_of(fit, X), fit._schema.read(X, "SpanningTree").values
+    view, values = view_of(fit, X), schema_of(fit).read(X, "SpanningTree").values
     positions = view.positions(columns, 2)
     spots = np.column_stack([values[:, positions], np.arange(len(values))])[:, :2]
     ax, n_kept = panel(ax), len(values) - fit.n_clusters_

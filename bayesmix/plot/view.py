@@ -8,15 +8,19 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.cluster.base import Clusterer
+from bayesmix.cluster.base import Clusterer, clusterer_schema
 from bayesmix.core.arrays import Floats, Ints, diagonal
+from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.rows import gross_outliers
-from bayesmix.estimators.base import NOISE, Columns, MixtureBase, TableEstimator
+from bayesmix.data.sample import Schema
+from bayesmix.estimators.base import NOISE, Columns, MixtureBase, TableEstimator, result_of
 from bayesmix.estimators.discriminant_base import DiscriminantBase
 from bayesmix.findings.result import Findings
+from bayesmix.groups.result import Groups, clusters_of, densities
 
-MOST_POINTS = 3000
+MOST_POINTS = 3000  # more would only hide one another
+_OUTLINE_DRAWS = 20  # enough to smooth the seams between clusters
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,11 @@ class View:
     names : what the legend calls each look
     weights, means, covariances, owners : each component's parameters, and its look
     note : which rows are not drawn
+    densities : for groups, each one's part of the density. The components are then the groups' moments.
     """
 
     fit: Any
+    columns: list[str]
     values: Floats
     shown: Ints
     rows: Floats
@@ -47,10 +53,7 @@ class View:
     covariances: Floats
     owners: Ints
     note: str
-
-    @property
-    def columns(self) -> list[str]:
-        return self.fit.columns_
+    densities: tuple[Mixtures, ...] = ()
 
     @property
     def gaussian(self) -> bool:
@@ -126,12 +129,12 @@ def telling_columns(view: View, most: int) -> list[int]:
     return sorted(chosen)
 
 
-def fit_of(source: Any, kind: Any, needs: str, method: str = "bayes") -> Any:
-    """The fitted estimator that `source` is or holds, which must be of this `kind`."""
+def fit_of(source: Any, expected: Any, needs: str, method: str = "bayes") -> Any:
+    """The fitted estimator that `source` is or holds, which must be of the `expected` class."""
     if method not in ("bayes", "bic"):
         raise ValueError(f"method={method!r} must be 'bayes' or 'bic'.")
     fit = (source.bayes if method == "bayes" else source.em) if isinstance(source, Findings) else source
-    if not isinstance(fit, kind):
+    if not isinstance(fit, expected):
         raise TypeError(f"This plot needs {needs}, not {type(source).__name__}.")
     check_is_fitted(fit)
     return fit
@@ -146,15 +149,42 @@ def cluster_names(fit: Any) -> dict[int, str]:
     return names | ({NOISE: "noise"} if getattr(fit, "noise_weight_", 0) else {})
 
 
+def groups_of(source: Any, *, of_posterior: bool = False) -> Groups:
+    """The groups that `source` is or has. A comparison has those that it advises, and those of its posterior."""
+    if isinstance(source, Findings):
+        return source.bayes.groups() if of_posterior else source.groups
+    if isinstance(source, Groups):
+        return source
+    if not isinstance(source, MixtureBase) or not hasattr(source, "groups"):
+        raise TypeError(
+            f"This plot needs Groups, or a mixture or Comparison that has them, not {type(source).__name__}."
+        )
+    return source.groups()
+
+
+def group_names(groups: Groups) -> dict[int, str]:
+    classes = dict(enumerate(map(str, clusters_of(groups).classes)))
+    names = {at: classes.get(at, f"group {at}") for at in range(groups.n_groups)}
+    return names | ({NOISE: "in no group"} if len(groups.strays) else {})
+
+
+def schema_of(fit: Any) -> Schema:
+    if isinstance(fit, Groups):
+        return clusters_of(fit).schema
+    return clusterer_schema(fit) if isinstance(fit, Clusterer) else result_of(fit).schema
+
+
 def as_input(fit: Any, rows: Floats) -> pd.DataFrame:
     """Rows in the used columns, as a table like the one that was fitted."""
-    return pd.DataFrame(rows, columns=fit.columns_).reindex(columns=list(fit._schema.input_columns))
+    schema = schema_of(fit)
+    return pd.DataFrame(rows, columns=list(schema.columns)).reindex(columns=list(schema.input_columns))
 
 
 def view_of(
     source: Any, X: Any = None, *, method: str = "bayes", needs_rows: bool = True, most: int = MOST_POINTS
 ) -> View:
-    fit = fit_of(source, TableEstimator | Clusterer, "a fitted mixture, clusterer or Comparison", method)
+    grouped, needs = isinstance(source, Groups), "a fitted mixture, clusterer or Comparison"
+    fit = source if grouped else fit_of(source, TableEstimator | Clusterer, needs, method)
     values = _rows(source, fit, X, needs_rows)
     near = np.delete(np.arange(len(values)), gross_outliers(values) if len(values) > 2 else [])
     shown = near if len(near) <= most else np.sort(np.random.default_rng(0).choice(near, most, replace=False))
@@ -165,21 +195,39 @@ def view_of(
     looks, uncertainty = _assignments(fit, values, shown, own_rows=X is None)
     weights, means, covariances, owners = _components(fit, values)
     view = View(
-        fit, values[near], shown, values[shown], looks, uncertainty, cluster_names(fit),
-        weights, means, covariances, owners, "; ".join(notes).capitalize(),
-    )  # fmt: skip
+        fit=fit,
+        columns=list(schema_of(fit).columns),
+        values=values[near],
+        shown=shown,
+        rows=values[shown],
+        looks=looks,
+        uncertainty=uncertainty,
+        names=group_names(fit) if grouped else cluster_names(fit),
+        weights=weights,
+        means=means,
+        covariances=covariances,
+        owners=owners,
+        note="; ".join(notes).capitalize(),
+        densities=densities(fit, _OUTLINE_DRAWS) if grouped else (),
+    )
     return _in_bayes_colours(view, source) if isinstance(source, Findings) and method == "bic" else view
 
 
 def _rows(source: Any, fit: Any, X: Any, needed: bool) -> Floats:
+    schema, name = schema_of(fit), type(fit).__name__
     if X is not None:
-        return fit._schema.read(X, type(fit).__name__).values
-    keeper = source.bayes if isinstance(source, Findings) else fit
-    kept = getattr(keeper, "_kept", None)
-    rows = getattr(keeper, "_rows", None) if kept is None else kept.values
+        return schema.read(X, name).values
+    rows = _kept_rows(source.bayes if isinstance(source, Findings) else fit)
     if rows is None and (needed or isinstance(fit, Clusterer)):
-        raise ValueError(f"This {type(fit).__name__} keeps no rows. Pass the rows to draw as X.")
-    return np.empty((0, len(fit.columns_))) if rows is None else rows
+        raise ValueError(f"This {name} keeps no rows. Pass the rows to draw as X.")
+    return np.empty((0, len(schema.columns))) if rows is None else rows
+
+
+def _kept_rows(fit: Any) -> Floats | None:
+    if isinstance(fit, Groups):
+        return clusters_of(fit).rows
+    kept = None if isinstance(fit, Clusterer) else getattr(result_of(fit), "kept", None)
+    return None if kept is None else kept.values
 
 
 def _assignments(fit: Any, values: Floats, shown: Ints, *, own_rows: bool) -> tuple[Ints, Floats]:
@@ -192,25 +240,32 @@ def _assignments(fit: Any, values: Floats, shown: Ints, *, own_rows: bool) -> tu
                 f"X has {len(values):,} rows. Pass the {len(fit.labels_):,} that were clustered."
             )
         return fit.labels_[shown], certain
+    if isinstance(fit, Groups):
+        if own_rows:
+            return fit.labels[shown], fit.uncertainty[shown]
+        table = as_input(fit, values[shown])
+        return fit.predict(table), 1 - fit.predict_proba(table).max(axis=1)
     if own_rows and len(getattr(fit, "uncertainty_", ())) == len(values):
         return fit.labels_[shown], fit.uncertainty_[shown]
     probabilities = fit.predict_proba(as_input(fit, values[shown]))
     best = probabilities.argmax(axis=1)
     if isinstance(fit, MixtureBase):
-        return fit._label_of(best), 1 - probabilities.max(axis=1)
+        return np.where(best == fit.n_components_, NOISE, best), 1 - probabilities.max(axis=1)
     labels = pd.Index(fit.classes_).get_indexer(fit.labels_[shown]) if own_rows else best
     return labels, 1 - probabilities[np.arange(len(shown)), labels]
 
 
 def _components(fit: Any, values: Floats) -> tuple[Floats, Floats, Floats, Ints]:
+    if isinstance(fit, Groups):
+        return fit.weights, fit.means, fit.covariances, np.arange(fit.n_groups)
     if isinstance(fit, Clusterer):
-        groups = pd.DataFrame(values).groupby(fit.labels_)
-        largest = np.sort(groups.size().nlargest(30).index.to_numpy())
+        members = pd.DataFrame(values).groupby(fit.labels_)
+        largest = np.sort(members.size().nlargest(30).index.to_numpy())
         # The floor gives a cluster of one row, or a constant column, some width.
-        variances = groups.var(ddof=0).to_numpy() + 1e-4 * np.where(
+        variances = members.var(ddof=0).to_numpy() + 1e-4 * np.where(
             np.ptp(values, axis=0), values.var(axis=0), 1
         )
-        weights, means = groups.size().to_numpy() / len(values), groups.mean().to_numpy()
+        weights, means = members.size().to_numpy() / len(values), members.mean().to_numpy()
         return (
             weights[largest],
             means[largest],
@@ -224,10 +279,10 @@ def _components(fit: Any, values: Floats) -> tuple[Floats, Floats, Floats, Ints]
 
 
 def _in_bayes_colours(view: View, result: Findings) -> View:
-    """Each of BIC's groups takes the look of the posterior's cluster that it overlaps, or else a spare one."""
+    """Each of BIC's clusters takes the look of the posterior's cluster that it overlaps, or else a spare one."""
     count = result.em.n_components_
     shared = np.zeros((count, max(count, result.bayes.n_components_)))
     np.add.at(shared, (result.em.labels_, result.bayes.labels_), 1)
     looks = linear_sum_assignment(shared, maximize=True)[1]
-    names = {int(look): f"BIC group {at}" for at, look in enumerate(looks)}
+    names = {int(look): f"BIC cluster {at}" for at, look in enumerate(looks)}
     return replace(view, looks=looks[view.looks], owners=looks, names=names)

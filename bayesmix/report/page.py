@@ -6,9 +6,17 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bayesmix.core.atomic import atomic_path
-from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.core.summary import count_of
-from bayesmix.findings.result import Findings, differences, models_as_text, table_as_text
+from bayesmix.core.summary import count_of, listing
+from bayesmix.estimators.base import result_of
+from bayesmix.findings.result import (
+    Findings,
+    differences,
+    group_counts_as_text,
+    models_as_text,
+    table_as_text,
+    type_key,
+)
+from bayesmix.groups.result import clusters_of, diagnosis, is_bayesian
 from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.report import pictures, recipe, tables
 
@@ -40,25 +48,31 @@ def write_report(comparison: Findings, path: str | os.PathLike[str], *, command:
 
 
 def _contents(result: Findings) -> dict[str, Any]:
-    bayes = result.bayes
+    bayes, groups = result.bayes, result.groups
     return {
         "result": result,
         "bayes": bayes,
+        "groups": groups,
+        "from_posterior": is_bayesian(groups),
+        "n_clusters": clusters_of(groups).count,
+        "group_counts": group_counts_as_text(result),
+        "group_diagnosis": diagnosis(bayes.groups()),
+        "type_key": type_key(result).splitlines(),
         "em": result.em,
         "count_of": count_of,
-        "describe": lambda code: CovarianceType(code).describe(),
         "differences": differences(result),
         "counts": table_as_text(result),
         "models": models_as_text(result),
         "pictures": pictures.of(result),
-        "sizes": tables.sizes(result),
-        "profiles": tables.profiles(result),
+        "sizes": tables.sizes(groups),
+        "profiles": tables.profiles(groups),
         "overlap": tables.overlap(result),
+        "strays": listing(result.index[groups.strays], 15),
         "sure": f"{1 - DOUBTFUL:.0%}",
-        "n_uncertain": int((bayes.uncertainty_ > DOUBTFUL).sum()),
+        "n_uncertain": len(tables.doubtful_rows(groups)),
         "uncertain": tables.uncertain_rows(result),
         "convergence": tables.convergence(result),
-        "run": bayes._posterior.draws.log_likelihood.shape,
+        "run": result_of(bayes).posterior.draws.log_likelihood.shape,
         "columns": tables.columns(result),
         "prior": tables.prior(result),
         "count_prior": tables.count_prior(result),

@@ -29,7 +29,7 @@ def versions() -> dict[str, str]:
 def code(result: Findings) -> str:
     """Python that gives the same answer from the same table `X`."""
     given = result.bayes.get_params(deep=False) | result.options | {"random_state": result.bayes.seed_}
-    every_type = [kind.code for kind in parse_types("auto", len(result.bayes.columns_))]
+    every_type = [each.code for each in parse_types("auto", len(result.bayes.columns_))]
     if given["covariance_type"] is not None and list(given["covariance_type"]) == every_type:
         given["covariance_type"] = "auto"
     imports, count_prior = ["import bayesmix as bm"], given["n_components_prior"]

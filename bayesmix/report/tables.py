@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arrays import Floats, diagonal
+from bayesmix.core.arrays import Floats, Ints, diagonal
+from bayesmix.estimators.base import result_of
 from bayesmix.findings.result import Findings
+from bayesmix.groups.result import Groups, group_table, is_bayesian, weight_draws
+from bayesmix.plot.cluster_profiles import standard_profiles
 from bayesmix.plot.marks import DOUBTFUL
-from bayesmix.plot.posterior import posterior_draws, prior_draws
-from bayesmix.plot.view import as_input, cluster_names, telling_columns, view_of
+from bayesmix.plot.posterior import prior_draws
+from bayesmix.plot.view import as_input, cluster_names, group_names, telling_columns, view_of
 
 _MOST_UNCERTAIN = 15
 _MOST_VALUES = 4
@@ -39,48 +42,57 @@ def _spans(draws: Floats, spreads: Floats) -> list[str]:
     ]
 
 
-def sizes(result: Findings) -> pd.DataFrame:
-    bayes = result.bayes
-    lows, highs = np.quantile(posterior_draws(bayes).weights, _ENDS, axis=0)
+def sizes(groups: Groups) -> pd.DataFrame:
+    table = group_table(groups)
     columns: dict[str, object] = {
-        "rows": [f"{size:,}" for size in np.bincount(bayes.labels_, minlength=bayes.n_components_)],
-        "weight": [f"{weight:.1%}" for weight in bayes.weights_],
-        "90% interval": [f"{low:.1%} to {high:.1%}" for low, high in zip(lows, highs, strict=True)],
+        "rows": [f"{size:,}" for size in table["rows"]],
+        "weight": [f"{weight:.1%}" for weight in groups.weights],
     }
-    return _table(columns, cluster_names(bayes).values(), "")
+    if is_bayesian(groups):
+        lows, highs = np.quantile(weight_draws(groups), _ENDS, axis=0)
+        columns["90% interval"] = [f"{low:.1%} to {high:.1%}" for low, high in zip(lows, highs, strict=True)]
+    columns["clusters"] = table["clusters"].tolist()
+    return _table(columns, [group_names(groups)[at] for at in table.index], "")
 
 
-def profiles(result: Findings) -> pd.DataFrame:
-    """Mean ± standard deviation, column by cluster."""
-    bayes = result.bayes
-    spreads = np.sqrt(diagonal(bayes.covariances_))
+def profiles(groups: Groups) -> pd.DataFrame:
+    """Mean ± standard deviation, column by group, with the columns that separate the groups best first."""
+    view, spreads = view_of(groups, most=0), np.sqrt(diagonal(groups.covariances))
     columns: dict[str, object] = {
-        name: [
+        view.names[at]: [
             f"{number(mean, unit)} ± {number(spread, unit)}"
-            for mean, spread, unit in zip(bayes.means_[at], spreads[at], spreads.min(axis=0), strict=True)
+            for mean, spread, unit in zip(groups.means[at], spreads[at], spreads.min(axis=0), strict=True)
         ]
-        for at, name in cluster_names(bayes).items()
+        for at in range(groups.n_groups)
     }
-    return _table(columns, bayes.columns_, "column")
+    if groups.n_groups == 1:
+        return _table(columns, view.columns, "column")
+    explained = standard_profiles(view)[3]
+    columns["between groups"] = [f"{share:.0%}" for share in explained]
+    return _table(columns, view.columns, "column").iloc[np.argsort(-explained, kind="stable")]
 
 
 def overlap(result: Findings) -> pd.DataFrame:
-    """The rows that each of BIC's groups shares with each cluster."""
+    """The rows that each of BIC's clusters shares with each of the posterior's."""
     shared = pd.crosstab(result.em.labels_, result.bayes.labels_).map("{:,}".format)
-    named = shared.rename(index="BIC group {}".format, columns=cluster_names(result.bayes))
+    named = shared.rename(index="BIC cluster {}".format, columns=cluster_names(result.bayes))
     return named.rename_axis(index=None, columns="")
 
 
+def doubtful_rows(groups: Groups) -> Ints:
+    return np.setdiff1d(np.flatnonzero(groups.uncertainty > DOUBTFUL), groups.strays)
+
+
 def uncertain_rows(result: Findings) -> pd.DataFrame:
-    bayes = result.bayes
-    values, names = bayes._rows_for("a report").values, cluster_names(bayes)
-    doubtful = np.flatnonzero(bayes.uncertainty_ > DOUBTFUL)
+    groups = result.groups
+    values, names = result_of(result.bayes).kept.values, group_names(groups)
+    doubtful = doubtful_rows(groups)
     if not len(doubtful):
         return pd.DataFrame()
     # A row with no measurement is uncertain for a dull reason, so it goes last.
-    order = np.lexsort([-bayes.uncertainty_[doubtful], np.isnan(values[doubtful]).all(axis=1)])
+    order = np.lexsort([-groups.uncertainty[doubtful], np.isnan(values[doubtful]).all(axis=1)])
     rows = doubtful[order[:_MOST_UNCERTAIN]]
-    probabilities = bayes.predict_proba(as_input(bayes, values[rows]))
+    probabilities = groups.predict_proba(as_input(groups, values[rows]))
     ranks = np.argsort(-probabilities, axis=1, kind="stable")
     choices: dict[str, object] = {
         heading: [
@@ -88,8 +100,9 @@ def uncertain_rows(result: Findings) -> pd.DataFrame:
         ]
         for rank, heading in enumerate(["most likely", "next"])
     }
-    shown = telling_columns(view_of(result, most=0), _MOST_VALUES)
-    cells = pd.DataFrame(values[rows][:, shown], columns=[bayes.columns_[at] for at in shown])
+    view = view_of(groups, most=0)
+    shown = telling_columns(view, _MOST_VALUES)
+    cells = pd.DataFrame(values[rows][:, shown], columns=[view.columns[at] for at in shown])
     text = cells.map(lambda value: "missing" if np.isnan(value) else f"{value:.7g}")
     table = pd.concat([pd.DataFrame(choices), text], axis=1)
     return table.set_axis(list(map(str, result.index[rows]))).rename_axis(columns="row")
@@ -107,7 +120,7 @@ def convergence(result: Findings) -> pd.DataFrame:
 
 def columns(result: Findings) -> pd.DataFrame:
     """Each column that was used, over the rows that were fitted."""
-    kept = result.bayes._rows_for("a report")
+    kept = result_of(result.bayes).kept
     values = pd.DataFrame(kept.values[kept.fitted])
     spreads = values.std()
     figures = {"mean": values.mean(), "SD": spreads, "least": values.min(), "greatest": values.max()}
@@ -121,7 +134,7 @@ def prior(result: Findings) -> pd.DataFrame:
     draws, d = prior_draws(result.bayes), len(result.bayes.columns_)
     means, spreads = draws.means.reshape(-1, d), np.sqrt(diagonal(draws.scales)).reshape(-1, d)
     typical = np.median(spreads, axis=0)
-    centres = np.reshape(result.bayes.prior_._arguments()["mean"], (-1, d)).mean(axis=0)
+    centres = result.bayes.prior_.parameters(draws.weights.shape[1], d).mean.mean(axis=0)
     cells: dict[str, object] = {
         "mean: centre": list(map(number, centres, typical)),
         "mean: 90% range": _spans(means, np.maximum(typical, np.median(np.abs(means - centres), axis=0))),
@@ -132,7 +145,7 @@ def prior(result: Findings) -> pd.DataFrame:
 
 
 def count_prior(result: Findings) -> pd.DataFrame:
-    masses = pd.Series(np.exp(result.bayes._posterior.log_count_prior))
+    masses = pd.Series(np.exp(result_of(result.bayes).posterior.log_count_prior))
     masses = masses[masses > 0]
     shown = {str(count): mass for count, mass in masses.iloc[:8].items()}
     shown |= {f"{masses.index[8]} to {masses.index[-1]}": masses.iloc[8:].sum()} if len(masses) > 8 else {}

@@ -110,13 +110,39 @@ def test_one_gaussian_in_one_flat_array():
         ([0, 0.95, 0.05, 0], 2, True, "Report 2 groups"),
         ([0, 0.6, 0.35, 0.05], 2, True, "allow 2 or 3"),
         ([0, 0.3, 0.4, 0.3], 2, True, "allow 2 to 4"),
-        ([0, 0.01, 0.99, 0], 2, True, "skewed"),
-        ([0, 0.99, 0.01, 0], 3, True, "Plot BIC's 3 clusters, and report 2"),
-        ([0, 0.7, 0.3, 0], 3, True, "take BIC's 3"),
+        ([0, 0.99, 0.01, 0], 3, True, "plot them first, since BIC's fit has 3"),
         ([0, 0.95, 0.05, 0], 3, False, "do not quote"),
     ],
 )
 def test_the_advice_follows_the_two_answers(probabilities, by_bic, converged, words):
-    table = pd.DataFrame({"posterior_probability": probabilities}, range(1, 5))
-    by_bayes = table["posterior_probability"].idxmax()
-    assert words in advice.advice(table, by_bic, by_bayes, np.full(by_bayes, 1 / by_bayes), converged)
+    assert words in advice.on_the_count(pd.Series(probabilities, range(1, 5)), by_bic, converged)
+
+
+def test_the_groups_lead_and_the_types_are_explained(penguins):
+    result = penguins[0]
+    text, found = str(result), result.to_dict()["groups"]
+    assert result.groups.n_groups == found["n_groups"] == 3
+    assert found["posterior"]["3"] == result.groups.posterior[3] > 0.9
+    assert text.index("3 groups") < text.index("Columns used") < text.index("best type")
+    assert "VEE: ellipsoidal, varying volume, equal shape, equal orientation" in text
+
+
+def test_one_skewed_group_takes_several_gaussians():
+    result = bm.compare(np.random.default_rng(0).gamma(2, size=800), range(1, 7), "VVV", **QUICK)
+    assert result.groups.n_groups == 1 < result.n_clusters
+    assert f"It takes {result.n_clusters} Gaussians to describe" in result.answer
+
+
+def test_chains_too_short_to_judge_leave_the_answer_to_bic():
+    result = bm.compare(two_groups()[0], range(1, 4), "VVV", draws=4, tune=0, random_state=0)
+    assert result.answer.startswith("BIC's fit has 2 groups") and "do not quote" in result.advice
+    np.testing.assert_array_equal(result.groups.labels, result.em.labels_)
+    assert result.to_dict()["groups"]["method"] == "bic"
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_known_count_is_given_even_past_the_posteriors_clusters(count):
+    result = bm.compare(two_groups()[0], range(1, 4), "VVV", n_groups=count, **QUICK)
+    assert result.n_clusters == 2 and result.groups.n_groups == count and "as asked" in result.answer
+    with pytest.raises(ValueError, match="n_groups=4"):
+        bm.compare(two_groups()[0], range(1, 4), n_groups=4)

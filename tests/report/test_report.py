@@ -168,3 +168,17 @@ def test_an_interrupted_write_keeps_the_earlier_page(result, tmp_path, monkeypat
 )
 def test_numbers_keep_the_digits_that_matter(value, spread, text):
     assert tables.number(value, spread) == text
+
+
+@pytest.mark.parametrize(("draws", "source"), [(4, "the fit by EM and BIC"), (100, "full Bayes")])
+def test_the_whole_page_describes_the_groups_that_it_advises(draws, source, tmp_path, monkeypatch):
+    X = np.random.default_rng(0).gamma(2, size=600) + 20 * (np.arange(600) % 2)
+    result = bm.compare(X, range(1, 7), "VVV", draws=draws, tune=draws, chains=2, random_state=0)
+    monkeypatch.setattr(pictures, "_drawn", lambda draw, size, alt: pictures.Picture("", 1, 1, alt))
+    result.to_html(tmp_path / "page.html")
+    page = Page(tmp_path / "page.html")
+    assert result.groups.n_groups == 2 < result.em.n_components_
+    assert re.findall(r'class="marked"><th scope="row"><span>(\d+)', page.source) == ["2"]
+    assert "<title>2 groups" in page.source and f"clusters of {source}." in page.text
+    assert list(tables.profiles(result.groups)) == ["group 0", "group 1", "between groups"]
+    assert ("posterior probability" in result.answer) == (draws == 100)
