@@ -18,6 +18,7 @@ def compare(
     output: flags.Output = None,
     save: flags.Save = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write a report: one HTML page.")] = None,
+    groups: flags.GroupCount = None,
     components: flags.Components = "auto",
     covariance_type: Annotated[
         str | None,
@@ -62,6 +63,7 @@ def compare(
         rows.table,
         counts,
         flags.covariance_types(covariance_type),
+        n_groups=groups,
         n_components_prior=None if components_prior == "geometric" else components_prior,
         evidence=evidence,
         loo=loo,
@@ -76,7 +78,7 @@ def compare(
         if save:
             saving.save(result, save)
     if output:
-        rows.write(results.predictions(result, rows), output)
+        rows.write(results.predictions(result, rows, own_rows=True), output)
     if report:
         from bayesmix.report import write_report
 

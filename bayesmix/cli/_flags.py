@@ -30,6 +30,10 @@ Save = Annotated[Path | None, Option(metavar="FIT", help="Save the fit, for late
 Components = Annotated[
     str, Option("--components", "-k", metavar="COUNTS", help="Numbers of components: 3, 1-6, 2,4,8 or auto.")
 ]
+GroupCount = Annotated[
+    int | None,
+    Option(metavar="N", min=1, help="A number of groups that you know. By default the data choose."),
+]
 Unlabelled = Annotated[
     str | None,
     Option(

@@ -9,9 +9,10 @@ def predict(
     *,
     as_json: flags.AsJson = False,
     output: flags.Output = None,
+    groups: flags.GroupCount = None,
     file: flags.FileFlags,
 ) -> None:
-    """Give each row its cluster or class from a saved fit.
+    """Give each row its cluster and group, or its class, from a saved fit.
 
     The rows are printed as CSV, unless --output or --json is given.
     """
@@ -21,7 +22,7 @@ def predict(
     fit = results.load_fit(fit_file)
     rows = Input.read(source, file, keep_cells=output is not None or not as_json)
     check_outputs([fit_file, rows.path], output=output)
-    predicted = results.new_predictions(fit, rows)
+    predicted = results.new_predictions(fit, rows, groups)
     results.warn_if_unsettled(fit)
     if output:
         rows.write(predicted, output)

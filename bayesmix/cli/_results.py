@@ -16,6 +16,8 @@ from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
 from bayesmix.estimators.discriminant_base import DiscriminantBase
+from bayesmix.findings.advice import advised_groups
+from bayesmix.groups.result import Groups
 from bayesmix.storage import load
 
 
@@ -38,13 +40,32 @@ def values_for(estimator: Any, rows: pd.DataFrame) -> Floats:
     return result_of(estimator).schema.read(rows, type(estimator).__name__).values
 
 
-def predictions(fit: Any, source: Input) -> pd.DataFrame:
-    """Each row's cluster or class in the first column, and then its probabilities."""
-    rows = source.rows_for(estimator_of(fit))
+def predictions(
+    fit: Any, source: Input, n_groups: int | None = None, *, own_rows: bool = False
+) -> pd.DataFrame:
+    """Each row's cluster or class in the first column, then its probabilities, and last its group.
+
+    `own_rows` says that they are the fitted ones, among which a gross outlier is a stray.
+    """
+    rows, groups = source.rows_for(estimator_of(fit)), _groups(fit, n_groups)
     if isinstance(fit, DiscriminantBase):
         return _classes(fit, rows)
-    clusters = _clusters(estimator_of(fit), rows)
-    return clusters.assign(bic_cluster=fit.em.predict(rows)) if isinstance(fit, Comparison) else clusters
+    table = _clusters(estimator_of(fit), rows)
+    if isinstance(fit, Comparison):
+        table["bic_cluster"] = fit.em.predict(rows)
+    if groups is not None:
+        table["group"] = groups.labels if own_rows else groups.predict(rows)
+    return table
+
+
+def _groups(fit: Any, n_groups: int | None) -> Groups | None:
+    if isinstance(fit, Comparison):
+        return fit.groups if n_groups is None else advised_groups(fit.bayes, fit.em, n_groups)
+    if hasattr(fit, "groups"):
+        return fit.groups(n_groups)
+    if n_groups is not None:
+        raise ValueError(f"A {type(fit).__name__} has classes, which are never merged. Leave out --groups.")
+    return None
 
 
 def _clusters(fit: Any, rows: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +95,7 @@ def warn_if_unsettled(fit: Any) -> None:
         warn("The saved fit had not converged, so these probabilities are rough.", ConvergenceWarning)
 
 
-def new_predictions(fit: Any, source: Input) -> pd.DataFrame:
+def new_predictions(fit: Any, source: Input, n_groups: int | None = None) -> pd.DataFrame:
     """`predictions` for rows that no fit has screened."""
     estimator = estimator_of(fit)
     empty = source.table.index[np.isnan(values_for(estimator, source.rows_for(estimator))).all(axis=1)]
@@ -84,7 +105,7 @@ def new_predictions(fit: Any, source: Input) -> pd.DataFrame:
             "the size of the clusters alone.",
             DataWarning,
         )
-    return predictions(fit, source)
+    return predictions(fit, source, n_groups)
 
 
 def records(table: pd.DataFrame) -> Any:

@@ -62,19 +62,24 @@ class Input:
     def write(self, results: pd.DataFrame, path: Path) -> None:
         """Write the rows as they were, with `results` beside them."""
         assert self.cells is not None
-        if taken := [name for name in results if name in self.cells]:
-            prefix = "bayesmix_"
-            while any(prefix + str(name) in self.cells for name in results):
-                prefix += "new_"
-            warn(
-                f"{self.path.name} already has a column {taken[0]!r}, so the added columns begin with {prefix}"
-            )
-            results = results.add_prefix(prefix)
+        results = self._without_clashes(results)
         sep, suffix = self.cells.attrs["sep"], path.suffix.lower()
         if suffix == ".tsv" or (suffix == ".csv" and sep in ("\t", " ")):
             sep = None
         rows = pd.concat([self.cells, results.round(10)], axis=1)
         write_table(rows, path, sep=sep, decimal=self.cells.attrs["decimal"])
+
+    def _without_clashes(self, results: pd.DataFrame) -> pd.DataFrame:
+        """Many tables have a column called group, so a clash on that name renames no other."""
+        taken = [name for name in results if name in self.table]
+        if not taken:
+            return results
+        renamed, prefix = taken if taken == ["group"] else list(results), "bayesmix_"
+        while any(prefix + str(name) in self.table for name in renamed):
+            prefix += "new_"
+        which = f"one is {prefix}group" if renamed == ["group"] else f"columns begin with {prefix}"
+        warn(f"{self.path.name} already has a column {taken[0]!r}, so the added {which}")
+        return results.rename(columns={name: prefix + str(name) for name in renamed})
 
     def show(self, results: pd.DataFrame) -> None:
         """The same on standard output, which may well be sent to a file and opened in a spreadsheet."""

@@ -3,7 +3,12 @@
 import re
 from collections.abc import Collection
 
-_RENAMED = {"n_components": "components", "n_components_prior": "components_prior", "random_state": "seed"}
+_RENAMED = {
+    "n_components": "components",
+    "n_components_prior": "components_prior",
+    "n_groups": "groups",
+    "random_state": "seed",
+}
 _NAME = r"[a-z_]+"
 # These names are also quantities, as in "the chains disagree about n_components". They are arguments only in a
 # sentence that gives advice, or before a word that states a requirement.

@@ -285,7 +285,7 @@ def _set_aside_empty_rows(values: Floats, used: Bools, index: pd.Index, notes: l
         used &= ~empty
         notes.append(
             f"{count_of(int(empty.sum()), 'row')} with no measurement: row {listing(index[empty])}. "
-            "Such a row cannot inform the fit, and is labelled by the size of the groups alone."
+            "Such a row cannot inform the fit, and is labelled by the size of the clusters alone."
         )
 
 

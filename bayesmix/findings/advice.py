@@ -11,7 +11,7 @@ from bayesmix.groups.result import Groups, chains_concur, clusters_of, is_bayesi
 # Counts stated with at least this probability are nearly always right in docs/study.md.
 _SURE = 0.8
 _CREDIBLE = 0.9
-_RUN_LONGER = "Run longer, with more draws or thin"
+_RUN_LONGER = "Run longer, with more draws"
 
 
 def advised_groups(bayes: BayesMixture, em: EMMixture, n_groups: int | None) -> Groups:

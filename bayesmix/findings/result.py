@@ -201,11 +201,17 @@ class Findings:
             "n_strays": len(groups.strays),
         }
 
+    def _shown(self) -> Summary:
+        """The warnings have been raised already, so they are only counted."""
+        summary = self.summary(warnings=False)
+        reminder = f"{count_of(len(self.notes), 'warning')}: see .notes" if self.notes else ""
+        return Summary(summary.title_text, *summary.blocks, reminder)
+
     def __repr__(self) -> str:
-        return str(self.summary())
+        return str(self._shown())
 
     def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+        return self._shown()._repr_html_()
 
 
 def table_as_text(findings: Findings) -> pd.DataFrame:

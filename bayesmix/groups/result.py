@@ -242,7 +242,7 @@ def diagnosis(groups: Groups) -> str:
     figures = f"R-hat {groups.r_hat:.3f}, bulk ESS {groups.ess:,.0f} of {groups._counts.size} draws merged"
     if groups.converged:
         return f"The chains agree on the count of groups: {figures}."
-    return f"The count of groups has not settled, so do not quote its probability: {figures}. Raise draws or thin."
+    return f"The count of groups has not settled, so do not quote its probability: {figures}. Raise draws."
 
 
 def weight_draws(groups: Groups) -> Floats:

@@ -58,6 +58,7 @@ def projection(fit: Any, X: Any = None, *, prob: float = 0.9, ax: Target = None)
         return directions.T @ covariances @ directions
 
     rows = moved(estimate.impute(view.rows)[0])
+    rows[np.isnan(view.rows).all(axis=1)] = np.nan
     projected = replace(
         view,
         columns=[_direction_name(at, each, view.columns) for at, each in enumerate(correlations.T)],

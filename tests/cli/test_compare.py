@@ -114,3 +114,23 @@ def test_a_mistake_is_refused_before_the_fit(run, table, monkeypatch, words, cau
 def test_a_stray_word_is_named_with_its_row(compare, table):
     table.astype(object).replace({"b": {table.loc[5, "b"]: "lost"}}).to_csv("table.csv", index=False)
     assert "Column 'b' has 'lost' in row 7" in compare("table.csv").error
+
+
+def test_groups_are_written_and_a_known_count_is_saved(run, compare, table):
+    found = compare("table.csv --json --output out.csv").json["groups"]
+    assert found["n_groups"] == 2 and sum(found["posterior"].values()) == pytest.approx(1)
+    assert pd.read_csv("out.csv")["group"].tolist() == pd.read_csv("out.csv")["cluster"].tolist()
+    assert compare("table.csv --json --groups 1 --save fit.nc").json["groups"]["n_groups"] == 1
+    for flag, count in (("", 1), ("--groups 2", 2)):
+        assert (
+            len({row["group"] for row in run(f"predict fit.nc table.csv --json {flag}").json["predictions"]})
+            == count
+        )
+    assert "--groups 7" in compare("table.csv --groups 7").error
+
+
+def test_an_input_column_called_group_renames_no_other(compare, table):
+    table.assign(group="mine").to_csv("table.csv", index=False)
+    assert "bayesmix_group" in compare("table.csv --output out.csv").err
+    written = pd.read_csv("out.csv")
+    assert set(written["group"]) == {"mine"} and {"cluster", "p_0", "bayesmix_group"} <= set(written)
