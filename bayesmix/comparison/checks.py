@@ -92,10 +92,10 @@ def widened(prior: Any, factor: float) -> Prior:
 
 
 def sensitivity(sample: Sample, fit: BayesMixture, report: Report) -> pd.DataFrame:
-    """The posterior of the number of clusters under a wider and a narrower prior."""
+    """The posterior of the number of clusters under a wider and a narrower prior, for the most probable type."""
     columns = {}
     for name, factor in (("wider", WIDENING), ("narrower", 1 / WIDENING)):
-        other = _refit(sample, fit, prior=widened(fit.prior_, factor))
+        other = _refit(sample, fit, covariance_type=fit.covariance_type_, prior=widened(fit.prior_, factor))
         columns[f"{name}_prior"] = other.n_clusters_posterior_
         if not other.converged_:
             report(f"Under the {name} prior: {other.diagnostics_.problems[0]}", ConvergenceWarning)

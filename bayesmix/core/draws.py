@@ -30,6 +30,8 @@ class Draws:
     component_shares, cluster_shares : (C, S, largest K + 1) or None
         Where K varies, a lower-variance estimate of the posterior of each count from each draw, such as the
         share of the sweeps since the last draw that were spent there.
+    type_shares : (C, S, types) or None
+        The same for the covariance type, where that varies. `sample_stats` then has each draw's own.
     sample_stats : further (C, S) arrays for ArviZ, such as `diverging`
     acceptance : the acceptance rate of each kind of move
     """
@@ -45,6 +47,7 @@ class Draws:
     cluster_shares: Floats | None = None
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     acceptance: dict[str, float] = field(default_factory=dict)
+    type_shares: Floats | None = None
 
     @property
     def n_components(self) -> Ints:

@@ -21,6 +21,7 @@ from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.class_priors import leaves_dof_open
 from bayesmix.spec.specification import Specification
+from bayesmix.spec.structures import dof_ladder
 
 _FOLDS = 5
 _ALWAYS_FITTED = -1
@@ -46,7 +47,7 @@ class Candidate(NamedTuple):
 def candidates(spec: Specification) -> list[Candidate]:
     """Those that the priors suit. Varying covariances are tried loosely and tightly tied to their common scale."""
     d, types, sharings, listed = spec.n_features, spec.covariance_types, spec.sharings, []
-    ladder = [d + 2.0, 3.0 * d + 15] if any(map(leaves_dof_open, spec.stated_priors)) else [None]
+    ladder = dof_ladder(d) if any(map(leaves_dof_open, spec.stated_priors)) else [None]
     for each in types:
         if not each.shared:
             listed += [Candidate(each, sharings[0], dof) for dof in ladder]

@@ -8,17 +8,18 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import is_auto, whole_number
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
-from bayesmix.core.summary import Summary, count_of
+from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
 from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare, with_ties_spread
+from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.results import KeptRows, Result, Screening
 from bayesmix.posterior.cautions import cautions, tied_columns
@@ -28,13 +29,17 @@ from bayesmix.spec.engines import check_engine, refusal
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
+from bayesmix.spec.structures import types_of
 
 _SAMPLERS = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "rjmcmc": "reversible jump"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BayesResult(Result):
-    """`kept` is None after a fit to a Dask array. `labels` and `uncertainty` cover every input row."""
+    """`kept` is None after a fit to a Dask array. `labels` and `uncertainty` cover every input row.
+
+    Where several `covariance_types` were averaged over, `covariance_type` and `prior` are the most probable.
+    """
 
     posterior: Posterior
     diagnosis: Diagnosis
@@ -44,6 +49,7 @@ class BayesResult(Result):
     kept: KeptRows | None
     labels: Ints
     uncertainty: Floats
+    covariance_types: tuple[str, ...] = ()
 
     @property
     def mixtures(self) -> Mixtures:
@@ -57,8 +63,10 @@ class BayesMixture(BayesianMixtureBase):
     ----------
     n_components : int, iterable of int or "auto"
         One number fixes K. Otherwise K is unknown, and "auto" lets it be 1 to 30.
-    covariance_type : str
-        EII, VII, EEI, VVI, EEE or VVV, or scikit-learn's name for one.
+    covariance_type : str, iterable of str or "auto", optional
+        EII, VII, EEI, VVI, EEE or VVV, or scikit-learn's name for one. Several are averaged over, and "auto" is all
+        six. By default the posterior averages over EEI, VVI, EEE and VVV, and over how alike VVV's covariances are.
+        With a `prior`, a Dask array or a sampler other than Gibbs, the default is VVV.
     prior : HierarchicalPrior, ConjugatePrior or IndependentPrior, optional
         By default a `HierarchicalPrior` in the data's units.
     n_components_prior : "uniform", a mapping or a frozen SciPy distribution, optional
@@ -89,6 +97,8 @@ class BayesMixture(BayesianMixtureBase):
     n_components_posterior_, n_clusters_posterior_ : Series
     n_components_table_, n_clusters_table_ : DataFrame
         The same probabilities with their Monte Carlo error, R-hat and ESS.
+    covariance_type_posterior_ : Series
+        The probability of each type. `covariance_type_` and `prior_` are the most probable.
     idata_ : the draws, for ArviZ
     prior_ : the prior, with whatever was set from the data
     diagnostics_ : Diagnosis
@@ -98,13 +108,13 @@ class BayesMixture(BayesianMixtureBase):
         The acceptance rate of each kind of move.
     classes_ : ndarray
         The class of each of the first components, if `labels` or the prior named any.
-    sampler_, covariance_type_, seed_ : what was used
+    sampler_, seed_ : what was used
     """
 
     def __init__(
         self,
         n_components: Any = "auto",
-        covariance_type: str = "VVV",
+        covariance_type: Any = None,
         *,
         prior: Prior | None = None,
         n_components_prior: Any = None,
@@ -162,21 +172,30 @@ class BayesMixture(BayesianMixtureBase):
             sample = blocks.sample
         else:
             sample = prepare(X, given_prior=given, min_rows=1 if given else 2, **options)
-        spec = self._specify(sample, labels=labels, start=start, n_rows=len((blocks or sample).values))
+        spec = self._specify(
+            sample, blocks, labels=labels, start=start, n_rows=len((blocks or sample).values)
+        )
         run, sampler = self._run(), self._choose_sampler(spec, blocks)
         self._warn_about(sample)
         return self._adopt(self._solve(sample, spec, run, sampler, blocks, warn))
 
     def _fit_sample(self, sample: Sample, report: Report) -> Self:
-        spec = self._specify(sample)
+        spec = self._specify(sample, None)
         return self._adopt(
             self._solve(sample, spec, self._run(), self._choose_sampler(spec, None), None, report)
         )
 
-    def _specify(self, sample: Sample, **by_row: Any) -> Specification:
-        model = self.n_components, self.covariance_type, self.prior
+    def _specify(self, sample: Sample, blocks: RowBlocks | None, **by_row: Any) -> Specification:
+        averages = blocks is None and str(self.sampler).lower() in ("auto", "gibbs")
+        covariance_type = "VVV" if self.covariance_type is None and not averages else self.covariance_type
+        model = self.n_components, covariance_type, self.prior
         return specify(
-            sample, *model, n_components_prior=self.n_components_prior, weights=self.weights, **by_row
+            sample,
+            *model,
+            inference="averaging",
+            n_components_prior=self.n_components_prior,
+            weights=self.weights,
+            **by_row,
         )
 
     def _solve(
@@ -206,6 +225,7 @@ class BayesMixture(BayesianMixtureBase):
             report(note, DataWarning)
         for note in diagnosis.problems:
             report(note, ConvergenceWarning)
+        likeliest = _most_probable_structure(spec, draws)
         return BayesResult(
             screening=Screening.of(sample),
             classes=spec.classes,
@@ -213,8 +233,9 @@ class BayesMixture(BayesianMixtureBase):
             seed=run.seed,
             posterior=posterior,
             diagnosis=diagnosis,
-            prior=spec.stated_priors[0],
-            covariance_type=spec.covariance_type.code,
+            prior=likeliest.stated_priors[0],
+            covariance_type=likeliest.covariance_type.code,
+            covariance_types=tuple(types_of(spec.structures)),
             sampler=sampler,
             kept=kept,
             labels=labels,
@@ -226,6 +247,18 @@ class BayesMixture(BayesianMixtureBase):
         self.sampler_, self.acceptance_ = result.sampler, result.posterior.draws.acceptance
         self.diagnostics_, self.converged_ = result.diagnosis, result.diagnosis.converged
         return super()._adopt(result)
+
+    @property
+    def covariance_type_posterior_(self) -> pd.Series:
+        """p(type | D)."""
+        result, shares = result_of(self), self._posterior.draws.type_shares
+        codes = pd.Index(result.covariance_types or [result.covariance_type], name="covariance_type")
+        return pd.Series(1.0 if shares is None else shares.mean(axis=(0, 1)), codes, name="probability")
+
+    def _updatable_draws(self) -> Bools:
+        types = self._posterior.draws.sample_stats.get("covariance_type")
+        best = self.covariance_type_posterior_.argmax()
+        return super()._updatable_draws() & (True if types is None else types.ravel() == best)
 
     @property
     def n_components_table_(self) -> pd.DataFrame:
@@ -249,10 +282,13 @@ class BayesMixture(BayesianMixtureBase):
             )
             probability = self.n_clusters_posterior_[self.n_components_]
             model = f"Most probably {count_of(self.n_components_, 'cluster')} (probability {probability:.2f})"
+        types = self.covariance_type_posterior_.sort_values(ascending=False)
+        odds = listing(f"{code} {share:.2f}" for code, share in types.items())
+        others = f" are the most probable of those averaged over: {odds}" * (len(types) > 1)
         rates = ", ".join(f"{move} {rate:.1%}" for move, rate in self.acceptance_.items())
         return Summary(
             f"Bayesian Gaussian mixture, by {_SAMPLERS[self.sampler_]}",
-            f"{model}; covariances {covariance_type.code} ({covariance_type.describe()}).",
+            f"{model}; covariances {covariance_type.code} ({covariance_type.describe()}){others}.",
             self._schema.describe(),
             counts,
             self._cluster_table(),
@@ -308,6 +344,19 @@ def _sample(sampler: str, spec: Specification, run: Run, blocks: RowBlocks | Non
     known = spec.labels if spec.start is None else spec.start
     first = quick_fit(spec.X, spec.most_components, spec.covariance_type, run.seed, known)
     return sample_nuts(spec, first, run)
+
+
+def _most_probable_structure(spec: Specification, draws: Draws) -> Specification:
+    """Of the most probable type, that whose `dof` is drawn most often."""
+    if draws.type_shares is None:
+        return spec
+    position = int(draws.type_shares.mean(axis=(0, 1)).argmax())
+    code = types_of(spec.structures)[position]
+    of_type = [each for each in spec.alternatives if each.covariance_type.code == code]
+    if len(of_type) == 1:
+        return of_type[0]
+    drawn = draws.hyperparameters["dof"][draws.sample_stats["covariance_type"] == position]
+    return max(of_type, key=lambda each: np.sum(drawn == each.stated_priors[0].dof))
 
 
 def _assign(posterior: Posterior, kept: KeptRows | None, blocks: RowBlocks | None) -> tuple[Ints, Floats]:

@@ -9,7 +9,7 @@ from scipy import special
 
 from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import whole_number
-from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.cells import Observed
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, warn
@@ -236,6 +236,9 @@ class BayesianMixtureBase(MixtureBase):
             values[name] = value.reshape(-1, *value.shape[2:])[None, positions]
         return arviz_compat.inference_data({"posterior": inference_data.dataset(values, self._coords)})
 
+    def _updatable_draws(self) -> Bools:
+        return self._posterior.slots[:, 0] != NO_CLUSTER
+
     def _conjugate_terms(self, positions: Ints) -> list[PriorParameters]:
         """The posterior given a partition from each of these draws, and given its hyperparameters."""
         kept, posterior = self._rows_for("updating"), self._posterior
@@ -266,8 +269,8 @@ class BayesianMixtureBase(MixtureBase):
 
 @posterior_as_prior.register
 def _as_prior(fit: BayesianMixtureBase, n_terms: int) -> PosteriorAsPrior:
-    """With K unknown, given `n_components_` clusters."""
-    positions = np.flatnonzero(fit._posterior.slots[:, 0] != NO_CLUSTER)
+    """With K unknown, given `n_components_` clusters, and with several types given `covariance_type_`."""
+    positions = np.flatnonzero(fit._updatable_draws())
     if fit.prior_.parameters(fit.n_components_, len(fit.columns_)).mean_covariance is not None:
         raise ValueError("Updating needs a conjugate or hierarchical prior. Fit all the rows at once.")
     terms = fit._conjugate_terms(positions[evenly_spaced(len(positions), n_terms)])

@@ -24,6 +24,7 @@ class Schedule(NamedTuple):
     n_swaps: int = 0
     scan_period: int = 0
     allocates: bool = True  # whether the partition is drawn given the parameters
+    structure_period: int = 1  # of the jump between covariance structures, where there are several
 
 
 def seconds_per_sweep(spec: Specification, n_rows: int, schedule: Schedule | None = None) -> float:

@@ -17,6 +17,7 @@ class _Engine(NamedTuple):
 # Whether a specification has each feature, and the words that refuse it.
 _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
     "unknown K": (lambda spec: not spec.fixed, "needs one n_components, that is one number"),
+    "several types": (lambda spec: len(spec.structures) > 1, "needs one covariance_type"),
     "several features": (lambda spec: spec.n_features > 1, "is for one feature, and the data have more"),
     "empty cells": (lambda spec: bool(np.isnan(spec.X).any()), "cannot take missing cells"),
     "inexact cells": (lambda spec: spec.cells is not None, "cannot take errors= or censoring limits"),
@@ -35,15 +36,27 @@ _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
 
 _ENGINES = {
     "gibbs": _Engine("sampler='gibbs'", (), ""),
-    "nuts": _Engine("sampler='nuts'", ("unknown K", "empty cells", "inexact cells"), "Use sampler='gibbs'."),
+    "nuts": _Engine(
+        "sampler='nuts'",
+        ("unknown K", "several types", "empty cells", "inexact cells"),
+        "Use sampler='gibbs'.",
+    ),
     "rjmcmc": _Engine(
         "sampler='rjmcmc'",
-        ("several features", "labels", "known weights", "prior by component", "start", "inexact cells"),
+        (
+            "several features",
+            "several types",
+            "labels",
+            "known weights",
+            "prior by component",
+            "start",
+            "inexact cells",
+        ),
         "Use sampler='gibbs'.",
     ),
     "dask": _Engine(
         "BayesMixture on a Dask array",
-        ("unknown K", "labels", "start", "inexact cells"),
+        ("unknown K", "several types", "labels", "start", "inexact cells"),
         "Use EMMixture, which also chooses n_components, or fit rows that are held in memory.",
     ),
     "pymc": _Engine(

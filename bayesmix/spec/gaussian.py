@@ -108,11 +108,11 @@ def after_partition(
 
 
 def given_hyperparameters(prior: PriorParameters, count: int, values: dict[str, Floats]) -> PriorParameters:
-    """The first `count` components' prior, with its unknown `scale` and `shrinkage` set to `values`."""
+    """The first `count` components' prior, with its unknown `scale`, `shrinkage` and `dof` set to `values`."""
     return PriorParameters(
         prior.mean[:count],
         np.broadcast_to(values.get("shrinkage", prior.shrinkage[:count]), count).copy(),
-        prior.dof[:count],
+        np.broadcast_to(values.get("dof", prior.dof[:count]), count).copy(),
         np.broadcast_to(values.get("scale", prior.scale[:count]), prior.scale[:count].shape).copy(),
         prior.concentration[:count],
     )

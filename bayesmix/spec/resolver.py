@@ -24,6 +24,7 @@ from bayesmix.spec.classes import (
 )
 from bayesmix.spec.priors import ConjugatePrior, count_log_prior, resolve_prior
 from bayesmix.spec.specification import Marks, Specification
+from bayesmix.spec.structures import Structure, default_structures, listed_structures
 
 # The largest K that "auto" has EM try, as in mclust.
 EM_AUTO_MOST = 9
@@ -49,14 +50,19 @@ def specify(
 
     Parameters
     ----------
-    inference : {"bayes", "em"}
-        It decides what `prior=None` and "auto" stand for.
+    inference : {"bayes", "averaging", "em"}
+        It decides what `prior=None` and "auto" stand for. "averaging" is Bayes by an engine that takes several
+        covariance types, and `covariance_type=None` for the default ones.
     by_class : ClassArguments, optional
         Makes the model a classifier.
     n_rows : int, optional
         The number of input rows, where `sample` holds only some of them.
     """
     by_em, d = inference == "em", sample.training.shape[1]
+    structures: tuple[Structure, ...] = ()
+    if inference == "averaging":
+        structures = _structures(covariance_type, prior, sample.training)
+        covariance_type, prior = structures[0].covariance_type.code, structures[0].prior
     if by_em or by_class:
         types = tuple(parse_types(covariance_type, d, conjugate=not by_em))
     else:
@@ -89,10 +95,20 @@ def specify(
         classes=classes,
         weights=weights,
         noise=noise,
+        structures=structures if len(structures) > 1 else (),
     )
-    if not by_em:
-        spec.check_priors()
+    for alternative in () if by_em else spec.alternatives:
+        alternative.check_priors()
     return spec
+
+
+def _structures(covariance_type: Any, prior: Any, rows: Floats) -> tuple[Structure, ...]:
+    """A prior of the user's was written for VVV, unless they name a type."""
+    completed: Any = resolve_prior(prior, rows)
+    if covariance_type is None and prior is None:
+        return default_structures(completed)
+    completed.parameters(completed.n_components or 1, rows.shape[1])
+    return listed_structures("VVV" if covariance_type is None else covariance_type, completed)
 
 
 def _with_classes(

@@ -14,6 +14,7 @@ from bayesmix.data.labelled import Labelled
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.spec import class_priors
 from bayesmix.spec.parameters import PriorParameters
+from bayesmix.spec.structures import Structure
 from bayesmix.spec.weights import exchangeable, is_fixed
 
 
@@ -55,6 +56,8 @@ class Specification:
     families : for each mixture
         Those with the same number share their prior's unknown scale and shrinkage.
     proportions, class_concentration : the class proportions if they are known, and else their Dirichlet prior
+    structures : those that a sampler averages over, if there are several
+        `covariance_types` and `stated_priors` are then the first one's; see `alternatives`.
     scaling : Scaling or None
         The units that `X` and `priors` are in, once `standardised`. None stands for the user's.
     cells : Cells or None
@@ -74,6 +77,7 @@ class Specification:
     families: tuple[int, ...] = (0,)
     proportions: Floats | None = None
     class_concentration: Floats | float = 1.0
+    structures: tuple[Structure, ...] = ()
     scaling: Scaling | None = None
     cells: Cells | None = None
 
@@ -118,6 +122,16 @@ class Specification:
             for prior, width in zip(self.stated_priors, self.widths.tolist(), strict=True)
         ]
         return tuple(each if self.scaling is None else (prior.rescaled(self.scaling) for prior in each))
+
+    @cached_property
+    def alternatives(self) -> tuple[Self, ...]:
+        """The same model under each of its structures."""
+        return tuple(
+            replace(
+                self, covariance_types=(each.covariance_type,), stated_priors=(each.prior,), structures=()
+            )
+            for each in self.structures
+        ) or (self,)
 
     @property
     def counts(self) -> list[list[int]]:
@@ -260,5 +274,7 @@ class Specification:
             prior = self.prior.finite()
             spread = np.sqrt(np.diagonal(prior.scale[0]) / prior.dof[0])
             scaling = Scaling.of(np.vstack([self.X, prior.mean[0] - spread, prior.mean[0] + spread]))
-        spherical = any(each.form == SPHERICAL for each in self.covariance_types)
+        spherical = any(
+            each.form == SPHERICAL for spec in self.alternatives for each in spec.covariance_types
+        )
         return scaling.common() if spherical else scaling

@@ -17,8 +17,8 @@ from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.compiled import by_reference
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME
 
-SPLIT, MERGE, RESHUFFLE, RELOCATE, SWAP = range(5)
-JUMPS = ("split", "merge", "reshuffle", "relocate", "swap")
+SPLIT, MERGE, RESHUFFLE, RELOCATE, SWAP, STRUCTURE = range(6)
+JUMPS = ("split", "merge", "reshuffle", "relocate", "swap", "covariance structure")
 
 _Arrays = TypeVar("_Arrays")
 _DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.intp, Bools: np.bool_}
@@ -30,6 +30,7 @@ class Slots(NamedTuple):
     owner: Ints  # (M,)
     mean: Floats  # (M, d)
     dof: Floats  # (M,): less d − 1, unless the form is full
+    scale: Floats  # (M, d, d): of the prior, or its mean if it is unknown
     mass: Floats  # (M,): the Dirichlet concentration, or the known weight
     learns_weights: bool
     log_gammas: Floats  # (distinct dof, n + 2): the part of the log marginal likelihood that a size sets
@@ -60,11 +61,13 @@ class Families(NamedTuple):
 
 @by_reference
 class Model(NamedTuple):
-    """A specification without its rows, as the kernels read it."""
+    """A specification without its rows, under one of its R covariance structures, as the kernels read it."""
 
     slots: Slots
     blocks: Blocks
     families: Families
+    n_structures: int = 1
+    log_structure_prior: float = 0.0
 
 
 @by_reference
@@ -135,11 +138,25 @@ class Scratch(NamedTuple):
 
 
 @by_reference
+class StructureChange(NamedTuple):
+    """A jump between covariance structures that is under way."""
+
+    phase: Annotated[Ints, 1]
+    left: Annotated[Ints, 1]  # the structure that it started from
+    log_weight: Annotated[Floats, 1]  # of that structure
+    kept_scale: Annotated[Floats, "d", "d"]
+    scale: Annotated[Floats, "d", "d"]  # proposed
+    rate: Annotated[Floats, "d", "d"]  # of the proposal
+
+
+@by_reference
 class State(NamedTuple):
-    """One chain. Only `labels`, the hyperparameters and filled cells carry over from sweep to sweep, and under
+    """One chain. Only `labels`, `structure`, the hyperparameters and filled cells carry over from sweep to sweep, and under
     an independent prior the means; the rest follows from them."""
 
     labels: Annotated[Ints, "n"]  # each row's slot
+    structure: Annotated[Ints, 1]  # which of the models is in force
+    change: StructureChange
     parameters: Parameters
     stats: SufficientStats
     posterior: ConjugatePosterior
@@ -162,6 +179,8 @@ class Record(NamedTuple):
     scales: Annotated[Floats, "S", "F", "d", "d"]
     shrinkages: Annotated[Floats, "S", "F"]
     cluster_visits: Annotated[Floats, "S", "B", "T"]  # its sweeps at each number of clusters
+    structures: Annotated[Ints, "S"]
+    structure_visits: Annotated[Floats, "S", "R"]
     predictive_weights: Annotated[Floats, "S", "M"]
     predictive_means: Annotated[Floats, "S", "M", "d"]
     predictive_scales: Annotated[Floats, "S", "M", "d", "d"]
@@ -172,7 +191,7 @@ def allocate(arrays: type[_Arrays], model: Model, **sizes: int) -> _Arrays:
     """Zeros of the declared shapes. `sizes` gives those that the model does not: n or S."""
     sizes["M"], sizes["d"] = model.slots.mean.shape
     sizes["B"], sizes["T"] = model.blocks.log_count_prior.shape
-    sizes |= {"F": len(model.families.scale_dof), "M + 2": sizes["M"] + 2}
+    sizes |= {"R": model.n_structures, "F": len(model.families.scale_dof), "M + 2": sizes["M"] + 2}
 
     def zeros(declared: Any) -> Any:
         if isinstance(declared, type):

@@ -51,7 +51,7 @@ def _allocate_block(
         for own, given in zip(state.parameters, parameters, strict=True):
             own[...] = given
         rng = np.random.default_rng([*key, chain, block.number])
-        repeat_sweeps(move_table(moves, model, rows, state, rng), model, rows, state, rng, 1, 1, no_record)
+        repeat_sweeps(move_table(moves, model, rows, state, rng), (model,), rows, state, rng, 1, 1, no_record)
         results.append((deepcopy(state.stats), state.log_likelihood[0] + log_jacobian))
     return [results]
 
@@ -83,7 +83,7 @@ class DaskChains(GibbsChains):
 
     def _warmed_up(self, chain: Chain) -> Chain:
         """The chain after some sweeps of its subsample, and then without those rows."""
-        model, rows, state, schedule, rng = chain
+        model, rows, state, schedule, rng, _ = chain
         eager = schedule._replace(jump_period=min(schedule.jump_period, 1))
         run_sweeps(model, rows, state, eager, _WARM_UP_SWEEPS, new_record(model, 0), rng)
         state.jumps[:] = 0

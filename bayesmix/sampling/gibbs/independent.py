@@ -14,7 +14,7 @@ from bayesmix.sampling.linalg import cholesky, copy_lower, draw_from_precision, 
 
 
 @step
-def _condition_on_means(slots: Slots, state: State, owner: int) -> None:
+def condition_on_means(slots: Slots, state: State, owner: int) -> None:
     """The posterior of a covariance, given the means of its slots."""
     posterior, stats, offset = state.posterior, state.stats, state.posterior.vectors[0]
     posterior.sizes[owner] = 0
@@ -61,7 +61,7 @@ def draw_independent_parameters(
     slots = model.slots
     for owner in range(len(slots.owner)):
         if slots.owner[owner] == owner:
-            _condition_on_means(slots, state, owner)
+            condition_on_means(slots, state, owner)
     for occupied in (True, False):
         draw_covariances(model, state, occupied, rng)
         for slot in range(len(slots.owner)):

@@ -6,11 +6,13 @@ from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import lean_kernel, step
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.numba_extensions import call_at
-from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, State
+from bayesmix.sampling.gibbs.arrays import Blocks, Model, Observations, Record, State
 from bayesmix.sampling.gibbs.conditionals import set_weights
 from bayesmix.sampling.gibbs.conjugate import posterior_dof
 from bayesmix.sampling.gibbs.counts import n_clusters
 from bayesmix.sampling.linalg import copy_lower, square
+
+Models = tuple[Model, ...]  # one for each covariance structure
 
 
 @step
@@ -53,26 +55,34 @@ def _record_parameters(model: Model, state: State, record: Record, draw: int) ->
 @step
 def record_draw(model: Model, state: State, record: Record, draw: int, rng: np.random.Generator) -> None:
     record.log_likelihood[draw] = state.log_likelihood[0]
+    record.structures[draw] = state.structure[0]
     _record_parameters(model, state, record, draw)
     if not model.families.independent:
         _record_predictive(model, state, record, draw, rng)
 
 
 @step
-def _sweep(table: Ints, model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+def _record_visit(blocks: Blocks, state: State, record: Record, draw: int) -> None:
+    record.structure_visits[draw, state.structure[0]] += 1
+    for block in range(len(blocks.varies)):
+        record.cluster_visits[draw, block, n_clusters(blocks, state.stats.counts, block)] += 1
+
+
+@step
+def _sweep(table: Ints, models: Models, rows: Observations, state: State, rng: np.random.Generator) -> None:
     state.log_likelihood[0] = 0.0
     for move in range(len(table)):
         address, period, repeats = table[move, 0], table[move, 1], table[move, 2]
         if period == 1 or state.clock[0] % period == 0:
             for _ in range(repeats):
-                call_at(address, (model, rows, state, rng))
+                call_at(address, (models[state.structure[0]], rows, state, rng))
     state.clock[0] += 1
 
 
 @step
 def sweep_to_draw(
     table: Ints,
-    model: Model,
+    models: Models,
     rows: Observations,
     state: State,
     rng: np.random.Generator,
@@ -83,17 +93,17 @@ def sweep_to_draw(
     """Sweep, and write the last state to `record` if it has room for that draw."""
     keep = draw < len(record.weights)
     for _ in range(n_sweeps):
-        _sweep(table, model, rows, state, rng)
-        for block in range(len(model.blocks.varies) if keep else 0):
-            record.cluster_visits[draw, block, n_clusters(model.blocks, state.stats.counts, block)] += 1
+        _sweep(table, models, rows, state, rng)
+        if keep:
+            _record_visit(models[0].blocks, state, record, draw)
     if keep:
-        record_draw(model, state, record, draw, rng)
+        record_draw(models[state.structure[0]], state, record, draw, rng)
 
 
 @lean_kernel
 def repeat_sweeps(
     table: Ints,
-    model: Model,
+    models: Models,
     rows: Observations,
     state: State,
     rng: np.random.Generator,
@@ -101,6 +111,6 @@ def repeat_sweeps(
     thin: int,
     record: Record,
 ) -> None:
-    """`table` is a `move_table` for the same model, rows, state and generator."""
+    """`table` is a `move_table` for the same models, rows, state and generator."""
     for done in range(0, n_sweeps, thin):
-        sweep_to_draw(table, model, rows, state, rng, min(thin, n_sweeps - done), record, done // thin)
+        sweep_to_draw(table, models, rows, state, rng, min(thin, n_sweeps - done), record, done // thin)

@@ -1,6 +1,7 @@
 """From the kernel's records to draws in the user's units."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
 from bayesmix.sampling.chains import joined, shares
 from bayesmix.sampling.gibbs.arrays import Model, Record
+from bayesmix.spec.structures import Structure, types_of
 
 # Where K is unknown, about this many slots are in use in some draw.
 _TYPICAL_WIDTH = 10
+# Student's t is then Gaussian to seven digits, and its log Gamma functions still keep as many.
+_GAUSSIAN_DOF = 1e7
 
 
 def _in_user_units(lower_halves: Floats, used: np.ndarray, scaling: Scaling) -> Floats:
@@ -28,7 +32,11 @@ def _in_user_units(lower_halves: Floats, used: np.ndarray, scaling: Scaling) -> 
 
 
 def to_draws(
-    model: Model, records: Sequence[Sequence[Record]], scaling: Scaling, log_jacobian: float
+    model: Model,
+    records: Sequence[Sequence[Record]],
+    scaling: Scaling,
+    log_jacobian: float,
+    structures: Sequence[Structure] = (),
 ) -> Draws:
     """Each chain's records in the user's units. With several families, hyperparameters gain an axis for them."""
     record, families = joined(records), model.families
@@ -51,7 +59,7 @@ def to_draws(
             )
         )
         predictive = Mixtures(weights, means, scales, dof, independent=model.slots.form == DIAGONAL)
-    return Draws(
+    draws = Draws(
         record.weights,
         scaling.undo(record.means),
         _in_user_units(record.covariances, used, scaling),
@@ -62,6 +70,29 @@ def to_draws(
         cluster_shares=shares(record.cluster_visits[:, :, 0])
         if model.blocks.varies.tolist() == [True]
         else None,
+    )
+    return _over_structures(draws, record, structures) if structures else draws
+
+
+def _over_structures(draws: Draws, record: Record, structures: Sequence[Structure]) -> Draws:
+    """Add each draw's covariance type, as its position among `types_of(structures)`, and any `dof` that varies."""
+    types = types_of(structures)
+    type_of = np.array([types.index(each.covariance_type.code) for each in structures])
+    dofs = np.array([np.max(each.prior.dof) for each in structures])
+    predictive = draws.predictive
+    if predictive is not None and predictive.dof is not None:
+        # A stack holds Student densities of one family. Where that is not the draw's, its Gaussians stand in.
+        products = np.array([each.covariance_type.form == DIAGONAL for each in structures])
+        other = products[record.structures.ravel()] != predictive.independent
+        gaussians = draws.gaussians.take(np.flatnonzero(other))
+        predictive.means[other], predictive.scales[other] = gaussians.means, gaussians.scales
+        predictive.dof[other] = _GAUSSIAN_DOF
+    return replace(
+        draws,
+        hyperparameters=draws.hyperparameters
+        | ({"dof": dofs[record.structures]} if len(set(dofs)) > 1 else {}),
+        sample_stats={"covariance_type": type_of[record.structures]},
+        type_shares=shares(record.structure_visits) @ np.eye(len(types))[type_of],
     )
 
 

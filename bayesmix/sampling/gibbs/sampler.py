@@ -12,7 +12,7 @@ from bayesmix.data.labelled import class_means
 from bayesmix.sampling.chains import Chains, acceptance_rates
 from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, trimmed
 from bayesmix.sampling.gibbs.records import check_room, to_draws
-from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
+from bayesmix.sampling.gibbs.setup import build_models, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import starting_partition
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.schedule import Schedule, seconds_per_sweep
@@ -37,6 +37,7 @@ class Chain(NamedTuple):
     state: State
     schedule: Schedule
     rng: np.random.Generator
+    others: tuple[Model, ...] = ()  # of any further covariance structures
 
 
 def plan(spec: Specification, model: Model, thin: int | None) -> Schedule:
@@ -51,13 +52,17 @@ def plan(spec: Specification, model: Model, thin: int | None) -> Schedule:
         schedule = Schedule(1, _RARELY, 3 * n_blocks, n_swaps, scan_period)
     else:
         schedule = Schedule(1, 1, min(2 + d // 4, 6) * n_blocks, n_swaps, scan_period)
+    # A jump between structures costs about as much as a sweep of 64 rows for each feature, and a sweep of
+    # no rows as much as 5,000 products.
+    schedule = schedule._replace(structure_period=min(1 + 64 * d**3 // (n_rows * d * d + 5000), _RARELY // 2))
     affordable = _SECONDS_PER_DRAW["hard" if hard else "easy"] / seconds_per_sweep(spec, n_rows, schedule)
     return schedule._replace(thin=int(thin or np.clip(affordable, 1, _MOST_THIN)))
 
 
 def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None) -> list[Chain]:
     """Chains of a standardised specification, from its start or else from starts far apart."""
-    X, model = spec.X, build_model(spec, len(spec.X))
+    X = spec.X
+    model, *others = build_models(spec, len(X))
     if spec.is_classifier and spec.covariance_type.form == FULL and model.families.scale_dof.any():
         X = X + _DITHER * np.random.default_rng(0).standard_normal(X.shape)
     rows, order = build_rows(X, *spec.bounds(spec.labels), spec.most_components)
@@ -70,7 +75,7 @@ def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None
     for number, rng in enumerate(run.generators()):
         own = rows._replace(values=rows.values.copy()) if len(rows.empty) else rows
         labels = starting_partition(spec, filled, number, rng)[order]
-        chains.append(Chain(model, own, new_state(spec, model, own, labels), schedule, rng))
+        chains.append(Chain(model, own, new_state(spec, model, own, labels), schedule, rng, tuple(others)))
     return chains
 
 
@@ -91,7 +96,7 @@ class GibbsChains(Chains[Chain]):
     ) -> None:
         standard = standard or spec.standardised()
         chains = start_chains(standard, run, schedule)
-        model, rows, _, schedule, _ = chains[0]
+        model, rows, _, schedule, *_ = chains[0]
         check_room(model, run)
         # A row with an empty cell costs about as much as ten without.
         seconds = seconds_per_sweep(standard, len(rows.low) + 10 * len(rows.empty), schedule)
@@ -102,11 +107,11 @@ class GibbsChains(Chains[Chain]):
 
     @staticmethod
     def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
-        model, rows, state, schedule, rng = chain
+        model, rows, state, schedule, rng, others = chain
         if tuning:
             schedule = schedule._replace(jump_period=min(schedule.jump_period, _TUNING_JUMP_PERIOD))
         record = new_record(model, 0 if tuning else n_draws)
-        run_sweeps(model, rows, state, schedule._replace(thin=thin), n_draws * thin, record, rng)
+        run_sweeps(model, rows, state, schedule._replace(thin=thin), n_draws * thin, record, rng, others)
         if tuning:
             state.jumps[:] = 0
         # With several blocks, each slot keeps its place in the draws.
@@ -114,7 +119,7 @@ class GibbsChains(Chains[Chain]):
 
     def draws(self) -> Draws:
         first = self.chains[0]
-        draws = to_draws(first.model, self.records, self.units, self.log_jacobian)
+        draws = to_draws(first.model, self.records, self.units, self.log_jacobian, self.spec.structures)
         shares = draws.cluster_shares
         draws = replace(
             draws,

@@ -1,5 +1,7 @@
 """From priors and rows to the kernels' arrays."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -66,6 +68,7 @@ def build_model(spec: Specification, n_rows: int) -> Model:
         first[of_slot] * (spec.sharing == "class") if covariance_type.shared else np.arange(len(mean)),
         mean,
         dof,
+        _stacked(spec, "scale"),
         _stacked(spec, "concentration") if spec.weights is None else spec.weights,
         spec.weights is None,
         _log_gammas(distinct, covariance_type.form, d, n_rows),
@@ -84,6 +87,17 @@ def build_model(spec: Specification, n_rows: int) -> Model:
         spec.proportions is None and spec.is_classifier,
     )
     return Model(slots, layout, _families(spec, of_slot))
+
+
+def build_models(spec: Specification, n_rows: int) -> tuple[Model, ...]:
+    """One for each covariance structure."""
+    probabilities = [each.probability for each in spec.structures] or [1.0]
+    return tuple(
+        build_model(each, n_rows)._replace(
+            n_structures=len(probabilities), log_structure_prior=math.log(share)
+        )
+        for each, share in zip(spec.alternatives, probabilities, strict=True)
+    )
 
 
 def build_rows(X: Floats, low: Ints, high: Ints, n_slots: int) -> tuple[Observations, Ints]:
@@ -105,7 +119,7 @@ def new_state(spec: Specification, model: Model, rows: Observations, labels: Int
     sums = np.column_stack([np.bincount(state.labels, column, n_slots) for column in rows.values])
     parameters.means[:] = sums / np.maximum(np.bincount(state.labels, minlength=n_slots), 1)[:, None]
     parameters.active[:] = True
-    parameters.scales[:] = _stacked(spec, "scale")
+    parameters.scales[:] = model.slots.scale
     parameters.shrinkages[:] = _stacked(spec, "shrinkage")
     return state
 

@@ -47,7 +47,8 @@ def add_rows(
 @move
 def update_stats(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """Make the statistics those of the labels."""
-    stats, full = state.stats, model.slots.form == FULL
+    # A jump to another structure may need the whole of each scatter matrix.
+    stats, full = state.stats, model.slots.form == FULL or model.n_structures > 1
     for slot in range(len(stats.counts)):
         stats.counts[slot] = 0
     add_rows(rows.values, state.labels, full, stats, state.scratch.sums, state.posterior.vectors[0])

@@ -20,6 +20,7 @@ from bayesmix.sampling.gibbs.jumps import jump, swap
 from bayesmix.sampling.gibbs.loop import repeat_sweeps
 from bayesmix.sampling.gibbs.scan import scan
 from bayesmix.sampling.gibbs.statistics import update_stats
+from bayesmix.sampling.gibbs.structures import N_PHASES, change_structure
 from bayesmix.sampling.schedule import Schedule
 
 
@@ -39,6 +40,7 @@ def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]
         (Move(jump, schedule.jump_period, schedule.n_jumps), has_rows),
         (Move(swap, schedule.jump_period, schedule.n_swaps), has_rows),
         (Move(scan, schedule.scan_period), has_rows),
+        (Move(change_structure, schedule.structure_period, N_PHASES), model.n_structures > 1),
         # K and the parameters given the partition.
         (Move(draw_n_components), model.blocks.varies.any()),
         (Move(draw_parameters), not model.families.independent),
@@ -66,7 +68,11 @@ def run_sweeps(
     n_sweeps: int,
     record: Record,
     rng: np.random.Generator,
+    others: tuple[Model, ...] = (),
 ) -> None:
-    """Sweep, and write every `thin`-th state to `record` while it has room."""
+    """Sweep, and write every `thin`-th state to `record` while it has room.
+
+    `others` are the models of any further covariance structures.
+    """
     table = move_table(moves_of(model, rows, schedule), model, rows, state, rng)
-    repeat_sweeps(table, model, rows, state, rng, n_sweeps, schedule.thin, record)
+    repeat_sweeps(table, (model, *others), rows, state, rng, n_sweeps, schedule.thin, record)

@@ -80,7 +80,7 @@ def _move_particles(
     for particle in range(len(starts)):
         if starts[particle] >= 0:
             _load(source, starts[particle], full, state)
-        sweep_to_draw(table, model, rows, state, rng, n_sweeps, record, particle)
+        sweep_to_draw(table, (model,), rows, state, rng, n_sweeps, record, particle)
         if len(out.log_weights):
             if len(state.labels):
                 update_stats(model, rows, state, rng)

@@ -128,6 +128,7 @@ DIMS = {
     "covariances": ("component", "feature", "feature_bis"),
     "scale": ("feature", "feature_bis"),
     "shrinkage": (),
+    "dof": (),
     "X": ("row", "feature"),
     "labels": ("row",),
 }

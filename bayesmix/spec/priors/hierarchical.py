@@ -10,6 +10,9 @@ from bayesmix.core.scaling import robust_moments
 from bayesmix.data.sample import prepare
 from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_numbers, checked_positive
 
+# Chosen on the study: see docs/priors.md.
+_SHRINKAGE_RATE = 10.0
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class HierarchicalPrior(Prior):
@@ -27,8 +30,8 @@ class HierarchicalPrior(Prior):
     scale_dof : float, default d + 2
     dof : float, default d + 2
     shrinkage_shape : float
-    shrinkage_rate : float, default 50 + d⁴/2
-        It climbs steeply because in many dimensions a slightly skewed group easily passes for two that overlap.
+    shrinkage_rate : float, default 10
+        The larger it is, the farther apart clusters are expected to lie, and the more a further one costs.
     concentration : float
         Above 1, it makes a component with almost no rows improbable.
     """
@@ -57,7 +60,7 @@ class HierarchicalPrior(Prior):
             scale_mean=checked_matrix(self.scale_mean, "scale_mean", d),
             scale_dof=checked_positive(self.scale_dof or d + 2, "scale_dof", above=d - 1),
             dof=checked_positive(self.dof or d + 2, "dof", above=d - 1),
-            shrinkage_rate=self.shrinkage_rate or 50 + d**4 / 2,
+            shrinkage_rate=self.shrinkage_rate or _SHRINKAGE_RATE,
         )
         if self.scale_mean.ndim > 2:
             raise ValueError("scale_mean is shared by all components, so it must be one matrix.")

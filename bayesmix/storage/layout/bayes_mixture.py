@@ -21,6 +21,7 @@ _DRAWS = Record(
     hyperparameters=Arrays(*_DRAW, optional="family", trailing=DIMS),
     component_shares=Array(*_DRAW, "count"),
     cluster_shares=Array(*_DRAW, "count"),
+    type_shares=Array(*_DRAW, "type"),
     sample_stats=Arrays(*_DRAW, trailing={}),
     acceptance=Value(),
 )
@@ -46,6 +47,7 @@ RESULT = Record(
     diagnosis=DIAGNOSIS,
     prior=PRIOR,
     covariance_type=Value(),
+    covariance_types=Items(),
     sampler=Value(),
     kept=KEPT,
     labels=Array("input_row"),
