@@ -76,7 +76,7 @@ def _body(raw: pd.DataFrame, sep: str | None, options: _Options) -> tuple[pd.Dat
     if header is None or len(cells) <= header:
         raise ValueError("It has no rows of data. A lone row needs --no-header; or check --sheet.")
     layout.check_widths(cells, n_fields, header)
-    used = np.flatnonzero((cells != "").any())
+    used = np.flatnonzero((cells != "").any()).tolist()
     if header:
         names = {column: cells.iloc[0, column] or f"Unnamed: {column}" for column in used}
     else:  # an empty column within still holds its place

@@ -47,7 +47,7 @@ class Group:
             yield from group.walk(f"{path}{name}/")
 
 
-def to_bytes(tree: Group, attributes: Mapping[str, Any]) -> memoryview:
+def to_bytes(tree: Group, attributes: Mapping[str, Any]) -> bytes:
     """The whole file, built in memory, since HDF5 does not survive a write that fails.
 
     Each value is an attribute that holds JSON. The root's `checksums` lists all that `read_tree` reads.
@@ -59,7 +59,8 @@ def to_bytes(tree: Group, attributes: Mapping[str, Any]) -> memoryview:
         listing = json.dumps(checksums)
         file.attrs["checksums"] = np.bytes_(listing)
         file.attrs["checksum"] = np.int64(zlib.crc32(listing.encode()))
-    return buffer.getbuffer()
+    # Not `getbuffer`: Python can crash if it collects such a view along with the traceback of a failed write.
+    return buffer.getvalue()
 
 
 def _created(group: h5py.Group, path: str) -> h5py.Group:
