@@ -10,6 +10,7 @@
 Called from Python, a step or a move is plain Python, which is how to debug one.
 """
 
+import gc
 import hashlib
 import sys
 from collections.abc import Callable, Iterator
@@ -100,7 +101,14 @@ def move(function: _F) -> _F:
 
 @cache
 def _compiled_move(function: Any, argument_types: tuple[Any, ...]) -> Any:
-    return numba.cfunc(numba.void(*argument_types), _nrt=False, **_options(function))(function)
+    # Numba makes millions of small objects, and searching them for cycles takes a tenth of its time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return numba.cfunc(numba.void(*argument_types), _nrt=False, **_options(function))(function)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def addresses_of(moves: list[Any], arguments: tuple[Any, ...]) -> list[int]:
@@ -142,7 +150,7 @@ class _FirstCompile(event.Listener):
             return
         _announced.add(self.what)
         afterwards = (
-            "No cache folder is writable, so it will happen in every session. To keep the result, set the "
+            "No cache folder is writable, so each new Python process will do it again. To keep the result, set the "
             "environment variable NUMBA_CACHE_DIR to a folder that you can write to."
             if _uncached
             else "The result is cached for later fits."

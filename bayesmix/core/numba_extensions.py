@@ -72,7 +72,6 @@ class Reference(types.Type):
     """The address of a named tuple's fields, which lie on the stack for the length of a call from Python."""
 
     def __init__(self, cls: Any, field_types: tuple[Any, ...]) -> None:
-        self.contents = types.NamedTuple(field_types, cls)
         self.fields = dict(zip(cls._fields, field_types, strict=True))
         # The name identifies the type, and is part of every symbol that takes it, so it is kept short.
         digest = hashlib.sha256(f"{cls.__module__}{self.fields}".encode()).hexdigest()[:12]
@@ -103,24 +102,49 @@ class _FieldTypes(AttributeTemplate):
         return reference.fields.get(name)
 
 
+@cache
+def _scalars_in(aggregate: Any) -> list[tuple[int, ...]]:
+    """The path of indices to each."""
+    if not isinstance(aggregate, ir.Aggregate):
+        return [()]
+    return [(index, *path) for index, part in enumerate(aggregate.elements) for path in _scalars_in(part)]
+
+
 @lower_getattr_generic(Reference)
 def _load_field(context: Any, builder: Any, reference: Reference, start: Any, name: str) -> Any:
-    field = builder.load(reference.address_of(context, builder, start, name))
-    # A tuple cannot change. Told so, LLVM moves the load out of loops that write to the arrays.
-    field.set_metadata("invariant.load", builder.module.add_metadata([]))
+    """A tuple cannot change. Told so, LLVM moves these loads out of loops, which can then be vectorised.
+
+    It forgets that when it splits the load of an aggregate, so each scalar is loaded alone.
+    """
+    address = reference.address_of(context, builder, start, name)
+    layout = context.get_value_type(reference.fields[name])
+    field = layout(None)
+    for path in _scalars_in(layout):
+        scalar = builder.load(cgutils.gep_inbounds(builder, address, 0, *path))
+        scalar.set_metadata("invariant.load", builder.module.add_metadata([]))
+        field = builder.insert_value(field, scalar, path) if path else scalar
     return field
 
 
 @unbox(Reference)
 def _store_fields(reference: Reference, value: Any, c: Any) -> NativeValue:
-    contents = c.unbox(reference.contents, value)
     start = cgutils.alloca_once(c.builder, _WORD, size=reference.offsets(c.context)[-1])
-    for position, name in enumerate(reference.fields):
-        field = c.builder.extract_value(contents.value, position)
-        c.builder.store(field, reference.address_of(c.context, c.builder, start, name))
+    failed = cgutils.false_bit
+    for position, (name, field_type) in enumerate(reference.fields.items()):
+        item, address = (
+            c.pyapi.tuple_getitem(value, position),
+            reference.address_of(c.context, c.builder, start, name),
+        )
+        if isinstance(field_type, types.Array):
+            # Its type was read from this very array, so Numba's checks, which are slow to compile, can go.
+            c.pyapi.numba_array_adaptor(item, c.builder.bitcast(address, cgutils.voidptr_t))
+        else:
+            field = c.unbox(field_type, item)
+            c.builder.store(field.value, address)
+            failed = c.builder.or_(failed, field.is_error)
     # Passing the address through an empty instruction keeps the invariant loads after these stores.
     start = c.builder.asm(ir.FunctionType(start.type, [start.type]), "", "=r,0,~{memory}", [start], True)
-    return NativeValue(start, contents.is_error, contents.cleanup)
+    return NativeValue(start, failed)
 
 
 @intrinsic
