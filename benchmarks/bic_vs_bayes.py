@@ -1,6 +1,6 @@
-"""The study: is full Bayes worth its time over BIC?
+"""The study: how often is the number of groups right, and is full Bayes worth its time over BIC?
 
-    python -m benchmarks.bic_vs_bayes [--jobs 2] [--seed 1] [--limit N] [--results FILE]
+    python -m benchmarks.bic_vs_bayes [--jobs 2] [--seed 2] [--limit N] [--tables FOLDER ...] [--results FILE]
 
 Each finished data set is appended to the results file, so a run that is stopped goes on where it was.
 """
@@ -9,6 +9,7 @@ import argparse
 import json
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -16,90 +17,125 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
 
 import bayesmix as bm
 from bayesmix.comparison.tables import implied_probabilities
 from bayesmix.core.runtime import progress_bar
+from benchmarks.shapes import SEEN, UNSEEN, make_shape
 from benchmarks.simulation import Design, designs, simulate
 from benchmarks.study_tables import print_tables
-from tests.reference import MCLUST, folds, load
+from tests.reference import LABELLED, load
 
-# A quarter of the default length, which a thousand data sets can afford. The real ones get the default.
+# A quarter of the default length, which hundreds of simulated sets can afford. The others get the default.
 SHORT_CHAINS = {"draws": 250, "tune": 125}
 
 
-def _timed(model, X):
+def _timed(work: Callable):
     start = time.process_time()
-    return model.fit(X), time.process_time() - start
+    return work(), time.process_time() - start
 
 
-def fit_all(X, seed: int, **sampling) -> dict:
-    """For each method: the fit, the probability that it gives each count, and its CPU seconds."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", bm.BayesmixWarning)
-        options = {"random_state": seed, "progress": False}
-        em, em_seconds = _timed(bm.EMMixture(**options), X)
-        mode, mode_seconds = _timed(bm.EMMixture(prior="auto", **options), X)
-        bayes, bayes_seconds = _timed(bm.BayesMixture(**options, **sampling), X)
+def _scores(count: int, probabilities: pd.Series, found, truth, seconds: float, **more) -> dict:
     return {
-        "BIC": (em, implied_probabilities(em.bic_table_.max(axis=1)), em_seconds),
-        "ICL": (em.select(criterion="icl"), implied_probabilities(em.icl_table_.max(axis=1)), em_seconds),
-        "MAP": (mode, implied_probabilities(mode.bic_table_.max(axis=1)), mode_seconds),
-        "Bayes": (bayes, bayes.n_clusters_posterior_, bayes_seconds),
+        "count": int(count),
+        "probabilities": {int(each): round(float(p), 4) for each, p in probabilities.items() if p > 5e-5},
+        "ari": float(adjusted_rand_score(truth, found)),
+        "seconds": seconds,
+        **more,
     }
 
 
-def _scores(fit, probabilities: pd.Series, seconds: float, labels, held_out: float) -> dict:
+def _of_clusters(fit, probabilities: pd.Series, truth, seconds: float, held_out) -> dict:
+    more = {"converged": bool(fit.converged_)} | (
+        {} if held_out is None else {"held_out": fit.score(held_out)}
+    )
+    return _scores(fit.n_components_, probabilities, fit.labels_, truth, seconds, **more)
+
+
+def _of_groups(fit, truth) -> dict:
+    start, groups = time.process_time(), fit.groups()
+    labels = groups.labels
+    seconds = time.process_time() - start
+    return _scores(groups.n_groups, groups.posterior, labels, truth, seconds, converged=groups.converged)
+
+
+def _of_hdbscan(X, truth) -> dict:
+    """On standardised columns. Its default smallest cluster, 5 rows, splits large sets into dozens."""
+    peer = HDBSCAN(min_cluster_size=max(5, len(X) // 50), copy=True)
+    labels, seconds = _timed(lambda: peer.fit_predict(scale(X)))
+    # It cannot answer "one", so finding no cluster counts as that.
+    return _scores(max(labels.max() + 1, 1), pd.Series(), labels, truth, seconds)
+
+
+def score_methods(X, truth, seed: int, held_out=None, **sampling) -> dict:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bm.BayesmixWarning)
+        options = {"random_state": seed, "progress": False}
+        em, em_seconds = _timed(lambda: bm.EMMixture(**options).fit(X))
+        bayes, bayes_seconds = _timed(lambda: bm.BayesMixture(**options, **sampling).fit(X))
+    by_bic, by_icl = (implied_probabilities(table.max(axis=1)) for table in (em.bic_table_, em.icl_table_))
     return {
-        "count": int(fit.n_components_),
-        "probabilities": {int(count): round(float(p), 4) for count, p in probabilities.items() if p > 5e-5},
-        "held_out": held_out,
-        "ari": None if labels is None else float(adjusted_rand_score(labels, fit.labels_)),
-        "seconds": seconds,
-        "converged": bool(fit.converged_),
+        "BIC": _of_clusters(em, by_bic, truth, em_seconds, held_out),
+        "ICL": _of_clusters(em.select(criterion="icl"), by_icl, truth, em_seconds, held_out),
+        "Bayes": _of_clusters(bayes, bayes.n_clusters_posterior_, truth, bayes_seconds, held_out),
+        "HDBSCAN": _of_hdbscan(X, truth),
+        "BIC groups": _of_groups(em, truth),
+        "Groups": _of_groups(bayes, truth),
     }
 
 
 def run_simulated(design: Design, seed: int) -> dict:
-    X, labels, held_out = simulate(design, seed)
-    fits = fit_all(X, design.number, **SHORT_CHAINS)
-    methods = {name: _scores(*found, labels, found[0].score(held_out)) for name, found in fits.items()}
-    return {**asdict(design), "methods": methods}
+    X, truth, held_out = simulate(design, seed)
+    return {**asdict(design), "methods": score_methods(X, truth, design.number, held_out, **SHORT_CHAINS)}
 
 
-def run_real(name: str, seed: int) -> dict:
-    X, labels = load(name)
-    densities = {}
-    for train, test in folds(len(X)):
-        for method, (fit, _, _) in fit_all(X[train], seed).items():
-            densities.setdefault(method, []).extend(fit.score_samples(X[test]))
-    fits = fit_all(X, seed)
-    methods = {m: _scores(*found, labels, float(np.mean(densities[m]))) for m, found in fits.items()}
-    return {"name": name, "methods": methods}
+def run_named(family: str, name: str, read: Callable, seed: int) -> dict:
+    X, truth = read()
+    return {"family": family, "name": name, "K": len(set(truth)), "methods": score_methods(X, truth, seed)}
 
 
-def _run(key: str, job) -> dict:
+def _read_table(path: Path) -> tuple[pd.DataFrame, pd.Series]:
+    table = pd.read_csv(path)
+    return table.drop(columns="label"), table["label"]
+
+
+def _jobs(seed: int, limit: int | None, folders: list[Path]) -> dict[str, Callable]:
+    named = [("real", name, partial(load, name)) for name in LABELLED]
+    named += [
+        (folder.name, path.stem, partial(_read_table, path))
+        for folder in folders
+        for path in sorted(folder.glob("*.csv"))
+    ]
+    for family, recipes in (("recipes, seen", SEEN), ("recipes, unseen", UNSEEN)):
+        named += [(family, name, partial(make_shape, name, seed)) for name in recipes]
+    jobs = {f"{seed}/{name}": partial(run_named, family, name, read, seed) for family, name, read in named}
+    return jobs | {
+        f"{seed}/{each.number}": partial(run_simulated, each, seed) for each in designs(seed)[:limit]
+    }
+
+
+def _run(key: str, job: Callable) -> dict:
     # Loading libraries and compiled code must not count against the first data set.
-    if not getattr(fit_all, "warm", False):
-        fit_all(np.random.default_rng(0).normal(size=(30, 2)), 0, draws=10, tune=0)
-        fit_all.warm = True
+    if not getattr(score_methods, "warm", False):
+        score_methods(np.random.default_rng(0).normal(size=(30, 2)), np.zeros(30), 0, draws=10, tune=0)
+        score_methods.warm = True
     return {"key": key, **job()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--seed", type=int, default=1, help="the default prior was chosen on seed 0")
-    parser.add_argument("--limit", type=int, help="run only so many simulated data sets, and no real one")
+    parser.add_argument("--seed", type=int, default=2, help="the defaults were chosen on other seeds")
+    parser.add_argument("--limit", type=int, help="run only so many of the simulated data sets")
+    parser.add_argument(
+        "--tables", type=Path, nargs="*", default=[], help="folders of CSVs with a column `label`"
+    )
     parser.add_argument("--results", type=Path, default=Path("benchmarks/results/bic_vs_bayes.jsonl"))
     options = parser.parse_args()
-    seed, path = options.seed, options.results
-    jobs = {
-        f"{seed}/{each.number}": partial(run_simulated, each, seed) for each in designs(seed)[: options.limit]
-    }
-    if options.limit is None:
-        jobs |= {f"{seed}/{name}": partial(run_real, name, seed) for name in MCLUST}
+    jobs, path = _jobs(options.seed, options.limit, options.tables), options.results
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
     # A line that a kill cut short has no closing brace at its end, and is run again.
