@@ -40,8 +40,6 @@ def weigh_types(sample: Sample, fits: dict[str, BayesMixture], report: Report) -
     One evidence a type is enough, since p(D | type) = p(D | K, type) p(K) / p(K | D, type) at any K.
     """
     table = pd.DataFrame(0.0, pd.Index(fits, name="covariance_type"), ["log_evidence", "log_evidence_error"])
-    if len(fits) == 1:
-        return table.assign(log_evidence=np.nan, probability=1.0, mc_error=0.0)
     for code, fit in fits.items():
         counts = fit.n_components_table_
         count = counts["probability"].idxmax()

@@ -6,14 +6,15 @@ from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
+from sklearn.base import clone
 
 from bayesmix.comparison import checks, tables
 from bayesmix.comparison.result import Comparison
 from bayesmix.core.arguments import candidate_counts, is_auto, whole_number
-from bayesmix.core.covariance_types import parse_type, parse_types
+from bayesmix.core.covariance_types import parse_types
 from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, resolve_seed
-from bayesmix.data.sample import prepare
+from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.base import fitted_to
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
@@ -55,8 +56,8 @@ def compare(
     n_components : iterable of int or "auto"
         The candidates. "auto" is 1 to 9 for BIC, and 1 to 30 for the posterior.
     covariance_type : None, "auto", a type or several
-        By default BIC searches all 14 types and the posterior uses VVV. With "auto" or a list, the posterior
-        ranges over those that are conjugate, and `models` gives the probability of each.
+        By default BIC searches all 14 types and the posterior averages as `BayesMixture` does. With "auto" or a
+        list, each conjugate type is fitted and weighed by its evidence. `models` gives the probability of each.
     n_groups : int, optional
         A number of groups that you know. By default the data choose.
     prior, n_components_prior, sampler, draws, tune, chains, thin : as for `BayesMixture`
@@ -86,22 +87,11 @@ def compare(
     seconds: dict[str, float] = {}
 
     doubts = _Doubts()
-    by_type = {code: _Doubts() for code in bayes_types}
-
     with _timed(seconds, "bayes"):
-        fits = {
-            code: fitted_to(BayesMixture(counts, code, **options, **shared), sample, own.report)
-            for code, own in by_type.items()
-        }
-        types = checks.weigh_types(sample, fits, doubts.report)
+        bayes, posterior = _posterior(sample, BayesMixture(counts, **options, **shared), bayes_types, doubts)
     with _timed(seconds, "bic"):
         em = fitted_to(EMMixture(counts, em_types, **shared), sample, doubts.report)
-    best = types["probability"].idxmax()
-    bayes, table = fits[best], tables.by_count(em, fits, types)
-    doubts |= by_type[best]
-    for code in types.index[types["log_evidence"] > types["log_evidence"].max() - _IN_CONTENTION]:
-        if code != best and not fits[code].converged_:
-            doubts.report(f"Under {code}: {fits[code].diagnostics_.problems[0]}", ConvergenceWarning)
+    table = tables.by_count(em, posterior)
 
     last = max(em.n_components_, bayes.n_components_) + 1
     checked = [count for count in bayes.n_components_posterior_.index.tolist() if count <= last]
@@ -120,10 +110,10 @@ def compare(
     table = pd.concat([table, *added], axis=1).sort_index().rename_axis(index="count")
     result = Comparison(
         table.fillna({"posterior_probability": 0.0, "components_probability": 0.0}),
-        tables.by_model(em, fits, types),
+        tables.by_model(em, posterior),
         em,
         bayes,
-        types,
+        posterior.types,
         {name: value for name, value in seconds.items() if name != "checks" or added},
         (*sample.notes, *doubts),
         sample.index,
@@ -142,10 +132,10 @@ def compare(
 
 
 def _types(covariance_type: Any, n_features: int) -> tuple[list[str], list[str]]:
-    """The types for BIC, and those for the posterior."""
+    """The types for BIC, and those for the posterior: none if it is to take its default."""
     listed = parse_types("auto" if covariance_type is None else covariance_type, n_features)
     conjugate = [] if covariance_type is None else [each.code for each in listed if each.conjugate]
-    return [each.code for each in listed], conjugate or [parse_type("VVV", n_features).code]
+    return [each.code for each in listed], conjugate
 
 
 class _Doubts(dict[str, type[BayesmixWarning]]):
@@ -153,6 +143,27 @@ class _Doubts(dict[str, type[BayesmixWarning]]):
 
     def report(self, note: str, category: type[BayesmixWarning]) -> None:
         self[note] = category
+
+
+def _posterior(
+    sample: Sample, model: BayesMixture, codes: list[str], doubts: _Doubts
+) -> tuple[BayesMixture, tables.OverTypes]:
+    """The one fit, or of a fit for each type the most probable, and the posterior over them all."""
+    if len(codes) < 2:
+        fit = fitted_to(model.set_params(covariance_type=next(iter(codes), None)), sample, doubts.report)
+        return fit, tables.of_one_fit(fit)
+    own = {code: _Doubts() for code in codes}
+    fits = {
+        code: fitted_to(clone(model).set_params(covariance_type=code), sample, own[code].report)
+        for code in codes
+    }
+    types = checks.weigh_types(sample, fits, doubts.report)
+    best = types["probability"].idxmax()
+    doubts.update(own[best])
+    for code in types.index[types["log_evidence"] > types["log_evidence"].max() - _IN_CONTENTION]:
+        if code != best and not fits[code].converged_:
+            doubts.report(f"Under {code}: {fits[code].diagnostics_.problems[0]}", ConvergenceWarning)
+    return fits[best], tables.of_several_fits(fits, types)
 
 
 @contextmanager

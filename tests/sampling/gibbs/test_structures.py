@@ -56,7 +56,9 @@ def test_the_jump_alone_keeps_the_joint_distribution(types, prior):
         return [*at, *(at * np.log(scale[2, 2])), *(at * np.log(covariances[2, 1, 1]))]
 
     for structure, own in enumerate(spec.alternatives):
-        truth = draw_parameters(own.prior, own.covariance_type, round(2400 * spec.structures[structure][2]), rng)
+        truth = draw_parameters(
+            own.prior, own.covariance_type, round(2400 * spec.structures[structure][2]), rng
+        )
         for at, (means, covariances) in enumerate(zip(truth["means"], truth["covariances"], strict=True)):
             noise = np.linalg.cholesky(covariances)[LABELS] @ rng.normal(size=(len(LABELS), 3, 1))
             rows, _ = build_rows(means[LABELS] + noise[..., 0], 0 * LABELS, 0 * LABELS + 3, 3)
