@@ -84,7 +84,7 @@ def _array(dtype: str, shape: list[int], cells: list[Any]) -> np.ndarray:
     return np.fromiter(cells, numpy_dtype(dtype), len(cells)).reshape(shape)
 
 
-def _scalar(dtype: str, cell: Any) -> np.generic:
+def _scalar(dtype: str, cell: Any) -> Any:
     return _array(dtype, [], [cell])[()]
 
 

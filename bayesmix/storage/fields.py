@@ -293,7 +293,8 @@ class Relabelled(Field):
     def read(self, place: Place, name: str) -> Any:
         arrays = place.at("/posterior").group.arrays
         by_chain = (arrays[key] for key in ("weights", "means", "covariances"))
-        return Mixtures(*(array.reshape(-1, *array.shape[2:]) for array in by_chain))
+        weights, means, covariances = (array.reshape(-1, *array.shape[2:]) for array in by_chain)
+        return Mixtures(weights, means, covariances)
 
 
 class PriorGroup(Field):

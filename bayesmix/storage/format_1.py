@@ -8,6 +8,7 @@ some other value with the `parts` that it is built from.
 import base64
 import dataclasses
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -174,9 +175,18 @@ def _em_mixture(fit: _Object, tree: Group) -> None:
 
 
 def _fitted_by_em(fit: _Object) -> np.ndarray:
-    """The file does not list them. They are the rows that were not empty, less any outliers that were set aside."""
-    fitted = np.flatnonzero(~np.isnan(fit["_rows"]).all(axis=1))
-    return fitted if len(fitted) == fit["_table"]["n_rows"] else np.setdiff1d(fitted, fit["outliers_"])
+    """The file does not list these rows, but its notes say which outliers and ties were set aside."""
+    rows, notes = fit["_rows"], "\n".join(fit["_data_notes"])
+    used = ~np.isnan(rows).all(axis=1)
+    if "Set aside from the fit" in notes:
+        used[fit["outliers_"]] = False
+    tie_sizes = [int(size.replace(",", "")) for size in re.findall(r"Ties: ([\d,]+) identical rows", notes)]
+    if tie_sizes:
+        _, firsts, inverse, sizes = np.unique(
+            rows, axis=0, return_index=True, return_inverse=True, return_counts=True
+        )
+        used &= ~np.isin(sizes, tie_sizes)[inverse] | (firsts[inverse] == np.arange(len(rows)))
+    return np.flatnonzero(used)
 
 
 def _model_table(table: _Object, group: Group) -> None:

@@ -62,9 +62,10 @@ def random_state(state: dict[str, Any]) -> np.random.RandomState:
 def family_parts(family: Any) -> list[Any]:
     if hasattr(family, "xk"):
         return [None, family.xk, family.pk]
-    if type(_FAMILIES.get(family.name)) is not type(family):
+    name = family.name
+    if type(_FAMILIES.get(name)) is not type(family):
         raise UnstorableError(f"a {type(family).__name__} distribution, which is not one of SciPy's own")
-    return [family.name]
+    return [name]
 
 
 def family(name: str | None, *table: np.ndarray) -> Any:

@@ -79,6 +79,9 @@ FITS = {
         .fit(ROWS.to_numpy())
         .select(3, criterion="icl")
     ),
+    "em_with_ties": lambda: bm.EMMixture([1, 2], "EII", random_state=0).fit(
+        WITH_OUTLIER.iloc[[*range(41), *[3] * 30]]
+    ),
     "em_on_dask": lambda: bm.EMMixture([1, 2], "EII", random_state=0).fit(_on_dask()),
     "bayes_missing_cells": lambda: bm.BayesMixture(2, "VVI", **TINY).fit(GAPPY),
     "bayes_rounded": lambda: bm.BayesMixture(

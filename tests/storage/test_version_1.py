@@ -1,5 +1,6 @@
 """Files that users already have must go on opening."""
 
+import dataclasses
 import json
 import shutil
 
@@ -96,13 +97,31 @@ def test_an_old_file_saves_as_format_2(name, tmp_path):
         assert file.attrs["format_version"] == 2
 
 
-@pytest.mark.parametrize("name", ["em", "em_untidy", "em_missing_cells", "em_one_feature"])
+@pytest.mark.parametrize("name", ["em", "em_untidy", "em_missing_cells", "em_one_feature", "em_with_ties"])
 def test_an_old_search_selects_another_model(name):
     fit = bm.load(FOLDER / f"{name}.nc")
     other = fit.select(1)
     assert other.bic_ == fit.bic_table_.loc[1].max()
     assert other.labels_.tolist() == [0] * len(fit.labels_)
     assert result_of(fit).kept.fitted.tolist() == list(range(40))
+
+
+@pytest.mark.parametrize("name", ["conjugate_prior", "hierarchical_prior", "independent_prior"])
+def test_an_old_prior_gains_nothing_from_later_defaults(name):
+    prior = bm.load(FOLDER / f"{name}.nc")
+    parameters = prior.parameters(2, prior.n_features)
+    released = {
+        "mean",
+        "shrinkage",
+        "dof",
+        "scale",
+        "concentration",
+        "mean_covariance",
+        "scale_dof",
+        "shrinkage_shape",
+    }
+    for field in dataclasses.fields(parameters):
+        assert field.name in released or np.array_equal(getattr(parameters, field.name), field.default)
 
 
 def test_values_that_a_user_added_come_back():
