@@ -1,7 +1,7 @@
 """Discriminant analysis in which each class is a mixture (Hastie & Tibshirani 1996)."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -127,9 +127,12 @@ def _weights(spec: Specification) -> Tensor:
 
 
 def _side_by_side(priors: list[PriorParameters]) -> PriorParameters:
-    traits = zip(*(prior.traits for prior in priors), strict=True)
-    stacked: list[Any] = [None if each[0] is None else np.concatenate(each) for each in traits]
-    return PriorParameters(*stacked, scale_dof=priors[0].scale_dof, shrinkage_shape=priors[0].shrinkage_shape)
+    stacked: dict[str, Any] = {
+        name: np.concatenate([getattr(prior, name) for prior in priors])
+        for name, value in asdict(priors[0]).items()
+        if np.ndim(value)
+    }
+    return replace(priors[0], **stacked)
 
 
 def _variables(spec: Specification, family: Ints) -> ComponentVariables:

@@ -124,3 +124,11 @@ def test_chib(kind, count):
 def test_the_reported_error_is_the_spread_over_seeds():
     found = [quick(load("faithful")[0], 3, effort=0.15, random_state=seed) for seed in range(20)]
     assert 0.5 < np.mean([e.standard_error for e in found]) / np.std([e.value for e in found], ddof=1) < 2
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
+@pytest.mark.parametrize("method", METHODS)
+def test_partitions_on_tied_values_are_reported(method):
+    x = np.append(np.random.default_rng(0).normal(size=30), np.full(30, 4.0))
+    with pytest.warns(bm.DataWarning, match="set those partitions aside"):
+        quick(x, 2, method=method, screen=False, rounding=None)

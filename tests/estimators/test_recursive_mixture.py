@@ -199,3 +199,10 @@ def test_ten_batches_match_a_batch_fit(name, count, order):
 def test_scikit_learn_conventions(streaming):
     expected = {"check_fit1d": "A flat array is one feature."}
     check_estimator(mixture(2, n_particles=8, streaming=streaming), expected_failed_checks=expected)
+
+
+def test_reading_the_posterior_adds_nothing_to_a_pickle():
+    fit = mixture(2, streaming=True).fit(two_groups(n_rows=60)[0])
+    size, means = len(pickle.dumps(fit)), fit.means_
+    assert len(pickle.dumps(fit)) < 1.02 * size
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).means_, means)

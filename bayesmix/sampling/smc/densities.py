@@ -140,12 +140,16 @@ def _log_prior_of_precisions(spec: Specification, points: Points) -> Floats:
     rate = scale_dof * np.linalg.inv(scales[0])
     total += _log_wishart_constant(spec, dof, np.eye(len(rate))).sum()
     total += _log_wishart_constant(spec, np.array(scale_dof), rate)
-    return total - _log_wishart_constant(spec, scale_dof + dof.sum(), rate + points.precisions.sum(axis=1))
+    return total - _log_wishart_constant(
+        spec, np.array(scale_dof + dof.sum()), rate + points.precisions.sum(axis=1)
+    )
 
 
 def _log_prior_of_means(spec: Specification, points: Points) -> Floats:
     prior = spec.prior.finite()
-    offsets, (count, d) = points.means - prior.mean, prior.mean.shape
+    count, d = prior.mean.shape
+    offsets = points.means - prior.mean
+    distances: Floats
     if prior.mean_covariance is not None:
         distances = (offsets * _times(np.linalg.inv(prior.mean_covariance), offsets)).sum(axis=(1, 2))
         return -(distances + np.linalg.slogdet(prior.mean_covariance)[1].sum()) / 2
@@ -176,6 +180,7 @@ def _stacked(shape: tuple[int, ...], *parts: Floats) -> Floats:
 def statistics(spec: Specification, points: Points) -> Floats:
     """Features of each component. Their product with `coefficients` is its part of a log conditional density."""
     precisions, means = points.precisions, points.means
+    of_means: tuple[Floats, Floats]
     if spec.prior.mean_covariance is None:
         pulled = _times(precisions, means)
         of_means = pulled, (pulled * means).sum(axis=-1)

@@ -35,17 +35,26 @@ from bayesmix.spec.specification import Specification
 
 # Each has a generator of its own, so that reading a stream does not change its future. Add new ones at the end.
 _PURPOSES = ("scoring", "updating", "resampling", "drawing", "rounding", "mixing")
+# Enough for their spread to measure the error, while each stays large. Saved streams have this many.
 N_ISLANDS = 4
+# The running log evidence is bridged once its error passes this, which is about what a bridge can reach.
 _TOLERANCE = 0.06
-_MOST_DISAGREEMENT = 0.3
+# An effective share so small, or islands so far apart in log evidence, call for a restart. Without one, a small
+# cluster that comes late leaves the evidence off by several times its reported error.
 _COLLAPSED_SHARE, _MOST_DRIFT = 0.05, 0.5
-# How many standard errors apart old and new rows may be, in a column's mean and in its mean square.
+# How many standard errors apart old and new rows may be, in a column's mean and in its mean square. The first is
+# a two-sided level of 0.001, and squares have longer tails.
 _MOST_SHIFT = np.array([3.3, 6.0])
 # Restarts may take in this many rows for each row seen, plus an allowance, so their total cost stays linear.
 _RESTART_RATE, _RESTART_ALLOWANCE, _LEAST_RESTART_COST = 10, 3000, 200
-_MOST_SETTLINGS, _SETTLING_ROWS = 2, 3000
+# Islands that differ by so many posterior deviations run long chains: twice at most, and less as the rows grow.
+# Without them the benchmark's standard deviations on iris miss their target.
+_MOST_DISAGREEMENT, _MOST_ROUNDS, _ROWS_FOR_ROUNDS = 0.3, 2, 3000
+# A stream moves the allocations of so many of its first rows, so that its memory has a bound from the start.
 _MOST_OPENING_ROWS = 1000
+# A batch's surprise is read from so many particles, or it would cost as much as the update.
 _SCORING_PARTICLES = 200
+# A smaller update ends before a bar could be read.
 _FEWEST_ROWS_FOR_A_BAR = 200
 
 
@@ -214,6 +223,7 @@ def _bridged(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stre
     populations = [island.particles for island in stream.islands]
     found = bridged_evidence(stream.sequence, populations, stream.n_named, n_draws, rng, workers)
     if found is None or not found.standard_error < max(stream.evidence.standard_error, _TOLERANCE):
+        # Do not try again until the error has grown by half.
         return replace(
             stream, tolerance=max(1.5 * filtered_evidence(stream.islands).standard_error, _TOLERANCE)
         )
@@ -232,12 +242,12 @@ def _bridged(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stre
 
 
 def _corrected(stream: Stream, rng: np.random.Generator, workers: Workers) -> Stream:
-    """If the evidence has drifted, bridge; and while the islands still disagree, let them settle and bridge again."""
+    """If the evidence has drifted, bridge; and while the islands still disagree, run long chains and bridge again."""
     if filtered_evidence(stream.islands).standard_error <= stream.tolerance:
         return stream
     quiet = replace(workers, progress=False)
     stream = _bridged(stream, rng, quiet)
-    for _ in range(min(_MOST_SETTLINGS, _SETTLING_ROWS // stream.n_rows)):
+    for _ in range(min(_MOST_ROUNDS, _ROWS_FOR_ROUNDS // stream.n_rows)):
         if (
             stream.evidence.standard_error <= _TOLERANCE
             and disagreement(stream.islands) <= _MOST_DISAGREEMENT
