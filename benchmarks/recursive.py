@@ -31,7 +31,7 @@ def ten_batches():
         classes = (table["eruptions"] > 3).to_numpy() if species is None else species
         X = table.to_numpy()
         prior = bm.HierarchicalPrior.from_data(X)
-        batch = bm.BayesMixture(count, prior=prior, draws=20_000, random_state=0).fit(X)
+        batch = bm.BayesMixture(count, "VVV", prior=prior, draws=20_000, random_state=0).fit(X)
         evidence = bm.log_evidence(X, count, prior=prior, random_state=0).value
         for order in ("shuffled", "sorted by class"):
             errors = []
@@ -65,7 +65,7 @@ def updates_against_refits():
     updates = time.process_time() - start + cpu_seconds(lambda: fit.means_, 1)
     for refit in (
         bm.RecursiveMixture(3, prior=fit.prior_, random_state=0),
-        bm.BayesMixture(3, prior=fit.prior_, random_state=0),
+        bm.BayesMixture(3, "VVV", prior=fit.prior_, random_state=0),
     ):
         refits = 50 * sum(
             cpu_seconds(lambda n=n, refit=refit: refit.fit(X[:n]).means_, 1) for n in (2550, 7550)
@@ -85,7 +85,7 @@ def updates_against_refits():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bm.BayesmixWarning)
     bm.RecursiveMixture(3, n_particles=40).fit(simulate(50))
-    bm.BayesMixture(3, draws=20, tune=0).fit(simulate(50))
+    bm.BayesMixture(3, "VVV", draws=20, tune=0).fit(simulate(50))
     print_table(["Ten batches, five seeds", "Means, in SDs", "SDs, each seed", "Log evidence"], ten_batches())
     print_table(["Streaming, 500 particles", "At 10,000 rows", "At 100,000 rows", "Target"], streaming())
     print_table(

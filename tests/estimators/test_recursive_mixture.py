@@ -181,7 +181,7 @@ def test_ten_batches_match_a_batch_fit(name, count, order):
     prior = bm.HierarchicalPrior.from_data(X)
     fit = fed(mixture(count, prior=prior, n_particles=2000), X[np.argsort(keys, kind="stable")], 10)
     # Iris has a second mode of 1% that widens the posterior, and only a long run weighs it well.
-    batch = bm.BayesMixture(count, prior=prior, draws=20_000, random_state=0).fit(X)
+    batch = bm.BayesMixture(count, "VVV", prior=prior, draws=20_000, random_state=0).fit(X)
     ours, theirs = (
         f.idata_.posterior["means"].to_numpy().reshape(-1, count, X.shape[1]) for f in (fit, batch)
     )

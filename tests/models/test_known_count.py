@@ -130,7 +130,10 @@ def test_bad_input():
 @pytest.mark.slow
 def test_the_compiled_predictive_functions_take_the_draws_of_gibbs():
     geyser = bm.datasets.load("faithful")
-    fit, model = bm.BayesMixture(2, draws=200, random_state=0).fit(geyser), bm.models.mixture(geyser, 2)
+    fit, model = (
+        bm.BayesMixture(2, "VVV", draws=200, random_state=0).fit(geyser),
+        bm.models.mixture(geyser, 2),
+    )
     posterior = arviz_compat.group_of(fit.idata_, "posterior")
     idata = arviz_compat.inference_data({"posterior": posterior})
     with model:

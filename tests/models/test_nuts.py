@@ -69,8 +69,10 @@ def test_the_predictive_density_is_exact():
 @pytest.mark.slow
 def test_nuts_agrees_with_the_compiled_sampler_on_faithful():
     geyser = load("faithful")[0]
-    nuts = bm.BayesMixture(2, sampler="nuts", draws=700, tune=400, chains=2, random_state=0).fit(geyser)
-    gibbs = bm.BayesMixture(2, sampler="gibbs", random_state=0).fit(geyser)
+    nuts = bm.BayesMixture(2, "VVV", sampler="nuts", draws=700, tune=400, chains=2, random_state=0).fit(
+        geyser
+    )
+    gibbs = bm.BayesMixture(2, "VVV", sampler="gibbs", random_state=0).fit(geyser)
     ours, theirs = (arviz_compat.group_of(fit.idata_, "posterior") for fit in (nuts, gibbs))
     for name in ("weights", "means", "covariances", "scale", "shrinkage"):
         oracle.assert_agree(ours[name].values, theirs[name].values)

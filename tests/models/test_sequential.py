@@ -84,8 +84,8 @@ def test_nuts_agrees_with_a_batch_fit_of_all_rows(estimator):
     geyser = load("faithful")[0]
     options = {"prior": bm.HierarchicalPrior.from_data(geyser), "rounding": None, "random_state": 0}
     first, batch = (
-        getattr(bm, estimator)(2, **options).fit(geyser[:136]),
-        bm.BayesMixture(2, **options).fit(geyser),
+        getattr(bm, estimator)(2, "VVV", **options).fit(geyser[:136]),
+        bm.BayesMixture(2, "VVV", **options).fit(geyser),
     )
     model = bm.models.updated(first, geyser[136:])
     idata = pm.sample(700, tune=400, chains=2, cores=1, model=model, random_seed=0, progressbar=False)

@@ -3,7 +3,7 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL, CovarianceType
-from bayesmix.spec.gaussian import SufficientStats, draw_precision_root, update
+from bayesmix.spec.gaussian import SufficientStats, draw_precision_root, given_hyperparameters, update
 from bayesmix.spec.parameters import reduce_to_form
 
 X, LABELS = np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 3
@@ -33,3 +33,9 @@ def test_drawn_precisions_have_the_wishart_mean(form):
     error = precisions.std(axis=0) / np.sqrt(n_draws)
     assert (np.abs(precisions.mean(axis=0) - 5 * np.linalg.inv(scale)) <= 4 * error).all()
     assert not roots[:, 1, 0].any()
+
+
+def test_a_draw_of_the_hyperparameters_replaces_each_of_them():
+    given = given_hyperparameters(PRIOR, 2, {"scale": np.eye(2), "shrinkage": 0.5, "dof": 9.0})
+    assert given.dof.tolist() == [9, 9] and given.shrinkage.tolist() == [0.5, 0.5]
+    assert (given.scale == np.eye(2)).all()
