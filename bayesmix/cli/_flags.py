@@ -98,6 +98,10 @@ class RunFlags:
     )
     chains: Annotated[int | None, Option(min=1, metavar="N", help="Chains, started apart.")] = None
     thin: Annotated[int | None, Option(min=1, metavar="N", help="Sweeps to a draw.")] = None
+    max_sweeps: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Without --thin, the most that a chain may make to settle."),
+    ] = None
     seed: Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")] = None
     jobs: Annotated[
         int | None, Option("--jobs", "-j", min=-1, metavar="N", help="Cores to use, or -1 for all.")

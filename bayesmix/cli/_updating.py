@@ -54,9 +54,11 @@ def _warn_if_repeated(fit: Any, rows: pd.DataFrame) -> None:
 
 
 def _continued(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags) -> Any:
-    for flag in ("draws", "tune", "chains", "thin", "seed"):
+    for flag in ("draws", "tune", "chains", "thin", "max_sweeps", "seed"):
         if getattr(run, flag) is not None:
-            raise ValueError(f"A {type(fit).__name__} goes on from where it stopped. Leave out --{flag}.")
+            raise ValueError(
+                f"A {type(fit).__name__} goes on from where it stopped. Leave out --{flag.replace('_', '-')}."
+            )
     changes = {name: value for name, value in run.arguments().items() if name in fit.get_params()}
     return fit.set_params(**changes).partial_fit(rows, labels=labels)
 

@@ -21,7 +21,6 @@ _REWORDED = {
     r"^y has\b": "The label column has",
     r" If X is one feature, pass it as a column\.": "",
     r" Reshape your data with .*": "",
-    r", or pass start= a good partition, such as an EMMixture's": "",
     r", or prior='auto', which keeps covariances regular": "",
     r" \(sheet=\)": "",
     r"make it NaN if the value is missing": "empty the cell if the value is missing",

@@ -41,6 +41,7 @@ def compare(
     tune: int = 500,
     chains: int = 4,
     thin: int | None = None,
+    max_sweeps: int | None = None,
     columns: Any = None,
     screen: bool = True,
     rounding: Any = "auto",
@@ -60,7 +61,7 @@ def compare(
         list, each conjugate type is fitted and weighed by its evidence. `models` gives the probability of each.
     n_groups : int, optional
         A number of groups that you know. By default the data choose.
-    prior, n_components_prior, sampler, draws, tune, chains, thin : as for `BayesMixture`
+    prior, n_components_prior, sampler, draws, tune, chains, thin, max_sweeps : as for `BayesMixture`
     evidence, loo : bool
         Add the log evidence, or PSIS-LOO, of each number of components up to one past either answer.
     sensitivity : bool
@@ -83,7 +84,7 @@ def compare(
     shared: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "progress": progress}
     shared |= {"columns": columns, "screen": screen, "rounding": rounding}
     options: dict[str, Any] = {"prior": prior, "n_components_prior": n_components_prior, "sampler": sampler}
-    options |= {"draws": draws, "tune": tune, "chains": chains, "thin": thin}
+    options |= {"draws": draws, "tune": tune, "chains": chains, "thin": thin, "max_sweeps": max_sweeps}
     seconds: dict[str, float] = {}
 
     doubts = _Doubts()

@@ -1,6 +1,8 @@
 """The Bayesian fit: choose a covariance structure, sample it, and check that the chains classify alike."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,38 +11,60 @@ from scipy import special
 
 from bayesmix.core.arrays import Floats, evenly_spaced
 from bayesmix.core.class_mixtures import ClassMixtures
+from bayesmix.core.draws import Draws
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar
 from bayesmix.discriminant.choice import candidates, choose
 from bayesmix.discriminant.starts import starting_classes
+from bayesmix.posterior.diagnostics import Diagnosis, diagnose
 from bayesmix.posterior.result import Posterior
-from bayesmix.sampling.gibbs.sampler import sample_gibbs
+from bayesmix.posterior.settling import settle
+from bayesmix.sampling.gibbs.sampler import GibbsChains
 from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.specification import Specification
 
-_SWEEPS, _FEWEST_SWEEPS, _FEWEST_DRAWS = 500, 80, 25
+# The first run is short, since most of a classifier's posterior is pinned down by its labels.
+_SWEEPS, _FEWEST_SWEEPS = 500, 80
 _SECONDS = 0.375  # for the kept sweeps of all chains, before their jumps and scans
-_STORED_NUMBERS = 4e6  # of the covariances, when the number of draws is left open
+# When the number of draws is left open: the numbers of the covariances to store, and the draws that a chain keeps.
+# Four chains need about 80 each to pass the diagnostics, so those are kept while the larger store holds them.
+_STORED_NUMBERS, _MOST_STORED_NUMBERS = 4e6, 2.5e7
+_FEWEST_DRAWS, _ENOUGH_DRAWS = 25, 80
 _CHECKED_ROWS = 400
-_WORST_ERROR = 0.1
+_WORST_ERROR = 0.1  # at the worst rows, which lie between classes
 
 
 class Length(NamedTuple):
-    """The draws that each chain keeps and discards. None leaves it to the size of the problem."""
+    """The draws that each chain keeps and discards, and its budget. None leaves it to the size of the problem."""
 
     draws: int | None
     tune: int | None
+    max_sweeps: int | None = None
 
 
-def _sized(run: Run, length: Length, spec: Specification) -> Run:
+class BayesFit(NamedTuple):
+    """The best candidate and its posterior, and the table of all candidates."""
+
+    chosen: Specification
+    posterior: Posterior
+    diagnosis: Diagnosis
+    table: pd.DataFrame
+
+
+def _sized_chains(spec: Specification, run: Run, length: Length) -> GibbsChains:
     """Fill in what is left open: a costly model gets fewer sweeps, and one with many features stores fewer."""
-    numbers_per_draw = spec.most_components * spec.n_features**2
+    numbers_per_draw = run.chains * spec.most_components * spec.n_features**2
     affordable = _SECONDS / (run.chains * seconds_per_sweep(spec, len(spec.X)))
     sweeps = int(np.clip(affordable, _FEWEST_SWEEPS, _SWEEPS))
-    storable = int(np.clip(_STORED_NUMBERS / (run.chains * numbers_per_draw), _FEWEST_DRAWS, sweeps))
+    fewest = np.clip(_MOST_STORED_NUMBERS / numbers_per_draw, _FEWEST_DRAWS, _ENOUGH_DRAWS)
+    storable = int(np.clip(_STORED_NUMBERS / numbers_per_draw, fewest, sweeps))
     thin = run.thin or (1 if length.draws else sweeps // storable)
     tune = -(-max(2 * sweeps // 5, _FEWEST_SWEEPS) // thin) if length.tune is None else length.tune
-    return replace(run, draws=length.draws or storable, tune=tune, thin=thin)
+    chains = GibbsChains(
+        spec, replace(run, draws=length.draws or storable, tune=tune, max_sweeps=length.max_sweeps)
+    )
+    chains.thin = thin
+    return chains
 
 
 def monte_carlo_error(posterior: Posterior, X: Floats) -> float:
@@ -54,28 +78,25 @@ def monte_carlo_error(posterior: Posterior, X: Floats) -> float:
     return float(np.quantile(by_chain.std(axis=0, ddof=1).max(axis=1), 0.98) / np.sqrt(len(parts)))
 
 
-def doubts_about(error: float, spec: Specification) -> list[str]:
-    if error <= _WORST_ERROR:
-        return []
-    advice = "Label more rows, fix n_components, or raise" if spec.labelled.semi_supervised else "Raise"
-    return [
-        f"The chains disagree: some class probabilities have a Monte Carlo error of {error:.2f}. "
-        f"{advice} tune and thin."
-    ]
-
-
-def posterior_of_classes(spec: Specification, run: Run) -> Posterior:
-    """Sample one candidate, from the class that each row starts in."""
+def _judged(spec: Specification, columns: Sequence[str], draws: Draws) -> tuple[Posterior, Diagnosis]:
+    """As a mixture is, and also by whether the chains classify alike."""
     members = [spec.X[spec.start == code] for code in range(len(spec.classes))]
-    draws = sample_gibbs(spec, run)
-    return Posterior.of(draws, spec.log_count_priors, spec.exchangeable(), members, len(spec.X))
+    posterior = Posterior.of(draws, spec.log_count_priors, spec.exchangeable(), members, len(spec.X))
+    diagnosis = diagnose(posterior, columns, spec.classes.tolist())
+    error = monte_carlo_error(posterior, spec.X)
+    if error > _WORST_ERROR:
+        doubt = f"The chains disagree: some class probabilities have a Monte Carlo error of {error:.2f}."
+        remedy = " It also helps to label more rows, or to fix n_components." * spec.labelled.semi_supervised
+        diagnosis = replace(diagnosis, problems=(f"{doubt} {diagnosis.advice}{remedy}", *diagnosis.problems))
+    return posterior, diagnosis.with_parts(probabilities=error <= _WORST_ERROR)
 
 
-def fit_bayes(spec: Specification, run: Run, length: Length) -> tuple[Specification, Posterior, pd.DataFrame]:
-    """The best candidate, its posterior, and the table of all candidates."""
+def fit_bayes(spec: Specification, run: Run, length: Length, columns: Sequence[str]) -> BayesFit:
+    """Choose among the candidates, and sample the best until its chains settle."""
     listed = candidates(spec)
     spec = spec.with_start(starting_classes(spec.labelled, spec.widths, run.seed))
     with progress_bar("Choosing a model", 1.0, run.progress if listed[1:] else False) as advance:
         best, table = choose(spec, listed, run, advance)
     chosen = spec.narrowed(*best)
-    return chosen, posterior_of_classes(chosen, _sized(run, length, chosen)), table
+    posterior, diagnosis = settle(_sized_chains(chosen, run, length), partial(_judged, chosen, columns))
+    return BayesFit(chosen, posterior, diagnosis, table)

@@ -1,5 +1,6 @@
 """The posterior of a Gaussian mixture, with the number of components known or not."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -21,9 +22,10 @@ from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordere
 from bayesmix.data.sample import Sample, prepare, with_ties_spread
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
+from bayesmix.estimators.mixture_sampling import MixtureSampling
 from bayesmix.estimators.results import KeptRows, Result, Screening
 from bayesmix.posterior.cautions import cautions, tied_columns
-from bayesmix.posterior.diagnostics import Diagnosis, count_table, diagnose
+from bayesmix.posterior.diagnostics import Diagnosis, count_table
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.engines import check_engine, refusal
 from bayesmix.spec.priors import Prior, is_given
@@ -62,7 +64,7 @@ class BayesMixture(BayesianMixtureBase):
     Parameters
     ----------
     n_components : int, iterable of int or "auto"
-        One number fixes K. Otherwise K is unknown, and "auto" lets it be 1 to 30.
+        One number fixes K. Otherwise K is unknown, and "auto" lets it be 1 to 30, or up to 200 if that is too few.
     covariance_type : str, iterable of str or "auto", optional
         EII, VII, EEI, VVI, EEE or VVV, or scikit-learn's name for one. Several are averaged over, and "auto" is all
         six. By default the posterior averages over EEI, VVI, EEE and VVV, and over how alike VVV's covariances are.
@@ -78,7 +80,9 @@ class BayesMixture(BayesianMixtureBase):
     draws, tune, chains : int
         Draws kept and discarded by each chain.
     thin : int, optional
-        Sweeps to a draw. By default there are several where sweeps are cheap.
+        Sweeps to a draw. By default there are several where sweeps are cheap, and they double until the chains settle.
+    max_sweeps : int, optional
+        The most that a chain may make when `thin` is left open. By default, 2 to 8 times those of the first run.
     weights : array of shape (K,), optional
         Known mixing weights.
     unlabelled : as for `EMMixture`
@@ -102,7 +106,7 @@ class BayesMixture(BayesianMixtureBase):
     idata_ : the draws, for ArviZ
     prior_ : the prior, with whatever was set from the data
     diagnostics_ : Diagnosis
-        `.table` of R-hat and ESS, `.switched`, `.stuck` and `.problems`.
+        `.table` of R-hat and ESS, `.settled` (what can be quoted), `.switched`, `.stuck` and `.problems`.
     converged_ : bool
     acceptance_ : dict
         The acceptance rate of each kind of move.
@@ -123,6 +127,7 @@ class BayesMixture(BayesianMixtureBase):
         tune: int = 500,
         chains: int = 4,
         thin: int | None = None,
+        max_sweeps: int | None = None,
         weights: Any = None,
         unlabelled: Any = "warn",
         columns: Any = None,
@@ -141,6 +146,7 @@ class BayesMixture(BayesianMixtureBase):
         self.tune = tune
         self.chains = chains
         self.thin = thin
+        self.max_sweeps = max_sweeps
         self.weights = weights
         self.unlabelled = unlabelled
         self.columns = columns
@@ -161,7 +167,8 @@ class BayesMixture(BayesianMixtureBase):
         labels : array of shape (n,), optional
             The known class of some rows, with None or NaN elsewhere.
         start : array of shape (n,) or a fitted clusterer, optional
-            A partition for every chain to start from. By default they start far apart.
+            A partition for every chain to start from. By default they start far apart. With K unknown, two more
+            chains do so in any case, to check the answer.
         """
         labels = known_labels(X, labels, self.unlabelled)
         warn_if_rows_reordered(X, start=start)
@@ -208,24 +215,21 @@ class BayesMixture(BayesianMixtureBase):
         report: Report,
     ) -> BayesResult:
         with single_threaded_blas():
-            draws = _sample(sampler, spec, run, blocks)
-            tied = [column for column in tied_columns(draws, sample) if sample.grid[column] > 0]
+            posterior, diagnosis = self._sampled(sample, spec, run, sampler, blocks)
+            tied = [column for column in tied_columns(posterior.draws, sample) if sample.grid[column] > 0]
             if tied and is_auto(self.rounding) and blocks is None:
                 sample = with_ties_spread(sample, np.array(tied))
                 report(sample.notes[-1], DataWarning)
                 spec = replace(spec, X=sample.training)
-                draws = _sample(sampler, spec, run, blocks)
-            n_rows = len(spec.X) if blocks is None else blocks.n_fitted
-            posterior = Posterior.of(draws, spec.log_count_priors, spec.exchangeable(), [spec.X], n_rows)
+                posterior, diagnosis = self._sampled(sample, spec, run, sampler, blocks)
             kept = KeptRows.of(sample, spec) if blocks is None else None
             labels, uncertainty = _assign(posterior, kept, blocks)
-        diagnosis = diagnose(posterior, sample.schema.columns)
-        doubts = cautions(posterior, sample, n_rows).values()
+        doubts = cautions(posterior, sample, len(spec.X) if blocks is None else blocks.n_fitted).values()
         for note in doubts:
             report(note, DataWarning)
         for note in diagnosis.problems:
             report(note, ConvergenceWarning)
-        likeliest = _most_probable_structure(spec, draws)
+        likeliest = _most_probable_structure(spec, posterior.draws)
         return BayesResult(
             screening=Screening.of(sample),
             classes=spec.classes,
@@ -241,6 +245,14 @@ class BayesMixture(BayesianMixtureBase):
             labels=labels,
             uncertainty=uncertainty,
         )
+
+    def _sampled(
+        self, sample: Sample, spec: Specification, run: Run, sampler: str, blocks: RowBlocks | None
+    ) -> tuple[Posterior, Diagnosis]:
+        widens = is_auto(self.n_components) and not isinstance(self.n_components_prior, Mapping)
+        return MixtureSampling(
+            sample, spec, run, sampler, blocks, widens, self.n_components_prior
+        ).posterior()
 
     def _adopt(self, result: BayesResult) -> Self:
         self.labels_, self.uncertainty_ = result.labels, result.uncertainty
@@ -307,6 +319,7 @@ class BayesMixture(BayesianMixtureBase):
             resolve_seed(self.random_state),
             self.n_jobs,
             self.progress,
+            None if self.max_sweeps is None else whole_number(self.max_sweeps, "max_sweeps"),
         )
 
     def _choose_sampler(self, spec: Specification, blocks: RowBlocks | None) -> str:
@@ -322,28 +335,6 @@ class BayesMixture(BayesianMixtureBase):
             raise ValueError("A Dask array needs sampler='gibbs' and one n_components.")
         check_engine(sampler if blocks is None else "dask", spec)
         return sampler
-
-
-def _sample(sampler: str, spec: Specification, run: Run, blocks: RowBlocks | None) -> Draws:
-    """Engines load here, on first use, since each brings Numba or PyMC with it."""
-    if blocks is not None:
-        from bayesmix.sampling.gibbs.distributed import sample_on_workers
-
-        return sample_on_workers(spec, blocks, run)
-    if sampler == "gibbs":
-        from bayesmix.sampling.gibbs.sampler import sample_gibbs
-
-        return sample_gibbs(spec, run)
-    if sampler == "rjmcmc":
-        from bayesmix.sampling.rjmcmc import sample_rjmcmc
-
-        return sample_rjmcmc(spec, run)
-    from bayesmix.em.fitting import quick_fit
-    from bayesmix.models.nuts import sample_nuts
-
-    known = spec.labels if spec.start is None else spec.start
-    first = quick_fit(spec.X, spec.most_components, spec.covariance_type, run.seed, known)
-    return sample_nuts(spec, first, run)
 
 
 def _most_probable_structure(spec: Specification, draws: Draws) -> Specification:

@@ -1,7 +1,6 @@
 """Discriminant analysis in which each class is a Gaussian mixture."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +23,6 @@ from bayesmix.discriminant.starts import starting_classes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.estimators.discriminant_base import DiscriminantBase, DiscriminantResult
 from bayesmix.estimators.results import KeptRows, Screening
-from bayesmix.posterior.diagnostics import diagnose
 from bayesmix.spec.class_priors import any_given
 from bayesmix.spec.classes import ClassArguments, cost_matrix
 from bayesmix.spec.resolver import specify
@@ -59,8 +57,9 @@ class MixtureDiscriminant(DiscriminantBase):
     cost : (classes, classes) array or DataFrame, optional
         The cost of each prediction (column) for each true class (row), which `predict` then minimises.
     n_components_prior : as for `BayesMixture`, for each class
-    draws, tune, chains, thin : as for `BayesMixture`
-        By default a chain discards 200 draws and keeps 500, or fewer if the model is costly.
+    draws, tune, chains, thin, max_sweeps : as for `BayesMixture`
+        By default a chain discards 200 draws and keeps 500, or fewer if the model is costly, and goes on if
+        they have not settled.
     tol, max_iter : as for `EMMixture`
     unlabelled : a label, None or "warn"
         What marks a row with no label, besides None and NaN: -1 in scikit-learn. By default nothing does, and
@@ -104,6 +103,7 @@ class MixtureDiscriminant(DiscriminantBase):
         tune: int | None = None,
         chains: int = 4,
         thin: int | None = None,
+        max_sweeps: int | None = None,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         unlabelled: Any = "warn",
@@ -127,6 +127,7 @@ class MixtureDiscriminant(DiscriminantBase):
         self.tune = tune
         self.chains = chains
         self.thin = thin
+        self.max_sweeps = max_sweeps
         self.tol = tol
         self.max_iter = max_iter
         self.unlabelled = unlabelled
@@ -193,16 +194,14 @@ class MixtureDiscriminant(DiscriminantBase):
         # Numba loads here, so that a fit by EM never pays for it.
         from bayesmix.discriminant import bayes
 
-        draws, thin, tune = (
+        draws, thin, tune, max_sweeps = (
             None if getattr(self, name) is None else whole_number(getattr(self, name), name, least)
-            for name, least in (("draws", 1), ("thin", 1), ("tune", 0))
+            for name, least in (("draws", 1), ("thin", 1), ("tune", 0), ("max_sweeps", 1))
         )
         chains = whole_number(self.chains, "chains")
         run = Run(chains=chains, thin=thin, seed=seed, n_jobs=self.n_jobs, progress=self.progress)
-        chosen, posterior, table = bayes.fit_bayes(spec, run, bayes.Length(draws, tune))
-        error = bayes.monte_carlo_error(posterior, spec.X)
-        diagnosis = diagnose(posterior, sample.schema.columns, spec.classes.tolist())
-        diagnosis = replace(diagnosis, problems=(*bayes.doubts_about(error, spec), *diagnosis.problems))
+        length = bayes.Length(draws, tune, max_sweeps)
+        chosen, posterior, diagnosis, table = bayes.fit_bayes(spec, run, length, sample.schema.columns)
         model = SampledClasses(
             covariance_types=(chosen.covariance_type.code,) * len(spec.classes),
             sharing=chosen.sharing,
@@ -211,7 +210,7 @@ class MixtureDiscriminant(DiscriminantBase):
             posterior=posterior,
             families=spec.families,
             diagnosis=diagnosis,
-            monte_carlo_error=error,
+            monte_carlo_error=bayes.monte_carlo_error(posterior, spec.X),
         )
         return model, list(diagnosis.problems)
 

@@ -67,8 +67,8 @@ def cross_validate(
             advance(1)
     if doubtful:
         warn(
-            f"The fit had not converged in {doubtful} of {len(held_out)} folds, so the scores are rough. Raise tune "
-            "and thin, or under EM max_iter.",
+            f"The fit had not converged in {doubtful} of {len(held_out)} folds, so the scores are rough. Raise "
+            "max_sweeps (or thin, if you gave it), or under EM max_iter.",
             ConvergenceWarning,
         )
     scored = np.where(np.any(held_out, axis=0), codes, UNLABELLED)

@@ -13,10 +13,15 @@ _PILED = 0.05  # so much probability at the limit suggests as much again beyond 
 _FEWEST_TIES = 5
 
 
+def piles_at_limit(posterior: Posterior) -> bool:
+    """Whether the largest K that is allowed has so much probability that larger ones are missed."""
+    return not posterior.fixed and posterior.shares("components")[..., -1].mean() >= _PILED
+
+
 def _piling(posterior: Posterior) -> list[str]:
-    most, at_most = len(posterior.exchangeable), posterior.shares("components")[..., -1].mean()
-    if posterior.fixed or at_most < _PILED:
+    if not piles_at_limit(posterior):
         return []
+    most, at_most = len(posterior.exchangeable), posterior.shares("components")[..., -1].mean()
     return [
         f"The largest number of components allowed, {most}, has posterior probability {at_most:.2f}, so the "
         "limit may be cutting the answer short. Raise n_components."

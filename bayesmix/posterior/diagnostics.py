@@ -1,13 +1,13 @@
-"""Whether the chains agree, and if they do not, why."""
+"""Whether the chains agree, and if they do not, why, and what can be quoted all the same."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from bayesmix.core import arviz_compat
-from bayesmix.core.arrays import Floats, diagonal
+from bayesmix.core.arrays import Floats, Ints, diagonal, evenly_spaced
 from bayesmix.core.summary import count_of, listing
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
 
@@ -15,6 +15,19 @@ from bayesmix.posterior.result import NO_CLUSTER, Posterior
 WORST_RHAT, LEAST_ESS = 1.05, 100
 _FEWEST_DRAWS = 8  # ArviZ needs four in each half of a chain
 _MOST_COLUMNS = 20  # judged of each cluster, since among hundreds some R-hat is high by chance
+# The Monte Carlo error to allow in a probability, or relatively in a density: what `LEAST_ESS` draws give.
+WORST_ERROR = 0.05
+_DENSITY_DRAWS = 100  # a chain, which is four times what the density's check needs if they are independent
+_RUN_LONGER = "Raise draws or thin."
+# The parts of an answer that are judged separately.
+_PARTS = {
+    "density": "the density",
+    "probabilities": "the class probabilities",
+    "groups": "the number of groups",
+    "n_components": "the number of components",
+    "parameters": "the components' parameters",
+    "covariance_type": "the covariance type",
+}
 
 
 @dataclass(frozen=True)
@@ -31,16 +44,48 @@ class Diagnosis:
         The chains that sit in a worse mode than the best one.
     problems : tuple of str
         Each doubt, with what to do about it.
+    settled : dict
+        Whether each part of the answer can be quoted: "density", "groups", and "n_components" or, if that is fixed,
+        "parameters"; and "covariance_type" if several were averaged over. All can if `converged`.
+    sweeps : int or None
+        Made by each chain, with those of tuning.
+    advice : str
+        How to run longer.
     """
 
     table: pd.DataFrame
     switched: bool
     stuck: tuple[int, ...]
     problems: tuple[str, ...]
+    settled: dict[str, bool] = field(default_factory=dict)
+    sweeps: int | None = None
+    advice: str = _RUN_LONGER
 
     @property
     def converged(self) -> bool:
         return not self.problems
+
+    def can_quote(self, part: str) -> bool:
+        """Whether a part has settled. For one that was not judged, whether everything has."""
+        if part not in _PARTS:
+            raise ValueError(f"part={part!r} must be one of {listing(map(repr, _PARTS))}.")
+        return self.settled.get(part, self.converged)
+
+    def with_parts(self, **settled: bool) -> "Diagnosis":
+        """With verdicts on further parts, which the first problem then ends with."""
+        judged = replace(
+            self, settled={part: ok or self.converged for part, ok in settled.items()} | self.settled
+        )
+        if self.converged:
+            return judged
+        return replace(judged, problems=(f"{self.problems[0]} {judged._quotable()}", *self.problems[1:]))
+
+    def _quotable(self) -> str:
+        good = _in_words(part for part, settled in self.settled.items() if settled)
+        bad = _in_words(part for part, settled in self.settled.items() if not settled)
+        if not good:
+            return "Nothing can be quoted yet."
+        return f"You can quote {good}, but not {bad}." if bad else f"You can still quote {good}."
 
     @property
     def r_hat(self) -> float:
@@ -55,12 +100,22 @@ class Diagnosis:
     def __str__(self) -> str:
         figures = f"largest R-hat {self.r_hat:.3f}, least bulk ESS {self.ess:,.0f}"
         verdict = "The chains agree" if self.converged else "The chains cannot be trusted yet"
+        if not self.converged and any(self.settled.values()):
+            verdict = "The chains have settled only in part"
         if self.stuck:
             verdict = (
                 f"Chain {listing(self.stuck)} {'is' if len(self.stuck) == 1 else 'are'} stuck in a worse mode"
             )
-        switching = " Labels switched, which is harmless and was undone." if self.switched else ""
-        return f"{verdict}: {figures}.{switching}" if np.isfinite(self.ess) else f"{verdict}.{switching}"
+        sentences = [f"{verdict}: {figures}." if np.isfinite(self.ess) else f"{verdict}."]
+        if self.settled and not self.converged:
+            sentences.append(self._quotable())
+        if self.switched:
+            sentences.append("Labels switched, which is harmless and was undone.")
+        return " ".join(sentences)
+
+
+def _in_words(parts: Iterable[str]) -> str:
+    return " and ".join(", ".join(_PARTS[part] for part in parts).rsplit(", ", 1))
 
 
 def convergence_table(series: dict[str, Floats]) -> pd.DataFrame:
@@ -89,6 +144,31 @@ def count_table(shares: Floats, counts: np.ndarray, name: str) -> pd.DataFrame:
     table.insert(0, "probability", shares.mean(axis=(0, 1)))
     table.insert(1, "mc_error", errors if shares.shape[1] >= _FEWEST_DRAWS else np.nan)
     return table.set_axis(pd.Index(counts, name=name))
+
+
+def count_has_settled(counts: Ints) -> bool:
+    """Whether the probability of each value of a (chain, draw) count is known to `WORST_ERROR`."""
+    table = count_table(np.eye(counts.max() + 1)[counts], np.unique(counts), "count")
+    return bool((table["mc_error"] <= WORST_ERROR).all())
+
+
+def density_has_settled(posterior: Posterior) -> bool:
+    """Whether the chains' halves agree on the log density of typical rows.
+
+    Its Monte Carlo error, as a root mean square, must be within `WORST_ERROR` or within what `LEAST_ESS` draws
+    would leave. Components can change a great deal without changing their sum.
+    """
+    n_chains, n_draws = posterior.draws.log_likelihood.shape
+    if n_draws < _FEWEST_DRAWS:
+        return False
+    kept = np.arange(n_chains)[:, None] * n_draws + evenly_spaced(
+        n_draws, min(_DENSITY_DRAWS, n_draws // 2 * 2)
+    )
+    values = posterior.draws.gaussians.take(kept.ravel()).log_density_by_draw(posterior.anchors)
+    halves = values.reshape(2 * n_chains, -1, values.shape[1])
+    squared_errors = halves.mean(axis=1).var(axis=0, ddof=1) / len(halves)
+    allowed = np.maximum(WORST_ERROR**2, halves.var(axis=1).mean(axis=0) / LEAST_ESS)
+    return bool((squared_errors / allowed).mean() <= 1)
 
 
 def _class_series(
@@ -124,53 +204,73 @@ def stuck_chains(log_likelihood: Floats) -> tuple[tuple[int, ...], float]:
     return tuple(np.flatnonzero(stuck).tolist()), float(gaps.max())
 
 
-def _find_problems(
-    table: pd.DataFrame, log_likelihood: Floats, advice: str
-) -> tuple[tuple[int, ...], list[str]]:
-    """The stuck chains and the doubts that a `convergence_table` raises. `advice` is for a stuck chain."""
+def _find_problem(table: pd.DataFrame, log_likelihood: Floats) -> tuple[tuple[int, ...], str]:
+    """The stuck chains and the doubt, if any, that a `convergence_table` raises."""
     if log_likelihood.shape[1] < _FEWEST_DRAWS:
-        return (), [
-            f"{count_of(log_likelihood.shape[1], 'draw')} a chain are too few to judge by. Raise draws."
-        ]
+        return (), f"{count_of(log_likelihood.shape[1], 'draw')} a chain are too few to judge by."
     r_hat, ess = table["r_hat"].fillna(1.0), table["ess_bulk"].fillna(np.inf)
     stuck, gap = stuck_chains(log_likelihood) if r_hat["log_likelihood"] > WORST_RHAT else ((), 0.0)
     if stuck:
-        return stuck, [
+        return stuck, (
             f"Stuck in a worse mode: chain {listing(stuck)} stayed up to {gap:.0f} below the best chain in "
-            "log-likelihood. This is not label switching, and the summaries blend different answers. Raise tune "
-            f"and thin{advice}."
-        ]
+            "log-likelihood. This is not label switching, and the summaries blend different answers."
+        )
     if r_hat.max() > WORST_RHAT:
-        return (), [
+        return (), (
             f"The chains disagree about {r_hat.idxmax()} (R-hat {r_hat.max():.2f}). This is not label switching, "
-            f"and no chain fits clearly worse: they mix slowly. Raise draws or thin."
-        ]
+            "and no chain fits clearly worse: they mix slowly."
+        )
     if ess.min() < LEAST_ESS:
-        return (), [
-            f"The draws of {ess.idxmin()} are worth only {ess.min():.0f} independent ones. Raise draws or thin."
-        ]
-    return (), []
+        return (), f"The draws of {ess.idxmin()} are worth only {ess.min():.0f} independent ones."
+    return (), ""
+
+
+def _is_sound(table: pd.DataFrame, *names: str) -> bool:
+    """Of the quantities whose names begin so. Chains in different modes may agree on one by chance, so their
+    log-likelihoods must agree too."""
+    own = table[table.index.str.startswith(names)]
+    r_hat = pd.concat([own, table.loc[["log_likelihood"]]])["r_hat"]
+    return (
+        bool(r_hat.notna().any())
+        and not (r_hat > WORST_RHAT).any()
+        and not (own["ess_bulk"] < LEAST_ESS).any()
+    )
+
+
+def too_few_draws(posterior: Posterior) -> bool:
+    """Whether they would be likely to fail even if they were independent, so that more sweeps cannot help."""
+    n_chains, n_draws = posterior.draws.log_likelihood.shape
+    return n_draws < _FEWEST_DRAWS or n_chains * n_draws < 2 * LEAST_ESS
 
 
 def diagnose(posterior: Posterior, columns: Sequence[str], classes: Sequence[object] = ()) -> Diagnosis:
     """Judge a mixture's relabelled parameters if K is fixed, and otherwise what does not depend on labels."""
-    log_likelihood, advice = posterior.draws.log_likelihood, ""
+    log_likelihood = posterior.draws.log_likelihood
     if posterior.is_classifier:
         series = _class_series(posterior, columns, classes)
     else:
         series = _mixture_series(posterior, columns)
-        advice = ", or pass start= a good partition, such as an EMMixture's"
+    if posterior.draws.type_shares is not None:
+        series["covariance_type"] = posterior.draws.sample_stats["covariance_type"] * 1.0
     series = {name: values.reshape(log_likelihood.shape) for name, values in series.items()}
     table = convergence_table({"log_likelihood": log_likelihood} | series)
-    stuck, problems = _find_problems(table, log_likelihood, advice)
+    stuck, problem = _find_problem(table, log_likelihood)
+    advice = "Raise draws." if too_few_draws(posterior) else _RUN_LONGER
+    problems = [f"{problem} {advice}"] if problem else []
     if problems and posterior.fixed and table["r_hat"].max() > WORST_RHAT:
         problems[0] += " Too many or too few components also cause this: try n_components='auto'."
     n_divergent = int(np.sum(posterior.draws.sample_stats.get("diverging", 0)))
-    if n_divergent > 0.002 * posterior.draws.log_likelihood.size:
+    if n_divergent > 0.002 * log_likelihood.size:
         problems.append(
             f"NUTS diverged in {count_of(n_divergent, 'draw')}. Raise tune, or use sampler='gibbs'."
         )
     switched = not stuck and any(
         len(np.unique(slots[slots != NO_CLUSTER])) > 1 for slots in posterior.slots.T
     )
-    return Diagnosis(table, switched, stuck, tuple(problems))
+    if posterior.fixed:
+        settled = {"parameters": not problems}
+    else:
+        settled = {"n_components": _is_sound(table, "n_components", "n_clusters")}
+    if "covariance_type" in series:
+        settled["covariance_type"] = _is_sound(table, "covariance_type")
+    return Diagnosis(table, switched, stuck, tuple(problems), settled, advice=advice)

@@ -8,6 +8,8 @@ run is cut into calls.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
+from itertools import count
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -22,9 +24,13 @@ from bayesmix.core.runtime import progress_bar
 Chain = TypeVar("Chain")
 # A named tuple of arrays with a row for each draw. A field named *_visits counts the sweeps that led to the draw.
 Record = Any
+# Takes every chain through (draws, sweeps to a draw, tuning), and returns each one's records.
+Advance = Callable[[int, int, bool], list[list[Record]]]
 
 # Short enough for Ctrl-C to feel prompt, and long enough that handing out the work costs nothing.
 _ROUND_SECONDS = 0.4
+# Unless `max_sweeps` says otherwise, a run may double once, and up to three times while it costs under so many seconds.
+_MOST_DOUBLINGS, _MOST_SECONDS = 3, 30.0
 
 
 class Chains(ABC, Generic[Chain]):
@@ -35,6 +41,7 @@ class Chains(ABC, Generic[Chain]):
     chains : where each chain is now
     records : each chain's records, in order
     thin : sweeps to a draw
+    sweeps : made so far by each chain, with those of tuning
     """
 
     name: str  # for the notice of a compile
@@ -45,6 +52,7 @@ class Chains(ABC, Generic[Chain]):
         self.run = run
         self.thin = int(thin)
         self.seconds_per_sweep = seconds_per_sweep
+        self.sweeps = 0
 
     @staticmethod
     @abstractmethod
@@ -60,25 +68,65 @@ class Chains(ABC, Generic[Chain]):
         """Kept so far, by each chain."""
         return sum(len(record[0]) for record in self.records[0])
 
+    @property
+    def tuning_sweeps(self) -> int:
+        return self.run.tune * self.thin
+
+    def first_run(self) -> Self:
+        """Tune, and then sample as many draws as `run` asks for."""
+        if self.run.max_sweeps is not None:
+            self.thin = min(self.thin, self.run.max_sweeps // (self.run.tune + self.run.draws))
+        return self.sample(self.run.draws, self.tuning_sweeps)
+
+    def double(self) -> Self:
+        """Go on until the draws span twice the sweeps. They stay as many, and the earlier half joins the tuning."""
+        self.thin_by(2)
+        self.discard(self.n_draws - self.run.draws // 4)
+        return self.sample(self.run.draws - self.n_draws)
+
+    def sweeps_after(self, doublings: int) -> int:
+        new_draws = self.run.draws - self.run.draws // 4
+        return int(self.sweeps + new_draws * self.thin * (2 ** (doublings + 1) - 2))
+
+    def spare_doublings(self) -> int:
+        """How many the budget allows after the first run."""
+        budget = self.run.max_sweeps
+        if budget is None:
+            affordable = int(_MOST_SECONDS / (len(self.chains) * self.seconds_per_sweep))
+            budget = min(max(affordable, self.sweeps_after(1)), self.sweeps_after(_MOST_DOUBLINGS))
+        return next(doublings for doublings in count() if self.sweeps_after(doublings + 1) > budget)
+
     def sample(self, n_draws: int, tuning_sweeps: int = 0) -> Self:
         """Go on for `n_draws` more draws, after some sweeps that are not kept."""
         # Compiling in the main thread keeps it to one notice, and open to Ctrl-C.
         with announce_compile(self.name):
             self.advance(self.chains[0], 0, 1, False)
+        title, total = "Sampling further" if self.sweeps else "Sampling", tuning_sweeps + n_draws * self.thin
         with (
-            progress_bar("Sampling", tuning_sweeps + n_draws * self.thin, self.run.progress) as report,
+            progress_bar(title, total, self.run.progress) as report,
             Parallel(self.run.n_jobs, prefer="threads") as parallel,
         ):
-            for total, thin, tuning in ((tuning_sweeps, 1, True), (n_draws, self.thin, False)):
-                step = max(1, int(_ROUND_SECONDS / (len(self.chains) * thin * self.seconds_per_sweep)))
-                for done in range(0, total, step):
-                    size = min(step, total - done)
-                    latest = self._round(parallel, size, thin, tuning)
-                    if not tuning:
-                        for history, record in zip(self.records, latest, strict=True):
-                            history.append(record)
-                    report(size * thin)
+            advance = partial(self._in_rounds, parallel, report)
+            self._tune(advance, tuning_sweeps)
+            for history, latest in zip(self.records, advance(n_draws, self.thin, False), strict=True):
+                history += latest
+        self.sweeps += total
         return self
+
+    def _tune(self, advance: Advance, n_sweeps: int) -> None:
+        advance(n_sweeps, 1, True)
+
+    def _in_rounds(
+        self, parallel: Parallel, report: Callable[[float], None], n_draws: int, thin: int, tuning: bool
+    ) -> list[list[Record]]:
+        step = max(1, int(_ROUND_SECONDS / (len(self.chains) * thin * self.seconds_per_sweep)))
+        records: list[list[Record]] = [[] for _ in self.chains]
+        for done in range(0, n_draws, step):
+            size = min(step, n_draws - done)
+            for history, record in zip(records, self._round(parallel, size, thin, tuning), strict=True):
+                history.append(record)
+            report(size * thin)
+        return records
 
     def discard(self, n_draws: int) -> None:
         """Forget each chain's first draws."""

@@ -12,7 +12,6 @@ from joblib import Parallel
 
 from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.compiled import announce_compile
-from bayesmix.core.draws import Draws
 from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
 from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete
@@ -106,8 +105,3 @@ class DaskChains(GibbsChains):
             for record, log_likelihood in zip(records, self._allocate(), strict=True):
                 record.log_likelihood[:] = log_likelihood
         return records
-
-
-def sample_on_workers(spec: Specification, blocks: RowBlocks, run: Run) -> Draws:
-    chains = DaskChains(spec, blocks, run)
-    return chains.sample(run.draws, run.tune * chains.thin).draws()

@@ -61,6 +61,10 @@ class JumpChains(Chains[Chain]):
         ]
         super().__init__(chains, run, run.thin or default_thin(spec), seconds_per_sweep(spec, len(spec.X)))
 
+    @property
+    def tuning_sweeps(self) -> int:
+        return self.run.tune * (self.run.thin or min(self.thin, _MOST_THIN_TUNING))
+
     @staticmethod
     def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
         model, state, k, rng = chain
@@ -92,8 +96,7 @@ def sample_rjmcmc(spec: Specification, run: Run) -> Draws:
     A sweep is one round of Gibbs steps, one split or combine, and one birth or death. `Draws.acceptance` has the
     rates of those four after tuning. Components come in increasing order of their means.
     """
-    chains = JumpChains(spec, run)
-    return chains.sample(run.draws, run.tune * (run.thin or min(chains.thin, _MOST_THIN_TUNING))).draws()
+    return JumpChains(spec, run).first_run().draws()
 
 
 def default_thin(spec: Specification) -> int:

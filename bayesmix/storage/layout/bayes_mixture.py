@@ -39,7 +39,17 @@ POSTERIOR = Record(
     predictive=mixtures("/predictive"),
     owners=Array("sample", "component", path="/predictive/clusters"),
 )
-DIAGNOSIS = Record(Diagnosis, "/diagnosis", table=Value(), switched=Value(), stuck=Items(), problems=Items())
+DIAGNOSIS = Record(
+    Diagnosis,
+    "/diagnosis",
+    table=Value(),
+    switched=Value(),
+    stuck=Items(),
+    problems=Items(),
+    settled=Value(),
+    sweeps=Value(),
+    advice=Value(),
+)
 RESULT = Record(
     BayesResult,
     **EVERY_RESULT,

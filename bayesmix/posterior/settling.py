@@ -1,0 +1,56 @@
+"""Chains that go on, doubling in length, until what they report has settled or their budget is spent."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from bayesmix.core.draws import Draws
+from bayesmix.posterior.diagnostics import LEAST_ESS, WORST_RHAT, Diagnosis, too_few_draws
+from bayesmix.posterior.result import Posterior
+
+if TYPE_CHECKING:  # it loads Numba
+    from bayesmix.sampling.chains import Chains
+
+# The parts that most often settle although the components never do.
+_ROBUST_PARTS = ("density", "probabilities", "groups")
+# Of the doublings to advise. An ESS of a few says only that the chains have not met, and not how long that takes.
+_FEWEST_ADVISED, _MOST_ADVISED = 2, 5
+
+
+def settle(
+    chains: "Chains[Any]",
+    judge: Callable[[Draws], tuple[Posterior, Diagnosis]],
+    abandon: Callable[[Posterior], bool] = lambda posterior: False,
+) -> tuple[Posterior, Diagnosis]:
+    """The judged draws of the first run, or of a longer one. `abandon` says that the model itself is to change."""
+    posterior, diagnosis = judge(chains.first_run().draws())
+    if chains.run.thin is not None or too_few_draws(posterior):
+        return posterior, replace(diagnosis, sweeps=chains.sweeps)
+    allowed = chains.spare_doublings()
+    for done in range(allowed):
+        # A chain that is only slow to arrive looks hopeless at first, so each run may double once.
+        gives_up = done > 0 and chains.run.max_sweeps is None and _is_hopeless(diagnosis, allowed - done)
+        if diagnosis.converged or gives_up or abandon(posterior):
+            break
+        del posterior  # so that two are never held at once
+        posterior, diagnosis = judge(chains.double().draws())
+    return posterior, _with_budget_advised(diagnosis, chains)
+
+
+def _is_hopeless(diagnosis: Diagnosis, doublings: int) -> bool:
+    """Whether so many doublings are unlikely to settle anything more."""
+    if diagnosis.ess >= LEAST_ESS and diagnosis.r_hat <= WORST_RHAT:
+        return True  # the doubt is not about how these chains mix
+    if diagnosis.ess * 2**doublings >= LEAST_ESS:
+        return False
+    return bool(diagnosis.stuck) or all(diagnosis.settled.get(part, True) for part in _ROBUST_PARTS)
+
+
+def _with_budget_advised(diagnosis: Diagnosis, chains: "Chains[Any]") -> Diagnosis:
+    """Giving `thin` would stop the chains going on, so the advice is a budget, for twice the ESS that is needed."""
+    shortfall = 2 * LEAST_ESS / diagnosis.ess if diagnosis.ess > 0 else 1.0
+    doublings = min(max(math.ceil(math.log2(shortfall)), _FEWEST_ADVISED), _MOST_ADVISED)
+    advice = f"Try max_sweeps={chains.sweeps_after(doublings)}, since each chain made {chains.sweeps:,}."
+    problems = tuple(problem.replace(diagnosis.advice, advice) for problem in diagnosis.problems)
+    return replace(diagnosis, problems=problems, sweeps=chains.sweeps, advice=advice)
