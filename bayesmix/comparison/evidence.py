@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -14,6 +14,7 @@ from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import known_labels
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.spec.engines import check_engine
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
@@ -186,8 +187,15 @@ def evidence_of(
     from bayesmix.sampling.smc.evidence import estimate_evidence
     from bayesmix.sampling.smc.islands import Workers
 
+    check_engine("evidence", spec)
+    if spec.cells is not None:
+        report(
+            "The evidence takes points, not intervals: it is that of the table with each rounded or censored value "
+            "spread over its interval. So it can differ from what the posterior of K implies.",
+            DataWarning,
+        )
     used, value, error, notes = estimate_evidence(
-        spec, method, effort, run.seed, Workers(run.n_jobs, run.progress)
+        replace(spec, cells=None), method, effort, run.seed, Workers(run.n_jobs, run.progress)
     )
     for note in notes:
         report(note, DataWarning)

@@ -63,6 +63,11 @@ class Cells:
         return self.low == self.high
 
     @property
+    def points(self) -> Floats:
+        """The exact cells, and NaN for the others. Only they have a density, which depends on the units."""
+        return np.where(self.exact, self.values, np.nan)
+
+    @property
     def plain(self) -> Bools:
         """The rows that `values` describes in full: each cell is exact or empty, and has no error."""
         known = self.exact | np.isnan(self.values)
@@ -85,7 +90,7 @@ class Cells:
 
     def log_jacobian(self, scaling: Scaling) -> float:
         """As `Scaling.log_jacobian`. An interval's probability has no units."""
-        return scaling.log_jacobian(np.where(self.exact, self.values, np.nan))
+        return scaling.log_jacobian(self.points)
 
     def log_uniform(self, widths: Floats) -> Floats:
         """Each row's log probability (n,) under uniform noise in a box, which has no mass beyond a limit."""

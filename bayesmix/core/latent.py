@@ -29,11 +29,14 @@ class Latent(NamedTuple):
         The expected true row, less the Gaussian's mean.
     uncertainty : function from weights (M, n) to (M, d, d)
         The weighted sum of the true rows' covariances.
+    variances : function to (M, d, n)
+        Those covariances' diagonals, row by row.
     """
 
     log_density: Floats
     offsets: Floats
     uncertainty: Callable[[Floats], Floats]
+    variances: Callable[[], Floats]
 
     def moments(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weighted sums of E[x − μ], (M, d), and of E[(x − μ)(x − μ)ᵀ], (M, d, d): an E-step's statistics."""
@@ -102,11 +105,13 @@ def _independent(cells: Cells, means: Floats, variances: Floats) -> Iterator[tup
             offsets = np.where(points, offsets, table.mean[:, at])
             logs = np.where(points, logs, table.log_probability[:, at])
 
-        def uncertainty(weights: Floats) -> Floats:
-            within = table.variance[:, at] * ~points if len(columns) else np.zeros_like(offsets)
-            return (within @ weights[:, :, None]) * np.eye(len(at))
+        def within() -> Floats:
+            return table.variance[:, at] * ~points if len(columns) else np.zeros_like(offsets)
 
-        return Latent(logs.sum(axis=1), offsets, uncertainty)
+        def uncertainty(weights: Floats) -> Floats:
+            return (within() @ weights[:, :, None]) * np.eye(len(at))
+
+        return Latent(logs.sum(axis=1), offsets, uncertainty, within)
 
     for block in _slices(len(cells), _BLOCK_NUMBERS // means.size):
         yield positions[block], on_block(block)
@@ -162,7 +167,15 @@ def _without_errors(cells: Cells, part: Layout, means: Floats, precisions: Float
         np.add.at(total, (slice(None), across, down), sums)
         return total
 
-    return Latent(log_density, offsets, uncertainty)
+    def variances() -> Floats:
+        within = diagonal(given)[:, part.pattern_of] - np.einsum(
+            "kimn,kmn->mni", box.columns**2, box.shrinkages
+        )
+        found = np.zeros_like(offsets)
+        found[:, part.patterns[part.pattern_of], np.arange(len(part.rows))[:, None]] = within
+        return found
+
+    return Latent(log_density, offsets, uncertainty, variances)
 
 
 def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats) -> Latent:
@@ -180,17 +193,18 @@ def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats)
     )
 
     @np.errstate(all="ignore")
-    def uncertainty(weights: Floats) -> Floats:
+    def by_row() -> Floats:
         # Σ(Σ + E)⁻¹E is Σ − Σ(Σ + E)⁻¹Σ, with no digits lost to small errors.
-        total = covariances @ np.einsum("mn,mnij->mij", weights, precisions @ errors)
-        if columns.size:
-            measured = np.zeros_like(precisions)
-            measured[inexact] = given - np.einsum(
-                "kimn,kjmn,kmn->mnij", box.columns, box.columns, box.shrinkages
-            )
-            spread = np.einsum("mn,mnij->mij", weights, precisions @ measured @ precisions)
-            total += covariances @ spread @ covariances
+        gains = covariances[:, None] @ precisions
+        if not columns.size:
+            return gains @ errors
+        measured = np.zeros_like(precisions)
+        measured[inexact] = given - np.einsum("kimn,kjmn,kmn->mnij", box.columns, box.columns, box.shrinkages)
+        return gains @ (errors + measured @ gains.mT)
+
+    def uncertainty(weights: Floats) -> Floats:
+        total = np.einsum("mn,mnij->mij", weights, by_row())
         return (total + total.mT) / 2
 
     true_offsets = covariances @ np.einsum("mnij,mjn->min", precisions, offsets)
-    return Latent(log_density, true_offsets, uncertainty)
+    return Latent(log_density, true_offsets, uncertainty, lambda: diagonal(by_row()).mT)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp, missing_patterns, root_of_draw
-from bayesmix.core.cells import Cells, Observed
+from bayesmix.core.cells import Cells, Observed, values_of
 from bayesmix.core.latent import latent_rows
 
 _BLOCK_NUMBERS = 2**19
@@ -99,10 +99,8 @@ class Mixtures:
             terms = np.full((len(used), used.shape[1] + (self.noise_box is not None), len(some)), -np.inf)
             nodes = np.fmax(latent.log_density, -_FARTHEST).reshape(len(factors), -1, len(some)) + log_weights
             terms[:, : used.shape[1]][used] = nodes[0] if len(nodes) == 1 else log_sum_exp(nodes, 0)
-            if self.noise_box is not None and self.noise_weight > 0:
-                terms[:, -1] = np.log(self.noise_weight) + distinct[some].log_uniform(
-                    np.ptp(self.noise_box, axis=0)
-                )
+            if self.noise_box is not None:
+                terms[:, -1] = self._clutter(distinct[some])
             places = np.full(len(firsts), -1)
             places[some] = np.arange(len(some))
             rows = np.flatnonzero(places[sets] >= 0)
@@ -206,34 +204,40 @@ class Mixtures:
                 )
         return rows, labels
 
-    def impute(self, X: Floats) -> tuple[Floats, Floats]:
-        """Each empty cell's mean and standard deviation given the rest of its row, for Gaussian components."""
-        flat = self.pooled()
-        means, scales = flat.means[0], flat.scales[0]
-        centre = np.median(means, axis=0)
-        filled, spread = X.copy(), np.zeros_like(X)
-        for rows, seen in missing_patterns(X):
-            unseen = np.setdiff1d(np.arange(X.shape[1]), seen)
-            if not len(unseen):
-                continue
-            cross = scales[:, seen[:, None], unseen]
-            slopes = np.linalg.solve(scales[:, seen[:, None], seen], cross)
-            residual = diagonal(scales)[:, unseen] - (cross * slopes).sum(axis=1)
-            for block, (shares,) in flat.responsibilities(X[rows]):
-                offsets = X[np.ix_(rows[block], seen)] - means[:, None, seen]
-                guesses = (means - centre)[:, None, unseen] + offsets @ slopes
-                squares = guesses**2 + residual[:, None]
-                first, second = (np.einsum("kn,knj->nj", shares[: len(means)], m) for m in (guesses, squares))
-                if self.noise_box is not None:
-                    low, high = (self.noise_box - centre)[:, unseen]
-                    first += shares[-1, :, None] * (low + high) / 2
-                    second += shares[-1, :, None] * (low**2 + low * high + high**2) / 3
-                cells = np.ix_(rows[block], unseen)
-                filled[cells], spread[cells] = (
-                    first + centre[unseen],
-                    np.sqrt(np.maximum(second - first**2, 0)),
+    def true_rows(self, X: Observed) -> tuple[Floats, Floats]:
+        """The mean and standard deviation of each cell's true value given its row, for Gaussian components."""
+        flat, cells = self.pooled(), Cells.of(X)
+        centre, log_weights = np.median(flat.means[0], axis=0), np.log(flat.weights[0])[:, None]
+        first, second = np.zeros(cells.shape), np.zeros(cells.shape)
+        clutter = self._clutter(cells)
+        for rows, latent in latent_rows(cells, flat.means[0], flat.scales[0]):
+            shares = special.softmax(
+                np.vstack([np.fmax(latent.log_density, -_FARTHEST) + log_weights, clutter[rows]]), axis=0
+            )
+            guesses = (flat.means[0] - centre)[:, :, None] + latent.offsets
+            first[rows] = np.einsum("kn,kjn->nj", shares[:-1], guesses)
+            second[rows] = np.einsum("kn,kjn->nj", shares[:-1], guesses**2 + latent.variances())
+            if self.noise_box is not None:
+                low, high = (
+                    np.clip(ends, cells.low[rows], cells.high[rows]) - centre for ends in self.noise_box
                 )
+                first[rows] += shares[-1, :, None] * (low + high) / 2
+                second[rows] += shares[-1, :, None] * (low**2 + low * high + high**2) / 3
+        return first + centre, np.sqrt(np.maximum(second - first**2, 0))
+
+    def impute(self, X: Observed) -> tuple[Floats, Floats]:
+        """`true_rows` for the empty cells. The others stay as they were recorded."""
+        filled, spread = values_of(X).copy(), np.zeros(X.shape)
+        empty = np.isnan(filled)
+        if len(rows := np.flatnonzero(empty.any(axis=1))):
+            filled[empty], spread[empty] = (part[empty[rows]] for part in self.true_rows(X[rows]))
         return filled, spread
+
+    def _clutter(self, cells: Cells) -> Floats:
+        """The log of each row's probability of being noise and as it is."""
+        if self.noise_box is None or self.noise_weight == 0:
+            return np.full(len(cells), -np.inf)
+        return np.log(self.noise_weight) + cells.log_uniform(np.ptp(self.noise_box, axis=0))
 
 
 def _scale_mixture(dof: Floats | None) -> tuple[Floats, Floats]:

@@ -113,6 +113,22 @@ def observe(
     return cells.values if cells.plain.all() else cells
 
 
+def as_recorded(
+    tables: Floats, like: Cells, names: Sequence[str], recordings: Recordings, rng: np.random.Generator
+) -> Floats:
+    """Simulated tables (S, n, d), changed in place to have the errors, rounding and limits of the rows `like`."""
+    if (errors := like.error_covariances) is not None:
+        variances, axes = np.linalg.eigh(errors)
+        tables += np.einsum(
+            "nij,snj->sni", axes, np.sqrt(variances.clip(0)) * rng.standard_normal(tables.shape)
+        )
+    for name, recording in recordings.items():
+        position = names.index(name)
+        origin = np.nanquantile(like.values[:, position], 0.5, method="nearest")
+        tables[..., position] = recording.record(tables[..., position], float(origin))
+    return tables
+
+
 def stand_ins(values: Floats, names: Sequence[str], recordings: Recordings) -> Floats:
     """`Recording.stand_in` of each column. A fixed seed gives every method and every random_state the same rows."""
     points, rng = values.copy() if recordings else values, np.random.default_rng(0)

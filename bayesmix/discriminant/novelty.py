@@ -8,9 +8,12 @@ over the posterior. It has no units, and a class's proportion plays no part, so 
 import numpy as np
 from scipy import special
 
-from bayesmix.core.arrays import Floats, log_sum_exp, missing_patterns
+from bayesmix.core.arrays import Floats, evenly_spaced, log_sum_exp, missing_patterns
+from bayesmix.core.cells import Cells, Observed, values_of
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.mixture import Mixtures
+
+_DRAWS_FOR_TRUE_VALUES = 20  # their Monte Carlo error is then far below a standard deviation
 
 
 def _log_tail(distances: Floats, n_features: int) -> Floats:
@@ -33,12 +36,18 @@ def _log_typicality(gaussians: Mixtures, X: Floats) -> Floats:
     return result
 
 
-def novelty(gaussians: ClassMixtures, X: Floats) -> Floats:
-    """−log₁₀ of each row's typicality in the class where that is highest. Empty cells are left out."""
-    scores = np.zeros(len(X))
-    classes = [gaussians.of_class(code) for code in range(gaussians.n_classes)]
-    for rows, seen in missing_patterns(X):
-        if len(seen):
-            logs = [_log_typicality(each.marginal(seen), X[np.ix_(rows, seen)]) for each in classes]
-            scores[rows] = np.maximum(-np.max(logs, axis=0) / np.log(10), 0.0)
-    return scores
+def novelty(gaussians: ClassMixtures, X: Observed) -> Floats:
+    """−log₁₀ of each row's typicality in the class where that is highest.
+
+    Empty cells are left out. An interval or a value with an error counts as the true value that the class expects.
+    """
+    logs = np.zeros((gaussians.n_classes, len(X)))
+    for code, own in enumerate(logs):
+        mixtures, points = gaussians.of_class(code), values_of(X)
+        if isinstance(X, Cells):
+            some = mixtures.take(evenly_spaced(len(mixtures.weights), _DRAWS_FOR_TRUE_VALUES))
+            points = np.where(np.isnan(points), np.nan, some.true_rows(X)[0])
+        for rows, seen in missing_patterns(points):
+            if len(seen):
+                own[rows] = _log_typicality(mixtures.marginal(seen), points[np.ix_(rows, seen)])
+    return np.maximum(-logs.max(axis=0) / np.log(10), 0.0)

@@ -184,7 +184,7 @@ class MixtureBase(DensityMixin, TableEstimator):
         labels = self._label_of((log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1))
         return (pd.DataFrame(rows, columns=self.columns_) if self._schema.named else rows), labels
 
-    def impute(self, X: Any, *, return_std: bool = False) -> Any:
+    def impute(self, X: Any, *, return_std: bool = False, errors: Any = None) -> Any:
         """The used columns of `X`, with each empty cell replaced by its mean given the rest of its row.
 
         With `return_std`, also each cell's standard deviation, which is 0 where it was measured. Both are
@@ -192,7 +192,7 @@ class MixtureBase(DensityMixin, TableEstimator):
         """
         check_is_fitted(self)
         table = self._schema.read(X, type(self).__name__)
-        results: Any = self._gaussians().impute(self._read(X))
+        results: Any = self._gaussians().impute(self._observe(X, errors))
         if isinstance(X, pd.DataFrame):
             results = tuple(pd.DataFrame(cells, table.index, self.columns_) for cells in results)
         return results if return_std else results[0]

@@ -10,7 +10,7 @@ from scipy import special
 from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Observed
+from bayesmix.core.cells import Cells, Observed
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.limits import check_stored
@@ -18,6 +18,7 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.recording import as_recorded, stand_ins
 from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.grouping import groups_of_posterior
 from bayesmix.estimators.results import KeptRows
@@ -134,12 +135,16 @@ class BayesianMixtureBase(MixtureBase):
         """
         kept = self._rows_for("a partition")
         draws = self._posterior.some_draws(int(np.clip(2e6 / len(kept.values), 50, _PARTITION_DRAWS)))
-        samples = partitions.draw_partitions(draws, kept.values, kept.known, generator(random_state))
-        return partitions.least_variation_of_information(samples, self._log_joint(kept.values).argmax(axis=1))
+        rows = kept.observed(result_of(self).screening)
+        samples = partitions.draw_partitions(draws, rows, kept.known, generator(random_state))
+        return partitions.least_variation_of_information(samples, self._log_joint(rows).argmax(axis=1))
 
-    def co_clustering(self, X: Any = None) -> Floats:
+    def co_clustering(self, X: Any = None, *, errors: Any = None) -> Floats:
         """The probability that two rows share a cluster, (n, n), for the fitted table or for `X`."""
-        rows = self._rows_for("co_clustering()").values if X is None else self._read(X)
+        screening = result_of(self).screening
+        rows = (
+            self._rows_for("co_clustering()").observed(screening) if X is None else self._observe(X, errors)
+        )
         known = self._rows_for("").known if X is None else np.full(len(rows), UNLABELLED)
         check_stored(2.0 * len(rows) ** 2, "The co-clustering matrix", "Pass it some of the rows.")
         return partitions.co_clustering(self._posterior.some_draws(_PARTITION_DRAWS), rows, known)
@@ -171,7 +176,7 @@ class BayesianMixtureBase(MixtureBase):
         shape = (*draws.log_likelihood.shape, len(kept.fitted))
         check_stored(np.prod(shape, dtype=float), "The pointwise log-likelihood", "Fit fewer draws.")
         values = partitions.pointwise_log_likelihood(
-            draws.gaussians, kept.values[kept.fitted], kept.known[kept.fitted]
+            draws.gaussians, kept.observed(result_of(self).screening)[kept.fitted], kept.known[kept.fitted]
         )
         return self._with_datasets(
             log_likelihood=inference_data.dataset({"X": values.reshape(shape)}, self._coords)
@@ -186,7 +191,7 @@ class BayesianMixtureBase(MixtureBase):
             float(n_chains * len(chosen)) * n_rows * (len(self.columns_) + 1), "The tables", "Lower draws."
         )
         mixtures = fitted.gaussians.take((np.arange(n_chains)[:, None] * n_draws + chosen).ravel())
-        tables = mixtures.sample_by_draw(n_rows, self._generator(random_state))[0]
+        tables = self._replicates(mixtures, self._generator(random_state))
         values = {"X": tables.reshape(n_chains, len(chosen), *tables.shape[1:])}
         return self._with_datasets(
             posterior_predictive=inference_data.dataset(values, self._coords | {"draw": chosen})
@@ -205,13 +210,18 @@ class BayesianMixtureBase(MixtureBase):
         values = {str(name): value.to_numpy() for name, value in sampled.items()}
         if self.weights is not None:
             values["weights"] = np.tile(self.weights_, (draws, 1))
-        tables = Mixtures(values["weights"], values["means"], values["covariances"]).sample_by_draw(
-            n_rows, rng
-        )[0]
+        tables = self._replicates(Mixtures(values["weights"], values["means"], values["covariances"]), rng)
         return self._with_datasets(
             prior=inference_data.dataset({name: value[None] for name, value in values.items()}, self._coords),
             prior_predictive=inference_data.dataset({"X": tables[None]}, self._coords),
         )
+
+    def _replicates(self, mixtures: Mixtures, rng: np.random.Generator) -> Floats:
+        """A table from each mixture, with the errors, rounding and limits of the fitted rows."""
+        kept, screening = self._rows_for("a predictive check"), result_of(self).screening
+        tables = mixtures.sample_by_draw(len(kept.fitted), rng)[0]
+        cells = Cells.of(kept.observed(screening))[kept.fitted]
+        return as_recorded(tables, cells, screening.schema.columns, screening.recordings or {}, rng)
 
     def _generator(self, random_state: Seed) -> np.random.Generator:
         return generator(getattr(self, "random_state", None) if random_state is None else random_state)
@@ -242,9 +252,12 @@ class BayesianMixtureBase(MixtureBase):
     def _conjugate_terms(self, positions: Ints) -> list[PriorParameters]:
         """The posterior given a partition from each of these draws, and given its hyperparameters."""
         kept, posterior = self._rows_for("updating"), self._posterior
-        X, known, count = kept.values[kept.fitted], kept.known[kept.fitted], self.n_components_
-        if np.isnan(X).any():
-            raise ValueError("Updating needs a fit with no empty cells. Fit all the rows at once.")
+        X = stand_ins(kept.values[kept.fitted], self.columns_, result_of(self).screening.recordings or {})
+        known, count = kept.known[kept.fitted], self.n_components_
+        if np.isnan(X).any() or kept.errors is not None:
+            raise ValueError(
+                "Updating needs a fit with no empty cells and no errors=. Fit all the rows at once."
+            )
         covariance_type = CovarianceType(self.covariance_type_)
         prior = self.prior_.parameters(count, X.shape[1]).for_type(covariance_type)
         samples = partitions.draw_partitions(posterior.clusters.take(positions), X, known, generator(0))

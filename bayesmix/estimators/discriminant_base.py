@@ -41,6 +41,7 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
 
     Wherever `class_prior` is taken, it replaces the fit's class proportions for that call: "uniform", a sequence
     in the order of `classes_`, or a mapping. A class given 0 is ruled out. `cost` likewise replaces the fit's.
+    `errors` are the known errors of `X`, as for `fit`.
     """
 
     cost: Any
@@ -164,57 +165,68 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
         check_stored(
             np.prod(shape, dtype=float) * 3 * len(self.classes_), "The log-likelihood", "Fit fewer draws."
         )
-        joint = model.some_draws(shape[0] * shape[1]).log_joint_by_draw(kept.values[kept.fitted])
+        joint = model.some_draws(shape[0] * shape[1]).log_joint_by_draw(
+            kept.observed(self._result.screening)[kept.fitted]
+        )
         values = log_likelihoods(joint, kept.known[kept.fitted]).reshape(shape)
         pointwise = inference_data.dataset({"X": values}, self._coords)
         return inference_data.with_datasets(model.posterior, self._base_datasets, log_likelihood=pointwise)
 
-    def predict_log_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
+    def predict_log_proba(self, X: Any, *, class_prior: Any = None, errors: Any = None) -> Floats:
         """The logarithm of `predict_proba`."""
-        rows = self._read(X)
+        rows = self._observe(X, errors)
         return self._model.predictive.log_probabilities(rows, self._proportions(class_prior))
 
-    def predict_proba(self, X: Any, *, class_prior: Any = None) -> Floats:
+    def predict_proba(self, X: Any, *, class_prior: Any = None, errors: Any = None) -> Floats:
         """P(class | x) for each row, (n, classes), with empty cells integrated out."""
-        return np.exp(self.predict_log_proba(X, class_prior=class_prior))
+        return np.exp(self.predict_log_proba(X, class_prior=class_prior, errors=errors))
 
-    def predict(self, X: Any, *, class_prior: Any = None, cost: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, class_prior: Any = None, errors: Any = None, cost: Any = None) -> np.ndarray:
         """The most probable class of each row, or with a cost matrix the one of least expected cost."""
-        probabilities = self.predict_proba(X, class_prior=class_prior)
+        probabilities = self.predict_proba(X, class_prior=class_prior, errors=errors)
         return self.classes_[least_cost(probabilities, self._cost(cost))]
 
     def predict_interval(
-        self, X: Any, prob: float = 0.9, *, class_prior: Any = None
+        self, X: Any, prob: float = 0.9, *, class_prior: Any = None, errors: Any = None
     ) -> tuple[Floats, Floats]:
         """The lower and upper ends, each (n, classes), of a central credible interval on P(class | x, θ)."""
-        rows = self._read(X)
+        rows = self._observe(X, errors)
         if not isinstance(self._model, SampledClasses):
             raise ValueError("A credible interval needs a posterior. Fit with inference='bayes'.")
         draws = self._model.some_draws(_INTERVAL_DRAWS)
         lower, upper = draws.interval(rows, fraction(prob, "prob"), self._proportions(class_prior))
         return lower, upper
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Any, *, errors: Any = None) -> Floats:
         """The log density of each row's measured cells, over all classes."""
-        rows = self._read(X)
+        rows = self._observe(X, errors)
         return self._model.predictive.mixtures.log_density(rows)
 
-    def novelty_score(self, X: Any) -> Floats:
+    def novelty_score(self, X: Any, *, errors: Any = None) -> Floats:
         """How unlike every class each row is: at 3, fewer than 1 in 10³ rows of any class lie so far out."""
-        rows = self._read(X)
+        rows = self._observe(X, errors)
         if isinstance(self._model, SampledClasses):
             return novelty(self._model.some_draws(_NOVELTY_DRAWS, occupied=True), rows)
         return novelty(self._model.predictive, rows)
 
-    def is_novel(self, X: Any, alpha: float = _NOVEL_BELOW) -> Bools:
+    def is_novel(self, X: Any, alpha: float = _NOVEL_BELOW, *, errors: Any = None) -> Bools:
         """Whether each row lies farther out than all but a share `alpha` of every class."""
-        return self.novelty_score(X) > -np.log10(fraction(alpha, "alpha"))
+        return self.novelty_score(X, errors=errors) > -np.log10(fraction(alpha, "alpha"))
 
     def classify(
-        self, X: Any, *, class_prior: Any = None, cost: Any = None, alpha: float = _NOVEL_BELOW
+        self,
+        X: Any,
+        *,
+        class_prior: Any = None,
+        errors: Any = None,
+        cost: Any = None,
+        alpha: float = _NOVEL_BELOW,
     ) -> pd.DataFrame:
         """A table of each row's `class`, a column `p_<class>` for each, its `novelty`, and whether it is `novel`."""
-        probabilities, scores = self.predict_proba(X, class_prior=class_prior), self.novelty_score(X)
+        probabilities, scores = (
+            self.predict_proba(X, class_prior=class_prior, errors=errors),
+            self.novelty_score(X, errors=errors),
+        )
         columns = {
             "class": self.classes_[least_cost(probabilities, self._cost(cost))],
             **{f"p_{label}": column for label, column in zip(self.classes_, probabilities.T, strict=True)},
@@ -226,15 +238,17 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
     def _codes_of(self, X: Any, y: Any, n_rows: int) -> Ints:
         return class_codes(known_labels(X, y, self.unlabelled, "y"), n_rows, self.classes_.tolist())
 
-    def evaluate(self, X: Any, y: Any, *, class_prior: Any = None, cost: Any = None) -> Scores:
+    def evaluate(
+        self, X: Any, y: Any, *, class_prior: Any = None, errors: Any = None, cost: Any = None
+    ) -> Scores:
         """The `error`, `log_loss`, `brier`, `cost` and `confusion` table on the rows that `y` labels."""
-        probabilities = self.predict_proba(X, class_prior=class_prior)
+        probabilities = self.predict_proba(X, class_prior=class_prior, errors=errors)
         codes, index = self._codes_of(X, y, len(probabilities)), index_of(X, len(probabilities))
         return Scores.of(probabilities, codes, self.classes_.tolist(), self._cost(cost), index)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, errors: Any = None) -> float:
         """The accuracy on the rows that `y` labels."""
-        predicted = self.predict(X)
+        predicted = self.predict(X, errors=errors)
         warn_if_rows_reordered(X, sample_weight=sample_weight)
         found, codes = encode_labels(known_labels(X, y, self.unlabelled, "y"), len(predicted), "y")
         known = codes != UNLABELLED

@@ -157,13 +157,17 @@ class Groups:
     def covariances(self) -> Floats:
         return self._moments.scales.mean(axis=0)
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, *, errors: Any = None) -> Floats:
         """The probability of each group for each row, given that it is in one, (n, G)."""
-        return self._membership.classify(self._clusters.schema.read(X, "Groups").values)[1]
+        return self._classify(X, errors)[1]
 
-    def predict(self, X: Any) -> Ints:
+    def predict(self, X: Any, *, errors: Any = None) -> Ints:
         """The most probable group of each row, or −1 for one that lies with the strays or the noise."""
-        return self._membership.classify(self._clusters.schema.read(X, "Groups").values)[0]
+        return self._classify(X, errors)[0]
+
+    def _classify(self, X: Any, errors: Any) -> tuple[Ints, Floats]:
+        clusters = self._clusters
+        return self._membership.classify(clusters.schema.observe(X, clusters.recordings, errors, "Groups"))
 
     def summary(self) -> Summary:
         """The count and how sure it is, the groups, any other natural count, and any strays."""

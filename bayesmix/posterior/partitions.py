@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 
@@ -14,7 +15,7 @@ _SPARE_CLUSTERS = 3  # empty ones that the search may open
 _ROWS_AT_A_TIME = 1000  # bounds the memory
 
 
-def memberships(mixtures: Mixtures, X: Floats, known: Ints) -> Iterator[tuple[Ints, Floats]]:
+def memberships(mixtures: Mixtures, X: Observed, known: Ints) -> Iterator[tuple[Ints, Floats]]:
     """Blocks of (rows, P(component | row) under each draw), in which a labelled row is certain."""
     for rows, shares in mixtures.responsibilities(X):
         labelled = np.flatnonzero(known[rows] != UNLABELLED)
@@ -22,7 +23,7 @@ def memberships(mixtures: Mixtures, X: Floats, known: Ints) -> Iterator[tuple[In
         yield rows, shares
 
 
-def pointwise_log_likelihood(mixtures: Mixtures, X: Floats, known: Ints) -> Floats:
+def pointwise_log_likelihood(mixtures: Mixtures, X: Observed, known: Ints) -> Floats:
     """log p(row | θ), with its label if it has one, (S, n)."""
     result = np.empty((len(mixtures.weights), len(X)))
     for rows, terms in mixtures.log_terms(X):
@@ -32,7 +33,7 @@ def pointwise_log_likelihood(mixtures: Mixtures, X: Floats, known: Ints) -> Floa
     return result
 
 
-def draw_partitions(mixtures: Mixtures, X: Floats, known: Ints, rng: np.random.Generator) -> Ints:
+def draw_partitions(mixtures: Mixtures, X: Observed, known: Ints, rng: np.random.Generator) -> Ints:
     """One partition for each draw, (S, n)."""
     result = np.empty((len(mixtures.weights), len(X)), dtype=np.uint8)
     for rows, shares in memberships(mixtures, X, known):
@@ -41,7 +42,7 @@ def draw_partitions(mixtures: Mixtures, X: Floats, known: Ints, rng: np.random.G
     return result
 
 
-def co_clustering(mixtures: Mixtures, X: Floats, known: Ints) -> Floats:
+def co_clustering(mixtures: Mixtures, X: Observed, known: Ints) -> Floats:
     """The probability that each pair of rows shares a component, (n, n)."""
     result, n_draws = np.zeros((len(X), len(X))), len(mixtures.weights)
     for start in range(0, n_draws, 50):

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
+from bayesmix.core.cells import Observed
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.pooling import cluster_shares, pool
@@ -60,11 +61,11 @@ class Classifier:
 
     parts: tuple[Mixtures, ...]
 
-    def log_joint(self, rows: Floats) -> Floats:
+    def log_joint(self, rows: Observed) -> Floats:
         """log ∫ p(x, cluster | θ) p(θ | D) dθ, (n, clusters)."""
         return np.column_stack([part.log_density_by_draw(rows)[0] for part in self.parts])
 
-    def assign(self, rows: Floats) -> tuple[Ints, Floats]:
+    def assign(self, rows: Observed) -> tuple[Ints, Floats]:
         """Each row's most probable cluster, and the probability of the others."""
         probabilities = special.softmax(self.log_joint(rows), axis=1)
         return probabilities.argmax(axis=1), 1 - probabilities.max(axis=1)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import FULL
 from bayesmix.spec.specification import Specification
 from bayesmix.spec.weights import is_fixed
@@ -39,4 +40,14 @@ def seconds_per_sweep(spec: Specification, n_rows: int, schedule: Schedule | Non
     if schedule and schedule.jump_period:
         attempts = (schedule.n_jumps + schedule.n_swaps) / schedule.jump_period
         nanoseconds += attempts * n_rows / len(counts) * (30 + products)
+    if spec.cells is not None:
+        nanoseconds += n_rows * (counts.mean() + 1) * _latent_nanoseconds(spec.cells, products)
     return float(nanoseconds * 1e-9)
+
+
+def _latent_nanoseconds(cells: Cells, products: int) -> float:
+    """Of weighing an average row in one slot. Errors give each row a covariance of its own to factorise."""
+    inexact = ~cells.exact
+    if cells.errors is not None:
+        return 80 * inexact.mean(axis=0).sum() + 100 + products * cells.shape[1]
+    return 80 * inexact.mean(axis=0).sum() + inexact.any(axis=1).mean() * (30 + products)

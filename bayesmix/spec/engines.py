@@ -21,6 +21,7 @@ _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
     "several features": (lambda spec: spec.n_features > 1, "is for one feature, and the data have more"),
     "empty cells": (lambda spec: bool(np.isnan(spec.X).any()), "cannot take missing cells"),
     "inexact cells": (lambda spec: spec.cells is not None, "cannot take errors= or censoring limits"),
+    "errors": (lambda spec: spec.cells is not None and spec.cells.errors is not None, "cannot take errors="),
     "labels": (lambda spec: spec.marks.labels is not None, "cannot take labels"),
     "start": (lambda spec: spec.marks.start is not None, "cannot take a start"),
     "known weights": (lambda spec: spec.weights is not None, "cannot take known weights"),
@@ -69,8 +70,14 @@ _ENGINES = {
         ("independent prior", "unknown K"),
         "Use a ConjugatePrior, such as ConjugatePrior.from_labelled(X, y), and one n_components; or RecursiveMixture.",
     ),
+    "evidence": _Engine("The evidence", ("errors",), "Compare models by loo=True, or by the posterior of K."),
     "smc": _Engine("method='smc'", ("empty cells",), "Use method='bridge', or rows with no empty cell."),
 }
+
+
+def takes_intervals(sampler: object) -> bool:
+    """Whether a `sampler=` is to be given the rounding and the limits that a table shows."""
+    return str(sampler).lower() in ("auto", "gibbs")
 
 
 def refusal(engine: str, spec: Specification) -> str | None:

@@ -122,6 +122,11 @@ def test_rows_together_equal_rows_alone_in_any_units(with_errors):
     together = under(cells, means, roots @ roots.mT)
     alone = [under(cells[[row]], means, roots @ roots.mT) for row in range(40)]
     np.testing.assert_allclose(together[0], np.hstack([each[0] for each in alone]), atol=1e-10)
+    for _, latent in latent_rows(cells, means, roots @ roots.mT):
+        summed = latent.uncertainty(np.ones_like(latent.log_density))
+        np.testing.assert_allclose(
+            latent.variances().sum(axis=2), np.diagonal(summed, axis1=1, axis2=2), atol=1e-12
+        )
     np.testing.assert_allclose(together[2], sum(each[2] for each in alone), atol=1e-9)
     units = Scaling(np.array([1e9, 0, 5, 0]), np.array([1e8, 1e-7, 1, 3]))
     scaled = under(cells.rescaled(units), units.apply(means), units.apply_to_covariances(roots @ roots.mT))

@@ -94,7 +94,7 @@ def allocate_complete(model: Model, rows: Observations, state: State, rng: np.ra
             active[n_active] = slot
             heights[n_active] = _log_height(parameters.whitening[slots.owner[slot]], parameters.weights[slot])
             n_active += 1
-    n_complete = len(labels) - len(rows.empty)
+    n_complete = len(labels) - len(rows.empty) - len(rows.latent.order)
     for start in range(0, n_complete, ROWS_AT_A_TIME):
         size = min(ROWS_AT_A_TIME, n_complete - start)
         low, high, drawn = rows.low[start:], rows.high[start:], labels[start : start + size]

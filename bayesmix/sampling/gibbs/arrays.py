@@ -71,14 +71,37 @@ class Model(NamedTuple):
 
 
 @by_reference
-class Observations(NamedTuple):
-    """The data, with the complete rows first. Each chain has its own `values` if any cell is empty."""
+class LatentRows(NamedTuple):
+    """The last m rows, if some cell of the table is an interval or has a known error: all that are not exactly known."""
 
-    values: Floats  # (d, n), with empty cells filled by their latest draw
+    order: Ints  # (m, d): a row's columns, the exact ones first, then the intervals, then the empty ones
+    n_exact: Ints  # (m,)
+    n_seen: Ints  # (m,): exact cells and intervals
+    differs: Bools  # (m,): whether a row's order or errors are not those of the row before
+    low: Floats  # (m, d)
+    high: Floats
+    measured: Floats  # (m, d): the true value plus its error; in an interval, the latest draw
+    errors: Floats  # (m, d, d), or no rows if none has an error
+    error_roots: Floats
+    error_precisions: Floats
+    correlated: bool  # whether any errors are
+    covariances: Floats  # (M, d, d) of scratch
+    heights: Floats  # (M,) of scratch
+
+
+@by_reference
+class Observations(NamedTuple):
+    """The data, with the complete rows first. The others are all in `empty` or all in `latent`.
+
+    Each chain has its own copy if there are others.
+    """
+
+    values: Floats  # (d, n), with each cell that is not exactly known filled by its latest draw
     empty: Bools  # (incomplete rows, d)
     low: Ints  # (n,): a row may be in slots low to high − 1
     high: Ints
     restricted: bool  # whether any row has fewer than all
+    latent: LatentRows
 
 
 @by_reference

@@ -1,5 +1,6 @@
 """Chains of the Gibbs sampler, from a specification to its draws."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None
     model, *others = build_models(spec, len(X))
     if spec.is_classifier and spec.covariance_type.form == FULL and model.families.scale_dof.any():
         X = X + _DITHER * np.random.default_rng(0).standard_normal(X.shape)
-    rows, order = build_rows(X, *spec.bounds(spec.labels), spec.most_components)
+    rows, order = build_rows(X, *spec.bounds(spec.labels), spec.most_components, spec.cells)
     # Empty cells start at the mean of their class, which may be far from the table's.
     homes = np.zeros(len(X), dtype=np.intp) if spec.start is None else spec.start
     filled = np.where(np.isnan(X), class_means(X, homes)[homes], X)
@@ -73,7 +74,7 @@ def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None
     schedule = schedule or plan(spec, model, run.thin)
     chains = []
     for number, rng in enumerate(run.generators()):
-        own = rows._replace(values=rows.values.copy()) if len(rows.empty) else rows
+        own = deepcopy(rows) if len(rows.empty) or len(rows.latent.order) else rows
         labels = starting_partition(spec, filled, number, rng)[order]
         chains.append(Chain(model, own, new_state(spec, model, own, labels), schedule, rng, tuple(others)))
     return chains
@@ -103,7 +104,7 @@ class GibbsChains(Chains[Chain]):
         super().__init__(chains, run, schedule.thin, seconds)
         self.spec = spec
         self.units = standard.units
-        self.log_jacobian = standard.units.log_jacobian(spec.X)
+        self.log_jacobian = self.units.log_jacobian(spec.X if spec.cells is None else spec.cells.points)
 
     @staticmethod
     def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import DIAGONAL, SPHERICAL
 from bayesmix.sampling.gibbs.arrays import (
     Blocks,
@@ -17,6 +18,7 @@ from bayesmix.sampling.gibbs.arrays import (
     State,
     allocate,
 )
+from bayesmix.sampling.gibbs.latent_setup import build_latent_rows, latent_positions, no_latent_rows
 from bayesmix.spec.gaussian import wishart_dof
 from bayesmix.spec.specification import Specification
 
@@ -100,14 +102,24 @@ def build_models(spec: Specification, n_rows: int) -> tuple[Model, ...]:
     )
 
 
-def build_rows(X: Floats, low: Ints, high: Ints, n_slots: int) -> tuple[Observations, Ints]:
-    """Standardised rows that may be in slots `low` to `high` − 1, and the order that they were put in."""
-    empty = np.isnan(X)
-    incomplete = empty.any(axis=1)
+def build_rows(
+    X: Floats, low: Ints, high: Ints, n_slots: int, cells: Cells | None = None
+) -> tuple[Observations, Ints]:
+    """Standardised rows that may be in slots `low` to `high` − 1, and the order that they were put in.
+
+    With `cells`, `X` has their first values.
+    """
+    empty = np.isnan(X) & (cells is None)
+    incomplete, last = empty.any(axis=1), np.arange(0) if cells is None else latent_positions(cells)
     order = np.argsort(incomplete, kind="stable")
+    order = np.concatenate([np.delete(order, last), last])
+    latent = (
+        no_latent_rows() if cells is None else build_latent_rows(cells[last], np.nan_to_num(X[last]), n_slots)
+    )
     values = np.nan_to_num(np.ascontiguousarray(X[order].T, dtype=float), copy=False)
     low, high = low[order].astype(np.intp), high[order].astype(np.intp)
-    return Observations(values, empty[incomplete], low, high, bool((high - low < n_slots).any())), order
+    restricted = bool((high - low < n_slots).any())
+    return Observations(values, empty[incomplete], low, high, restricted, latent), order
 
 
 def new_state(spec: Specification, model: Model, rows: Observations, labels: Ints) -> State:

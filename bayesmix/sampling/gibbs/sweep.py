@@ -17,9 +17,11 @@ from bayesmix.sampling.gibbs.conditionals import draw_parameters
 from bayesmix.sampling.gibbs.counts import draw_n_components, update_count_tables
 from bayesmix.sampling.gibbs.independent import draw_independent_parameters
 from bayesmix.sampling.gibbs.jumps import jump, swap
+from bayesmix.sampling.gibbs.latent import allocate_latent
 from bayesmix.sampling.gibbs.loop import repeat_sweeps
 from bayesmix.sampling.gibbs.scan import scan
 from bayesmix.sampling.gibbs.statistics import update_stats
+from bayesmix.sampling.gibbs.stretch import move_latent_together
 from bayesmix.sampling.gibbs.structures import N_PHASES, change_structure
 from bayesmix.sampling.schedule import Schedule
 
@@ -32,10 +34,11 @@ class Move(NamedTuple):
 
 def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]:
     """With no rows, the statistics stay as the caller set them: that is how rows held elsewhere take part."""
-    has_rows = len(rows.low) > 0
+    has_rows, has_latent = len(rows.low) > 0, len(rows.latent.order) > 0
     needed = [
         (Move(update_stats), has_rows),
         (Move(update_count_tables), True),
+        (Move(move_latent_together), has_latent and not model.families.independent),
         # On the partition alone, with the parameters integrated out. Each leaves the statistics up to date.
         (Move(jump, schedule.jump_period, schedule.n_jumps), has_rows),
         (Move(swap, schedule.jump_period, schedule.n_swaps), has_rows),
@@ -48,6 +51,7 @@ def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]
         # The partition given the parameters. The statistics stay as they were, for the record.
         (Move(allocate_complete), schedule.allocates and has_rows),
         (Move(allocate_incomplete), schedule.allocates and len(rows.empty) > 0),
+        (Move(allocate_latent), schedule.allocates and has_latent),
     ]
     return [move for move, wanted in needed if wanted and move.period and move.repeats]
 

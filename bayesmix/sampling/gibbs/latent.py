@@ -1,0 +1,195 @@
+"""The slot and the true value of each row that has an interval or a known error.
+
+The two are drawn together, since a true value that was drawn in one slot would hold its row there. In each slot
+the row's intervals are filled in turn, each given the cells before it, and the product of their probabilities
+weighs the slot (the simulator of Geweke, Hajivassiliou and Keane). The present slot keeps its present values,
+which makes the choice an exact Gibbs step (Andrieu, Doucet & Holenstein 2010). With one interval a row, or
+independent columns, the weight is the row's likelihood; otherwise it is an estimate of it.
+
+Everything here is in the row's own `order` of columns, and about the slot's mean.
+"""
+
+import math
+
+import numpy as np
+
+from bayesmix.core.arrays import Floats
+from bayesmix.core.compiled import inlined_step, move, step
+from bayesmix.core.covariance_types import FULL
+from bayesmix.sampling.gibbs.arrays import LatentRows, Model, Observations, State
+from bayesmix.sampling.linalg import cholesky, draw_index, exp_of_negative, invert_triangle
+from bayesmix.sampling.truncated import HALF_LOG_TWO_PI, draw_between, log_mass
+
+_NEGLIGIBLE = 40.0  # a slot this far below the present one in log weight is never drawn
+
+
+@step
+def _set_covariance(root: Floats, full: bool, out: Floats) -> None:
+    """Both halves, since a row takes its columns in any order."""
+    for i in range(len(root)):
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(0 if full else i, j + 1):
+                total += root[i, k] * root[j, k]
+            out[i, j] = out[j, i] = total
+
+
+@step
+def _whiten(latent: LatentRows, row: int, covariance: Floats, full: bool, out: Floats) -> float:
+    """Write the whitening of what the row measures, errors included. Return the log height of its exact cells."""
+    order, n_seen = latent.order[row], latent.n_seen[row]
+    for i in range(n_seen):
+        for j in range(0 if full else i, i + 1):
+            error = latent.errors[row, order[i], order[j]] if len(latent.errors) else 0.0
+            out[i, j] = covariance[order[i], order[j]] + error
+    cholesky(out[:n_seen], full, out[:n_seen])
+    invert_triangle(out[:n_seen], full, out[:n_seen])
+    height = 0.0
+    for i in range(latent.n_exact[row]):
+        height += math.log(out[i, i]) - HALF_LOG_TWO_PI
+    return height
+
+
+@inlined_step
+def _log_weight(
+    latent: LatentRows,
+    row: int,
+    state: State,
+    slot: int,
+    full: bool,
+    kept: bool,
+    least: float,
+    rng: np.random.Generator,
+) -> float:
+    """Fill the slot's candidate for the row, unless it is `kept`. Give up once the weight is below `least`."""
+    whitening, offsets, means = state.scratch.precisions, state.scratch.sums, state.parameters.means
+    total = latent.heights[slot]
+    for i in range(latent.n_seen[row]):
+        column, slope, before = latent.order[row, i], whitening[slot, i, i], 0.0
+        for j in range(0 if full else i, i):
+            before += whitening[slot, i, j] * offsets[slot, j]
+        offsets[slot, i] = latent.measured[row, column] - means[slot, column]
+        if i < latent.n_exact[row]:
+            total -= (before + slope * offsets[slot, i]) ** 2 / 2
+            continue
+        if total < least:
+            return -math.inf
+        low = before + slope * (latent.low[row, column] - means[slot, column])
+        high = before + slope * (latent.high[row, column] - means[slot, column])
+        total += log_mass(low, high)
+        # The last interval weighs on no other, and is drawn afresh if the slot is chosen.
+        if not kept and full and i + 1 < latent.n_seen[row]:
+            offsets[slot, i] = (draw_between(low, high, rng) - before) / slope
+    return total
+
+
+@inlined_step
+def _refresh(
+    latent: LatentRows, row: int, state: State, slot: int, full: bool, rng: np.random.Generator
+) -> None:
+    """Draw each of the row's intervals given all its other cells, last first (Geweke 1991)."""
+    whitening, offsets, white = state.scratch.precisions, state.scratch.sums, state.posterior.vectors
+    n_exact, n_seen = latent.n_exact[row], latent.n_seen[row]
+    for i in range(n_exact, n_seen):
+        white[0, i] = 0.0
+        for j in range(0 if full else i, i + 1):
+            white[0, i] += whitening[slot, i, j] * offsets[slot, j]
+    for i in range(n_seen - 1, n_exact - 1, -1):
+        precision, pull, last = 0.0, 0.0, n_seen if full else i + 1
+        for j in range(i, last):
+            precision += whitening[slot, j, i] ** 2
+            pull += whitening[slot, j, i] * white[0, j]
+        column, slope = latent.order[row, i], math.sqrt(precision)
+        mean = state.parameters.means[slot, column]
+        centre, low, high = (
+            mean + offsets[slot, i] - pull / precision,
+            latent.low[row, column],
+            latent.high[row, column],
+        )
+        value = centre + draw_between((low - centre) * slope, (high - centre) * slope, rng) / slope
+        latent.measured[row, column] = value = min(max(value, low), high)
+        for j in range(i, last):
+            white[0, j] += whitening[slot, j, i] * (value - mean - offsets[slot, i])
+        offsets[slot, i] = value - mean
+
+
+@step
+def _add_noise(root: Floats, full: bool, normals: Floats, out: Floats, rng: np.random.Generator) -> None:
+    for i in range(len(out)):
+        normals[i] = rng.standard_normal()
+        for j in range(0 if full else i, i + 1):
+            out[i] += root[i, j] * normals[j]
+
+
+@step
+def _draw_true_row(
+    model: Model,
+    latent: LatentRows,
+    row: int,
+    state: State,
+    slot: int,
+    true: Floats,
+    rng: np.random.Generator,
+) -> None:
+    """Simulate a row and its errors, and correct the row by its regression on what was measured (Matheron's rule)."""
+    work, whitening, order = state.posterior.vectors[0], state.scratch.precisions[slot], latent.order[row]
+    simulated, n_seen = state.posterior.vectors[1], latent.n_seen[row]
+    full = model.slots.form == FULL
+    for i in range(len(true)):
+        true[i] = state.parameters.means[slot, i]
+    _add_noise(state.parameters.roots[model.slots.owner[slot]], full, work, true, rng)
+    for i in range(len(true)):
+        simulated[i] = true[i]
+    if len(latent.errors):
+        _add_noise(latent.error_roots[row], latent.correlated, work, simulated, rng)
+    full = full or latent.correlated
+    for i in range(n_seen):
+        work[i] = 0.0
+        for j in range(0 if full else i, i + 1):
+            work[i] += whitening[i, j] * (latent.measured[row, order[j]] - simulated[order[j]])
+    for j in range(n_seen):
+        pull = 0.0
+        for i in range(j, n_seen if full else j + 1):
+            pull += whitening[i, j] * work[i]
+        for i in range(len(true)):
+            true[i] += latent.covariances[slot, order[j], i] * pull
+
+
+@move
+def allocate_latent(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+    """Draw the slot and the true value of each latent row, and add up their log-likelihood."""
+    latent, parameters, odds = rows.latent, state.parameters, state.scratch.odds
+    active, n_active, first = state.scratch.places, 0, len(state.labels) - len(latent.order)
+    for slot in range(len(odds)):
+        odds[slot] = 0.0
+        if parameters.active[slot]:
+            active[n_active], n_active = slot, n_active + 1
+            root = parameters.roots[model.slots.owner[slot]]
+            _set_covariance(root, model.slots.form == FULL, latent.covariances[slot])
+    full = model.slots.form == FULL or latent.correlated
+    for row in range(len(latent.order)):
+        for slot in active[: n_active if latent.differs[row] else 0]:
+            height = _whiten(latent, row, latent.covariances[slot], full, state.scratch.precisions[slot])
+            latent.heights[slot] = height + math.log(parameters.weights[slot])
+        present = state.labels[first + row]
+        peak = odds[present] = _log_weight(latent, row, state, present, full, True, -math.inf, rng)
+        least, total = peak - _NEGLIGIBLE, 0.0
+        for slot in active[:n_active]:
+            if slot != present:
+                allowed = rows.low[first + row] <= slot < rows.high[first + row]
+                odds[slot] = (
+                    _log_weight(latent, row, state, slot, full, False, least, rng) if allowed else -math.inf
+                )
+                peak = max(peak, odds[slot])
+        for slot in active[:n_active]:
+            odds[slot] = exp_of_negative(odds[slot] - peak)
+            total += odds[slot]
+        state.log_likelihood[0] += peak + math.log(total)
+        slot = state.labels[first + row] = draw_index(odds[: active[n_active - 1] + 1], rng)
+        _refresh(latent, row, state, slot, full, rng)
+        true = rows.values[:, first + row]
+        if len(latent.errors) or latent.n_seen[row] < len(true):
+            _draw_true_row(model, latent, row, state, slot, true, rng)
+        for column in latent.order[row, : latent.n_seen[row]]:
+            if not len(latent.errors) or latent.errors[row, column, column] == 0:
+                true[column] = latent.measured[row, column]
