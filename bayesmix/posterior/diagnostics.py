@@ -81,8 +81,8 @@ class Diagnosis:
         return replace(judged, problems=(f"{self.problems[0]} {judged._quotable()}", *self.problems[1:]))
 
     def _quotable(self) -> str:
-        good = _in_words(part for part, settled in self.settled.items() if settled)
-        bad = _in_words(part for part, settled in self.settled.items() if not settled)
+        good = _in_words((part for part, settled in self.settled.items() if settled), "and")
+        bad = _in_words((part for part, settled in self.settled.items() if not settled), "or")
         if not good:
             return "Nothing can be quoted yet."
         return f"You can quote {good}, but not {bad}." if bad else f"You can still quote {good}."
@@ -114,8 +114,8 @@ class Diagnosis:
         return " ".join(sentences)
 
 
-def _in_words(parts: Iterable[str]) -> str:
-    return " and ".join(", ".join(_PARTS[part] for part in parts).rsplit(", ", 1))
+def _in_words(parts: Iterable[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(", ".join(_PARTS[part] for part in parts).rsplit(", ", 1))
 
 
 def convergence_table(series: dict[str, Floats]) -> pd.DataFrame:

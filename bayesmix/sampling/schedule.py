@@ -13,7 +13,8 @@ from bayesmix.spec.specification import Specification
 from bayesmix.spec.weights import is_fixed
 
 # Where K is unknown, about this many components are in use.
-_TYPICAL_COUNT = 5
+TYPICAL_COUNT = 5
+_SWEEPS_PER_MOMENT_JUMPS = 4  # as measured, from 1 in many columns to 8 in one
 
 
 class Schedule(NamedTuple):
@@ -26,15 +27,18 @@ class Schedule(NamedTuple):
     scan_period: int = 0
     allocates: bool = True  # whether the partition is drawn given the parameters
     structure_period: int = 1  # of the jump between covariance structures, where there are several
+    moment_period: int = 0  # of the splits and merges of parameters
 
 
 def seconds_per_sweep(spec: Specification, n_rows: int, schedule: Schedule | None = None) -> float:
     """Roughly, on one core. With no schedule: of drawing the parameters and the partition, each given the other."""
     d = spec.n_features
     fixed = [is_fixed(log_count_prior) for log_count_prior in spec.log_count_priors]
-    counts = np.where(fixed, spec.widths, np.minimum(spec.widths, _TYPICAL_COUNT))
+    counts = np.where(fixed, spec.widths, np.minimum(spec.widths, TYPICAL_COUNT))
     products = d * d if spec.covariance_type.form == FULL else 2 * d
     nanoseconds = counts.sum() * (1000 + d * products + n_rows * (4 + products / 8)) + n_rows * products / 3
+    if schedule and schedule.moment_period:
+        nanoseconds *= 1 + _SWEEPS_PER_MOMENT_JUMPS / schedule.moment_period
     if schedule and schedule.scan_period:
         nanoseconds += n_rows * (counts.mean() + 3) * (20 + products / 2) / schedule.scan_period
     if schedule and schedule.jump_period:

@@ -26,7 +26,7 @@ _HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 
 
 @step
-def _log_height(whitening: Floats, weight: float) -> float:
+def log_height(whitening: Floats, weight: float) -> float:
     total = math.log(weight)
     for i in range(len(whitening)):
         total += math.log(whitening[i, i]) - _HALF_LOG_TWO_PI
@@ -57,6 +57,29 @@ def _subtract_distances(
 
 
 @step
+def write_log_terms(
+    model: Model,
+    rows: Observations,
+    state: State,
+    start: int,
+    slot: int,
+    weight: float,
+    mean: Floats,
+    whitening: Floats,
+    terms: Floats,
+) -> None:
+    """log of weight × density for the rows from `start` on, or −inf for one that may not be in `slot`."""
+    height, low, high = log_height(whitening, weight), rows.low[start:], rows.high[start:]
+    for row in range(len(terms)):
+        terms[row] = height
+    for row in range(len(terms) if rows.restricted else 0):
+        terms[row] = height if low[row] <= slot and slot < high[row] else -math.inf
+    _subtract_distances(
+        rows.values, start, mean, whitening, model.slots.form == FULL, terms, state.scratch.terms[-1]
+    )
+
+
+@step
 def _draw_from_terms(terms: Floats, n_active: int, ranks: Ints, rng: np.random.Generator) -> float:
     """Draw each row's rank among the active slots from its log terms, and return the log-likelihood."""
     size = len(ranks)
@@ -84,33 +107,34 @@ def _draw_from_terms(terms: Floats, n_active: int, ranks: Ints, rng: np.random.G
     return log_likelihood + math.log(product)
 
 
+@step
+def allocate_filled(
+    model: Model, rows: Observations, state: State, n_rows: int, rng: np.random.Generator
+) -> float:
+    """Draw the slots of the first rows, given their `values`, and return the log-likelihood of those."""
+    parameters, scratch, log_likelihood = state.parameters, state.scratch, 0.0
+    active, n_active = scratch.places, 0
+    for slot in range(len(parameters.active)):
+        if parameters.active[slot]:
+            active[n_active] = slot
+            n_active += 1
+    for start in range(0, n_rows, ROWS_AT_A_TIME):
+        drawn = state.labels[start : min(start + ROWS_AT_A_TIME, n_rows)]
+        for rank in range(n_active):
+            slot, terms = active[rank], scratch.terms[rank, : len(drawn)]
+            mean, whitening = parameters.means[slot], parameters.whitening[model.slots.owner[slot]]
+            write_log_terms(model, rows, state, start, slot, parameters.weights[slot], mean, whitening, terms)
+        log_likelihood += _draw_from_terms(scratch.terms, n_active, drawn, rng)
+        for row in range(len(drawn)):
+            drawn[row] = active[drawn[row]]
+    return log_likelihood
+
+
 @move
 def allocate_complete(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """Draw the slot of each complete row, and add up their log-likelihood."""
-    slots, parameters, scratch, labels = model.slots, state.parameters, state.scratch, state.labels
-    active, heights, n_active = scratch.places, scratch.odds, 0
-    for slot in range(len(slots.owner)):
-        if parameters.active[slot]:
-            active[n_active] = slot
-            heights[n_active] = _log_height(parameters.whitening[slots.owner[slot]], parameters.weights[slot])
-            n_active += 1
-    n_complete = len(labels) - len(rows.empty) - len(rows.latent.order)
-    for start in range(0, n_complete, ROWS_AT_A_TIME):
-        size = min(ROWS_AT_A_TIME, n_complete - start)
-        low, high, drawn = rows.low[start:], rows.high[start:], labels[start : start + size]
-        for rank in range(n_active):
-            slot, terms, height = active[rank], scratch.terms[rank, :size], heights[rank]
-            for row in range(size):
-                terms[row] = height
-            for row in range(size if rows.restricted else 0):
-                terms[row] = height if low[row] <= slot and slot < high[row] else -math.inf
-            mean, whitening = parameters.means[slot], parameters.whitening[slots.owner[slot]]
-            _subtract_distances(
-                rows.values, start, mean, whitening, slots.form == FULL, terms, scratch.terms[-1]
-            )
-        state.log_likelihood[0] += _draw_from_terms(scratch.terms, n_active, drawn, rng)
-        for row in range(size):
-            drawn[row] = active[drawn[row]]
+    n_complete = len(state.labels) - len(rows.empty) - len(rows.latent.order)
+    state.log_likelihood[0] += allocate_filled(model, rows, state, n_complete, rng)
 
 
 @step
@@ -149,7 +173,7 @@ def allocate_incomplete(model: Model, rows: Observations, state: State, rng: np.
         if parameters.active[slot]:
             whitening = parameters.whitening[slots.owner[slot]]
             gram(whitening, slots.form == FULL, scratch.precisions[slot], 0.0)
-            heights[slot] = _log_height(whitening, parameters.weights[slot])
+            heights[slot] = log_height(whitening, parameters.weights[slot])
     for incomplete in range(len(rows.empty)):
         row, empty, n_gaps = len(labels) - len(rows.empty) + incomplete, rows.empty[incomplete], 0
         for i in range(len(empty)):

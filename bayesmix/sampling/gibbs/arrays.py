@@ -17,8 +17,19 @@ from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.compiled import by_reference
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME
 
-SPLIT, MERGE, RESHUFFLE, RELOCATE, SWAP, STRUCTURE = range(6)
-JUMPS = ("split", "merge", "reshuffle", "relocate", "swap", "covariance structure")
+SPLIT, MERGE, RESHUFFLE, RELOCATE, SWAP, STRUCTURE, MOMENT_SPLIT, MOMENT_MERGE = range(8)
+JUMPS = (
+    "split",
+    "merge",
+    "reshuffle",
+    "relocate",
+    "swap",
+    "covariance structure",
+    "moment split",
+    "moment merge",
+)
+# The places in a `Split`: a component, its two parts, and the covariance within those.
+WHOLE, LARGER, SMALLER, WITHIN = range(4)
 
 _Arrays = TypeVar("_Arrays")
 _DTYPES: dict[Any, type] = {Floats: np.float64, Ints: np.intp, Bools: np.bool_}
@@ -151,6 +162,7 @@ class Counts(NamedTuple):
 class Scratch(NamedTuple):
     members: Annotated[Ints, "n"]
     proposal: Annotated[Ints, "n"]
+    launch: Annotated[Ints, "n"]
     odds: Annotated[Floats, "M"]
     places: Annotated[Ints, "M"]
     gaps: Annotated[Ints, "d"]
@@ -173,13 +185,26 @@ class StructureChange(NamedTuple):
 
 
 @by_reference
+class Split(NamedTuple):
+    """A split or merge of the parameters that is being weighed."""
+
+    weights: Annotated[Floats, WITHIN]
+    means: Annotated[Floats, WITHIN, "d"]
+    covariances: Annotated[Floats, WITHIN + 1, "d", "d"]
+    whitening: Annotated[Floats, WITHIN + 1, "d", "d"]
+    log_densities: Annotated[Floats, "n"]  # of each row, under the present mixture
+    ratios: Annotated[Floats, "n"]  # of its proposed density to that
+
+
+@by_reference
 class State(NamedTuple):
-    """One chain. Only `labels`, `structure`, the hyperparameters and filled cells carry over from sweep to sweep, and under
-    an independent prior the means; the rest follows from them."""
+    """One chain. Only `labels`, `structure`, the hyperparameters and filled cells carry over from sweep to sweep, and
+    under an independent prior the means; the rest follows from them. Moment jumps read the last sweep's parameters."""
 
     labels: Annotated[Ints, "n"]  # each row's slot
     structure: Annotated[Ints, 1]  # which of the models is in force
     change: StructureChange
+    split: Split
     parameters: Parameters
     stats: SufficientStats
     posterior: ConjugatePosterior

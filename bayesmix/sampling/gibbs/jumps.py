@@ -5,6 +5,9 @@ If not, their slots are merged, or now and then reshuffled by the same allocatio
 leaves a slot empty, which the prior may all but forbid, so a relocation merges two slots and splits a third in one
 step. A swap exchanges the rows of two slots that the prior, the weights or labels tell apart. A labelled row never
 leaves its slot.
+
+Where K is unknown, some splits and merges are *launched*: they start from two-means and go on by restricted Gibbs
+scans (Jain & Neal 2004). Half of those pick both anchors in one slot, which among many clusters chance seldom does.
 """
 
 import math
@@ -25,6 +28,7 @@ from bayesmix.sampling.gibbs.conjugate import (
     posterior_mass,
 )
 from bayesmix.sampling.gibbs.counts import n_clusters
+from bayesmix.sampling.gibbs.launch import two_means
 from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.linalg import draw_below
 
@@ -32,6 +36,8 @@ from bayesmix.sampling.linalg import draw_below
 # most are relocations, since splits and merges then need an empty slot.
 _RESHUFFLE_SHARE = 0.15
 _RELOCATE_SHARE = 0.6
+# A launched split costs three plain ones, and is needed only until the clear clusters are found.
+_LAUNCHED_SHARE = 0.2
 _FREE, _NOWHERE = -1, -1
 
 
@@ -89,7 +95,22 @@ def _gather(
 
 
 @step
-def _allocate(
+def _odds(model: Model, rows: Observations, state: State, row: int, a: int, b: int) -> float:
+    """Of `b` against `a`, for a row that is in neither."""
+    slots, posterior, log_odds = model.slots, state.posterior, 0.0
+    for slot in (a, b):
+        log_odds = log_predictive(slots, posterior, rows.values, row, slot) - log_odds
+    odds = posterior_mass(slots, posterior.counts[b], b) / posterior_mass(slots, posterior.counts[a], a)
+    return odds * math.exp(min(max(log_odds, -300.0), 300.0))
+
+
+@step
+def _move(model: Model, rows: Observations, state: State, place: int, slot: int, sign: int) -> None:
+    move_row(model.slots, state.posterior, rows.values, state.scratch.members[place], slot, sign)
+
+
+@step
+def _launch(
     model: Model,
     rows: Observations,
     state: State,
@@ -97,27 +118,47 @@ def _allocate(
     b: int,
     sizes: tuple[int, int],
     rng: np.random.Generator,
+) -> None:
+    """Put the listed rows where two-means has them, and then draw each again given all the others."""
+    launch = state.scratch.launch
+    for place in range(sizes[0]):
+        if place < sizes[1]:
+            launch[place] = state.scratch.proposal[place]
+        _move(model, rows, state, place, launch[place], 1)
+    for place in range(sizes[1], sizes[0]):
+        _move(model, rows, state, place, launch[place], -1)
+        odds = _odds(model, rows, state, state.scratch.members[place], a, b)
+        launch[place] = a if rng.random() * (1 + odds) < 1 else b
+        _move(model, rows, state, place, launch[place], 1)
+
+
+@step
+def _allocate(
+    model: Model,
+    rows: Observations,
+    state: State,
+    a: int,
+    b: int,
+    sizes: tuple[int, int],
+    launched: bool,
+    rng: np.random.Generator,
 ) -> float:
     """Deal the listed rows into `a` and `b`, which start empty, and return the unforced ones' log probability.
 
     A row whose `proposal` is free is drawn; any other goes where that says.
     """
-    slots, posterior, proposal = model.slots, state.posterior, state.scratch.proposal
-    log_probability = 0.0
-    for place in range(sizes[0]):
-        row = state.scratch.members[place]
+    proposal, log_probability = state.scratch.proposal, 0.0
+    if launched:
+        _launch(model, rows, state, a, b, sizes, rng)
+    for place in range(sizes[1] if launched else 0, sizes[0]):
+        if launched:
+            _move(model, rows, state, place, state.scratch.launch[place], -1)
         if place >= sizes[1]:
-            log_odds = 0.0
-            for slot in (a, b):
-                log_odds = log_predictive(slots, posterior, rows.values, row, slot) - log_odds
-            odds = posterior_mass(slots, posterior.counts[b], b) / posterior_mass(
-                slots, posterior.counts[a], a
-            )
-            odds *= math.exp(min(max(log_odds, -300.0), 300.0))
+            odds = _odds(model, rows, state, state.scratch.members[place], a, b)
             if proposal[place] == _FREE:
                 proposal[place] = a if rng.random() * (1 + odds) < 1 else b
             log_probability += math.log((1.0 if proposal[place] == a else odds) / (1 + odds))
-        move_row(slots, posterior, rows.values, row, proposal[place], 1)
+        _move(model, rows, state, place, proposal[place], 1)
     return log_probability
 
 
@@ -164,6 +205,7 @@ def _propose_split(
     j: int,
     b: int,
     heir: int,
+    launched: bool,
     rng: np.random.Generator,
 ) -> tuple[float, int]:
     """Split the anchors' slot, with `j` going to `b`, whose own rows are taken to be in `heir`.
@@ -173,18 +215,27 @@ def _propose_split(
     a = state.labels[i]
     log_ratio = -_arrange(model, state, a, b, a, heir)
     sizes = _gather(rows, state, a, a, i, j, rng)
+    if launched and not two_means(rows, state, i, j, a, b, sizes[0]):
+        return -math.inf, 0
     _propose_current(state, sizes, True)
     for place in range(sizes[1]):
         if state.scratch.members[place] == j:
             state.scratch.proposal[place] = b
     _arrange(model, state, a, b, _NOWHERE, heir)
-    log_ratio -= _allocate(model, rows, state, a, b, sizes, rng)
+    log_ratio -= _allocate(model, rows, state, a, b, sizes, launched, rng)
     return log_ratio + _log_target(model, state, a, b), sizes[0]
 
 
 @step
 def _propose_merge(
-    model: Model, rows: Observations, state: State, i: int, j: int, least: float, rng: np.random.Generator
+    model: Model,
+    rows: Observations,
+    state: State,
+    i: int,
+    j: int,
+    least: float,
+    launched: bool,
+    rng: np.random.Generator,
 ) -> float:
     """The log ratio of targets, times the probability of the reverse split, for moving `j`'s slot into `i`'s.
 
@@ -199,9 +250,11 @@ def _propose_merge(
         row = state.scratch.members[place]
         if state.labels[row] == b and _is_labelled(rows, row):
             return -math.inf
+    if launched and not two_means(rows, state, i, j, a, b, sizes[0]):
+        return -math.inf
     _propose_current(state, sizes, False)
     _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
-    return log_ratio + _allocate(model, rows, state, a, b, sizes, rng)
+    return log_ratio + _allocate(model, rows, state, a, b, sizes, launched, rng)
 
 
 @step
@@ -211,7 +264,15 @@ def _relabel(labels: Ints, source: int, slot: int) -> None:
 
 
 @step
-def _split(model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
+def _log_anchor_odds(state: State, block: int, n_members: int, launched: bool) -> float:
+    """How much likelier a merge is to pick its anchors than the split that undoes it."""
+    return math.log((n_members - 1) / (state.counts.n_rows[block] - 1)) if launched else 0.0
+
+
+@step
+def _split(
+    model: Model, rows: Observations, state: State, i: int, j: int, launched: bool, rng: np.random.Generator
+) -> bool:
     blocks = model.blocks
     block = blocks.of_slot[state.labels[i]]
     clusters = n_clusters(blocks, state.stats.counts, block)
@@ -220,17 +281,22 @@ def _split(model: Model, rows: Observations, state: State, i: int, j: int, rng: 
         return False
     rank = 0 if blocks.varies[block] else draw_below(n_empty, rng)
     b = _nth_slot(state.stats.counts, blocks.first[block] + blocks.n_labelled[block], rank, False)
-    log_ratio, n_members = _propose_split(model, rows, state, i, j, b, b, rng)
+    log_ratio, n_members = _propose_split(model, rows, state, i, j, b, b, launched, rng)
     log_ratio += _log_opening(model, state, block, clusters)
+    log_ratio += _log_anchor_odds(state, block, state.stats.counts[state.labels[i]], launched)
     return _conclude(state, SPLIT, n_members, math.log(rng.random()) < log_ratio)
 
 
 @step
-def _merge(model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
+def _merge(
+    model: Model, rows: Observations, state: State, i: int, j: int, launched: bool, rng: np.random.Generator
+) -> bool:
     block = model.blocks.of_slot[state.labels[i]]
     clusters = n_clusters(model.blocks, state.stats.counts, block)
     least = math.log(rng.random()) + _log_opening(model, state, block, clusters - 1)
-    accepted = _propose_merge(model, rows, state, i, j, least, rng) > least
+    n_members = state.stats.counts[state.labels[i]] + state.stats.counts[state.labels[j]]
+    least += _log_anchor_odds(state, block, n_members, launched)
+    accepted = _propose_merge(model, rows, state, i, j, least, launched, rng) > least
     if accepted:
         _relabel(state.labels, state.labels[j], state.labels[i])
     return _conclude(state, MERGE, 0, accepted)
@@ -251,8 +317,8 @@ def _relocate(
         return False
     # The two pairs of anchors trade roles in the reverse move.
     log_ratio = math.log((counts[third] - 1) / (counts[a] + counts[b] - 1))
-    log_ratio += _propose_merge(model, rows, state, i, j, -math.inf, rng)
-    gain, n_members = _propose_split(model, rows, state, staying, leaving, b, a, rng)
+    log_ratio += _propose_merge(model, rows, state, i, j, -math.inf, False, rng)
+    gain, n_members = _propose_split(model, rows, state, staying, leaving, b, a, False, rng)
     accepted = math.log(rng.random()) < log_ratio + gain
     if accepted:
         _relabel(labels, b, a)
@@ -269,31 +335,37 @@ def _reshuffle(
     for proposing in (False, True):
         _propose_current(state, sizes, proposing)
         _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
-        log_probability = _allocate(model, rows, state, a, b, sizes, rng)
+        log_probability = _allocate(model, rows, state, a, b, sizes, False, rng)
         log_ratio = _log_target(model, state, a, b) - log_probability - log_ratio
     return _conclude(state, RESHUFFLE, sizes[0], math.log(rng.random()) < log_ratio)
 
 
 @step
-def _try_jump(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> bool:
+def try_jump(
+    model: Model, rows: Observations, state: State, launched: bool, rng: np.random.Generator
+) -> bool:
     """Try one split, merge, reshuffle or relocation, and return whether the partition changed."""
     labels, blocks = state.labels, model.blocks
     i = draw_below(len(labels), rng)
     block, j = blocks.of_slot[labels[i]], i
     if state.counts.n_rows[block] < 2 or blocks.first[block + 1] - blocks.first[block] < 2:
         return False
-    while j == i or blocks.of_slot[labels[j]] != block:
+    launched = launched and blocks.varies[block]
+    within = launched and rng.random() < 0.5
+    if within and state.stats.counts[labels[i]] < 2:
+        return False
+    while j == i or blocks.of_slot[labels[j]] != block or (within and labels[j] != labels[i]):
         j = draw_below(len(labels), rng)
-    together, lot = labels[i] == labels[j], rng.random()
+    together, lot = labels[i] == labels[j], 1.0 if launched else rng.random()
     if lot < _RESHUFFLE_SHARE:
         return not together and _reshuffle(model, rows, state, i, j, rng)
     if lot < _RESHUFFLE_SHARE + _RELOCATE_SHARE and not blocks.varies[block]:
         return not together and _relocate(model, rows, state, i, j, rng)
     if together:
-        return _split(model, rows, state, i, j, rng)
+        return launched == within and _split(model, rows, state, i, j, launched, rng)
     if labels[j] < blocks.first[block] + blocks.n_labelled[block]:
         return False
-    return _merge(model, rows, state, i, j, rng)
+    return _merge(model, rows, state, i, j, launched, rng)
 
 
 @step
@@ -317,7 +389,7 @@ def _try_swap(model: Model, rows: Observations, state: State, rng: np.random.Gen
             state.labels[row] if _is_labelled(rows, row) else a + b - state.labels[row]
         )
     _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
-    _allocate(model, rows, state, a, b, (n_members, n_members), rng)
+    _allocate(model, rows, state, a, b, (n_members, n_members), False, rng)
     log_ratio += _log_target(model, state, a, b)
     keeps_clusters = not varies or min(state.posterior.counts[a], state.posterior.counts[b]) > 0
     return _conclude(state, SWAP, n_members, keeps_clusters and math.log(rng.random()) < log_ratio)
@@ -325,7 +397,7 @@ def _try_swap(model: Model, rows: Observations, state: State, rng: np.random.Gen
 
 @move
 def jump(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
-    if _try_jump(model, rows, state, rng):
+    if try_jump(model, rows, state, rng.random() < _LAUNCHED_SHARE, rng):
         update_stats(model, rows, state, rng)
 
 

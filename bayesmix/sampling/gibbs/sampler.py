@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
 from bayesmix.core.run import Run
 from bayesmix.data.labelled import class_means
-from bayesmix.sampling.chains import Chains, acceptance_rates
+from bayesmix.sampling.chains import Advance, Chains, acceptance_rates, joined
 from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, trimmed
 from bayesmix.sampling.gibbs.records import check_room, to_draws
 from bayesmix.sampling.gibbs.setup import build_models, build_rows, new_record, new_state
-from bayesmix.sampling.gibbs.starts import starting_partition
+from bayesmix.sampling.gibbs.starts import far_worse, starting_partition
 from bayesmix.sampling.gibbs.sweep import run_sweeps
-from bayesmix.sampling.schedule import Schedule, seconds_per_sweep
+from bayesmix.sampling.schedule import TYPICAL_COUNT, Schedule, seconds_per_sweep
 from bayesmix.spec.specification import Specification
 
 # Left to itself the sampler thins small problems, up to about this cost a draw, since sweeps there are cheap.
@@ -28,6 +29,13 @@ _MANY_FEATURES = 8
 # In sweeps. With K fixed, the collapsed moves only have to find another mode now and then.
 _RARELY = 20
 _TUNING_JUMP_PERIOD = 4
+# With so many rows, jumps on the partition are dear and seldom taken, and moment jumps do most of their work.
+_MANY_ROWS, _MANY_ROWS_A_FEATURE = 500, 50
+_MOMENT_PERIOD = 4  # at which they take about half of the time
+# Chains are compared, by so many draws, after the first and second quarters of tuning. Half is left for a new one.
+_RESTARTS, _COMPARED_DRAWS = 2, 25
+# A new chain has so many more clusters than the best one, since k-means misses some and merges are easy.
+_SPARE_CLUSTERS = 2
 # Rows that lie exactly in a plane would draw a learned scale to a singular one. In standard deviations.
 _DITHER = 1e-6
 
@@ -53,6 +61,8 @@ def plan(spec: Specification, model: Model, thin: int | None) -> Schedule:
         schedule = Schedule(1, _RARELY, 3 * n_blocks, n_swaps, scan_period)
     else:
         schedule = Schedule(1, 1, min(2 + d // 4, 6) * n_blocks, n_swaps, scan_period)
+        if n_rows >= n_blocks * max(_MANY_ROWS, _MANY_ROWS_A_FEATURE * d):
+            schedule = schedule._replace(jump_period=_MOMENT_PERIOD, moment_period=_MOMENT_PERIOD)
     # A jump between structures costs about as much as a sweep of 64 rows for each feature, and a sweep of
     # no rows as much as 5,000 products.
     schedule = schedule._replace(structure_period=min(1 + 64 * d**3 // (n_rows * d * d + 5000), _RARELY // 2))
@@ -60,8 +70,10 @@ def plan(spec: Specification, model: Model, thin: int | None) -> Schedule:
     return schedule._replace(thin=int(thin or np.clip(affordable, 1, _MOST_THIN)))
 
 
-def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None) -> list[Chain]:
-    """Chains of a standardised specification, from its start or else from starts far apart."""
+def start_chains(
+    spec: Specification, run: Run, schedule: Schedule | None = None, count: int | None = None
+) -> list[Chain]:
+    """Chains of a standardised specification: from its start, from `count` clusters, or else from starts far apart."""
     X = spec.X
     model, *others = build_models(spec, len(X))
     if spec.is_classifier and spec.covariance_type.form == FULL and model.families.scale_dof.any():
@@ -75,7 +87,7 @@ def start_chains(spec: Specification, run: Run, schedule: Schedule | None = None
     chains = []
     for number, rng in enumerate(run.generators()):
         own = deepcopy(rows) if len(rows.empty) or len(rows.latent.order) else rows
-        labels = starting_partition(spec, filled, number, rng)[order]
+        labels = starting_partition(spec, filled, number, rng, count)[order]
         chains.append(Chain(model, own, new_state(spec, model, own, labels), schedule, rng, tuple(others)))
     return chains
 
@@ -103,6 +115,7 @@ class GibbsChains(Chains[Chain]):
         seconds = seconds_per_sweep(standard, len(rows.low) + 10 * len(rows.empty), schedule)
         super().__init__(chains, run, schedule.thin, seconds)
         self.spec = spec
+        self.standard = standard
         self.units = standard.units
         self.log_jacobian = self.units.log_jacobian(spec.X if spec.cells is None else spec.cells.points)
 
@@ -118,6 +131,41 @@ class GibbsChains(Chains[Chain]):
         # With several blocks, each slot keeps its place in the draws.
         return chain, trimmed(record) if len(model.blocks.varies) == 1 else record
 
+    def _tune(self, advance: Advance, n_sweeps: int) -> None:
+        stage = n_sweeps // (2 * _RESTARTS)
+        thin = stage // (2 * _COMPARED_DRAWS)
+        for _ in range(_RESTARTS if thin and self._may_restart else 0):
+            advance(stage - thin * _COMPARED_DRAWS, 1, True)
+            self._restart(joined(advance(_COMPARED_DRAWS, thin, False)).log_likelihood)
+            n_sweeps -= stage
+        advance(n_sweeps, 1, True)
+        if n_sweeps and not self.spec.fixed:
+            self.seconds_per_sweep *= max(
+                1.0, max(self._n_clusters) / (TYPICAL_COUNT * len(self.spec.widths))
+            )
+
+    @property
+    def _may_restart(self) -> bool:
+        """Only chains that chose their own starts, and that hold their rows."""
+        own_starts = self.spec.start is None or self.spec.is_classifier
+        return own_starts and len(self.chains) > 1 and len(self.chains[0].rows.low) > 0
+
+    @property
+    def _n_clusters(self) -> list[int]:
+        return [int(np.count_nonzero(chain.state.stats.counts)) for chain in self.chains]
+
+    def _restart(self, log_likelihood: Floats) -> None:
+        """Give each chain in a far worse mode a new start. It is no copy of the best, so agreement still counts."""
+        stuck = far_worse(log_likelihood, len(self.standard.X))
+        if len(stuck):
+            best = int(log_likelihood.mean(axis=1).argmax())
+            run = replace(self.run, seed=int(self.chains[stuck[0]].rng.integers(2**63)))
+            fresh = start_chains(
+                self.standard, run, self.chains[0].schedule, self._n_clusters[best] + _SPARE_CLUSTERS
+            )
+            for number in stuck:
+                self.chains[number] = fresh[number]
+
     def draws(self) -> Draws:
         first = self.chains[0]
         draws = to_draws(first.model, self.records, self.units, self.log_jacobian, self.spec.structures)
@@ -132,8 +180,7 @@ class GibbsChains(Chains[Chain]):
 
 def sample_gibbs(spec: Specification, run: Run, schedule: Schedule | None = None) -> Draws:
     """Sample the posterior, for as long as `run` says."""
-    chains = GibbsChains(spec, run, schedule)
-    return chains.sample(run.draws, run.tune * chains.thin).draws()
+    return GibbsChains(spec, run, schedule).first_run().draws()
 
 
 def with_pinned_values(draws: Draws, spec: Specification) -> Draws:

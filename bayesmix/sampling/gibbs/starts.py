@@ -1,20 +1,43 @@
-"""Starting partitions, far enough apart that R-hat can tell whether the chains have met."""
+"""Starting partitions, far enough apart that R-hat can tell whether the chains have met, and when to start again."""
 
 import numpy as np
 
 from bayesmix.cluster.seeding import seeded_partition
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.data.labels import UNLABELLED
+from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.specification import Specification
 
 # The chains' first numbers of clusters, in turn, to lie on both sides of a usual answer: of a mixture, and of a class.
 _SPREAD_OF_COUNTS, _COUNTS_A_CLASS = (1, 10, 3, 6), (3, 1, 4, 2)
 # A small class starts with fewer, so that each has rows enough to give a covariance.
 _ROWS_A_COMPONENT = 15
+# The largest start is raised if k-means favours more clusters, of at least so many rows, in a subsample. Counts that
+# are a half apart will do, since a chain merges the extra ones.
+_FEWEST_ROWS, _SEARCHED_ROWS, _STEP_IN_COUNT = 5, 3000, 1.5
+# In standard deviations of the best chain's log-likelihood: twice the gap at which the diagnostics call a chain stuck.
+_FAR_WORSE = 5.0
 
 
-def starting_partition(spec: Specification, X: Floats, chain: int, rng: np.random.Generator) -> Ints:
-    """Each row's first component. `X` is the standardised rows with their empty cells filled."""
+def far_worse(log_likelihood: Floats, n_rows: int) -> Ints:
+    """The chains, by their (chain, draw) log-likelihood, that sit in a mode of no probability beside the best one's.
+
+    A simpler mode may fit worse and yet be the more probable. So the gap must also pass BIC's penalty for the best
+    chain's further parameters, of which there are twice the variance (Raftery et al. 2007).
+    """
+    levels, variances = log_likelihood.mean(axis=1), log_likelihood.var(axis=1)
+    best = levels.argmax()
+    penalties = np.maximum(variances[best] - variances, 0) * np.log(max(n_rows, 1))
+    return np.flatnonzero(levels[best] - levels > _FAR_WORSE * np.sqrt(variances[best]) + penalties)
+
+
+def starting_partition(
+    spec: Specification, X: Floats, chain: int, rng: np.random.Generator, count: int | None = None
+) -> Ints:
+    """Each row's first component. `X` is the standardised rows with their empty cells filled.
+
+    `count` is the number of clusters to start a mixture with, where K is unknown.
+    """
     if spec.is_classifier:
         return _within_classes(spec, X, chain, rng)
     if spec.start is not None:
@@ -25,10 +48,33 @@ def starting_partition(spec: Specification, X: Floats, chain: int, rng: np.rando
     given = prior_means[: None if distinct else spec.n_identified].copy()
     for component in np.unique(spec.labels[labelled]):
         given[component] = X[spec.labels == component].mean(axis=0)
-    count = spec.most_components
-    if not spec.fixed:
-        count = min(count, _SPREAD_OF_COUNTS[chain % len(_SPREAD_OF_COUNTS)])
+    wanted = count or _SPREAD_OF_COUNTS[chain % len(_SPREAD_OF_COUNTS)]
+    searches = count is None and wanted == max(_SPREAD_OF_COUNTS)
+    count = spec.most_components if spec.fixed else min(wanted, spec.most_components)
+    if searches and not spec.fixed:
+        count = _tightest_count(X, count, spec.most_components, rng)
     return np.where(labelled, spec.labels, seeded_partition(X, count, rng, given))
+
+
+def _tightest_count(X: Floats, fewest: int, most: int, rng: np.random.Generator) -> int:
+    """The count at which k-means has the best BIC, as a partition into equal spheres (Pelleg & Moore 2000).
+
+    Dozens of clear clusters can pass for a few wide ones, which no single split improves, so a chain must begin there.
+    """
+    rows = X[rng.choice(len(X), min(len(X), _SEARCHED_ROWS), replace=False)]
+    (n_rows, d), most = rows.shape, min(most, len(rows) // _FEWEST_ROWS)
+    if most <= fewest:
+        return fewest
+
+    def score(count: int) -> float:
+        labels = np.unique(seeded_partition(rows, count, rng), return_inverse=True)[1]
+        stats = SufficientStats.of(rows, labels, labels.max() + 1)
+        error = max(np.einsum("kjj->", stats.scatters), np.finfo(float).tiny)
+        fit = stats.counts @ np.log(stats.counts) - n_rows * d / 2 * np.log(error)
+        return float(fit - count * (d + 1) / 2 * np.log(n_rows))
+
+    n_counts = int(np.ceil(np.log(most / fewest) / np.log(_STEP_IN_COUNT))) + 1
+    return max(np.geomspace(fewest, most, n_counts).round().astype(int).tolist(), key=score)
 
 
 def _within_classes(spec: Specification, X: Floats, chain: int, rng: np.random.Generator) -> Ints:

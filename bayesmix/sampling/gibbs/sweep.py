@@ -19,6 +19,7 @@ from bayesmix.sampling.gibbs.independent import draw_independent_parameters
 from bayesmix.sampling.gibbs.jumps import jump, swap
 from bayesmix.sampling.gibbs.latent import allocate_latent
 from bayesmix.sampling.gibbs.loop import repeat_sweeps
+from bayesmix.sampling.gibbs.moment_jumps import moment_jumps
 from bayesmix.sampling.gibbs.scan import scan
 from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.gibbs.stretch import move_latent_together
@@ -36,6 +37,8 @@ def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]
     """With no rows, the statistics stay as the caller set them: that is how rows held elsewhere take part."""
     has_rows, has_latent = len(rows.low) > 0, len(rows.latent.order) > 0
     needed = [
+        # On the last sweep's parameters, with the partition summed out.
+        (Move(moment_jumps, schedule.moment_period), has_rows),
         (Move(update_stats), has_rows),
         (Move(update_count_tables), True),
         (Move(move_latent_together), has_latent and not model.families.independent),

@@ -28,6 +28,7 @@ JUMPS, SCAN, ALLOCATION = (
     Schedule(10, 0, 0, 0, 0),
 )
 WITH_SWAPS = Schedule(5, 1, 3, 2, 0, False)
+MOMENTS = Schedule(3, allocates=False, moment_period=1)
 
 
 def log_normaliser(prior, kind):
@@ -96,6 +97,24 @@ def test_jumps_alone(code, counts):
     draws = check(JUMPS, code, counts=counts)
     assert {"split", "merge", "reshuffle"} <= {move for move, rate in draws.acceptance.items() if rate > 0.02}
     assert counts != 3 or draws.acceptance["relocate"] > 0.02
+
+
+@pytest.mark.parametrize("code", CONJUGATE_TYPES)
+def test_moment_jumps_alone(code):
+    rates = check(MOMENTS, code, counts=range(1, 4)).acceptance
+    assert rates.keys() == {"moment split", "moment merge"} and min(rates.values()) > 0.01
+
+
+@pytest.mark.parametrize("code", ["EII", "VVI", "EEE", "VVV"])
+def test_launched_jumps_alone(code, only_launched_jumps):
+    rates = check(JUMPS, code, counts=range(1, 4)).acceptance
+    assert rates.keys() == {"split", "merge"} and min(rates.values()) > 0.02
+
+
+@pytest.mark.parametrize("schedule", [MOMENTS, JUMPS], ids=["moments", "launched"])
+def test_they_leave_labelled_rows_where_they_are(schedule, only_launched_jumps):
+    labels = np.array([0, -1, -1, -1, 0, -1])
+    check(schedule._replace(thin=10), counts=range(1, 4), labels=labels, identified=1)
 
 
 @pytest.mark.parametrize("code", ["EII", "VVI", "EEE", "VVV"])

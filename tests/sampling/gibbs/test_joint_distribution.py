@@ -59,7 +59,9 @@ def statistics(X, weights, means, covariances, counts, scale, shrinkage):
     ]
 
 
-def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, sweeper=run_sweeps):
+def largest_z(
+    prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, sweeper=run_sweeps, moves=None
+):
     rng, covariance_type = np.random.default_rng(0), parse_type(code, 2)
     counts = range(1, MOST + 1) if unknown else MOST
     spec = specify(prepare(np.eye(2), given_prior=True), counts, code, prior, n_components_prior="uniform")
@@ -67,6 +69,7 @@ def largest_z(prior, code, n_replicates, *, unknown, missing=False, n_sweeps=4, 
     schedule = (
         Schedule(n_sweeps, 0, 0, 0, 0) if model.families.independent else Schedule(n_sweeps, 1, 2, 0, 2)
     )
+    schedule = schedule if moves is None else moves._replace(thin=n_sweeps)
     truth = draw_parameters(spec.prior, covariance_type, n_replicates, rng)
     scales = truth.get("scale", np.broadcast_to(spec.prior.scale[0], (n_replicates, 2, 2)))
     shrinkages = truth.get("shrinkage", np.full(n_replicates, spec.prior.shrinkage[0]))
@@ -110,6 +113,18 @@ def test_sweeps_keep_the_joint_distribution(name, code):
 )
 def test_with_empty_cells_and_a_fixed_count(name, code):
     assert largest_z(PRIORS[name], code, 1000, unknown=False, missing=True) < LIMIT
+
+
+@pytest.mark.parametrize("code", ["EII", "VVI", "EEE", "VVV"])
+def test_moment_jumps_alone(code):
+    moves = Schedule(allocates=False, moment_period=1)
+    assert largest_z(PRIORS["hierarchical"], code, 1000, unknown=True, n_sweeps=10, moves=moves) < LIMIT
+
+
+@pytest.mark.parametrize("code", ["EEE", "VVI"])
+def test_launched_jumps_alone(code, only_launched_jumps):
+    moves = Schedule(jump_period=1, n_jumps=10, allocates=False)
+    assert largest_z(PRIORS["hierarchical"], code, 1000, unknown=True, moves=moves) < LIMIT
 
 
 def one_interpreted_sweep(model, rows, state, schedule, n_sweeps, record, rng):

@@ -1,0 +1,42 @@
+"""The cases that each jump is there for."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from bayesmix.core.run import Run
+from bayesmix.data.sample import prepare
+from bayesmix.sampling.gibbs.arrays import MOMENT_SPLIT, SPLIT
+from bayesmix.sampling.gibbs.sampler import GibbsChains
+from bayesmix.sampling.gibbs.starts import far_worse
+from bayesmix.spec.resolver import specify
+
+
+@pytest.mark.parametrize("d", [20, 50])
+def test_one_cluster_splits_into_clear_ones_in_many_columns(d):
+    rng, labels = np.random.default_rng(d), np.arange(5 * d) % 3
+    X = (rng.normal(size=(5 * d, d)) + 10 * np.eye(d)[labels]) @ rng.normal(size=(d, d))
+    spec = specify(prepare(X, screen=False), "auto", "EEE", start=np.zeros(len(X)))
+    chains = GibbsChains(spec, Run(draws=1, tune=100, chains=2, thin=1)).first_run()
+    assert all(adjusted_rand_score(chain.state.labels, labels) > 0.95 for chain in chains.chains)
+
+
+@pytest.mark.parametrize("code", ["E", "V"])
+def test_moment_jumps_change_k_where_clusters_overlap_and_rows_are_many(code):
+    rng = np.random.default_rng(0)
+    spec = specify(prepare(rng.normal(size=(5000, 1)) + 3 * rng.integers(2, size=(5000, 1))), "auto", code)
+    chains = GibbsChains(spec, Run(draws=500, tune=200, chains=2, thin=1)).first_run()
+    accepted = sum(chain.state.jumps[:, 1] for chain in chains.chains)
+    assert accepted[MOMENT_SPLIT] > 5 * max(accepted[SPLIT], 1)
+    assert np.bincount(chains.draws().n_clusters.ravel()).argmax() == 2
+
+
+def test_a_simpler_mode_is_not_called_worse_for_fitting_less_closely():
+    # With p parameters the log-likelihood is its peak less half a chi-square.
+    rng, parameters, peaks = (
+        np.random.default_rng(0),
+        np.array([60, 20, 20, 60]),
+        np.array([0, -70, -400, -70]),
+    )
+    log_likelihood = peaks[:, None] - rng.chisquare(parameters[:, None], (4, 2000)) / 2
+    assert far_worse(log_likelihood, 1000).tolist() == [2, 3]
