@@ -32,6 +32,7 @@ _TUNING_JUMP_PERIOD = 4
 # With so many rows, jumps on the partition are dear and seldom taken, and moment jumps do most of their work.
 _MANY_ROWS, _MANY_ROWS_A_FEATURE = 500, 50
 _MOMENT_PERIOD = 4  # at which they take about half of the time
+_ADAPTING_SWEEPS = 30  # enough for several jumps between structures
 # Chains are compared, by so many draws, after the first and second quarters of tuning. Half is left for a new one.
 _RESTARTS, _COMPARED_DRAWS = 2, 25
 # A new chain has so many more clusters than the best one, since k-means misses some and merges are easy.
@@ -92,6 +93,14 @@ def start_chains(
     return chains
 
 
+def _adapt(chain: Chain) -> None:
+    """Fit the hyperparameters and the structure to a new chain's partition, which their first values could undo."""
+    model, rows, state, _, rng, others = chain
+    run_sweeps(
+        model, rows, state, Schedule(allocates=False), _ADAPTING_SWEEPS, new_record(model, 0), rng, others
+    )
+
+
 class GibbsChains(Chains[Chain]):
     """A classifier's `spec` needs a start: the class that each row begins in.
 
@@ -132,6 +141,8 @@ class GibbsChains(Chains[Chain]):
         return chain, trimmed(record) if len(model.blocks.varies) == 1 else record
 
     def _tune(self, advance: Advance, n_sweeps: int) -> None:
+        for chain in self.chains if n_sweeps > _ADAPTING_SWEEPS else ():
+            _adapt(chain)
         stage = n_sweeps // (2 * _RESTARTS)
         thin = stage // (2 * _COMPARED_DRAWS)
         for _ in range(_RESTARTS if thin and self._may_restart else 0):
@@ -165,6 +176,7 @@ class GibbsChains(Chains[Chain]):
             )
             for number in stuck:
                 self.chains[number] = fresh[number]
+                _adapt(fresh[number])
 
     def draws(self) -> Draws:
         first = self.chains[0]

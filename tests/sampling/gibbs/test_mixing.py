@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+import bayesmix as bm
 from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs.arrays import MOMENT_SPLIT, SPLIT
@@ -28,7 +29,20 @@ def test_moment_jumps_change_k_where_clusters_overlap_and_rows_are_many(code):
     chains = GibbsChains(spec, Run(draws=500, tune=200, chains=2, thin=1)).first_run()
     accepted = sum(chain.state.jumps[:, 1] for chain in chains.chains)
     assert accepted[MOMENT_SPLIT] > 5 * max(accepted[SPLIT], 1)
-    assert np.bincount(chains.draws().n_clusters.ravel()).argmax() == 2
+
+
+@pytest.mark.parametrize("code", ["E", "V"])
+def test_on_many_rows_they_agree_with_the_reversible_jump(code):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 1)) + 3 * rng.integers(2, size=(600, 1))
+    gibbs, other = (
+        bm.BayesMixture("auto", code, sampler=sampler, thin=thin, draws=500, tune=100, random_state=0).fit(X)
+        for sampler, thin in (("gibbs", 4), ("rjmcmc", 20))
+    )
+    tables = gibbs.n_components_table_.loc[2:4], other.n_components_table_.loc[2:4]
+    errors = np.hypot(*(table["mc_error"] for table in tables))
+    assert "moment split" in gibbs.acceptance_ and errors.max() < 0.04
+    assert ((tables[0]["probability"] - tables[1]["probability"]).abs() < 4 * errors).all()
 
 
 def test_a_simpler_mode_is_not_called_worse_for_fitting_less_closely():
