@@ -58,4 +58,5 @@ def _clusters(
         # Under a prior of the user's, outliers are pointed out but still fitted.
         outliers=np.arange(0) if kept is None else np.setdiff1d(result.screening.outliers, kept.fitted),
         n_chains=n_chains,
+        diagnosis=getattr(result, "diagnosis", None),
     )

@@ -11,7 +11,6 @@ from bayesmix.groups.result import Groups, chains_concur, clusters_of, is_bayesi
 # Counts stated with at least this probability are nearly always right in docs/study.md.
 _SURE = 0.8
 _CREDIBLE = 0.9
-_RUN_LONGER = "Run longer, with more draws"
 
 
 def advised_groups(bayes: BayesMixture, em: EMMixture, n_groups: int | None) -> Groups:
@@ -61,7 +60,7 @@ def on_the_count(probabilities: pd.Series, by_bic: int, converged: bool) -> str:
     if not converged:
         return (
             f"Work with {found}, the favourite of every chain, but do not quote a probability: the chains have "
-            f"not settled on one. {_RUN_LONGER}."
+            "not settled on one."
         )
     if probabilities[count] < _SURE and low < high:
         return f"Work with {found}, and report that the data allow {low} {'or' if high == low + 1 else 'to'} {high}."
@@ -72,18 +71,17 @@ def on_the_count(probabilities: pd.Series, by_bic: int, converged: bool) -> str:
     return f"Report {found}."
 
 
-def advice(groups: Groups, of_posterior: Groups, by_bic: int) -> str:
+def advice(groups: Groups, bayes: BayesMixture, by_bic: int) -> str:
     if was_asked(groups):
         return "The count is yours, so say so when you report it."
     if is_bayesian(groups):
-        return on_the_count(groups.posterior, by_bic, groups.converged)
-    cause = (
-        "The chains are too short" if of_posterior.table["mc_error"].isna().any() else "The chains disagree"
-    )
-    return (
-        f"{cause}, so do not quote the posterior yet. {_RUN_LONGER}; until then, work with the "
-        f"{count_of(groups.n_groups, 'group')} of BIC's fit."
-    )
+        words = on_the_count(groups.posterior, by_bic, groups.converged)
+    else:
+        words = (
+            f"Work with the {count_of(groups.n_groups, 'group')} of BIC's fit, and do not quote the posterior until "
+            "the chains agree on a count."
+        )
+    return words if is_bayesian(groups) and groups.converged else f"{words} {bayes.diagnostics_.advice}"
 
 
 def on_sensitivity(table: pd.DataFrame, n_clusters: int) -> str:

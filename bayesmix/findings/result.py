@@ -125,7 +125,7 @@ class Findings:
     @property
     def advice(self) -> str:
         sentences = [
-            advice.advice(self.groups, self.bayes.groups(), self._n_groups_by_bic),
+            advice.advice(self.groups, self.bayes, self._n_groups_by_bic),
             *remarks(self.groups),
             advice.on_sensitivity(self.table, self.n_clusters),
         ]
@@ -147,7 +147,7 @@ class Findings:
             "BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters, under "
             f"{', '.join(self.types.index)}.\n{type_key(self)}",
             models_as_text(self),
-            f"Time: {times}.\n{diagnosis(self.bayes.groups())}\nOn the clusters: {self.bayes.diagnostics_}",
+            f"Time: {times}.\n{diagnosis(self.bayes.groups())}\nOf the whole fit: {self.bayes.diagnostics_}",
             "\n".join(f"Warning: {note}" for note in self.notes if warnings),
         ]
         return Summary(f"How many groups are in these {len(self.index):,} rows?", *blocks)

@@ -9,6 +9,7 @@ from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.recording import Recordings
 from bayesmix.data.sample import Schema
+from bayesmix.posterior.diagnostics import Diagnosis
 from bayesmix.posterior.result import Classifier
 
 
@@ -28,6 +29,7 @@ class Clusters:
     outliers : the positions of the rows that the fit set aside as gross outliers
     n_chains : int
         0 for a single estimate.
+    diagnosis : of the chains, if the fit has any
     """
 
     schema: Schema
@@ -41,6 +43,7 @@ class Clusters:
     known: Ints | None
     outliers: Ints
     n_chains: int
+    diagnosis: Diagnosis | None
 
     @property
     def count(self) -> int:

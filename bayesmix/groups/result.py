@@ -16,11 +16,9 @@ from bayesmix.groups.alignment import NO_GROUP
 from bayesmix.groups.clusters import Clusters
 from bayesmix.groups.membership import Membership
 from bayesmix.groups.merging import Trees
-from bayesmix.posterior.diagnostics import LEAST_ESS, convergence_table, count_table
+from bayesmix.posterior.diagnostics import convergence_table, count_has_settled, count_table
 from bayesmix.posterior.pooling import pool
 
-# The error of a probability of one half, from the fewest effective draws that a fit accepts.
-_WORST_ERROR = 0.5 / np.sqrt(LEAST_ESS)
 _LEAST_SHOWN = 0.005
 _NO_CEILING = 1e12
 
@@ -39,7 +37,7 @@ class Groups:
     table : DataFrame
         The same with each probability's Monte Carlo error, R-hat and ESS.
     r_hat, ess, converged : of the count
-        The first two are NaN if it never varied. `converged` is whether each probability is good to 0.05.
+        The first two are NaN if it never varied. `converged` is whether its probabilities can be quoted.
     labels, uncertainty : arrays of shape (n,)
         Each row's most probable group, or −1 for a stray or noise, and the probability that it is another group.
     strays : ndarray
@@ -102,7 +100,10 @@ class Groups:
     def converged(self) -> bool:
         if not is_bayesian(self):
             return True
-        return self._counts.size >= LEAST_ESS and bool((self.table["mc_error"] <= _WORST_ERROR).all())
+        chains = self._clusters.diagnosis
+        if chains is not None and "groups" in chains.settled:
+            return chains.can_quote("groups")
+        return count_has_settled(self._counts)
 
     @cached_property
     def tree(self) -> Floats:
@@ -239,14 +240,18 @@ def remarks(groups: Groups) -> list[str]:
 
 def diagnosis(groups: Groups) -> str:
     """Whether the draws agree on the count, in a sentence."""
-    if groups._counts.size < LEAST_ESS or groups.table["mc_error"].isna().any():
-        return "There are too few draws to judge the count of groups by. Raise draws."
-    if np.isnan(groups.ess):
-        return f"All {groups._counts.size} draws that were merged have the same number of groups."
-    figures = f"R-hat {groups.r_hat:.3f}, bulk ESS {groups.ess:,.0f} of {groups._counts.size} draws merged"
-    if groups.converged:
-        return f"The chains agree on the count of groups: {figures}."
-    return f"The count of groups has not settled, so do not quote its probability: {figures}. Raise draws."
+    n_draws, chains = groups._counts.size, groups._clusters.diagnosis
+    figures = (
+        ""
+        if np.isnan(groups.ess)
+        else f": R-hat {groups.r_hat:.3f}, bulk ESS {groups.ess:,.0f} of {n_draws} draws"
+    )
+    if not groups.converged:
+        remedy = "Raise n_particles." if chains is None else chains.advice
+        return f"The count of groups has not settled, so do not quote its probability{figures}. {remedy}"
+    if figures:
+        return f"The count of groups has settled{figures}."
+    return f"All {n_draws} draws that were merged have the same number of groups."
 
 
 def weight_draws(groups: Groups) -> Floats:

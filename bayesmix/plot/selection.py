@@ -141,7 +141,7 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
     whole_ticks(ax.xaxis)
     chance = "above 0.99" if posterior.max() > 0.995 else f"{posterior.max():.2f}"
     title = f"Posterior: {count_of(posterior.idxmax(), 'cluster')}, with probability {chance}"
-    settled = getattr(bayes, "converged_", True)
+    settled = not hasattr(bayes, "diagnostics_") or bayes.diagnostics_.can_quote("n_components")
     label(ax, "number of Gaussians", "probability", title if settled else "The chains have not settled")
     add_legend(ax, entries, loc="upper center", ncols=n_columns, columnspacing=1.2, borderaxespad=0)
     return ax

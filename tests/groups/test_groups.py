@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 import bayesmix as bm
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
-SHORT = {"draws": 100, "tune": 100, "chains": 2, "random_state": 0}
+SHORT = {"draws": 100, "tune": 100, "chains": 2, "thin": 2, "random_state": 0}
 
 
 def skewed(n_rows=300):

@@ -60,7 +60,7 @@ def test_a_distant_group_does_not_hide_the_near_ones():
 
 @pytest.mark.parametrize(("n_rows", "count"), [(40, 1), (1000, 2)])
 def test_a_shallow_dip_needs_rows(n_rows, count):
-    assert trees(line([0, 2.6]), n_rows).n_groups[0] == count
+    assert trees(line([0, 2.4]), n_rows).n_groups[0] == count
 
 
 @pytest.mark.parametrize(("size", "count"), [(3, 2), (30, 3)])

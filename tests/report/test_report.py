@@ -173,7 +173,7 @@ def test_numbers_keep_the_digits_that_matter(value, spread, text):
 @pytest.mark.parametrize(("draws", "source"), [(4, "the fit by EM and BIC"), (100, "full Bayes")])
 def test_the_whole_page_describes_the_groups_that_it_advises(draws, source, tmp_path, monkeypatch):
     X = np.random.default_rng(0).gamma(2, size=600) + 20 * (np.arange(600) % 2)
-    result = bm.compare(X, range(1, 7), "VVV", draws=draws, tune=draws, chains=2, random_state=0)
+    result = bm.compare(X, range(1, 7), "VVV", draws=draws, tune=draws, chains=2, thin=2, random_state=0)
     monkeypatch.setattr(pictures, "_drawn", lambda draw, size, alt: pictures.Picture("", 1, 1, alt))
     result.to_html(tmp_path / "page.html")
     page = Page(tmp_path / "page.html")
