@@ -75,10 +75,16 @@ class DataFlags:
         list[str] | None, Option(metavar="A,B", help="The columns to use. By default, every measurement.")
     ] = None
     screen: Annotated[
-        bool, Option(help="Set aside ID, constant and collinear columns, gross outliers and heavy ties.")
+        bool, Option(help="Set aside ID, constant and collinear columns, gross outliers and copies of rows.")
     ] = True
     rounding: Annotated[
         str, Option(metavar="STEP", help="What values were rounded to: auto, none, 0.5 or age=1,mass=5.")
+    ] = "auto"
+    censoring: Annotated[
+        str,
+        Option(
+            metavar="LIMITS", help="Floors and ceilings: auto, none, or low:high as in lead=0.5:,score=1:5."
+        ),
     ] = "auto"
 
     def arguments(self, names: Collection[str]) -> dict[str, Any]:
@@ -87,7 +93,12 @@ class DataFlags:
         columns = self.columns and [
             name for text in self.columns for name in ([text] if text in names else split(text))
         ]
-        return {"columns": columns or None, "screen": self.screen, "rounding": _rounding(self.rounding)}
+        return {
+            "columns": columns or None,
+            "screen": self.screen,
+            "rounding": _rounding(self.rounding),
+            "censoring": _censoring(self.censoring),
+        }
 
 
 @dataclass(frozen=True)
@@ -160,6 +171,22 @@ def named_numbers(text: str, flag: str, forms: str) -> dict[str, float]:
         return {name.strip(): float(number) for name, number in pairs}
     except ValueError:
         raise ValueError(f"{flag} {text!r} must be {forms}.") from None
+
+
+def _censoring(text: str) -> Any:
+    if text.lower() in ("auto", "none"):
+        return "auto" if text.lower() == "auto" else None
+    limits = {}
+    try:
+        for part in split(text) or [""]:
+            name, ends = part.rsplit("=", 1)
+            low, high = (float(end) if end.strip() else None for end in ends.split(":"))
+            limits[name.strip()] = (low, high)
+    except ValueError:
+        raise ValueError(
+            f"--censoring {text!r} must be auto, none, or low:high by column, such as lead=0.5:,score=1:5."
+        ) from None
+    return limits
 
 
 def _rounding(text: str) -> Any:

@@ -17,6 +17,7 @@ from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.results import KeptRows
+from bayesmix.spec.engines import takes_intervals
 from bayesmix.spec.priors import is_given
 
 _FEWEST_TO_RECOGNISE = 10  # fewer rows of rounded values can recur by chance
@@ -69,6 +70,10 @@ def _kept_rows(fit: BayesMixture) -> KeptRows:
         raise ValueError(
             "This fit keeps no rows, and an update needs them. Fit rows that are held in memory."
         )
+    if kept.errors is not None:
+        raise ValueError(
+            "This fit has known errors, and a file of new rows gives none. Fit all the rows in Python."
+        )
     return kept
 
 
@@ -81,6 +86,8 @@ def _all_rows(fit: BayesMixture, rows: pd.DataFrame) -> Sample:
         columns=fit.columns_,
         screen=fit.screen,
         rounding=fit.rounding,
+        censoring=fit.censoring,
+        intervals=takes_intervals(fit.sampler),
         given_prior=is_given(fit.prior),
     )
     return replace(sample, schema=result_of(fit).schema, index=pd.RangeIndex(1, len(cited) + 1))

@@ -24,7 +24,9 @@ _REWORDED = {
     r", or prior='auto', which keeps covariances regular": "",
     r" \(sheet=\)": "",
     r"make it NaN if the value is missing": "empty the cell if the value is missing",
-    r"censored value, make it NaN": "censored value, name it with --na",
+    r"missing value, make it NaN": "missing value, name it with --na",
+    r"Make such cells NaN": "Name it with --na",
+    r" EMMixture and Gibbs sampling can read a limit as censoring\.": "",
 }
 
 

@@ -18,7 +18,9 @@ from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.base import fitted_to
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
+from bayesmix.spec.engines import check_engine, takes_intervals
 from bayesmix.spec.priors import Prior, count_log_prior, is_given
+from bayesmix.spec.resolver import specify
 
 _MOST_CHECKED = 9  # counts, since each check is a further fit
 # A type whose log evidence is further behind has no weight in the answer, and may mix badly without harm.
@@ -45,6 +47,8 @@ def compare(
     columns: Any = None,
     screen: bool = True,
     rounding: Any = "auto",
+    censoring: Any = "auto",
+    errors: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -66,10 +70,13 @@ def compare(
         Add the log evidence, or PSIS-LOO, of each number of components up to one past either answer.
     sensitivity : bool
         Add the posterior under priors that spread the means with ten times, and a tenth of, the variance.
-    columns, screen, rounding, random_state, n_jobs, progress : as for either estimator
+    columns, screen, rounding, censoring, errors, random_state, n_jobs, progress : as for either estimator
     """
     seed = resolve_seed(random_state)
-    sample = prepare(X, columns=columns, screen=screen, rounding=rounding, given_prior=is_given(prior))
+    reading = {"columns": columns, "screen": screen, "rounding": rounding, "censoring": censoring}
+    sample = prepare(
+        X, errors=errors, intervals=takes_intervals(sampler), given_prior=is_given(prior), **reading
+    )
     # An iterator would be spent by the first fit.
     counts = "auto" if is_auto(n_components) else candidate_counts(n_components, ())
     most = len(count_log_prior(counts, n_components_prior)) - 1
@@ -79,10 +86,12 @@ def compare(
             f"n_groups={n_groups} needs so many components, but n_components allows only {most}."
         )
     em_types, bayes_types = _types(covariance_type, sample.training.shape[1])
+    if evidence or len(bayes_types) > 1:
+        check_engine("evidence", specify(sample, 1, "VVV"))
     for note in sample.notes:
         warn(note, DataWarning)
     shared: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "progress": progress}
-    shared |= {"columns": columns, "screen": screen, "rounding": rounding}
+    shared |= reading
     options: dict[str, Any] = {"prior": prior, "n_components_prior": n_components_prior, "sampler": sampler}
     options |= {"draws": draws, "tune": tune, "chains": chains, "thin": thin, "max_sweeps": max_sweeps}
     seconds: dict[str, float] = {}

@@ -1,5 +1,6 @@
 """Rows whose cells were not all observed exactly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -68,6 +69,11 @@ class Cells:
         return np.where(self.exact, self.values, np.nan)
 
     @property
+    def at_limit(self) -> Bools:
+        """The cells that are half-lines."""
+        return np.isinf(self.low) != np.isinf(self.high)
+
+    @property
     def plain(self) -> Bools:
         """The rows that `values` describes in full: each cell is exact or empty, and has no error."""
         known = self.exact | np.isnan(self.values)
@@ -131,6 +137,14 @@ class Cells:
 
 # Rows as they were observed. An array serves wherever every cell is exact or empty.
 Observed = Floats | Cells
+
+
+def joined(parts: Sequence[Observed]) -> Observed:
+    """The rows of each part in turn. None may have errors."""
+    if not any(isinstance(part, Cells) for part in parts):
+        return np.vstack([values_of(part) for part in parts])
+    cells = [Cells.of(part) for part in parts]
+    return Cells(*(np.vstack([getattr(part, name) for part in cells]) for name in ("values", "low", "high")))
 
 
 def values_of(rows: Observed) -> Floats:

@@ -51,8 +51,9 @@ def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tu
     arrangement.
     """
     n_gaussians, d = means.shape
-    if cells.errors is None and np.count_nonzero(covariances) == n_gaussians * d:
-        yield from _independent(cells, means, diagonal(covariances))
+    if np.ndim(cells.errors) < 3 and np.count_nonzero(covariances) == n_gaussians * d:
+        independent = _independent if cells.errors is None else _independent_with_errors
+        yield from independent(cells, means, diagonal(covariances))
         return
     precisions = None if cells.errors is not None else _inverse(covariances)
     for layout in cells.layouts:
@@ -108,13 +109,37 @@ def _independent(cells: Cells, means: Floats, variances: Floats) -> Iterator[tup
         def within() -> Floats:
             return table.variance[:, at] * ~points if len(columns) else np.zeros_like(offsets)
 
-        def uncertainty(weights: Floats) -> Floats:
-            return (within() @ weights[:, :, None]) * np.eye(len(at))
-
-        return Latent(logs.sum(axis=1), offsets, uncertainty, within)
+        return _uncorrelated(logs, offsets, within)
 
     for block in _slices(len(cells), _BLOCK_NUMBERS // means.size):
         yield positions[block], on_block(block)
+
+
+def _independent_with_errors(cells: Cells, means: Floats, variances: Floats) -> Iterator[tuple[Ints, Latent]]:
+    @np.errstate(all="ignore")
+    def on_block(some: Cells) -> Latent:
+        assert some.errors is not None
+        total, inexact = variances[:, :, None] + some.errors.T, ~some.exact.T
+        offsets, gains = some.low.T - means[:, :, None], variances[:, :, None] / total
+        logs, left = -0.5 * (offsets**2 / total + np.log(total) + _LOG_TWO_PI), gains * some.errors.T
+        if inexact.any():
+            centres = means[:, np.nonzero(inexact)[0]]
+            inside = in_interval(centres, total[:, inexact], some.low.T[inexact], some.high.T[inexact])
+            logs[:, inexact], offsets[:, inexact] = inside.log_probability, inside.mean - centres
+            left[:, inexact] += gains[:, inexact] ** 2 * inside.variance
+        return _uncorrelated(logs, gains * offsets, lambda: left)
+
+    for block in _slices(len(cells), _BLOCK_NUMBERS // 16 // means.size):
+        yield np.arange(*block.indices(len(cells))), on_block(cells[block])
+
+
+def _uncorrelated(logs: Floats, offsets: Floats, variances: Callable[[], Floats]) -> Latent:
+    """From each cell's log probability, expected offset and variance, (M, d, n)."""
+
+    def uncertainty(weights: Floats) -> Floats:
+        return (variances() @ weights[:, :, None]) * np.eye(offsets.shape[1])
+
+    return Latent(logs.sum(axis=1), offsets, uncertainty, variances)
 
 
 def _exact_offsets(cells: Cells, rows: Ints, means: Floats) -> Floats:

@@ -8,13 +8,16 @@ import numpy as np
 
 from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import listing
 from bayesmix.data.recording import Recording
 from bayesmix.data.rounding import grid_step, is_coarse, is_rating_scale
 from bayesmix.data.rows import n_standing_out
 
 _NEIGHBOURS = 3  # the values next to an end, whose counts show what ties rounding alone makes
-_POPULATION = 0.2  # one value in this share of the rows is a group of its own, and no slip
+_PILE_WIDTH = (
+    0.1  # of a column's spread: too narrow to hide a group, and near enough to share a prior with the rest
+)
 
 
 class Rules(NamedTuple):
@@ -54,11 +57,6 @@ class Tally(NamedTuple):
         order = np.argsort(-self.counts, kind="stable")
         return order[: n_standing_out(self.counts[order])]
 
-    @property
-    def resolution(self) -> float:
-        """The step of the grid, or else the usual gap between values."""
-        return grid_step(*self) or float(np.median(np.diff(self.levels)))
-
 
 def read_columns(values: Floats, names: Sequence[str], rules: Rules) -> tuple[dict[str, Recording], Floats]:
     """The columns that are not exact, and the step of any finer grid that each of the others lies on."""
@@ -78,34 +76,27 @@ def read_columns(values: Floats, names: Sequence[str], rules: Rules) -> tuple[di
 
 
 def _read_ties(tally: Tally, stated: Recording, rules: Rules) -> tuple[Recording, float]:
+    """A column that has ties, and any grid that it is still on."""
     step = stated.step or grid_step(*tally)
-    if (
-        not stated.has_limit
-        and is_rating_scale(tally.levels, step)
-        and (stated.step or is_coarse(*tally, step))
-    ):
+    on_scale = is_rating_scale(tally.levels, step) and (stated.step or is_coarse(*tally, step))
+    if on_scale and not stated.has_limit:
         if not (stated.step or is_auto(rules.rounding)):
             return stated, step
-        ends = tally.levels[[0, -1]].tolist()
-        return (
-            Recording(step, ends[0], ends[1], is_scale=True) if rules.finds_limits else Recording(step)
-        ), 0.0
+        low, high = tally.levels[[0, -1]].tolist()
+        return Recording(step, low, high, is_scale=True) if rules.finds_limits else Recording(step), 0.0
     found = _with_limits(stated, tally) if rules.finds_limits else stated
     if found.step:
         return found, 0.0
     inside = tally.without(np.logical_or(*found.at_limits(tally.levels)))
     if not is_auto(rules.rounding):
         return found, grid_step(*inside)
-    piles = _piles(inside, tally.counts.sum()) if rules.intervals else np.zeros(0)
-    rest = (
-        inside.without(np.isin(inside.levels, inside.levels[inside.standing_out]))
-        if rules.intervals
-        else inside
-    )
+    # Piles would make any grid look coarse.
+    piles = inside.levels[inside.standing_out if rules.intervals else []]
+    rest = inside.without(np.isin(inside.levels, piles))
     step = grid_step(*rest)
     if is_coarse(*rest, step):
         return replace(found, step=step), 0.0
-    return (with_piles(found, piles, inside) if len(piles) else found), step
+    return with_piles(found, piles, inside) if len(piles) else found, step
 
 
 def _with_limits(recording: Recording, tally: Tally) -> Recording:
@@ -123,15 +114,11 @@ def _with_limits(recording: Recording, tally: Tally) -> Recording:
     return recording
 
 
-def _piles(tally: Tally, n_rows: int) -> Floats:
-    often = tally.standing_out
-    return tally.levels[often[tally.counts[often] >= _POPULATION * n_rows]]
-
-
 def with_piles(recording: Recording, piles: Floats, tally: Tally) -> Recording:
     """A component can then rest on one of these values, and its likelihood stay bounded."""
+    width = max(grid_step(*tally), _PILE_WIDTH * robust_spread(tally.levels[:, None])[1][0])
     return replace(
-        recording, piles=tuple(np.union1d(recording.piles, piles).tolist()), pile_width=tally.resolution
+        recording, piles=tuple(np.union1d(recording.piles, piles).tolist()), pile_width=float(width)
     )
 
 

@@ -17,9 +17,10 @@ from bayesmix.data.columns import bookkeeping_reason, redundant_columns, suspici
 from bayesmix.data.errors import read_errors
 from bayesmix.data.reading import Rules, notes_on_columns, read_columns
 from bayesmix.data.recording import Recording, Recordings, observe, stand_ins, without_codes
-from bayesmix.data.rounding import spread_over_cells
 from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, surplus_copies
 from bayesmix.data.table import Table, as_frame, as_table, warn_if_columns_reordered
+
+_POPULATION = 0.2  # one row that makes this share of the table is a group of its own, and no slip
 
 
 @dataclass(frozen=True)
@@ -303,12 +304,14 @@ def _set_aside_repeats(records: Floats, used: Bools, notes: list[str]) -> None:
 def _set_aside_ties(
     table: Table, records: Floats, used: Bools, recordings: dict[str, Recording], notes: list[str]
 ) -> bool:
-    """Rows of intervals can be equal by chance. Rows with an exact cell cannot, and so are copies of one record."""
+    """Rounded or censored rows can be equal by chance. Others are copies of one record, unless they are very many."""
+    without_piles = {name: replace(each, piles=()) for name, each in recordings.items()}
     rows, n_notes = np.flatnonzero(used), len(notes)
     for copies in heavy_ties(_rows(records, used)):
         tied = rows[copies]
         row = table.values[tied[:1]]
-        if Cells.of(observe(row, table.columns, recordings)).exact.any():
+        reading = recordings if len(tied) >= _POPULATION * len(rows) else without_piles
+        if Cells.of(observe(row, table.columns, reading)).exact.any():
             used[tied[1:]] = False
             notes.append(
                 f"Ties: {len(tied):,} identical rows ({listing(f'{value:g}' for value in row[0])}), at row "
@@ -316,27 +319,3 @@ def _set_aside_ties(
                 "duplicates or a default value; screen=False counts every copy."
             )
     return len(notes) > n_notes
-
-
-def _spread(X: Floats, grid: Floats, names: list[str], steps: dict[str, float]) -> tuple[Floats, Floats]:
-    # A fixed seed makes the spread part of the data: every method and every random_state sees the same rows.
-    X, grid, rng = X.copy(), grid.copy(), np.random.default_rng(0)
-    for name, step in steps.items():
-        position = names.index(name)
-        X[:, position], grid[position] = spread_over_cells(X[:, position], step, rng), 0.0
-    return X, grid
-
-
-def with_ties_spread(sample: Sample, columns: Ints) -> Sample:
-    """For columns whose grid seemed fine enough, until a fit put a cluster on one of its values."""
-    names = list(sample.schema.columns)
-    steps = {names[column]: float(sample.grid[column]) for column in columns}
-    training, grid = _spread(sample.training, sample.grid, names, steps)
-    note = (
-        f"A cluster shrank onto tied values of {listing(f'{name} (step {step:g})' for name, step in steps.items())}, "
-        "so the fit was run again with them spread over their rounding interval. If a value there is a code, make "
-        "it NaN; rounding=None fits the ties as they are."
-    )
-    return replace(
-        sample, training=training, grid=grid, rounding=sample.rounding | steps, notes=(*sample.notes, note)
-    )

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesmix.core.arrays import Floats, evenly_spaced
+from bayesmix.core.arrays import evenly_spaced
+from bayesmix.core.cells import Observed
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.draws import Draws
 from bayesmix.core.run import Run
@@ -67,7 +68,7 @@ def _sized_chains(spec: Specification, run: Run, length: Length) -> GibbsChains:
     return chains
 
 
-def monte_carlo_error(posterior: Posterior, X: Floats) -> float:
+def monte_carlo_error(posterior: Posterior, X: Observed) -> float:
     """The standard error of a class probability between chains, at the row where it is nearly the largest."""
     predictive = ClassMixtures(posterior.predictive, posterior.class_of)
     rows, draws = X[evenly_spaced(len(X), _CHECKED_ROWS)], np.arange(len(posterior.predictive.weights))
@@ -80,10 +81,17 @@ def monte_carlo_error(posterior: Posterior, X: Floats) -> float:
 
 def _judged(spec: Specification, columns: Sequence[str], draws: Draws) -> tuple[Posterior, Diagnosis]:
     """As a mixture is, and also by whether the chains classify alike."""
-    members = [spec.X[spec.start == code] for code in range(len(spec.classes))]
-    posterior = Posterior.of(draws, spec.log_count_priors, spec.exchangeable(), members, len(spec.X))
+    members = [spec.anchor_rows[spec.start == code] for code in range(len(spec.classes))]
+    posterior = Posterior.of(
+        draws,
+        spec.log_count_priors,
+        spec.exchangeable(),
+        members,
+        len(spec.X),
+        inexact=spec.cells is not None,
+    )
     diagnosis = diagnose(posterior, columns, spec.classes.tolist())
-    error = monte_carlo_error(posterior, spec.X)
+    error = monte_carlo_error(posterior, spec.anchor_rows)
     if error > _WORST_ERROR:
         doubt = f"The chains disagree: some class probabilities have a Monte Carlo error of {error:.2f}."
         remedy = " It also helps to label more rows, or to fix n_components." * spec.labelled.semi_supervised

@@ -87,7 +87,9 @@ def _held_out(spec: Specification, held: Bools, candidate: Candidate, seed: int)
     rest = spec.take(~held).narrowed(*candidate)
     draws = int(np.clip(_PILOT_SECONDS / seconds_per_sweep(rest, len(rest.X)), *_PILOT_DRAWS))
     sampled = sample_gibbs(rest, Run(draws=draws, tune=draws, chains=1, thin=2, seed=seed))
-    joint = ClassMixtures(sampled.predictive or sampled.gaussians, spec.class_of).log_joint(spec.observed[held])
+    joint = ClassMixtures(sampled.predictive or sampled.gaussians, spec.class_of).log_joint(
+        spec.observed[held]
+    )
     own = log_likelihoods(joint, spec.labels[held])
     return np.array([own, own - log_sum_exp(joint, 1)])
 

@@ -1,7 +1,7 @@
 """The posterior of a Gaussian mixture, with the number of components known or not."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,15 +19,15 @@ from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
 from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
-from bayesmix.data.sample import Sample, prepare, with_ties_spread
+from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.mixture_sampling import MixtureSampling
 from bayesmix.estimators.results import KeptRows, Result, Screening
-from bayesmix.posterior.cautions import cautions, tied_columns
+from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.diagnostics import Diagnosis, count_table
 from bayesmix.posterior.result import Posterior
-from bayesmix.spec.engines import check_engine, refusal
+from bayesmix.spec.engines import check_engine, refusal, takes_intervals
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
@@ -86,7 +86,8 @@ class BayesMixture(BayesianMixtureBase):
     weights : array of shape (K,), optional
         Known mixing weights.
     unlabelled : as for `EMMixture`
-    columns, screen, rounding : as for `EMMixture`
+    columns, screen, rounding, censoring : as for `EMMixture`
+        Only Gibbs sampling of rows in memory takes intervals. The other samplers spread rounded values.
     random_state : int, generator or None
     n_jobs : int, optional
         Chains to run at once, through joblib. The draws do not depend on it.
@@ -133,6 +134,7 @@ class BayesMixture(BayesianMixtureBase):
         columns: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
+        censoring: Any = "auto",
         random_state: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -152,11 +154,14 @@ class BayesMixture(BayesianMixtureBase):
         self.columns = columns
         self.screen = screen
         self.rounding = rounding
+        self.censoring = censoring
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, *, labels: Any = None, start: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, *, labels: Any = None, start: Any = None, errors: Any = None
+    ) -> Self:
         """Sample the posterior, undo label switching, and warn if the chains leave any doubt.
 
         Parameters
@@ -169,15 +174,21 @@ class BayesMixture(BayesianMixtureBase):
         start : array of shape (n,) or a fitted clusterer, optional
             A partition for every chain to start from. By default they start far apart. With K unknown, two more
             chains do so in any case, to check the answer.
+        errors : as for `EMMixture.fit`
         """
         labels = known_labels(X, labels, self.unlabelled)
         warn_if_rows_reordered(X, start=start)
-        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
+        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
         given, blocks = is_given(self.prior), None
         if is_dask_array(X):
+            if errors is not None:
+                raise ValueError(
+                    "BayesMixture on a Dask array cannot take errors=. Fit rows that are held in memory."
+                )
             blocks = prepare_blocks(X, given_prior=given, **options)
             sample = blocks.sample
         else:
+            options |= {"errors": errors, "intervals": takes_intervals(self.sampler)}
             sample = prepare(X, given_prior=given, min_rows=1 if given else 2, **options)
         spec = self._specify(
             sample, blocks, labels=labels, start=start, n_rows=len((blocks or sample).values)
@@ -216,14 +227,8 @@ class BayesMixture(BayesianMixtureBase):
     ) -> BayesResult:
         with single_threaded_blas():
             posterior, diagnosis = self._sampled(sample, spec, run, sampler, blocks)
-            tied = [column for column in tied_columns(posterior.draws, sample) if sample.grid[column] > 0]
-            if tied and is_auto(self.rounding) and blocks is None:
-                sample = with_ties_spread(sample, np.array(tied))
-                report(sample.notes[-1], DataWarning)
-                spec = replace(spec, X=sample.training)
-                posterior, diagnosis = self._sampled(sample, spec, run, sampler, blocks)
             kept = KeptRows.of(sample, spec) if blocks is None else None
-            labels, uncertainty = _assign(posterior, kept, blocks)
+            labels, uncertainty = _assign(posterior, sample, kept, blocks)
         doubts = cautions(posterior, sample, len(spec.X) if blocks is None else blocks.n_fitted).values()
         for note in doubts:
             report(note, DataWarning)
@@ -350,12 +355,14 @@ def _most_probable_structure(spec: Specification, draws: Draws) -> Specification
     return max(of_type, key=lambda each: np.sum(drawn == each.stated_priors[0].dof))
 
 
-def _assign(posterior: Posterior, kept: KeptRows | None, blocks: RowBlocks | None) -> tuple[Ints, Floats]:
+def _assign(
+    posterior: Posterior, sample: Sample, kept: KeptRows | None, blocks: RowBlocks | None
+) -> tuple[Ints, Floats]:
     """Each row's most probable cluster, and the probability of the others."""
     if blocks is not None:
         labels, uncertainty = zip(*blocks.collect(posterior.classifier(most_draws=10).assign), strict=True)
         return np.concatenate(labels), np.concatenate(uncertainty)
     assert kept is not None
-    most_probable, doubt = posterior.classifier().assign(kept.values)
+    most_probable, doubt = posterior.classifier().assign(sample.observed)
     labelled = kept.known != UNLABELLED
     return np.where(labelled, kept.known, most_probable), np.where(labelled, 0.0, doubt)

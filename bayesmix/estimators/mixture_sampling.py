@@ -97,7 +97,14 @@ class MixtureSampling:
     def _judged(self, draws: Draws) -> tuple[Posterior, Diagnosis]:
         spec = self.spec
         n_rows = len(spec.X) if self.blocks is None else self.blocks.n_fitted
-        posterior = Posterior.of(draws, spec.log_count_priors, spec.exchangeable(), [spec.X], n_rows)
+        posterior = Posterior.of(
+            draws,
+            spec.log_count_priors,
+            spec.exchangeable(),
+            [spec.anchor_rows],
+            n_rows,
+            inexact=spec.cells is not None,
+        )
         diagnosis = diagnose(posterior, self.sample.schema.columns)
         if not spec.fixed and (spec.start is not None or self.run.chains == 1):
             return posterior, self._controlled(posterior, diagnosis)

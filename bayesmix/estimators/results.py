@@ -62,8 +62,7 @@ class KeptRows:
         points, cells = self.values[self.fitted], self.observed(screening)
         if not isinstance(cells, Cells):
             return points
-        at_limit = (np.isinf(cells.high - cells.low) & ~np.isnan(cells.values)).any(axis=1)
-        if self.errors is not None or at_limit.mean() > _FEW_AT_LIMITS:
+        if self.errors is not None or cells.at_limit.any(axis=1).mean() > _FEW_AT_LIMITS:
             return None
         return stand_ins(points, screening.schema.columns, screening.recordings or {})
 

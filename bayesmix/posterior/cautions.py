@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from bayesmix.core.arrays import Ints, diagonal
-from bayesmix.core.draws import Draws
+from bayesmix.core.arrays import diagonal
 from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.sample import Sample
@@ -38,15 +37,16 @@ def _emptiness(posterior: Posterior, n_rows: int) -> list[str]:
     ]
 
 
-def tied_columns(draws: Draws, sample: Sample) -> Ints:
-    """The columns in which some cluster has shrunk onto tied values, where its likelihood has no bound."""
+def _collapse(posterior: Posterior, sample: Sample) -> list[str]:
+    """A cluster that shrinks onto tied values has no bound on its likelihood, unless they are intervals."""
+    draws, recordings = posterior.draws, sample.recordings
     resolution = np.maximum(sample.grid / 10, 1e-8 * robust_spread(sample.training)[1])
     narrow = (diagonal(draws.covariances) < resolution**2) & (draws.counts >= _FEWEST_TIES)[..., None]
-    return np.flatnonzero(narrow.any(axis=2).mean(axis=(0, 1)) > 0.01)
-
-
-def _collapse(posterior: Posterior, sample: Sample) -> list[str]:
-    names = [sample.schema.columns[column] for column in tied_columns(posterior.draws, sample)]
+    names = [
+        name
+        for name, share in zip(sample.schema.columns, narrow.any(axis=2).mean(axis=(0, 1)), strict=True)
+        if share > 0.01 and not (name in recordings and (recordings[name].step or recordings[name].piles))
+    ]
     if not names:
         return []
     return [

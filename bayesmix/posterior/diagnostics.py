@@ -164,7 +164,7 @@ def density_has_settled(posterior: Posterior) -> bool:
     kept = np.arange(n_chains)[:, None] * n_draws + evenly_spaced(
         n_draws, min(_DENSITY_DRAWS, n_draws // 2 * 2)
     )
-    values = posterior.draws.gaussians.take(kept.ravel()).log_density_by_draw(posterior.anchors)
+    values = posterior.draws.gaussians.take(kept.ravel()).log_density_by_draw(posterior.anchor_rows)
     halves = values.reshape(2 * n_chains, -1, values.shape[1])
     squared_errors = halves.mean(axis=1).var(axis=0, ddof=1) / len(halves)
     allowed = np.maximum(WORST_ERROR**2, halves.var(axis=1).mean(axis=0) / LEAST_ESS)

@@ -7,13 +7,14 @@ join the cluster that they overlap most. In a draw with too few, clusters share 
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints, outer
+from bayesmix.core.cells import Observed, joined
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.relabelling import classify, classify_in_batches, match
 
 
-def cluster_shares(occupied: Mixtures, reference: Mixtures, anchors: Floats, exchangeable: Ints) -> Floats:
+def cluster_shares(occupied: Mixtures, reference: Mixtures, anchors: Observed, exchangeable: Ints) -> Floats:
     """How much of each component goes to each cluster, (S, K, clusters). Padding goes nowhere."""
-    anchors = np.vstack([anchors, reference.means[0]])
+    anchors = joined([anchors, reference.means[0]])
     profiles, n_clusters = classify(reference, anchors)[0], reference.weights.size
     result = np.zeros((*occupied.weights.shape, n_clusters))
     interchangeable = exchangeable[: result.shape[1], None] == exchangeable[:n_clusters]

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
+from bayesmix.core.cells import Observed, joined
 from bayesmix.core.mixture import Mixtures
 
 # Enough rows to meet every cluster of a few percent, and few enough that relabelling does not grow with n.
@@ -19,7 +20,7 @@ _LEARNING_DRAWS, _MOST_PASSES = 400, 20
 _FORBIDDEN = 1e12  # the cost of a match that is not allowed
 
 
-def choose_anchors(rows: Floats | None, mixtures: Mixtures) -> Floats:
+def choose_anchors(rows: Observed | None, mixtures: Mixtures) -> Observed:
     """Some of the rows, or where none are kept, rows simulated from the fit."""
     rng = np.random.default_rng(0)
     count = min(_ANCHORS_PER_COMPONENT * mixtures.weights.shape[1], _MOST_ANCHORS)
@@ -28,7 +29,7 @@ def choose_anchors(rows: Floats | None, mixtures: Mixtures) -> Floats:
     return rows[rng.choice(len(rows), min(len(rows), count), replace=False)]
 
 
-def classify(mixtures: Mixtures, anchors: Floats) -> Floats:
+def classify(mixtures: Mixtures, anchors: Observed) -> Floats:
     """P(component | anchor) under each mixture, (S, K, anchors)."""
     result = np.empty((*mixtures.weights.shape, len(anchors)))
     for rows, shares in mixtures.responsibilities(anchors):
@@ -36,7 +37,7 @@ def classify(mixtures: Mixtures, anchors: Floats) -> Floats:
     return result
 
 
-def classify_in_batches(mixtures: Mixtures, anchors: Floats) -> Iterator[tuple[slice, Floats]]:
+def classify_in_batches(mixtures: Mixtures, anchors: Observed) -> Iterator[tuple[slice, Floats]]:
     _, n_components, d = mixtures.means.shape
     step = max(1, 2**19 // (n_components * d * len(anchors)))
     for start in range(0, len(mixtures.weights), step):
@@ -66,7 +67,7 @@ def _interchangeable(exchangeable: Ints, n_draws: int) -> Bools:
     )
 
 
-def _learn_profiles(mixtures: Mixtures, pivot: Mixtures, anchors: Floats, exchangeable: Ints) -> Floats:
+def _learn_profiles(mixtures: Mixtures, pivot: Mixtures, anchors: Observed, exchangeable: Ints) -> Floats:
     shares = classify(mixtures.take(evenly_spaced(len(mixtures.weights), _LEARNING_DRAWS)), anchors)
     profiles, previous = classify(pivot, anchors)[0], None
     for _ in range(_MOST_PASSES):
@@ -91,7 +92,7 @@ def _stable_order(
     mixtures: Mixtures,
     orders: Ints,
     profiles: Floats,
-    anchors: Floats,
+    anchors: Observed,
     exchangeable: Ints,
     previous: Mixtures | None,
 ) -> Ints:
@@ -111,7 +112,7 @@ def _stable_order(
 
 
 def relabel(
-    mixtures: Mixtures, fit: Floats, anchors: Floats, exchangeable: Ints, previous: Mixtures | None = None
+    mixtures: Mixtures, fit: Floats, anchors: Observed, exchangeable: Ints, previous: Mixtures | None = None
 ) -> Ints:
     """The order of each mixture's components that undoes the switching, (S, K).
 
@@ -122,7 +123,7 @@ def relabel(
         return orders
     pivot = mixtures.take(np.array([fit.argmax()]))
     # A small cluster may have no row among the anchors.
-    anchors = np.vstack([anchors, pivot.means[0]])
+    anchors = joined([anchors, pivot.means[0]])
     profiles = _learn_profiles(mixtures, pivot, anchors, exchangeable)
     for batch, shares in classify_in_batches(mixtures, anchors):
         orders[batch] = match(shares, profiles, _interchangeable(exchangeable, len(shares)))

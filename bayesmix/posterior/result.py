@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Observed
+from bayesmix.core.cells import Cells, Observed, joined, values_of
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.pooling import cluster_shares, pool
@@ -35,7 +35,7 @@ def select(
     draws: Draws,
     present: Bools,
     count: int,
-    anchors: Floats,
+    anchors: Observed,
     exchangeable: Ints,
     previous: Mixtures | None = None,
 ) -> tuple[Ints, Ints, Mixtures]:
@@ -82,7 +82,7 @@ class Posterior:
     draws : Draws
         In the sampler's order, without its `predictive`. Weights sum to 1 over all classes.
     log_count_priors, exchangeable : as in `Specification`
-    anchors : rows that stand in for the data when components are matched
+    anchors, anchor_cells : rows that stand in for the data when components are matched, and any limits that they are at
     clusters : Mixtures
         Every draw as T relabelled clusters; with K unknown, pooled onto them. Weights sum to 1 within a class.
     estimate : Mixtures
@@ -106,6 +106,7 @@ class Posterior:
     slots: Ints
     predictive: Mixtures
     owners: Ints
+    anchor_cells: Cells | None = None
 
     @classmethod
     def of(
@@ -113,13 +114,16 @@ class Posterior:
         draws: Draws,
         log_count_priors: Sequence[Floats],
         exchangeable: Ints,
-        rows: Sequence[Floats | None],
+        rows: Sequence[Observed | None],
         n_rows: int,
         previous: Mixtures | None = None,
+        *,
+        inexact: bool = False,
     ) -> Self:
         """Read draws that were fitted to `n_rows` rows. `rows` has some or all of each mixture's, or None.
 
-        Clusters keep the order that they have in `previous`, an earlier `estimate`.
+        Clusters keep the order that they have in `previous`, an earlier `estimate`. Rows that are `inexact` cost
+        several times as much under a Student component, so their fit predicts with as many Gaussian draws.
         """
         ends = np.cumsum([len(each) - 1 for each in log_count_priors]).tolist()
         parts, n_clusters = [], 0
@@ -137,18 +141,24 @@ class Posterior:
         typical = np.flatnonzero(slots[:, 0] != NO_CLUSTER)
         if not np.isin(kept, typical).any():
             kept = np.append(kept, typical[-1])
+        anchors = joined([part.anchors for part in parts])
         return cls(
             draws=replace(draws, predictive=None),
             log_count_priors=tuple(log_count_priors),
             exchangeable=exchangeable,
-            anchors=np.vstack([part.anchors for part in parts]),
+            anchors=values_of(anchors),
+            anchor_cells=anchors if isinstance(anchors, Cells) else None,
             clusters=_side_by_side([part.clusters for part in parts]),
             estimate=_side_by_side([part.estimate for part in parts]),
             cluster_classes=np.repeat(np.arange(len(parts)), [part.estimate.weights.size for part in parts]),
             slots=slots,
-            predictive=(draws.predictive or draws.gaussians).take(kept),
+            predictive=(draws.gaussians if inexact else draws.predictive or draws.gaussians).take(kept),
             owners=np.hstack([part.owners[kept] for part in parts]),
         )
+
+    @property
+    def anchor_rows(self) -> Observed:
+        return self.anchors if self.anchor_cells is None else self.anchor_cells
 
     @property
     def is_classifier(self) -> bool:
@@ -211,14 +221,14 @@ class Posterior:
         """The positions of the draws with `count` "components" or "clusters", and those draws relabelled."""
         present = (self.draws.counts if of == "clusters" else self.draws.weights) > 0
         present = present.reshape(-1, present.shape[-1])
-        positions, _, mixtures = select(self.draws, present, count, self.anchors, self.exchangeable)
+        positions, _, mixtures = select(self.draws, present, count, self.anchor_rows, self.exchangeable)
         return positions, mixtures
 
 
 class _Relabelled(NamedTuple):
     """One mixture's part of a `Posterior`, with `owners` for every draw."""
 
-    anchors: Floats
+    anchors: Observed
     clusters: Mixtures
     estimate: Mixtures
     slots: Ints
@@ -226,7 +236,7 @@ class _Relabelled(NamedTuple):
 
 
 def _relabelled(
-    draws: Draws, fixed: bool, exchangeable: Ints, rows: Floats | None, previous: Mixtures | None
+    draws: Draws, fixed: bool, exchangeable: Ints, rows: Observed | None, previous: Mixtures | None
 ) -> _Relabelled:
     gaussians = draws.gaussians
     anchors = choose_anchors(rows, gaussians)

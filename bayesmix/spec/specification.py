@@ -86,6 +86,16 @@ class Specification:
         """The rows as the likelihood is to see them."""
         return self.X if self.cells is None else self.cells
 
+    @cached_property
+    def anchor_rows(self) -> Observed:
+        """`X`, which is quicker to score than `cells`, but with their half-lines: a cluster may be anywhere along one."""
+        if self.cells is None or not (half := self.cells.at_limit).any():
+            return self.X
+        points = Cells.of(self.X)
+        return Cells(
+            self.X, np.where(half, self.cells.low, points.low), np.where(half, self.cells.high, points.high)
+        )
+
     @property
     def is_classifier(self) -> bool:
         return len(self.log_count_priors) > 1

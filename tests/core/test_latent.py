@@ -92,7 +92,9 @@ def test_an_interval_agrees_with_integration_however_far_or_narrow(low, high):
 )
 def test_a_row_agrees_with_integration(low, high, n_intervals, correlated, errors):
     covariance = COVARIANCE if correlated else np.diag(np.diag(COVARIANCE))
-    cells = cells_of(low, high, None if errors is None else errors[None])
+    cells = cells_of(
+        low, high, None if errors is None else (errors if errors[0, 1] else np.diag(errors))[None]
+    )
     expected = by_quadrature(low, high, covariance, 0 if errors is None else errors)
     exact = n_intervals < 2 or (not correlated and (errors is None or not errors[0, 1]))
     for ours, theirs in zip(under(cells, MEAN[None], covariance[None]), expected, strict=True):

@@ -306,12 +306,11 @@ def test_a_cluster_on_tied_values_is_pointed_out():
 
 
 @pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
-def test_a_cluster_on_one_grid_value_is_fitted_again_as_wide_as_the_grid():
+def test_a_cluster_on_one_grid_value_lies_within_its_interval():
     X = np.concatenate([B[:, 0].round(1), np.full(40, 12.0)])
-    with pytest.warns(bm.DataWarning, match="run again"):
-        fit = quick(3, screen=False).fit(X)
-    assert fit.rounding_ == {"x0": pytest.approx(0.1)}
-    assert 0.1**2 / 12 < fit.covariances_[2, 0, 0] < 0.1**2
+    fit = quick(3, rounding=0.1, censoring=None).fit(X)
+    assert not any("sits on tied values" in note for note in fit.notes_)
+    assert fit.weights_[2] == pytest.approx(40 / 240, abs=0.02) and 0 < fit.covariances_[2, 0, 0] < 0.1**2
 
 
 def test_spare_components_are_pointed_out():

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import inlined_step, move, step
 from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.arrays import LatentRows, Model, Observations, State
@@ -50,7 +50,7 @@ def _whiten(latent: LatentRows, row: int, covariance: Floats, full: bool, out: F
     return height
 
 
-@inlined_step
+@step
 def _log_weight(
     latent: LatentRows,
     row: int,
@@ -155,6 +155,33 @@ def _draw_true_row(
             true[i] += latent.covariances[slot, order[j], i] * pull
 
 
+@inlined_step
+def _draw_slot(
+    rows: Observations, row: int, state: State, active: Ints, full: bool, rng: np.random.Generator
+) -> int:
+    """It also adds the row's log-likelihood."""
+    latent, odds, place = rows.latent, state.scratch.odds, len(state.labels) - len(rows.latent.order) + row
+    present, simulated = state.labels[place], full and latent.n_seen[row] > latent.n_exact[row] + 1
+    afresh = _log_weight(latent, row, state, present, full, False, -math.inf, rng) if simulated else 0.0
+    peak = kept = odds[present] = _log_weight(latent, row, state, present, full, True, -math.inf, rng)
+    for slot in active:
+        if slot != present:
+            odds[slot] = -math.inf
+            if rows.low[place] <= slot < rows.high[place]:
+                odds[slot] = _log_weight(latent, row, state, slot, full, False, kept - _NEGLIGIBLE, rng)
+            peak = max(peak, odds[slot])
+    others = 0.0
+    for slot in active:
+        odds[slot] = exp_of_negative(odds[slot] - peak)
+        others += odds[slot] if slot != present else 0.0
+    log_total = math.log(others + odds[present])
+    if simulated:
+        # The log of a kept weight is too high on average, by about as much as that of a fresh one is too low.
+        log_total = (log_total + np.logaddexp(math.log(max(others, 1e-300)), afresh - peak)) / 2
+    state.log_likelihood[0] += peak + log_total
+    return draw_index(odds[: active[-1] + 1], rng)
+
+
 @move
 def allocate_latent(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """Draw the slot and the true value of each latent row, and add up their log-likelihood."""
@@ -171,21 +198,7 @@ def allocate_latent(model: Model, rows: Observations, state: State, rng: np.rand
         for slot in active[: n_active if latent.differs[row] else 0]:
             height = _whiten(latent, row, latent.covariances[slot], full, state.scratch.precisions[slot])
             latent.heights[slot] = height + math.log(parameters.weights[slot])
-        present = state.labels[first + row]
-        peak = odds[present] = _log_weight(latent, row, state, present, full, True, -math.inf, rng)
-        least, total = peak - _NEGLIGIBLE, 0.0
-        for slot in active[:n_active]:
-            if slot != present:
-                allowed = rows.low[first + row] <= slot < rows.high[first + row]
-                odds[slot] = (
-                    _log_weight(latent, row, state, slot, full, False, least, rng) if allowed else -math.inf
-                )
-                peak = max(peak, odds[slot])
-        for slot in active[:n_active]:
-            odds[slot] = exp_of_negative(odds[slot] - peak)
-            total += odds[slot]
-        state.log_likelihood[0] += peak + math.log(total)
-        slot = state.labels[first + row] = draw_index(odds[: active[n_active - 1] + 1], rng)
+        slot = state.labels[first + row] = _draw_slot(rows, row, state, active[:n_active], full, rng)
         _refresh(latent, row, state, slot, full, rng)
         true = rows.values[:, first + row]
         if len(latent.errors) or latent.n_seen[row] < len(true):

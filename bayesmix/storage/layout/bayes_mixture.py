@@ -1,5 +1,6 @@
 """`BayesMixture`, and the posterior that a classifier has too."""
 
+from bayesmix.core.cells import Cells
 from bayesmix.core.draws import Draws
 from bayesmix.estimators.bayes_mixture import BayesMixture, BayesResult
 from bayesmix.posterior.diagnostics import Diagnosis
@@ -32,6 +33,7 @@ POSTERIOR = Record(
     log_count_priors=Items(),
     exchangeable=Array("component"),
     anchors=Array("anchor", "feature"),
+    anchor_cells=Record(Cells, **dict.fromkeys(("values", "low", "high"), Array("anchor", "feature"))),
     clusters=Relabelled(),
     estimate=mixtures("/posterior_mean"),
     cluster_classes=Array("cluster"),
