@@ -14,9 +14,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Cells
 from bayesmix.core.limits import check_size
 from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import count_of, listing
+from bayesmix.data.recording import Recordings, observe, stand_ins, without_codes
 from bayesmix.data.rounding import spread_over_cells
 from bayesmix.data.rows import FAR, far_and_alone, heavy_ties
 from bayesmix.data.sample import Sample, prepare
@@ -32,6 +34,7 @@ class RowBlock(NamedTuple):
     number: int  # of the block, for seeding
     rows: Floats  # those that inform the fit, as in `Sample.training`
     beside: tuple[Any, ...]  # the same rows of each array given to `RowBlocks.with_beside`
+    cells: Cells | None = None  # as in `Sample.cells`
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class RowBlocks:
         The arguments and the results should be small. Results that are lists are joined.
         """
         calls = [
-            partial(_on_training_rows, function, arguments, number, aside, self._steps)
+            partial(_on_training_rows, function, arguments, number, aside, self._reader)
             for number, aside in enumerate(self._set_aside)
         ]
         return reduce(add, (each for each in _run(calls, self.values, *self._beside) if each is not None))
@@ -79,8 +82,11 @@ class RowBlocks:
         return _run([function] * self.values.numblocks[0], self.values)
 
     @property
-    def _steps(self) -> dict[int, float]:
-        return {self.sample.schema.columns.index(name): step for name, step in self.sample.rounding.items()}
+    def _reader(self) -> Callable[[Floats, int], tuple[Floats, Cells | None]]:
+        names = self.sample.schema.columns
+        if self.sample.recordings:
+            return partial(_as_intervals, names, self.sample.recordings)
+        return partial(_as_points, {names.index(name): step for name, step in self.sample.rounding.items()})
 
 
 def is_dask_array(X: Any) -> bool:
@@ -105,7 +111,9 @@ def prepare_blocks(X: Any, *, screen: bool = True, given_prior: bool = False, **
     sample = prepare(frame, screen=screen, given_prior=given_prior, **options)
     used = [sample.schema.input_columns.index(name) for name in sample.schema.columns]
     values = X.map_blocks(
-        partial(_used_columns, used), chunks=(X.chunks[0], len(used)), meta=np.empty((0, 0))
+        partial(_used_columns, used, sample.schema.columns, sample.recordings),
+        chunks=(X.chunks[0], len(used)),
+        meta=np.empty((0, 0)),
     )
     if len(positions) == X.shape[0]:
         aside = np.setdiff1d(positions, sample.fitted)
@@ -143,9 +151,11 @@ def _checked_rows(picked: Ints, first: int, block: Any) -> Floats:
     return as_table(frame).values[picked]
 
 
-def _used_columns(used: list[int], block: Any) -> Floats:
+def _used_columns(used: list[int], names: tuple[str, ...], recordings: Recordings, block: Any) -> Floats:
     values = np.ma.filled(block.astype(float, copy=False), np.nan)
-    return values if used == list(range(block.shape[1])) else values[:, used]
+    return without_codes(
+        values if used == list(range(block.shape[1])) else values[:, used], names, recordings
+    )
 
 
 def _screen_all(
@@ -153,6 +163,7 @@ def _screen_all(
 ) -> tuple[Sample, Ints]:
     """Find in every block what `prepare` found in the subsample. Returns the positions of the rows to set aside."""
     ties = [rows[0] for rows in heavy_ties(sample.values)] if screen else []
+    ties = [row for row in ties if Cells.of(sample.observed[[row]]).exact.any()]
     centre, spread = robust_spread(sample.values)
     finder = partial(_suspects, centre, spread * screen, sample.values[ties])
     found = _run([partial(finder, first) for first in firsts[:-1]], values)
@@ -185,7 +196,7 @@ def _on_training_rows(
     arguments: tuple[Any, ...],
     number: int,
     aside: Ints,
-    steps: dict[int, float],
+    read: Callable[[Floats, int], tuple[Floats, Cells | None]],
     *arrays: Any,
 ) -> _Result | None:
     rows, *beside = (
@@ -193,8 +204,19 @@ def _on_training_rows(
     )
     if not len(rows):
         return None
+    rows, cells = read(rows, number)
+    return function(RowBlock(number, rows, tuple(beside), cells), *arguments)
+
+
+def _as_points(steps: dict[int, float], rows: Floats, seed: int) -> tuple[Floats, None]:
     if steps:
-        rows, rng = rows.copy(), np.random.default_rng(number)
+        rows, rng = rows.copy(), np.random.default_rng(seed)
         for column, step in steps.items():
             rows[:, column] = spread_over_cells(rows[:, column], step, rng)
-    return function(RowBlock(number, rows, tuple(beside)), *arguments)
+    return rows, None
+
+
+def _as_intervals(
+    names: tuple[str, ...], recordings: Recordings, rows: Floats, seed: int
+) -> tuple[Floats, Cells]:
+    return stand_ins(rows, names, recordings), Cells.of(observe(rows, names, recordings))

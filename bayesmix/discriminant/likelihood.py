@@ -32,6 +32,7 @@ _MOST_REWEIGHTINGS = 100  # a bound; a few are the rule
 _LEADERS = 5  # as many as a summary shows
 _OUT_OF_REACH = 20.0  # a gap in BIC that the full tolerance is not expected to close
 _ROUGH_TOL, _ROUGH_STEPS = 1e-5, 25  # enough to rank the candidates
+_ROUGH_INEXACT_STEPS = 10  # a step on intervals or errors costs up to a hundred on points
 _CLASS_TOL, _CLASS_STEPS = 1e-6, 200  # a class's own mixture is only a start
 
 
@@ -55,7 +56,6 @@ class Search:
 
     spec: Specification
     homes: Ints
-    grid: Floats
     options: Options
 
     def _objective(self, code: int, count: int) -> Objective:
@@ -67,10 +67,10 @@ class Search:
 
     def within(self, code: int, counts: list[int], types: Sequence[CovarianceType]) -> Results:
         """Mixtures for one class alone."""
-        X = self.spec.X[self.homes == code]
+        own = self.spec.take(self.homes == code)
         objectives = {count: self._objective(code, count) for count in counts}
         options = Options(_CLASS_TOL, _CLASS_STEPS, self.options.seed, thorough=False)
-        return fit_cases(Cases(X, np.ones(len(X))), objectives, types, options, self.grid)
+        return fit_cases(Cases(own.X, np.ones(len(own.X)), cells=own.cells), objectives, types, options)
 
     def start(self, parts: list[Estimate | None]) -> Floats:
         """Responsibilities from each class's own mixture; None stands for one component."""
@@ -81,7 +81,7 @@ class Search:
             blocks[-1][members] = (
                 1.0
                 if part is None
-                else special.softmax(part.mixtures().log_joint(self.spec.X[members]), axis=1)
+                else special.softmax(part.mixtures().log_joint(self.spec.observed[members]), axis=1)
             )
         return np.hstack(blocks)
 
@@ -100,8 +100,10 @@ class Search:
             for code, count, end in zip(own_types or (), counts, ends, strict=False)
         )
         objective = Objective(self._joint_prior(counts), weights, masked=True, class_types=class_types)
-        cases = Cases(self.spec.X, np.ones(len(start)), self.spec.labelled.allowed(class_of), start)
-        return fit_cases(cases, {len(class_of): objective}, types, self.options, self.grid)
+        cases = Cases(
+            self.spec.X, np.ones(len(start)), self.spec.labelled.allowed(class_of), start, self.spec.cells
+        )
+        return fit_cases(cases, {len(class_of): objective}, types, self.options)
 
     def _again(self, model: Model, start: Floats, weights: Floats | None = None) -> Estimate | None:
         own_types = model.codes if model.sharing == "class" else None
@@ -148,7 +150,7 @@ class Search:
 
     def _log_terms(self, estimate: Estimate, class_of: Ints) -> Floats:
         return np.where(
-            self.spec.labelled.allowed(class_of), estimate.mixtures().log_joint(self.spec.X), -np.inf
+            self.spec.labelled.allowed(class_of), estimate.mixtures().log_joint(self.spec.observed), -np.inf
         )
 
 
@@ -209,7 +211,8 @@ def _apart(search: Search, own: list[Results]) -> tuple[list[Model], list[str]]:
 def fit_models(search: Search) -> list[Model]:
     """Every candidate that could be fitted, best first. Only the leaders are run to the full tolerance."""
     counts, sharings, options = search.spec.counts, search.spec.sharings, search.options
-    loose = options._replace(tol=max(options.tol, _ROUGH_TOL), max_iter=min(options.max_iter, _ROUGH_STEPS))
+    steps = _ROUGH_STEPS if search.spec.cells is None else _ROUGH_INEXACT_STEPS
+    loose = options._replace(tol=max(options.tol, _ROUGH_TOL), max_iter=min(options.max_iter, steps))
     rough = replace(search, options=loose)
     with Parallel(options.n_jobs, prefer="threads") as parallel:
         own = [Results({}, {})] * len(counts)

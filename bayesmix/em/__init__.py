@@ -3,7 +3,7 @@
 | Module | Job |
 |---|---|
 | `batch` | The arrays that a batch of fits consists of |
-| `expectation`, `row_blocks` | The E-step: parameters → sufficient statistics |
+| `expectation`, `row_blocks`, `inexact` | The E-step: parameters → sufficient statistics |
 | `maximisation`, `covariances`, `orientation` | The M-step: sufficient statistics → parameters |
 | `loop` | Accelerated iteration and its stopping rule |
 | `spurious` | Which maxima and which candidates are refused |

@@ -3,12 +3,13 @@
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
 
 _ROWS_AT_ONCE = 100_000
 
 
-def assign(mixtures: Mixtures, X: Floats, known: Ints | None = None) -> tuple[Ints, Floats]:
+def assign(mixtures: Mixtures, X: Observed, known: Ints | None = None) -> tuple[Ints, Floats]:
     """The most probable component, or −1 for noise, and the probability of the others. `known` ones stand."""
     labels, uncertainty = np.empty(len(X), dtype=np.intp), np.empty(len(X))
     for start in range(0, len(X), _ROWS_AT_ONCE):

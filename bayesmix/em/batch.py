@@ -1,6 +1,6 @@
 """The state of B fits with K components in d dimensions. The first axis of every array is the fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
@@ -74,11 +74,10 @@ class Status(IntEnum):
     UNFINISHED = 0
     CONVERGED = 1
     SINGULAR = 2
-    BELOW_GRID = 3
-    EMPTY = 4
-    FEW_ROWS = 5
-    CHANCE = 6
-    BELOW_NESTED = 7
+    EMPTY = 3
+    FEW_ROWS = 4
+    CHANCE = 5
+    BELOW_NESTED = 6
 
 
 class Starts(NamedTuple):
@@ -119,6 +118,19 @@ def join(batches: Sequence[_Batch]) -> _Batch:
         return batches[0]
     fields = zip(*batches, strict=True)
     return type(batches[0])(*[join(f) if isinstance(f[0], tuple) else np.concatenate(f) for f in fields])
+
+
+def in_two_parts(
+    parameters: Parameters,
+    which: Bools,
+    chosen: Callable[[Parameters], Expectation],
+    others: Callable[[Parameters], Expectation],
+) -> Expectation:
+    """One E-step for the fits that `which` picks and another for the rest, in the order of the batch."""
+    if which.all() or not which.any():
+        return chosen(parameters) if which[0] else others(parameters)
+    both = join([others(take(parameters, ~which)), chosen(take(parameters, which))])
+    return take(both, np.argsort(np.argsort(which, kind="stable")))
 
 
 def overwrite(batch: _Batch, source: _Batch, where: Bools) -> None:

@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
+from bayesmix.core.cells import Cells
 from bayesmix.em.batch import Moments
 from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.specification import Marks
@@ -13,15 +14,16 @@ MOST_SORTED_ROWS = 20_000  # beyond it, sorting costs as much as several E-steps
 
 
 class Cases(NamedTuple):
-    """Rows, with NaN for an empty cell."""
+    """Rows, with NaN for an empty cell. Where there are `cells`, `X` is only a plausible point within them."""
 
     X: Floats
     weights: Floats
     allowed: Bools | None = None  # (n, K), the components that each row may belong to
     start: Floats | Bools | None = None  # (n, K), responsibilities to start from
+    cells: Cells | None = None
 
     @classmethod
-    def of(cls, X: Floats, marks: Marks, n_components: int) -> "Cases":
+    def of(cls, X: Floats, marks: Marks, n_components: int, cells: Cells | None = None) -> "Cases":
         """The rows of one mixture, without those of weight 0."""
         components, labels = np.arange(n_components), marks.labels
         cases = cls(
@@ -29,12 +31,22 @@ class Cases(NamedTuple):
             np.ones(len(X)) if marks.weights is None else marks.weights,
             None if labels is None else (labels[:, None] < 0) | (labels[:, None] == components),
             None if marks.start is None else marks.start[:, None] == components,
+            cells,
         )
         return cases if cases.weights.all() else cases.take(cases.weights > 0)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> "Cases":
-        return cls(*(None if each[0] is None else np.concatenate(each) for each in zip(*parts, strict=True)))  # type: ignore[arg-type]
+        """Of rows without errors."""
+        arrays = [
+            None if each[0] is None else np.concatenate(each)
+            for each in zip(*(part[:4] for part in parts), strict=True)
+        ]
+        cells = [part.cells for part in parts if part.cells is not None]
+        bounds = (
+            np.concatenate([getattr(each, name) for each in cells]) for name in ("values", "low", "high")
+        )
+        return cls(*arrays, Cells(*bounds) if cells else None)  # type: ignore[arg-type, call-arg]
 
     def take(self, rows: Ints | Bools) -> "Cases":
         return Cases(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
@@ -45,6 +57,13 @@ class Cases(NamedTuple):
         assert self.allowed is not None
         return self.allowed & ~self.allowed.all(axis=1, keepdims=True)
 
+    @property
+    def n_informative(self) -> int:
+        """The rows that can support a covariance. Copies of a point cannot, but those of an interval can."""
+        if self.cells is None:
+            return len(self.X)
+        return int(np.where(self.cells.exact.all(axis=1), 1, np.maximum(self.weights, 1)).sum())
+
     def middle(self) -> Floats:
         """The mean of each column's measured cells, summed about one of them so that an offset costs no digits."""
         anchor = np.nan_to_num(np.fmin.reduce(self.X, axis=0))
@@ -53,13 +72,23 @@ class Cases(NamedTuple):
 
     def distinct(self) -> "Cases":
         """Sorted rows with copies merged, so that neither their order nor how a weight is written steers a search."""
-        if len(self.X) > MOST_SORTED_ROWS:
+        if len(self.X) > MOST_SORTED_ROWS or self.cells is not None:
             return self
         keys = np.where(np.isnan(self.X), np.inf, self.X)
         keys = keys if self.allowed is None else np.hstack([keys, self.allowed])
         order = np.lexsort(keys.T)
         firsts = np.flatnonzero(np.append(True, (keys[order[1:]] != keys[order[:-1]]).any(axis=1)))
         return self.take(order[firsts])._replace(weights=np.add.reduceat(self.weights[order], firsts))
+
+    def as_points(self) -> "Cases":
+        """Rows with large errors count less, or a component would be spent on their scatter."""
+        if self.cells is None or (errors := self.cells.errors) is None:
+            return self._replace(cells=None)
+        variances = np.nan_to_num(errors if errors.ndim == 2 else diagonal(errors))
+        # A cluster is taken to be a tenth as wide as its column.
+        widths = variances + np.nanvar(self.X, axis=0) / 100 + 1e-300
+        weights = self.weights / (widths / np.median(widths, axis=0)).mean(axis=1)
+        return self._replace(weights=weights * (self.weights.sum() / weights.sum()), cells=None)
 
     def start_moments(self, origin: Floats, variances: Floats) -> Moments:
         """The statistics of `start`. An empty cell counts as its component's mean, with its column's variance."""

@@ -11,10 +11,11 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.data.blocks import SUBSAMPLE_ROWS, RowBlock, RowBlocks
+from bayesmix.data.recording import Recordings, observe
 from bayesmix.em.assignment import assign
 from bayesmix.em.batch import Expectation, Parameters
 from bayesmix.em.cases import Cases, bounding_box
-from bayesmix.em.expectation import Rows
+from bayesmix.em.inexact import row_source
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.training import Training
 from bayesmix.spec.specification import Marks, Specification
@@ -24,6 +25,8 @@ _LABELLED_PER_BLOCK = 5  # of each class: enough to tell a start which component
 
 class RemoteRows:
     """The blocks as a `RowSource`. `subsample` is those of their rows that are in memory."""
+
+    in_memory = False
 
     def __init__(self, blocks: RowBlocks, spec: Specification, subsample: Cases) -> None:
         self._blocks, self._count = blocks.with_beside(*spec.marks), spec.most_components
@@ -46,7 +49,7 @@ class RemoteRows:
 def training_on_workers(blocks: RowBlocks, spec: Specification, subsample: Cases, seed: int) -> Training:
     rows = RemoteRows(blocks, spec, subsample)
     box = bounding_box(np.vstack(rows.total(_boxes))) if spec.noise else None
-    training = Training.around(rows, rows.pool, blocks.sample.grid, box, seed)
+    training = Training.around(rows, rows.pool, box, seed)
     return (
         training if subsample.start is None else training.with_start(partial(rows.total, Cases.start_moments))
     )
@@ -54,7 +57,8 @@ def training_on_workers(blocks: RowBlocks, spec: Specification, subsample: Cases
 
 def assign_on_workers(mixtures: Mixtures, blocks: RowBlocks, known: Ints | None) -> tuple[Ints, Floats]:
     """As `assign`. The two arrays come back to the client, so they are held in six bytes a row."""
-    parts = blocks.collect(partial(_assign_compactly, mixtures))
+    sample = blocks.sample
+    parts = blocks.collect(partial(_assign_compactly, mixtures, sample.schema.columns, sample.recordings))
     labels, uncertainty = (np.concatenate(each) for each in zip(*parts, strict=True))
     if known is not None:
         labels[known >= 0], uncertainty[known >= 0] = known[known >= 0], 0
@@ -62,22 +66,24 @@ def assign_on_workers(mixtures: Mixtures, blocks: RowBlocks, known: Ints | None)
 
 
 def _on_block(block: RowBlock, n_components: int, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-    cases = Cases.of(block.rows, Marks(*block.beside), n_components)
+    cases = Cases.of(block.rows, Marks(*block.beside), n_components, block.cells)
     with np.errstate(all="ignore"), single_threaded_blas():
         return [function(cases, *arguments)] if len(cases.X) else []
 
 
 def _expect(cases: Cases, origin: Floats, parameters: Parameters, objective: Objective) -> Expectation:
-    return Rows(*cases[:3], origin, reused=False).expect(parameters, objective)
+    return row_source(cases, origin, reused=False).expect(parameters, objective)
 
 
-def _assign_compactly(mixtures: Mixtures, X: Floats) -> tuple[Ints, Floats]:
-    labels, uncertainty = assign(mixtures, X)
+def _assign_compactly(
+    mixtures: Mixtures, names: tuple[str, ...], recordings: Recordings, X: Floats
+) -> tuple[Ints, Floats]:
+    labels, uncertainty = assign(mixtures, observe(X, names, recordings))
     return labels.astype(np.int16), uncertainty.astype(np.float32)
 
 
 def _size(cases: Cases) -> Floats:
-    return np.array([len(cases.X), cases.weights.sum()])
+    return np.array([cases.n_informative, cases.weights.sum()])
 
 
 def _some_labelled(cases: Cases) -> list[Cases]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.em import row_blocks
-from bayesmix.em.batch import Expectation, Parameters, join, take
+from bayesmix.em.batch import Expectation, Parameters, in_two_parts, join, take
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.row_blocks import Block
 
@@ -26,6 +26,8 @@ _MOST_CANCELLATION = 1e6
 
 class RowSource(Protocol):
     """Rows that can run an E-step, wherever they are held."""
+
+    in_memory: bool
 
     @property
     def n_rows(self) -> int: ...
@@ -51,6 +53,8 @@ class Rows:
     reused : bool
         Whether there will be more than one E-step, so that Φ is worth keeping.
     """
+
+    in_memory = True
 
     def __init__(
         self,
@@ -80,16 +84,12 @@ class Rows:
         if self.n_features > widest or self._blocks[0].gaps is not None:
             return _centred(self._blocks, parameters, objective)
         cancellation = np.einsum("bki,bki->bk", parameters.means**2, diagonal(parameters.precisions))
-        far = cancellation.max(axis=1) > _MOST_CANCELLATION
-        if not far.any():
-            return self._mostly_expanded(parameters, objective)
-        if far.all():
-            return _centred(self._blocks, parameters, objective)
-        parts = [
-            self._mostly_expanded(take(parameters, ~far), objective),
-            _centred(self._blocks, take(parameters, far), objective),
-        ]
-        return take(join(parts), np.argsort(np.argsort(far, kind="stable")))
+        return in_two_parts(
+            parameters,
+            cancellation.max(axis=1) > _MOST_CANCELLATION,
+            lambda far: _centred(self._blocks, far, objective),
+            lambda near: self._mostly_expanded(near, objective),
+        )
 
     def _mostly_expanded(self, parameters: Parameters, objective: Objective) -> Expectation:
         factors = row_blocks.coefficients(parameters)

@@ -75,7 +75,7 @@ def fit_models(training: Training, types: Sequence[CovarianceType], options: Opt
             for count, tried in wanted.items():
                 target = training.target(count)
                 starts = starts_from(target.objective, training.start, [tried], _PASSES_FROM_PARTITION)
-                fits = best_of(climb(target, starts, options.stopping))
+                fits = best_of(climb(target, starts, options.stopping(training)))
                 _record(results, training, fits, types, [True] * fits.size)
         elif wanted:
             for fits, polished in Search(training, wanted, options).run():
@@ -88,13 +88,12 @@ def fit_cases(
     objectives: Mapping[int, Objective],
     types: Sequence[CovarianceType],
     options: Options,
-    grid: Floats | float = 0.0,
 ) -> Results:
     """`fit_models` for rows in memory. Components keep their order.
 
     Under a masked objective a row's likelihood sums only its allowed components (Hastie & Tibshirani 1996).
     """
-    return fit_models(Training.of(cases, grid, seed=options.seed).with_objectives(objectives), types, options)
+    return fit_models(Training.of(cases, seed=options.seed).with_objectives(objectives), types, options)
 
 
 def quick_fit(

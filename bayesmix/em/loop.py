@@ -133,8 +133,7 @@ def _evaluate(target: Target, types: Ints, parameters: Parameters, n_iter: Ints)
     values, prior = expectation.log_likelihood.copy(), target.objective.prior
     if prior is not None:
         values += log_prior(types, parameters, target.objective)
-    on_grid = prior is None and parameters.weights.shape[1] > 1
-    status = spurious.collapse(parameters, values, target.resolution, on_grid)
+    status = spurious.collapse(parameters, values, target.resolution)
     return Fits(types, parameters, expectation, values, n_iter, status)
 
 

@@ -1,17 +1,19 @@
 """From the specification of one mixture to its table of models."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesmix.core.arguments import is_auto
-from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import FULL
-from bayesmix.core.limits import check_stored
+from bayesmix.core.limits import MAX_COMPONENTS, MAX_STORED_BYTES, check_stored
 from bayesmix.data.blocks import RowBlocks
 from bayesmix.em.cases import Cases
 from bayesmix.em.distributed import training_on_workers
 from bayesmix.em.fitting import Estimate, fit_models
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.search import Options
+from bayesmix.em.spurious import too_many_components
 from bayesmix.em.table import ModelTable
 from bayesmix.em.training import Training
 from bayesmix.spec.priors.conjugate import fraley_raftery, mean_and_covariance
@@ -19,34 +21,70 @@ from bayesmix.spec.specification import Specification
 from bayesmix.spec.weights import exchangeable
 
 _KEPT_COPIES, _WORKING_COPIES = 9, 40  # of each matrix: for every K, and for the K in hand
+_WIDENING = 1.5  # of the largest K: the cost of a search grows as its square, so each round about doubles it
+_UNUSUAL_WEIGHT = 2.0  # a mean weight this far from 1, either way, moves BIC's choice
 
 
 def check_room(spec: Specification) -> None:
-    """Refuse a search whose matrices would not fit in memory. Full types are not tried on too few rows."""
-    (counts,), d = spec.counts, spec.n_features
-    full_tried = len(spec.X) > d or spec.stated_priors[0] is not None
+    """Refuse a search whose matrices would not fit in memory."""
+    advice = "List fewer n_components or covariance_type, or use fewer columns."
+    check_stored(_n_stored(spec, spec.counts[0]), "The covariance matrices of this search", advice)
+
+
+def _n_stored(spec: Specification, counts: list[int]) -> int:
+    full_tried = len(spec.X) > spec.n_features or spec.stated_priors[0] is not None
     n_types = sum(each.form != FULL or full_tried for each in spec.covariance_types)
-    check_stored(
-        n_types * (_KEPT_COPIES * sum(counts) + _WORKING_COPIES * max(counts)) * d**2,
-        "The covariance matrices of this search",
-        "List fewer n_components or covariance_type, or use fewer columns.",
-    )
+    return n_types * (_KEPT_COPIES * sum(counts) + _WORKING_COPIES * max(counts)) * spec.n_features**2
 
 
-def fit_table(spec: Specification, grid: Floats, blocks: RowBlocks | None, options: Options) -> ModelTable:
-    """Fit every candidate, to the specification's rows or else to the `blocks` that they are a subsample of."""
-    positions = spec.fitted if blocks is None else blocks.sample.index.to_numpy()[spec.fitted]
-    cases = Cases.of(spec.X, spec.marks.take(positions), spec.most_components)
-    if not len(cases.X):
-        raise ValueError("sample_weight is zero for every row that could be fitted. Give some rows a weight.")
-    if blocks is None:
-        training = Training.of(cases, grid, noise=spec.noise, seed=options.seed)
-    else:
-        training = training_on_workers(blocks, spec, cases, options.seed)
-    objectives = _objectives(spec, cases, spec.counts[0])
+def weight_notes(spec: Specification) -> list[str]:
+    """Why `sample_weight` may mislead a choice among models."""
+    weights = spec.marks.weights
+    if weights is None or not weights.any() or len(spec.counts[0]) * len(spec.covariance_types) == 1:
+        return []
+    total, n_rows = weights.sum(), np.count_nonzero(weights)
+    fact = f"sample_weight sums to {total:,.6g} over {n_rows:,} rows. Weights are counts, and BIC takes their sum as the sample size"
+    if total < n_rows / _UNUSUAL_WEIGHT:
+        return [f"{fact}. If they are shares, scale them to average 1."]
+    binned = spec.cells is not None and not spec.cells.exact.any() and (weights == weights.round()).all()
+    if total <= n_rows * _UNUSUAL_WEIGHT or binned:
+        return []
+    return [
+        f"{fact}, so it will find too many components. Survey weights should average 1: divide them by their "
+        "mean. For a table of frequencies, give the width of its bins as rounding=."
+    ]
+
+
+def fit_table(
+    spec: Specification, blocks: RowBlocks | None, options: Options, widen_by: str | None = None
+) -> ModelTable:
+    """Fit every candidate, to the specification's rows or else to the `blocks` that they are a subsample of.
+
+    With a criterion to `widen_by`, larger K are added for as long as its best K is the largest.
+    """
+    table = _fit_counts(spec, spec.counts[0], blocks, options)
+    # Each turn raises the largest K, and `_wider` ends at `MAX_COMPONENTS`.
+    while widen_by and table.best(widen_by)[0] == table.counts[-1] and (counts := _wider(spec, table)):
+        more = _fit_counts(
+            spec.with_count(counts[-1]), counts, blocks, options._replace(advance=Options().advance)
+        )
+        table = replace(
+            table,
+            counts=table.counts + counts,
+            estimates=table.estimates | more.estimates,
+            reasons=table.reasons | more.reasons,
+        )
+    return table
+
+
+def _fit_counts(
+    spec: Specification, counts: list[int], blocks: RowBlocks | None, options: Options
+) -> ModelTable:
+    cases, training = _training(spec, blocks, options.seed)
+    objectives = _objectives(spec, cases, counts)
     estimates, reasons = fit_models(training.with_objectives(objectives), spec.covariance_types, options)
     return ModelTable(
-        counts=list(objectives),
+        counts=counts,
         covariance_types=[each.code for each in spec.covariance_types],
         estimates={model: _ordered(each, spec, objectives[model[0]]) for model, each in estimates.items()},
         reasons=reasons,
@@ -56,6 +94,27 @@ def fit_table(spec: Specification, grid: Floats, blocks: RowBlocks | None, optio
         n_features=spec.n_features,
         total_weight=training.rows.total_weight,
     )
+
+
+def _training(spec: Specification, blocks: RowBlocks | None, seed: int) -> tuple[Cases, Training]:
+    positions = spec.fitted if blocks is None else blocks.sample.index.to_numpy()[spec.fitted]
+    cases = Cases.of(spec.X, spec.marks.take(positions), spec.most_components, spec.cells)
+    if not len(cases.X):
+        raise ValueError("sample_weight is zero for every row that could be fitted. Give some rows a weight.")
+    if blocks is None:
+        return cases, Training.of(cases, noise=spec.noise, seed=seed)
+    return cases, training_on_workers(blocks, spec, cases, seed)
+
+
+def _wider(spec: Specification, table: ModelTable) -> list[int]:
+    """The next values of K, as far as the rows and the memory allow."""
+    last = table.counts[-1]
+    return [
+        count
+        for count in range(last + 1, min(int(np.ceil(_WIDENING * last)), MAX_COMPONENTS) + 1)
+        if not too_many_components(count, table.n_rows, spec.n_features)
+        and 8 * _n_stored(spec, list(range(1, count + 1))) <= MAX_STORED_BYTES
+    ]
 
 
 def _objectives(spec: Specification, cases: Cases, counts: list[int]) -> dict[int, Objective]:

@@ -36,7 +36,11 @@ def short_em(training: Training, shares: list[Floats], types: Ints, steps: int, 
     starts = starts_from(
         target.objective, training.starter.moments(shares, target.objective), [types] * len(shares)
     )
-    return climb(target, starts, stopping._replace(max_steps=steps * (2 if training.subsampled else 1)))
+    return climb(
+        target,
+        starts,
+        stopping._replace(max_steps=steps * (2 if training.subsampled and not training.points else 1)),
+    )
 
 
 def best_of(*batches: Fits) -> Fits:

@@ -95,10 +95,10 @@ def coefficients(parameters: Parameters) -> Floats:
 def expanded_sums(
     block: Block, terms: Floats, factors: Floats, noise: Floats, objective: Objective, out: Floats
 ) -> None:
-    """Add to each row of `out` a fit's Σ r Φ for every component, then the three totals of `_normalise`."""
+    """Add to each row of `out` a fit's Σ r Φ for every component, then the three totals of `normalise`."""
     n_fits, n_components, size = factors.shape
     log_joint = (factors.reshape(-1, size) @ terms).reshape(n_fits, n_components, -1)
-    shares, *totals = _normalise(log_joint, block, noise, objective)
+    shares, *totals = _normalise_block(log_joint, block, noise, objective)
     out[:, :-3] += (shares.reshape(n_fits * n_components, -1) @ terms.T).reshape(n_fits, -1)
     out[:, -3:] += np.array(totals).T
 
@@ -119,7 +119,9 @@ def centred_expectation(block: Block, parameters: Parameters, objective: Objecti
     log_joint = np.einsum("bkin,bkin->bkn", work, residuals)
     log_joint *= -0.5
     log_joint += heights
-    shares, noise, log_likelihood, log_certainty = _normalise(log_joint, block, parameters.noise, objective)
+    shares, noise, log_likelihood, log_certainty = _normalise_block(
+        log_joint, block, parameters.noise, objective
+    )
     second = np.multiply(residuals, shares[:, :, None], out=work) @ residuals.mT
     if block.gaps is not None:
         pattern_counts = np.add.reduceat(shares, block.gaps.first_rows, axis=2)
@@ -146,30 +148,40 @@ def _complete(residuals: Floats, gaps: Gaps, precisions: Floats) -> tuple[Floats
     return conditionals, ((log_dets - len(gaps.columns) * _LOG_2PI) / 2).take(gaps.pattern, axis=2)
 
 
-def _normalise(
+def _normalise_block(
     log_joint: Floats, block: Block, noise_weights: Floats, objective: Objective
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """`normalise`, with each row confined to its allowed components."""
+    if objective.masked and block.log_allowed is not None:
+        log_joint += block.log_allowed[: log_joint.shape[1]]
+    if objective.noise_widths is None:
+        return normalise(log_joint, None, block.weights)
+    return normalise(
+        log_joint, np.log(noise_weights)[:, None] + _log_noise_density(block, objective), block.weights
+    )
+
+
+def normalise(
+    log_joint: Floats, log_noise: Floats | None, weights: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Turn (B, K, n) log densities, in place, into responsibilities times row weights.
 
     Also returns each fit's count of noise, log-likelihood and log certainty.
     """
-    if objective.masked and block.log_allowed is not None:
-        log_joint += block.log_allowed[: log_joint.shape[1]]
     peak = log_joint.max(axis=1)
-    if objective.noise_widths is not None:
-        log_noise = np.log(noise_weights)[:, None] + _log_noise_density(block, objective)
+    if log_noise is not None:
         np.maximum(peak, log_noise, out=peak)
     log_joint -= peak[:, None]
     shares = np.exp(np.clip(log_joint, LOG_NEGLIGIBLE, 0.0, out=log_joint), out=log_joint)
     totals = shares.sum(axis=1)
     noise = np.zeros(len(totals))
-    if objective.noise_widths is not None:
+    if log_noise is not None:
         noise_shares = np.exp(log_noise - peak)
         totals += noise_shares
-        noise = (noise_shares / totals) @ block.weights
-    shares *= (block.weights / totals)[:, None]
-    log_certainty = -(np.log(totals) @ block.weights)
-    return shares, noise, peak @ block.weights - log_certainty, log_certainty
+        noise = (noise_shares / totals) @ weights
+    shares *= (weights / totals)[:, None]
+    log_certainty = -(np.log(totals) @ weights)
+    return shares, noise, peak @ weights - log_certainty, log_certainty
 
 
 def _log_noise_density(block: Block, objective: Objective) -> Floats:

@@ -5,6 +5,9 @@
 3. The leading models get many more starts.
 4. The leaders run to the full tolerance, and the best is restarted with unequal weights.
 
+On intervals or errors a step is costly unless the covariances are diagonal. There the first two stages run
+twice: for every type on points that stand in for the rows, and for two diagonal types on the rows themselves.
+
 Within a stage the values of K are independent, and run through joblib.
 """
 
@@ -16,10 +19,10 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from bayesmix.core.arguments import whole_number
-from bayesmix.core.arrays import Ints
-from bayesmix.em.batch import TYPES, Fits, Parameters, Status, join, take
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.em.batch import TYPES, Fits, Parameters, Starts, Status, join, take
 from bayesmix.em.criteria import bic_and_icl
-from bayesmix.em.expectation import Rows
+from bayesmix.em.expectation import RowSource
 from bayesmix.em.loop import PATIENCE, Stopping, climb
 from bayesmix.em.multistart import (
     NESTS,
@@ -37,10 +40,15 @@ MAX_ITER = 1000
 # Simpler types often find the partition that a richer one misses. These follow any change of a column's units,
 # so their help does not cost the richer type that property.
 _HELPERS = np.array([[each.code for each in TYPES].index(code) for code in ("EEI", "VVI", "EEE")])
+_DIAGONAL = _HELPERS[:2]
 _SHORT_STEPS = 6  # two accelerated cycles; ranking the many starts of a leader takes a third
 _LEADERS = 3  # the best by BIC, the best by ICL, and a runner-up
 # A model that is out of contention needs its BIC only to within a few points.
 _LOOSER, _FEWER_STEPS = 1e4, 40
+# On inexact rows, models run in ever longer rounds. One stays in while ten more such rounds could make it lead.
+_ROUNDS, _ROUNDS_AHEAD = (1, 3, 6, 12, 24), 10
+# Their maximum may lie at a variance of 0, or at a mean far past a limit, which EM nears only as 1 / steps.
+_LOOSER_IF_INEXACT = 100
 
 TypesByCount = dict[int, Ints]
 
@@ -55,9 +63,10 @@ class Options(NamedTuple):
     thorough: bool = True
     advance: Callable[[float], None] = lambda share: None
 
-    @property
-    def stopping(self) -> Stopping:
-        return Stopping(self.tol, PATIENCE, self.max_iter)
+    def stopping(self, training: Training) -> Stopping:
+        return Stopping(
+            self.tol * (1 if training.points is None else _LOOSER_IF_INEXACT), PATIENCE, self.max_iter
+        )
 
 
 def check_stopping(tol: object, max_iter: object) -> None:
@@ -71,6 +80,7 @@ class Search:
 
     def __init__(self, training: Training, wanted: TypesByCount, options: Options) -> None:
         self.training, self.wanted, self.options = training, wanted, options
+        self.tight = options.stopping(training)
         self.loose = Stopping(
             options.tol * _LOOSER, 1, options.max_iter, max(options.max_iter // _FEWER_STEPS, 12)
         )
@@ -79,7 +89,11 @@ class Search:
 
     def run(self) -> Iterator[tuple[Fits, list[bool]]]:
         """For each K, the wanted fits and whether each was run to the full tolerance."""
-        self._explore()
+        if self.training.points is None:
+            self.fits = self._explore(self.training, self.wanted, 0.7)
+        else:
+            self._explore_inexact(self.training.points)
+            self._continue_contenders()
         if self.options.thorough:
             self._restart_leaders()
         self.options.advance(0.2)
@@ -100,36 +114,70 @@ class Search:
         return 3 + 10 * self.loose.tol * self.training.rows.total_weight
 
     def _each(
-        self, job: Callable[..., Fits], arguments: Mapping[int, tuple[Any, ...]], share: float = 0
+        self,
+        job: Callable[..., Fits],
+        arguments: Mapping[int, tuple[Any, ...]],
+        training: Training | None = None,
+        share: float = 0,
     ) -> dict[int, Fits]:
+        training = training or self.training
+
         def calls() -> Iterator[Any]:
             for count, rest in arguments.items():
-                yield delayed(job)(self.training, count, *rest)
+                yield delayed(job)(training, count, *rest)
                 self.options.advance(share * count / sum(arguments))
 
-        in_memory = isinstance(self.training.rows, Rows)
-        parallel = Parallel(self.options.n_jobs) if in_memory else Parallel(backend="sequential")
+        parallel = (
+            Parallel(self.options.n_jobs) if training.rows.in_memory else Parallel(backend="sequential")
+        )
         return dict(zip(arguments, parallel(calls()), strict=True))
 
-    def _explore(self) -> None:
+    def _explore(self, training: Training, wanted: TypesByCount, share: float) -> dict[int, Fits]:
         """Each K also needs a rough fit at K − 1, to split."""
-        types = {count: self._with_helpers(each) for count, each in self.wanted.items()}
+        types = {count: _with_helpers(training, each) for count, each in wanted.items()}
         needed = {count - 1: each for count, each in types.items() if count > 1} | types
-        self.training.starter.prepare(max(needed))
-        first = self._each(
-            _first_starts,
-            {count: (each, self.loose, self.options.seed) for count, each in needed.items()},
-            0.1,
-        )
-        self.fits = {count: best_of(first[count]) for count in needed.keys() - types.keys()}
-        self.fits |= self._each(
-            _with_splits, {count: (first[count], first.get(count - 1), self.loose) for count in types}, 0.6
+        training.starter.prepare(max(needed))
+        starting = {count: (each, self.loose, self.options.seed) for count, each in needed.items()}
+        first = self._each(_first_starts, starting, training, share / 7)
+        splitting = {count: (first[count], first.get(count - 1), self.loose) for count in types}
+        rough = {count: best_of(first[count]) for count in needed.keys() - types.keys()}
+        return rough | self._each(_with_splits, splitting, training, share * 6 / 7)
+
+    def _explore_inexact(self, points: RowSource) -> None:
+        on_points = self._explore(self.training.only_on(points), self.wanted, 0.3)
+        on_rows = self.training.only_on(self.training.subsample)
+        diagonal = self._explore(on_rows, dict.fromkeys(self.wanted, _DIAGONAL), 0.4)
+        self.fits = diagonal | self._each(
+            _better_start, {count: (on_points[count], diagonal[count]) for count in self.wanted}
         )
 
-    def _with_helpers(self, types: Ints) -> Ints:
-        if self.training.subsampled or any(each.class_types for each in self.training.objectives.values()):
-            return types
-        return np.union1d(types, _HELPERS[NESTS[types[:, None], _HELPERS].any(axis=0)])
+    def _continue_contenders(self) -> None:
+        """Only the models that could still lead pay for many steps."""
+        running = {count: self.fits[count].types for count in self.wanted}
+        for steps in _ROUNDS:
+            stopping, before = self.loose._replace(tol=self.loose.tol / 10, max_steps=steps), self._scores()
+            self.fits |= self._each(
+                _continue, {count: (types, self.fits[count], stopping) for count, types in running.items()}
+            )
+            after = self._scores()
+            listed = [
+                after[count][:, np.isin(self.fits[count].types, types)]
+                for count, types in self.wanted.items()
+            ]
+            needed = np.hstack(listed).max(axis=1, keepdims=True) - self._margin
+            with np.errstate(invalid="ignore"):
+                hopes = {
+                    count: after[count] + _ROUNDS_AHEAD * (after[count] - before[count])[0]
+                    for count in running
+                }
+            staying = {
+                count: self.fits[count].types[(each > needed).any(axis=0)] for count, each in hopes.items()
+            }
+            running = {count: types for count, types in staying.items() if len(types)}
+
+    def _scores(self) -> dict[int, Floats]:
+        """BIC and ICL, (2, types), for each K. A failed fit has −inf."""
+        return {count: _scores(self.training, self.fits[count]) for count in self.wanted}
 
     def _restart_leaders(self) -> None:
         leaders = self._leaders(3 * self._margin)[:_LEADERS] or [
@@ -152,10 +200,8 @@ class Search:
             )
             if not rough:
                 break
-            polishing = {
-                count: (types, self.fits[count], self.options.stopping) for count, types in rough.items()
-            }
-            for count, fits in self._each(_polish, polishing).items():
+            polishing = {count: (types, self.fits[count], self.tight) for count, types in rough.items()}
+            for count, fits in self._each(_run_types, polishing).items():
                 for index in rough[count].tolist():
                     self._polished[count, index] = _of_types(fits, index).objective[0]
                 # A type that collapsed would only set out for the same collapse again.
@@ -170,11 +216,9 @@ class Search:
             if shares := self.training.starter.unequal(take(best.parameters, 0), target.objective):
                 moments = self.training.starter.moments(shares, target.objective)
                 starts = starts_from(target.objective, moments, [best.types] * len(shares))
-                restarted = climb(target, starts, self.options.stopping)
+                restarted = climb(target, starts, self.tight)
                 # Another way up to the same maximum is no reason to change.
-                better = (
-                    restarted.objective > best.objective + 10 * self.options.tol * target.rows.total_weight
-                )
+                better = restarted.objective > best.objective + 10 * self.tight.tol * target.rows.total_weight
                 self.fits[count] = best_of(self.fits[count], take(restarted, better))
 
     def _is_polished(self, count: int, index: int) -> bool:
@@ -195,6 +239,12 @@ class Search:
         return list(dict.fromkeys(models[at] for at in (order[0], icl.argmax(), *order[1:])))
 
 
+def _with_helpers(training: Training, types: Ints) -> Ints:
+    if training.subsampled or any(each.class_types for each in training.objectives.values()):
+        return types
+    return np.union1d(types, _HELPERS[NESTS[types[:, None], _HELPERS].any(axis=0)])
+
+
 def _by_count(models: list[tuple[int, int]]) -> TypesByCount:
     ordered = sorted(models)
     return {count: np.array([index for at, index in ordered if at == count]) for count, _ in ordered}
@@ -204,9 +254,13 @@ def _of_types(fits: Fits, types: Ints | int) -> Fits:
     return take(fits, np.isin(fits.types, types))
 
 
+def _scores(training: Training, fits: Fits) -> Floats:
+    return np.where(fits.sound, bic_and_icl(training, fits), -np.inf)
+
+
 def _best_by_bic(training: Training, fits: Fits, most: int = 1) -> list[Parameters]:
     """The leading sound fits, one by one."""
-    order = np.argsort(-np.where(fits.sound, bic_and_icl(training, fits)[0], -np.inf), kind="stable")
+    order = np.argsort(-_scores(training, fits)[0], kind="stable")
     return [take(fits.parameters, at) for at in order[:most] if fits.sound[at]]
 
 
@@ -254,6 +308,19 @@ def _more_starts(
     )
 
 
-def _polish(training: Training, count: int, types: Ints, fits: Fits, stopping: Stopping) -> Fits:
-    polished = climb(training.target(count), _of_types(fits, types), stopping)
-    return best_of(take(fits, ~np.isin(fits.types, types)), polished)
+def _better_start(training: Training, count: int, on_points: Fits, diagonal: Fits) -> Fits:
+    """Each type's fit to the points or its M-step from the best diagonal fit, whichever all the rows prefer."""
+    target, best = training.target(count), [_scores(training, diagonal)[0].argmax()]
+    from_diagonal = starts_from(target.objective, take(diagonal.expectation.moments, best), [on_points.types])
+    starts = join([Starts(on_points.types, on_points.parameters), from_diagonal])
+    return best_of(climb(target, starts, Stopping(0, 1, max_iter=1)))
+
+
+def _continue(training: Training, count: int, types: Ints, fits: Fits, stopping: Stopping) -> Fits:
+    continued = _run_types(training, count, types, fits, stopping)
+    return restart_trailing(training.target(count), continued, stopping, revive=stopping.max_steps == 1)
+
+
+def _run_types(training: Training, count: int, types: Ints, fits: Fits, stopping: Stopping) -> Fits:
+    continued = climb(training.target(count), _of_types(fits, types), stopping)
+    return best_of(take(fits, ~np.isin(fits.types, types)), continued)

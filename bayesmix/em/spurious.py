@@ -25,7 +25,6 @@ _CAN_TURN = (ORIENTATIONS == "V") | ((ORIENTATIONS == "E") & (SHAPES == "V"))
 
 REASONS = {
     Status.SINGULAR: "a covariance became singular: a component collapsed on ties or on too few rows",
-    Status.BELOW_GRID: "a component became narrower than the grid that a column is rounded to",
     Status.EMPTY: "a component lost all its rows",
     Status.FEW_ROWS: "a component kept too few rows for a covariance of its own",
     Status.CHANCE: "a component collapsed on a few rows that lie close together by chance",
@@ -37,7 +36,6 @@ class Resolution(NamedTuple):
     """How fine a component the data can show."""
 
     least_variances: Floats  # (d,), below which rounding error is all there is
-    grid_variances: Floats  # (d,), step² / 12, or 0 for a column with no grid
     rows_per_weight: float  # 1, unless the row weights average less
 
 
@@ -72,15 +70,12 @@ def too_many_components(n_components: int, n_rows: float, n_features: int) -> st
     return f"too few rows: a search needs {needed} for this K" if n_components > 1 and n_rows < needed else ""
 
 
-def collapse(parameters: Parameters, objective_values: Floats, resolution: Resolution, on_grid: bool) -> Ints:
+def collapse(parameters: Parameters, objective_values: Floats, resolution: Resolution) -> Ints:
     """The `Status` of each fit by the checks that are cheap enough for every iteration."""
     variances = 1 / diagonal(parameters.precisions)  # of each column, given the others
     floors = np.maximum(_LEAST_UNEXPLAINED * diagonal(parameters.covariances), resolution.least_variances)
     regular = (variances > floors).all(axis=(1, 2)) & np.isfinite(objective_values)
-    status = np.where(regular, 0, int(Status.SINGULAR))
-    if on_grid:
-        status[regular & (variances < resolution.grid_variances).any(axis=(1, 2))] = Status.BELOW_GRID
-    return status
+    return np.where(regular, 0, int(Status.SINGULAR))
 
 
 def screen(fits: Fits, objective: Objective, resolution: Resolution) -> Fits:

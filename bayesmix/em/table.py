@@ -78,11 +78,6 @@ class ModelTable:
                 f"With {count_of(self.n_rows, 'distinct row')} and {count_of(self.n_features, 'column')}, the data "
                 "cannot support a full search, and BIC is a poor guide. Use fewer columns or more rows."
             )
-        if len(self.estimates) > 1 and self.total_weight < self.n_rows / 2:
-            notes.append(
-                f"sample_weight sums to {self.total_weight:g} over {self.n_rows:,} rows. Weights are counts, and "
-                "BIC takes their sum as the sample size. If they are shares, scale them to average 1."
-            )
         return notes
 
     def notes(self, model: Model, *, chosen: bool = True) -> list[str]:

@@ -11,6 +11,7 @@ from bayesmix.data.blocks import subsample_positions
 from bayesmix.em.batch import Moments
 from bayesmix.em.cases import MOST_SORTED_ROWS, Cases, bounding_box
 from bayesmix.em.expectation import Rows, RowSource
+from bayesmix.em.inexact import row_source
 from bayesmix.em.loop import Target
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.spurious import Resolution
@@ -18,12 +19,16 @@ from bayesmix.em.starts import LEAST_NOISE, Starter
 
 # Short runs need only rank the starts: 100 rows a feature or one row in 25, within these bounds, do that.
 _SUBSAMPLE_ROWS = (2000, 6000)
+_INEXACT_SUBSAMPLE_ROWS = (600, 2000)  # each costs up to a hundred times as much
 _FINEST = 1e-10  # of a component's standard deviation against its column's; below it few digits are left
 
 
 @dataclass(frozen=True)
 class Training:
-    """EM works on rows less `origin`. `start` holds the statistics of the user's partition, if there is one."""
+    """EM works on rows less `origin`. `start` holds the statistics of the user's partition, if there is one.
+
+    If some rows are intervals or have errors, `points` is the subsample with a plausible point for each row.
+    """
 
     rows: RowSource
     subsample: RowSource
@@ -32,23 +37,22 @@ class Training:
     origin: Floats
     resolution: Resolution
     noise_box: Floats | None
+    points: RowSource | None = None
     start: Moments | None = None
     objectives: Mapping[int, Objective] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cases: Cases, grid: Floats | float = 0.0, *, noise: bool = False, seed: int = 0) -> Self:
-        """For rows in memory. `grid` is the step that each column is rounded to, or 0."""
+    def of(cls, cases: Cases, *, noise: bool = False, seed: int = 0) -> Self:
+        """For rows in memory."""
         merged = cases.distinct()
         everyone = merged.allowed is not None or len(merged.X) <= MOST_SORTED_ROWS
         pool = merged if everyone else merged.take(subsample_positions(len(merged.X)))
         box = bounding_box(cases.X) if noise else None
-        training = cls.around(Rows(*merged[:3], pool.middle()), pool, grid, box, seed)
+        training = cls.around(row_source(merged, pool.middle()), pool, box, seed)
         return training if cases.start is None else training.with_start(cases.start_moments)
 
     @classmethod
-    def around(
-        cls, rows: RowSource, pool: Cases, grid: Floats | float, box: Floats | None, seed: int
-    ) -> Self:
+    def around(cls, rows: RowSource, pool: Cases, box: Floats | None, seed: int) -> Self:
         """For any `rows` that are centred on the middle of `pool`, a uniform sample of them."""
         if box is not None and not (box[1] > box[0]).all():
             raise ValueError(
@@ -56,25 +60,39 @@ class Training:
                 "Leave it out."
             )
         origin, rng = pool.middle(), np.random.default_rng(seed)
-        pool = pool._replace(X=pool.X - origin)
-        squares = np.nan_to_num(pool.X) ** 2
+        squares = np.nan_to_num(pool.X - origin) ** 2
         variances = pool.weights @ squares / pool.weights.sum()
-        size = int(np.clip(max(100 * len(origin), len(pool.X) // 25), *_SUBSAMPLE_ROWS))
+        bounds = _SUBSAMPLE_ROWS if pool.cells is None else _INEXACT_SUBSAMPLE_ROWS
+        size = int(np.clip(max(100 * len(origin), len(pool.X) // 25), *bounds))
         if subsampled := len(pool.X) > 1.5 * size:
             pool = _coreset(pool, squares @ (1 / np.where(variances > 0, variances, 1)), size, rng)
             pool = pool._replace(weights=pool.weights * (rows.total_weight / pool.weights.sum()))
-        subsample = rows if isinstance(rows, Rows) and not subsampled else Rows(*pool[:3])
-        starter = Starter(*pool.take(rng.permutation(len(pool.X)))[:3], rng, noise=box is not None)
+        subsample = rows if rows.in_memory and not subsampled else row_source(pool, origin)
+        points = pool._replace(X=pool.X - origin).as_points()
+        starter = Starter(*points.take(rng.permutation(len(pool.X)))[:3], rng, noise=box is not None)
         resolution = Resolution(
             _FINEST**2 * variances + np.spacing(origin) ** 2,
-            np.broadcast_to(np.square(grid) / 12, origin.shape),
             max(1.0, rows.n_rows / rows.total_weight),
         )
-        return cls(rows, subsample, subsampled, starter, origin, resolution, box)
+        return cls(
+            rows,
+            subsample,
+            subsampled,
+            starter,
+            origin,
+            resolution,
+            box,
+            None if pool.cells is None else Rows(*points[:3]),
+        )
 
     @property
     def n_features(self) -> int:
         return len(self.origin)
+
+    def only_on(self, rows: RowSource) -> Self:
+        """With the subsample, or its points, in place of all rows."""
+        resolution = self.subsample_target(1).resolution
+        return replace(self, rows=rows, subsample=rows, subsampled=False, resolution=resolution)
 
     def with_start(self, start_moments: Callable[[Floats, Floats], Moments]) -> Self:
         """The rows that the partition leaves out start as noise."""

@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import whole_number
-from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.run import Run
@@ -155,7 +154,7 @@ class MixtureDiscriminant(DiscriminantBase):
         options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
         single = isinstance(self.n_components, int | np.integer) and self.n_components == 1
         sample, classes, codes = read_labelled(
-            X, y, given_prior=given, as_recorded=bool(single) and (by_em or given), **options
+            X, y, given_prior=given, as_recorded=bool(single) and (by_em or given), intervals=by_em, **options
         )
         spec = specify(
             sample,
@@ -170,9 +169,7 @@ class MixtureDiscriminant(DiscriminantBase):
         seed, kept = resolve_seed(self.random_state), KeptRows.of(sample, spec)
         self._warn_about(sample)
         with single_threaded_blas():
-            model, doubts = (
-                self._by_em(spec, sample.grid, seed) if by_em else self._by_bayes(spec, sample, seed)
-            )
+            model, doubts = self._by_em(spec, seed) if by_em else self._by_bayes(spec, sample, seed)
             assigned, unknown = codes.copy(), codes == UNLABELLED
             if unknown.any():
                 assigned[unknown] = model.predictive.log_joint(sample.values[unknown]).argmax(axis=1)
@@ -214,12 +211,12 @@ class MixtureDiscriminant(DiscriminantBase):
         )
         return model, list(diagnosis.problems)
 
-    def _by_em(self, spec: Specification, grid: Floats, seed: int) -> tuple[EstimatedClasses, list[str]]:
+    def _by_em(self, spec: Specification, seed: int) -> tuple[EstimatedClasses, list[str]]:
         check_stopping(self.tol, self.max_iter)
         homes = starting_classes(spec.labelled, spec.widths, seed)
         with progress_bar("EM", 1.0, self.progress) as advance:
             options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
-            models = likelihood.fit_models(likelihood.Search(spec, homes, grid, options))
+            models = likelihood.fit_models(likelihood.Search(spec, homes, options))
         best, estimate = models[0], models[0].estimate
         model = EstimatedClasses(
             covariance_types=tuple(best.codes),

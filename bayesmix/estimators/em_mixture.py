@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
@@ -20,7 +21,7 @@ from bayesmix.data.sample import Sample, prepare
 from bayesmix.em.assignment import assign
 from bayesmix.em.distributed import assign_on_workers
 from bayesmix.em.fitting import Estimate, Model
-from bayesmix.em.mixture import check_room, fit_table
+from bayesmix.em.mixture import check_room, fit_table, weight_notes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
@@ -69,7 +70,7 @@ class EMMixture(MixtureBase):
     Parameters
     ----------
     n_components : int, iterable of int or "auto"
-        The candidates; "auto" is 1 to 9.
+        The candidates; "auto" is 1 to 9, and more for as long as the largest is the best.
     covariance_type : str, iterable of str or "auto"
         Any of mclust's 14 codes or scikit-learn's four names; "auto" is all 14.
     prior : None, "auto" or ConjugatePrior
@@ -93,6 +94,9 @@ class EMMixture(MixtureBase):
     screen : bool
         Set aside ID, constant and collinear columns, gross outliers and heavy ties, with a warning.
     rounding : "auto", None, a step, or a mapping from column to step
+        A rounded value stands for its interval.
+    censoring : "auto", None, or a mapping from column to (low, high)
+        A value at a limit stands for anything from there on. "auto" reads a pile of ties at an end as a limit.
     random_state : int, generator or None
     n_jobs : int, optional
         Values of K to fit at once, through joblib. The answer does not depend on it.
@@ -134,6 +138,7 @@ class EMMixture(MixtureBase):
         columns: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
+        censoring: Any = "auto",
         random_state: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -150,12 +155,20 @@ class EMMixture(MixtureBase):
         self.columns = columns
         self.screen = screen
         self.rounding = rounding
+        self.censoring = censoring
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
 
     def fit(
-        self, X: Any, y: Any = None, *, labels: Any = None, start: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        labels: Any = None,
+        start: Any = None,
+        sample_weight: Any = None,
+        errors: Any = None,
     ) -> Self:
         """Fit every candidate and keep the best.
 
@@ -170,11 +183,13 @@ class EMMixture(MixtureBase):
             A partition to start from, and then the only start.
         sample_weight : array of shape (n,), optional
             How many times each row counts.
+        errors : array of shape (n, d) or (n, d, d), optional
+            The known standard deviation of each cell, or covariance of each row. The fit is then of the true rows.
         """
         labels = known_labels(X, labels, self.unlabelled)
         warn_if_rows_reordered(X, start=start, sample_weight=sample_weight)
         self._check_options()
-        blocks, sample = self._prepare(X)
+        blocks, sample = self._prepare(X, errors)
         by_row = {"labels": labels, "start": start, "sample_weight": sample_weight}
         spec = self._specify(sample, n_rows=len((blocks or sample).values), **by_row)
         self._warn_about(sample)
@@ -202,7 +217,8 @@ class EMMixture(MixtureBase):
             return copy(self)._adopt(replace(result, criterion=criterion))
         if result.kept is None:
             raise ValueError(f"A fit to a Dask array keeps no rows to label. Fit EMMixture{model} instead.")
-        labels, uncertainty = assign(result.table.mixtures(model), result.kept.values, result.kept.known)
+        rows = result.screening.observe(result.kept.values, result.kept.errors)
+        labels, uncertainty = assign(result.table.mixtures(model), rows, result.kept.known)
         selected = replace(
             result,
             n_components=model[0],
@@ -248,13 +264,17 @@ class EMMixture(MixtureBase):
                 f"noise={self.noise!r} must be True or False. In start, −1 marks a row as noise."
             )
 
-    def _prepare(self, X: Any) -> tuple[RowBlocks | None, Sample]:
-        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
+    def _prepare(self, X: Any, errors: Any) -> tuple[RowBlocks | None, Sample]:
+        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
         options["given_prior"] = isinstance(self.prior, ConjugatePrior)
-        if is_dask_array(X):
-            blocks = prepare_blocks(X, **options)
-            return blocks, blocks.sample
-        return None, prepare(X, **options)
+        if not is_dask_array(X):
+            return None, prepare(X, errors=errors, intervals=True, **options)
+        if errors is not None:
+            raise ValueError(
+                "errors= needs rows that are held in memory, and X is a Dask array. Pass X.compute()."
+            )
+        blocks = prepare_blocks(X, intervals=True, **options)
+        return blocks, blocks.sample
 
     def _specify(self, sample: Sample, n_rows: int | None = None, **by_row: Any) -> Specification:
         model = self.n_components, self.covariance_type, self.prior
@@ -268,17 +288,23 @@ class EMMixture(MixtureBase):
         self, sample: Sample, spec: Specification, blocks: RowBlocks | None, report: Report
     ) -> EMResult:
         criterion, seed = _checked_criterion(self.criterion), resolve_seed(self.random_state)
+        doubted_weights = weight_notes(spec)
+        for note in doubted_weights:
+            report(note, DataWarning)
+        # Weights that are too large make every further component look better.
+        inflated = bool(doubted_weights) and np.mean(spec.marks.weights) > 1
+        widen = is_auto(self.n_components) and not spec.fixed and not inflated
         with progress_bar("EM", 1.0, self.progress) as advance:
             options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
-            table = fit_table(spec, sample.grid, blocks, options)
+            table = fit_table(spec, blocks, options, criterion if widen else None)
         model = table.best(criterion)
-        data_notes, fit_notes = table.data_notes(), table.notes(model)
+        data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
         for note in data_notes:
             report(note, DataWarning)
         for note in fit_notes:
             report(note, ConvergenceWarning)
         if blocks is None:
-            labels, uncertainty = assign(table.mixtures(model), sample.values, spec.marks.labels)
+            labels, uncertainty = assign(table.mixtures(model), sample.observed, spec.marks.labels)
         else:
             labels, uncertainty = assign_on_workers(table.mixtures(model), blocks, spec.marks.labels)
         known = np.full(len(sample.values), -1) if spec.marks.labels is None else spec.marks.labels
@@ -286,14 +312,14 @@ class EMMixture(MixtureBase):
         return EMResult(
             screening=Screening.of(sample),
             classes=spec.classes,
-            notes=(*sample.notes, *data_notes, *fit_notes),
+            notes=(*sample.notes, *doubted_weights, *data_notes, *fit_notes),
             seed=seed,
             table=table,
             n_components=model[0],
             covariance_type=model[1],
             criterion=criterion,
-            data_notes=(*sample.notes, *data_notes),
-            kept=KeptRows(sample.values.copy(), known, sample.fitted) if needs_rows else None,
+            data_notes=(*sample.notes, *doubted_weights, *data_notes),
+            kept=KeptRows(sample.values.copy(), known, sample.fitted, sample.errors) if needs_rows else None,
             labels=labels,
             uncertainty=uncertainty,
         )
