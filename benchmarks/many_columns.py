@@ -1,6 +1,6 @@
 """Whether the default posterior counts well-separated clusters in many columns.
 
-    python -m benchmarks.many_columns [--seed 1] [--draws 50]
+python -m benchmarks.many_columns [--seed 1] [--draws 50]
 """
 
 import argparse

@@ -24,12 +24,15 @@ def compare(
         str | None,
         Option(
             metavar="TYPES",
-            help="Such as EEE,VVV or diag, or auto for all. By default BIC tries all and the posterior uses VVV.",
+            help="Such as EEE,VVV or diag, or auto for all. By default BIC tries all and the posterior averages over four.",
         ),
     ] = None,
     components_prior: Annotated[
-        Literal["geometric", "uniform"], Option(help="The prior on the number of components.")
-    ] = "geometric",
+        Literal["poisson", "geometric", "uniform"] | None,
+        Option(
+            help="The prior on the number of components. By default poisson, or with a type or sampler, geometric."
+        ),
+    ] = None,
     evidence: Annotated[bool, Option("--evidence", help="Add the log evidence of each count.")] = False,
     loo: Annotated[bool, Option("--loo", help="Add the leave-one-out score of each count.")] = False,
     sensitivity: Annotated[
@@ -64,7 +67,7 @@ def compare(
         counts,
         flags.covariance_types(covariance_type),
         n_groups=groups,
-        n_components_prior=None if components_prior == "geometric" else components_prior,
+        n_components_prior=components_prior,
         evidence=evidence,
         loo=loo,
         sensitivity=sensitivity,

@@ -91,9 +91,13 @@ def widened(prior: Any, factor: float) -> Prior:
 
 def sensitivity(sample: Sample, fit: BayesMixture, report: Report) -> pd.DataFrame:
     """The posterior of the number of clusters under a wider and a narrower prior, for the most probable type."""
-    columns = {}
+    columns, masses = {}, np.exp(result_of(fit).posterior.log_count_prior)
+    same = {
+        "covariance_type": fit.covariance_type_,
+        "n_components_prior": {count: mass for count, mass in enumerate(masses) if mass},
+    }
     for name, factor in (("wider", WIDENING), ("narrower", 1 / WIDENING)):
-        other = _refit(sample, fit, covariance_type=fit.covariance_type_, prior=widened(fit.prior_, factor))
+        other = _refit(sample, fit, prior=widened(fit.prior_, factor), **same)
         columns[f"{name}_prior"] = other.n_clusters_posterior_
         if not other.converged_:
             report(f"Under the {name} prior: {other.diagnostics_.problems[0]}", ConvergenceWarning)

@@ -71,8 +71,8 @@ class BayesMixture(BayesianMixtureBase):
         With a `prior`, a Dask array or a sampler other than Gibbs, the default is VVV.
     prior : HierarchicalPrior, ConjugatePrior or IndependentPrior, optional
         By default a `HierarchicalPrior` in the data's units.
-    n_components_prior : "uniform", a mapping or a frozen SciPy distribution, optional
-        By default each further component halves the probability.
+    n_components_prior : "poisson", "geometric", "uniform", a mapping or a frozen SciPy distribution, optional
+        By default p(K) ∝ 1/K! where the covariances adapt, and 2⁻ᴷ under a type, a prior or a sampler of your choice.
     sampler : {"auto", "gibbs", "nuts", "rjmcmc"}
         "gibbs" adds split and merge jumps, and takes every model. "nuts" runs PyMC from an EM fit, for a fixed K.
         "rjmcmc" is Richardson & Green 1997, for one feature. "auto" is "gibbs", but "rjmcmc" for an unknown K
@@ -203,15 +203,24 @@ class BayesMixture(BayesianMixtureBase):
             self._solve(sample, spec, self._run(), self._choose_sampler(spec, None), None, report)
         )
 
+    @property
+    def _can_average(self) -> bool:
+        return str(self.sampler).lower() in ("auto", "gibbs")
+
+    @property
+    def _count_prior(self) -> Any:
+        left_open = self.covariance_type is None and self.prior is None and self.n_components_prior is None
+        return "poisson" if left_open and self._can_average else self.n_components_prior
+
     def _specify(self, sample: Sample, blocks: RowBlocks | None, **by_row: Any) -> Specification:
-        averages = blocks is None and str(self.sampler).lower() in ("auto", "gibbs")
+        averages = blocks is None and self._can_average
         covariance_type = "VVV" if self.covariance_type is None and not averages else self.covariance_type
         model = self.n_components, covariance_type, self.prior
         return specify(
             sample,
             *model,
             inference="averaging",
-            n_components_prior=self.n_components_prior,
+            n_components_prior=self._count_prior,
             weights=self.weights,
             **by_row,
         )
@@ -255,9 +264,7 @@ class BayesMixture(BayesianMixtureBase):
         self, sample: Sample, spec: Specification, run: Run, sampler: str, blocks: RowBlocks | None
     ) -> tuple[Posterior, Diagnosis]:
         widens = is_auto(self.n_components) and not isinstance(self.n_components_prior, Mapping)
-        return MixtureSampling(
-            sample, spec, run, sampler, blocks, widens, self.n_components_prior
-        ).posterior()
+        return MixtureSampling(sample, spec, run, sampler, blocks, widens, self._count_prior).posterior()
 
     def _adopt(self, result: BayesResult) -> Self:
         self.labels_, self.uncertainty_ = result.labels, result.uncertainty

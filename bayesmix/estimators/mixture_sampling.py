@@ -36,7 +36,7 @@ _MOST_DISTANCE = 0.15
 class MixtureSampling:
     """`sampler` is "gibbs", "nuts" or "rjmcmc". With `blocks`, `spec` holds only a subsample of their rows.
 
-    `widens` says that the range of K may grow, under `n_components_prior` as the user gave it.
+    `widens` says that the range of K may grow, under `n_components_prior`.
     """
 
     sample: Sample

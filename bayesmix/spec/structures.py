@@ -11,6 +11,10 @@ from bayesmix.spec.priors import HierarchicalPrior, Prior
 
 # The spherical types are left out, since their answer would depend on the columns' units.
 _DEFAULT_TYPES = ("VVV", "EEE", "VVI", "EEI")
+# With covariances tied more tightly than by a `HierarchicalPrior` alone, the means can spread further for the same
+# prior predictive width, and each further cluster costs more. Chosen on the study: see docs/priors.md.
+_LOOSEST = 8.0
+_SHRINKAGE = {"shrinkage_shape": 2.0, "shrinkage_rate": 40.0}
 
 
 class Structure(NamedTuple):
@@ -27,9 +31,9 @@ def types_of(structures: Sequence[Structure]) -> list[str]:
     return [each.code for each in sorted(types, key=lambda each: ALL_TYPES.index(each.letters))]
 
 
-def dof_ladder(n_features: int) -> list[float]:
+def dof_ladder(n_features: int, loosest: float = 2.0) -> list[float]:
     """Values of `dof` that tie varying covariances loosely, and tightly, to the scale that they share."""
-    return [n_features + 2.0, 3.0 * n_features + 15]
+    return [n_features + loosest, 3.0 * n_features + 15]
 
 
 def default_structures(prior: HierarchicalPrior) -> tuple[Structure, ...]:
@@ -37,10 +41,10 @@ def default_structures(prior: HierarchicalPrior) -> tuple[Structure, ...]:
     d, structures = prior.n_features, []
     types = parse_types(_DEFAULT_TYPES, d)
     for each in types:
-        ladder = dof_ladder(d) if each.code in ("V", "VVV") else dof_ladder(d)[:1]
+        ladder = dof_ladder(d, _LOOSEST)[: 2 if each.code in ("V", "VVV") else 1]
         for dof in ladder:
             scale_mean = prior.scale_mean * wishart_dof(dof, each.form, d) / prior.dof
-            own = replace(prior, dof=dof, scale_mean=scale_mean)
+            own = replace(prior, dof=dof, scale_mean=scale_mean, **_SHRINKAGE)
             structures.append(Structure(each, own, 1 / len(types) / len(ladder)))
     return tuple(structures)
 

@@ -10,8 +10,12 @@ from bayesmix.core.scaling import robust_moments
 from bayesmix.data.sample import prepare
 from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_numbers, checked_positive
 
-# Chosen on the study: see docs/priors.md.
-_SHRINKAGE_RATE = 10.0
+_SHRINKAGE_SHAPE = 3.0
+
+
+def _shrinkage_rate(n_features: int) -> float:
+    """Up to five features, the largest that keeps 95% of prior predictive cells within 10 standard deviations."""
+    return 140 / (min(n_features, 5) + 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -29,8 +33,8 @@ class HierarchicalPrior(Prior):
         A typical component then has a third of the data's variance.
     scale_dof : float, default d + 2
     dof : float, default d + 2
-    shrinkage_shape : float
-    shrinkage_rate : float, default 10
+    shrinkage_shape : float, default 3, or 1 if `shrinkage_rate` is given
+    shrinkage_rate : float, default 140 / (d + 2), and at least 20
         The larger it is, the farther apart clusters are expected to lie, and the more a further one costs.
     concentration : float
         Above 1, it makes a component with almost no rows improbable.
@@ -40,7 +44,7 @@ class HierarchicalPrior(Prior):
     scale_mean: Any = None
     scale_dof: Any = None
     dof: Any = None
-    shrinkage_shape: float = 1.0
+    shrinkage_shape: Any = None
     shrinkage_rate: Any = None
     concentration: Any = 4.0
 
@@ -48,6 +52,8 @@ class HierarchicalPrior(Prior):
         for name in ("shrinkage_shape", "shrinkage_rate", "scale_dof", "dof"):
             if getattr(self, name) is not None:
                 self._set(**{name: checked_positive(getattr(self, name), name, most_axes=0)})
+        if self.shrinkage_rate is not None:
+            self._set(shrinkage_shape=self.shrinkage_shape or 1.0)
         self._set(concentration=checked_positive(self.concentration, "concentration"))
         if self.scale_mean is not None:
             self._set(scale_mean=checked_numbers(self.scale_mean, "scale_mean"))
@@ -60,7 +66,8 @@ class HierarchicalPrior(Prior):
             scale_mean=checked_matrix(self.scale_mean, "scale_mean", d),
             scale_dof=checked_positive(self.scale_dof or d + 2, "scale_dof", above=d - 1),
             dof=checked_positive(self.dof or d + 2, "dof", above=d - 1),
-            shrinkage_rate=self.shrinkage_rate or _SHRINKAGE_RATE,
+            shrinkage_shape=self.shrinkage_shape or _SHRINKAGE_SHAPE,
+            shrinkage_rate=self.shrinkage_rate or _shrinkage_rate(d),
         )
         if self.scale_mean.ndim > 2:
             raise ValueError("scale_mean is shared by all components, so it must be one matrix.")

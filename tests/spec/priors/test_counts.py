@@ -12,6 +12,8 @@ from bayesmix.spec.priors import count_log_prior
         (2, None, [0, 0, 1]),
         ([1, 3], "uniform", [0, 1, 0, 1]),
         ("auto", {1: 2, 2: 6, 5: 0}, [0, 1, 3]),
+        (range(1, 4), "poisson", [0, 6, 3, 1]),
+        (range(1, 4), "geometric", [0, 4, 2, 1]),
         (range(1, 4), stats.poisson(1), [0, 6, 3, 1]),
     ],
 )
