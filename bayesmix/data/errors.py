@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arrays import Floats, diagonal
+from bayesmix.core.arrays import Bools, Floats, diagonal
 from bayesmix.core.summary import listing
 
 _FORMS = "a standard deviation for each cell, for each column or for them all, or a covariance for each row"
@@ -34,6 +34,15 @@ def read_errors(
             "and 0 or more."
         )
     return given**2 if given.ndim == 2 else _checked_covariances(given, index)
+
+
+def errors_of_rows(errors: Any, chosen: Bools) -> Any:
+    """The user's `errors` for some of the rows. Those that are given by column hold for any."""
+    if isinstance(errors, dict):
+        return {name: errors_of_rows(sizes, chosen) for name, sizes in errors.items()}
+    if np.shape(errors)[:1] != chosen.shape:
+        return errors
+    return errors[chosen] if isinstance(errors, pd.DataFrame) else np.asarray(errors)[chosen]
 
 
 def _as_array(errors: Any) -> Floats:

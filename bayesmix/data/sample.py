@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.cells import Cells, Observed
 from bayesmix.core.limits import check_size
+from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.codes import find_codes
 from bayesmix.data.columns import bookkeeping_reason, redundant_columns, suspicion
@@ -21,6 +22,7 @@ from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, surplus_copies
 from bayesmix.data.table import Table, as_frame, as_table, warn_if_columns_reordered
 
 _POPULATION = 0.2  # one row that makes this share of the table is a group of its own, and no slip
+_FEWEST_TIES, _SPREAD_ROWS = 5, 2000
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,24 @@ class Sample:
     def cells(self) -> Cells | None:
         """The fitted rows, unless `training` says all that is known of them."""
         return self.observed[self.fitted] if isinstance(self.observed, Cells) else None
+
+    def collapse_notes(self, variances: Floats, sizes: Floats | Ints) -> list[str]:
+        """Whether clusters, in a stack (..., K, d) with sizes (..., K), sit on tied values that are taken as exact.
+
+        Their likelihood then has no bound.
+        """
+        some = self.training[evenly_spaced(len(self.training), _SPREAD_ROWS)]
+        resolution = np.maximum(self.grid / 5, 1e-8 * robust_spread(some)[1])
+        narrow = (variances < resolution**2) & (sizes >= _FEWEST_TIES)[..., None]
+        shares = narrow.any(axis=-2).reshape(-1, len(self.grid)).mean(axis=0)
+        intervals = {name for name, each in self.recordings.items() if each.step or each.piles}
+        names = [name for name, share in zip(self.schema.columns, shares, strict=True) if share > 0.01]
+        if not (names := [name for name in names if name not in intervals]):
+            return []
+        return [
+            f"A cluster sits on tied values of column {listing(names)}, so it may be no real group. Give the "
+            "column's step with rounding=, or leave it out if it is a code."
+        ]
 
 
 def prepare(

@@ -63,8 +63,9 @@ class MixtureDiscriminant(DiscriminantBase):
     unlabelled : a label, None or "warn"
         What marks a row with no label, besides None and NaN: -1 in scikit-learn. By default nothing does, and
         a label of -1 gets a warning.
-    columns, screen, rounding : as for `EMMixture`
-        Rows are screened within their class.
+    columns, screen, rounding, censoring : as for `EMMixture`
+        Rows are screened within their class. One Gaussian a class cannot collapse on ties, so by EM or under
+        a given prior it takes only the rounding and the limits that you state.
     random_state : int, generator or None
     n_jobs : int, optional
         Candidates and chains to run at once, through joblib. The answer does not depend on it.
@@ -109,6 +110,7 @@ class MixtureDiscriminant(DiscriminantBase):
         columns: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
+        censoring: Any = "auto",
         random_state: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -133,11 +135,12 @@ class MixtureDiscriminant(DiscriminantBase):
         self.columns = columns
         self.screen = screen
         self.rounding = rounding
+        self.censoring = censoring
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, errors: Any = None) -> Self:
         """Learn the classes.
 
         Parameters
@@ -146,15 +149,22 @@ class MixtureDiscriminant(DiscriminantBase):
             Empty cells are integrated out.
         y : array of shape (n,)
             Each row's class. Rows with None or NaN inform the fit with their class unknown.
+        errors : as for `EMMixture.fit`
         """
         y = known_labels(X, y, self.unlabelled, "y")
         if not isinstance(self.inference, str) or self.inference not in ("bayes", "em"):
             raise ValueError(f"inference={self.inference!r} must be 'bayes' or 'em'.")
         by_em, given = self.inference == "em", any_given(self.prior)
-        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding")}
+        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
         single = isinstance(self.n_components, int | np.integer) and self.n_components == 1
         sample, classes, codes = read_labelled(
-            X, y, given_prior=given, as_recorded=bool(single) and (by_em or given), intervals=by_em, **options
+            X,
+            y,
+            given_prior=given,
+            as_recorded=bool(single) and (by_em or given),
+            errors=errors,
+            intervals=True,
+            **options,
         )
         spec = specify(
             sample,
@@ -172,7 +182,7 @@ class MixtureDiscriminant(DiscriminantBase):
             model, doubts = self._by_em(spec, seed) if by_em else self._by_bayes(spec, sample, seed)
             assigned, unknown = codes.copy(), codes == UNLABELLED
             if unknown.any():
-                assigned[unknown] = model.predictive.log_joint(sample.values[unknown]).argmax(axis=1)
+                assigned[unknown] = model.predictive.log_joint(sample.observed[unknown]).argmax(axis=1)
         for note in doubts:
             warn(note, ConvergenceWarning)
         return self._adopt(
@@ -207,7 +217,7 @@ class MixtureDiscriminant(DiscriminantBase):
             posterior=posterior,
             families=spec.families,
             diagnosis=diagnosis,
-            monte_carlo_error=bayes.monte_carlo_error(posterior, spec.X),
+            monte_carlo_error=bayes.monte_carlo_error(posterior, spec.anchor_rows),
         )
         return model, list(diagnosis.problems)
 
@@ -245,8 +255,7 @@ class MixtureDiscriminant(DiscriminantBase):
         if (X is None) != (y is None):
             raise ValueError("Give summary both X and y, or neither.")
         kept = self._result.kept
-        labels = np.where(kept.known == UNLABELLED, np.array(None), self.labels_.astype(object))
-        scores = self.evaluate(kept.values, labels) if X is None else self.evaluate(X, y)
+        scores = self._training_scores() if X is None else self.evaluate(X, y)
         how = "the posterior mode" if self.prior_ else "maximum likelihood"
         n_unlabelled = int((kept.known[kept.fitted] == UNLABELLED).sum())
         return Summary(

@@ -124,7 +124,9 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
     def _count_posterior(self, of: str) -> pd.DataFrame:
         posterior = self._sampled(f"n_{of}_posterior_").posterior
         shares = [posterior.shares(of, code).mean(axis=(0, 1)) for code in range(len(self.classes_))]
-        table = pd.DataFrame(shares, pd.Index(self.classes_.tolist(), name="class")).fillna(0.0)
+        width = max(map(len, shares))
+        padded = np.array([np.pad(each, (0, width - len(each))) for each in shares])
+        table = pd.DataFrame(padded, pd.Index(self.classes_.tolist(), name="class"))
         return table.iloc[:, 1:].rename_axis(columns=f"n_{of}")
 
     @property
@@ -245,6 +247,14 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
         probabilities = self.predict_proba(X, class_prior=class_prior, errors=errors)
         codes, index = self._codes_of(X, y, len(probabilities)), index_of(X, len(probabilities))
         return Scores.of(probabilities, codes, self.classes_.tolist(), self._cost(cost), index)
+
+    def _training_scores(self) -> Scores:
+        kept = self._result.kept
+        probabilities = np.exp(
+            self._model.predictive.log_probabilities(kept.observed(self._result.screening))
+        )
+        index = pd.RangeIndex(len(probabilities))
+        return Scores.of(probabilities, kept.known, self.classes_.tolist(), self._cost(None), index)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, errors: Any = None) -> float:
         """The accuracy on the rows that `y` labels."""

@@ -12,6 +12,7 @@ from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import listing
+from bayesmix.data.errors import errors_of_rows
 from bayesmix.data.labelled import read_classes
 from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
 from bayesmix.data.table import as_frame
@@ -26,6 +27,7 @@ def cross_validate(
     y: Any,
     *,
     folds: Any = 5,
+    errors: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -38,6 +40,7 @@ def cross_validate(
     ----------
     folds : int, or each row's fold
         A number deals each class's rows evenly among so many folds.
+    errors : as for `MixtureDiscriminant.fit`
     random_state : int, generator or None
         Seeds the folds, and the fits if the estimator has no seed of its own.
     n_jobs : int, optional
@@ -59,7 +62,7 @@ def cross_validate(
     model = clone(estimator).set_params(random_state=own_seed, progress=False)
     probabilities, doubtful = np.zeros((len(codes), len(classes))), 0
     with progress_bar("Cross-validating", len(held_out), progress) as advance:
-        jobs = (delayed(_fold)(model, frame, labels, held) for held in held_out)
+        jobs = (delayed(_fold)(model, frame, labels, errors, held) for held in held_out)
         for held, (found, converged) in zip(
             held_out, Parallel(n_jobs, return_as="generator")(jobs), strict=True
         ):
@@ -96,10 +99,12 @@ def _held_out(folds: Any, codes: Ints, classes: np.ndarray, seed: int) -> list[B
     return [scored & (folds == fold) for fold in np.unique(folds[scored])]
 
 
-def _fold(model: MixtureDiscriminant, frame: Any, labels: np.ndarray, held: Bools) -> tuple[Floats, bool]:
+def _fold(
+    model: MixtureDiscriminant, frame: Any, labels: np.ndarray, errors: Any, held: Bools
+) -> tuple[Floats, bool]:
     with warnings.catch_warnings():
         # Notes on the data would repeat for each fold, and the caller reports on convergence.
         warnings.simplefilter("ignore", DataWarning)
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fit = clone(model).fit(frame[~held], labels[~held])
-    return fit.predict_proba(frame[held]), fit.converged_
+        fit = clone(model).fit(frame[~held], labels[~held], errors=errors_of_rows(errors, ~held))
+    return fit.predict_proba(frame[held], errors=errors_of_rows(errors, held)), fit.converged_

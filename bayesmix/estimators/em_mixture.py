@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import is_auto
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, diagonal
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
@@ -299,7 +299,9 @@ class EMMixture(MixtureBase):
             table = fit_table(spec, blocks, options, criterion if widen else None)
         model = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
-        for note in data_notes:
+        best = table.estimates[model]
+        ties = sample.collapse_notes(diagonal(best.covariances), best.weights * table.total_weight)
+        for note in data_notes + ties:
             report(note, DataWarning)
         for note in fit_notes:
             report(note, ConvergenceWarning)
@@ -312,7 +314,7 @@ class EMMixture(MixtureBase):
         return EMResult(
             screening=Screening.of(sample),
             classes=spec.classes,
-            notes=(*sample.notes, *doubted_weights, *data_notes, *fit_notes),
+            notes=(*sample.notes, *doubted_weights, *data_notes, *ties, *fit_notes),
             seed=seed,
             table=table,
             n_components=model[0],

@@ -1,15 +1,11 @@
 """What a posterior says about its own model and data, as warnings for the user."""
 
-import numpy as np
-
 from bayesmix.core.arrays import diagonal
-from bayesmix.core.scaling import robust_spread
-from bayesmix.core.summary import count_of, listing
+from bayesmix.core.summary import count_of
 from bayesmix.data.sample import Sample
 from bayesmix.posterior.result import Posterior
 
 _PILED = 0.05  # so much probability at the limit suggests as much again beyond it
-_FEWEST_TIES = 5
 
 
 def piles_at_limit(posterior: Posterior) -> bool:
@@ -37,24 +33,6 @@ def _emptiness(posterior: Posterior, n_rows: int) -> list[str]:
     ]
 
 
-def _collapse(posterior: Posterior, sample: Sample) -> list[str]:
-    """A cluster that shrinks onto tied values has no bound on its likelihood, unless they are intervals."""
-    draws, recordings = posterior.draws, sample.recordings
-    resolution = np.maximum(sample.grid / 10, 1e-8 * robust_spread(sample.training)[1])
-    narrow = (diagonal(draws.covariances) < resolution**2) & (draws.counts >= _FEWEST_TIES)[..., None]
-    names = [
-        name
-        for name, share in zip(sample.schema.columns, narrow.any(axis=2).mean(axis=(0, 1)), strict=True)
-        if share > 0.01 and not (name in recordings and (recordings[name].step or recordings[name].piles))
-    ]
-    if not names:
-        return []
-    return [
-        f"A cluster sits on tied values of column {listing(names)}, so it may be no real group. Give the column's "
-        "step with rounding=, or leave it out if it is a code."
-    ]
-
-
 def _scarcity(posterior: Posterior, n_rows: int, n_features: int) -> list[str]:
     if posterior.fixed or n_rows > n_features + 1 or posterior.draws.hyperparameters == {}:
         return []
@@ -70,6 +48,6 @@ def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> dict[str, str
         "few rows": _scarcity(posterior, n_rows, sample.training.shape[1]),
         "limit on K": _piling(posterior),
         "empty components": _emptiness(posterior, n_rows),
-        "ties": _collapse(posterior, sample),
+        "ties": sample.collapse_notes(diagonal(posterior.draws.covariances), posterior.draws.counts),
     }
     return {topic: note for topic, notes in found.items() for note in notes}

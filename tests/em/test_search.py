@@ -84,14 +84,14 @@ def test_a_small_far_group_is_found_among_many_rows():
 @pytest.mark.parametrize("seed", range(2))
 def test_a_collapse_on_ties_is_rejected(seed):
     X = two_groups(seed)[0]
-    found = fit(np.vstack([X, np.tile(X[0], (30, 1))]), screen=False)
+    found = fit(np.vstack([X, np.tile(X[0], (30, 1))]), screen=False, rounding=None)
     assert np.linalg.eigvalsh(found.covariances_).min() > 0.01 and found.converged_
 
 
-def test_a_collapse_on_the_grid_is_rejected():
-    found = fit(two_groups()[0].round(), rounding=None)
-    assert (1 / np.linalg.inv(found.covariances_).diagonal(axis1=1, axis2=2)).min() >= 1 / 12
-    assert found.reasons_.stack().str.contains("grid").any()
+def test_a_collapse_on_a_grid_that_is_taken_as_exact_is_pointed_out():
+    X = two_groups()[0].round()
+    assert any("sits on tied values" in note for note in fit(X, range(1, 10), rounding=None).notes_)
+    assert fit(X, range(1, 5), rounding=1).n_components_ == 2
 
 
 def test_a_collapse_on_a_few_close_rows_is_rejected_but_a_tight_group_is_not():
