@@ -29,14 +29,25 @@ def far_and_alone(X: Floats, median: Floats, spread: Floats) -> Ints:
     spread = np.where(spread > 0, spread, np.inf)
     far = np.flatnonzero(((median + FAR * spread < X) | (median - FAR * spread > X)).any(axis=1))
     if len(far) < _SMALLEST_GROUP:
-        return far
+        return _past_the_tail(far, X, median, spread)
     points = np.nan_to_num((X[far] - median) / spread)
     distances = np.linalg.norm(points, axis=1)
     alone = KDTree(points).query(points, k=[_SMALLEST_GROUP])[0][:, 0] > 0.25 * distances
     if alone.sum() > HANDFUL:
         # So many make a wide group, and only a row far beyond that is a slip.
         alone &= distances > FAR * np.sort(distances[alone])[-HANDFUL - 1]
-    return far[alone]
+    return _past_the_tail(far[alone], X, median, spread)
+
+
+def _past_the_tail(far: Ints, X: Floats, median: Floats, spread: Floats) -> Ints:
+    """A row is only the end of a long tail if more than a handful of others are half as far out in its column."""
+    kept = np.zeros(len(far), dtype=bool)
+    for column in np.flatnonzero((abs(X[far] - median) > FAR * spread).any(axis=0)):
+        reach = np.nan_to_num(abs(X[:, column] - median[column]) / spread[column])
+        short = np.count_nonzero((reach > FAR / 2) & (reach <= FAR))
+        tail = np.sort(reach)[::-1][HANDFUL + 1] if short and len(X) > HANDFUL + 1 else 0.0
+        kept |= reach[far] > max(FAR, 2 * tail)
+    return far[kept]
 
 
 def n_standing_out(counts: Ints) -> int:
