@@ -94,6 +94,7 @@ class Fits(NamedTuple):
     objective: Floats  # the log-likelihood, plus the log prior if there is one
     n_iter: Ints
     status: Ints
+    tally: Ints  # (B, 2): the starts that were compared to choose each fit, and those that reached it
 
     @property
     def size(self) -> int:

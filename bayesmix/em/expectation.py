@@ -1,9 +1,10 @@
 """The E-step over rows held in memory: it cuts them into blocks and picks the form for each fit."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -38,6 +39,22 @@ class RowSource(Protocol):
     def expect(self, parameters: Parameters, objective: Objective) -> Expectation: ...
 
 
+@dataclass(frozen=True)
+class RowsByFit:
+    """Several tables of one size. Each fit of a batch has its own, whose position is in `tables`."""
+
+    tables: Ints
+    n_rows: int
+    total_weight: float
+    in_memory = True
+
+    def of(self, fits: Bools | Ints) -> Self:
+        return replace(self, tables=self.tables[fits])
+
+    def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
+        raise NotImplementedError
+
+
 class Rows:
     """Rows arranged for the E-step.
 
@@ -69,8 +86,8 @@ class Rows:
         weights = np.ones(len(X)) if weights is None else weights
         self.total_weight = float(weights.sum())
         self._blocks = [
-            _block(X[rows], origin, weights[rows], None if allowed is None else allowed[rows])
-            for rows in _cut(np.isnan(X))
+            as_block(X[rows], origin, weights[rows], None if allowed is None else allowed[rows])
+            for rows in cut_into_blocks(np.isnan(X))
         ]
         self._terms: list[Floats] = []
         self._keeps_terms = reused and self.n_rows * row_blocks.n_terms(self.n_features) <= _KEPT_FLOATS
@@ -83,10 +100,9 @@ class Rows:
         widest = min(_MOST_EXPANDED_FEATURES, _FEATURES_PER_COMPONENT * max(parameters.weights.size, 3))
         if self.n_features > widest or self._blocks[0].gaps is not None:
             return _centred(self._blocks, parameters, objective)
-        cancellation = np.einsum("bki,bki->bk", parameters.means**2, diagonal(parameters.precisions))
         return in_two_parts(
             parameters,
-            cancellation.max(axis=1) > _MOST_CANCELLATION,
+            far_from_origin(parameters),
             lambda far: _centred(self._blocks, far, objective),
             lambda near: self._mostly_expanded(near, objective),
         )
@@ -97,7 +113,7 @@ class Rows:
         for block, terms in self._expansions():
             # Reading a large Φ once for many fits matters more than keeping their densities in cache.
             room = max(_CACHE_FLOATS, terms.size)
-            for fits in _slices(len(factors), factors.shape[1] * terms.shape[1], room):
+            for fits in fit_slices(len(factors), factors.shape[1] * terms.shape[1], room):
                 row_blocks.expanded_sums(
                     block, terms, factors[fits], parameters.noise[fits], objective, sums[fits]
                 )
@@ -116,7 +132,13 @@ class Rows:
         return ((block, row_blocks.expand(block.values, room)) for block in complete)
 
 
-def _slices(n_fits: int, floats_per_fit: int, room: int) -> list[slice]:
+def far_from_origin(parameters: Parameters) -> Bools:
+    """The fits for which the expanded form would lose too many digits."""
+    cancellation = np.einsum("bki,bki->bk", parameters.means**2, diagonal(parameters.precisions))
+    return np.asarray(cancellation.max(axis=1) > _MOST_CANCELLATION)
+
+
+def fit_slices(n_fits: int, floats_per_fit: int, room: int = _CACHE_FLOATS) -> list[slice]:
     step = max(1, room // floats_per_fit)
     return [slice(start, start + step) for start in range(0, n_fits, step)]
 
@@ -124,7 +146,7 @@ def _slices(n_fits: int, floats_per_fit: int, room: int) -> list[slice]:
 def _centred(blocks: list[Block], parameters: Parameters, objective: Objective) -> Expectation:
     def on_block(block: Block) -> Expectation:
         n_fits, n_components = parameters.weights.shape
-        batches = _slices(n_fits, n_components * block.values.size, _CACHE_FLOATS)
+        batches = fit_slices(n_fits, n_components * block.values.size)
         return join(
             [row_blocks.centred_expectation(block, take(parameters, each), objective) for each in batches]
         )
@@ -132,7 +154,7 @@ def _centred(blocks: list[Block], parameters: Parameters, objective: Objective) 
     return reduce(add, map(on_block, blocks))
 
 
-def _cut(missing: Bools) -> list[Ints | slice]:
+def cut_into_blocks(missing: Bools) -> list[Ints | slice]:
     """The rows of each block. A block's rows lack equally many cells, and complete blocks come first."""
     size = next(rows for most_features, rows in _BLOCK_ROWS if missing.shape[1] <= most_features)
     if not missing.any():
@@ -146,7 +168,7 @@ def _cut(missing: Bools) -> list[Ints | slice]:
     return blocks
 
 
-def _block(X: Floats, origin: Floats | float, weights: Floats, allowed: Bools | None) -> Block:
+def as_block(X: Floats, origin: Floats | float, weights: Floats, allowed: Bools | None) -> Block:
     values, gaps = X.T.copy(), None
     values -= np.reshape(origin, (-1, 1))
     if np.isnan(X[0]).any():

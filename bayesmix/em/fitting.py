@@ -31,7 +31,10 @@ _PASSES_FROM_PARTITION = 200  # a user's partition gets its exact M-step, as in 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One fitted model. It is `polished` if it was run to the full tolerance."""
+    """One fitted model. It is `polished` if it was run to the full tolerance.
+
+    Of the `n_starts` that ran to a maximum, `n_starts_at_best` reached this one. Older files have neither.
+    """
 
     weights: Floats
     means: Floats
@@ -44,6 +47,8 @@ class Estimate:
     n_iter: int
     converged: bool
     polished: bool
+    n_starts: int | None = None
+    n_starts_at_best: int | None = None
 
     def mixtures(self, noise_box: Floats | None = None) -> Mixtures:
         stacked = self.weights[None], self.means[None], self.covariances[None]
@@ -159,4 +164,6 @@ def _record(
             int(fits.n_iter[at]),
             converged=bool(fits.status[at] == Status.CONVERGED),
             polished=polished[at],
+            n_starts=int(fits.tally[at, 0]),
+            n_starts_at_best=int(fits.tally[at, 1]),
         )

@@ -18,7 +18,7 @@ from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, outer
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.em import spurious
 from bayesmix.em.batch import Fits, Moments, Parameters, Starts, Status, join, overwrite, take
-from bayesmix.em.expectation import RowSource
+from bayesmix.em.expectation import RowsByFit, RowSource
 from bayesmix.em.maximisation import Objective, log_prior, maximise
 from bayesmix.spec.gaussian import SufficientStats
 
@@ -62,7 +62,7 @@ def climb(target: Target, fits: Fits | Starts, stopping: Stopping) -> Fits:
     """Run EM until each fit converges, fails or runs out of steps. The fits keep their order."""
     with np.errstate(all="ignore"), single_threaded_blas():
         if isinstance(fits, Starts):
-            fits = _evaluate(target, *fits, n_iter=np.ones(len(fits.types), dtype=int))
+            fits = _evaluate(target, *fits, np.ones(size := len(fits.types), int), np.ones((size, 2), int))
         return spurious.screen(_iterate(target, fits, stopping), target.objective, target.resolution)
 
 
@@ -79,6 +79,8 @@ def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
             if done.all():
                 return take(join(retired), np.argsort(np.concatenate(positions)))
             fits, pace = take(fits, ~done), pace.of(~done)
+            if isinstance(target.rows, RowsByFit):
+                target = target._replace(rows=target.rows.of(~done))
         if min(steps_left, stopping.max_iter - fits.n_iter.max()) >= 3:
             fits, pace = _cycle(target, fits, pace, stopping)
             steps_left -= 3
@@ -123,18 +125,18 @@ def _better(fits: Fits, earlier: Fits | None) -> Fits:
 
 def _step(target: Target, fits: Fits, moments: Moments) -> Fits:
     parameters = maximise(fits.types, moments, target.objective, fits.parameters)
-    result = _evaluate(target, fits.types, parameters, fits.n_iter + 1)
+    result = _evaluate(target, fits.types, parameters, fits.n_iter + 1, fits.tally)
     np.copyto(result.status, fits.status, where=fits.status > 0)  # the first failure is the reason
     return result
 
 
-def _evaluate(target: Target, types: Ints, parameters: Parameters, n_iter: Ints) -> Fits:
+def _evaluate(target: Target, types: Ints, parameters: Parameters, n_iter: Ints, tally: Ints) -> Fits:
     expectation = target.rows.expect(parameters, target.objective)
     values, prior = expectation.log_likelihood.copy(), target.objective.prior
     if prior is not None:
         values += log_prior(types, parameters, target.objective)
     status = spurious.collapse(parameters, values, target.resolution)
-    return Fits(types, parameters, expectation, values, n_iter, status)
+    return Fits(types, parameters, expectation, values, n_iter, status, tally)
 
 
 def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -> tuple[Moments, Floats]:

@@ -20,6 +20,7 @@ NESTS = np.array([[rich.nests(plain) and rich != plain for plain in TYPES] for r
 _LONGEST_NESTING = 5  # steps from EII to VVV
 _MANY_ROWS = 100_000  # a step on all of them costs more than all the short runs, so only their winner goes on
 _SLACK = 1e-7  # of log-likelihood, within which two fits are level
+_SAME_MAXIMUM = 0.02  # of log-likelihood, within which two starts are counted as having met
 
 
 def starts_from(objective: Objective, moments: Moments, types: Sequence[Ints], passes: int = 2) -> Starts:
@@ -44,10 +45,13 @@ def short_em(training: Training, shares: list[Floats], types: Ints, steps: int, 
 
 
 def best_of(*batches: Fits) -> Fits:
-    """The best fit of each type, in the order of the types."""
+    """The best fit of each type, in the order of the types, with the tally of all that type's starts."""
     fits = join(batches)
     winners = np.flatnonzero(_ranks(fits) == 0)
-    return take(fits, winners[np.argsort(fits.types[winners])])
+    best = take(fits, winners[np.argsort(fits.types[winners])])
+    rivals = best.types[:, None] == fits.types
+    level = rivals & (_scores(fits) >= _scores(best)[:, None] - _SAME_MAXIMUM)
+    return best._replace(tally=np.column_stack([rivals @ fits.tally[:, 0], level @ fits.tally[:, 1]]))
 
 
 def run_to_convergence(training: Training, short_runs: Fits, stopping: Stopping, *earlier: Fits) -> Fits:

@@ -95,11 +95,15 @@ def coefficients(parameters: Parameters) -> Floats:
 def expanded_sums(
     block: Block, terms: Floats, factors: Floats, noise: Floats, objective: Objective, out: Floats
 ) -> None:
-    """Add to each row of `out` a fit's Σ r Φ for every component, then the three totals of `normalise`."""
+    """Add to each row of `out` a fit's Σ r Φ for every component, then the three totals of `normalise`.
+
+    `terms` and the block's weights may each have a first axis of fits.
+    """
     n_fits, n_components, size = factors.shape
-    log_joint = (factors.reshape(-1, size) @ terms).reshape(n_fits, n_components, -1)
+    by_product = (n_fits, n_components) if terms.ndim == 3 else (n_fits * n_components,)
+    log_joint = (factors.reshape(*by_product, size) @ terms).reshape(n_fits, n_components, -1)
     shares, *totals = _normalise_block(log_joint, block, noise, objective)
-    out[:, :-3] += (shares.reshape(n_fits * n_components, -1) @ terms.T).reshape(n_fits, -1)
+    out[:, :-3] += (shares.reshape(*by_product, -1) @ terms.mT).reshape(n_fits, -1)
     out[:, -3:] += np.array(totals).T
 
 
@@ -178,10 +182,10 @@ def normalise(
     if log_noise is not None:
         noise_shares = np.exp(log_noise - peak)
         totals += noise_shares
-        noise = (noise_shares / totals) @ weights
+        noise = np.vecdot(noise_shares / totals, weights)
     shares *= (weights / totals)[:, None]
-    log_certainty = -(np.log(totals) @ weights)
-    return shares, noise, peak @ weights - log_certainty, log_certainty
+    log_certainty = -np.vecdot(np.log(totals), weights)
+    return shares, noise, np.vecdot(peak, weights) - log_certainty, log_certainty
 
 
 def _log_noise_density(block: Block, objective: Objective) -> Floats:

@@ -5,6 +5,9 @@
 3. The leading models get many more starts.
 4. The leaders run to the full tolerance, and the best is restarted with unequal weights.
 
+Where the user is to compare the models, every one counts as a leader, and may get `n_init` starts that all run to
+the end.
+
 On intervals or errors a step is costly unless the covariances are diagonal. There the first two stages run
 twice: for every type on points that stand in for the rows, and for two diagonal types on the rows themselves.
 
@@ -20,7 +23,8 @@ from joblib import Parallel, delayed
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.em.batch import TYPES, Fits, Parameters, Starts, Status, join, take
+from bayesmix.core.covariance_types import FULL
+from bayesmix.em.batch import FORMS, TYPES, Fits, Parameters, Starts, Status, join, take
 from bayesmix.em.criteria import bic_and_icl
 from bayesmix.em.expectation import RowSource
 from bayesmix.em.loop import PATIENCE, Stopping, climb
@@ -42,6 +46,9 @@ MAX_ITER = 1000
 _HELPERS = np.array([[each.code for each in TYPES].index(code) for code in ("EEI", "VVI", "EEE")])
 _DIAGONAL = _HELPERS[:2]
 _SHORT_STEPS = 6  # two accelerated cycles; ranking the many starts of a leader takes a third
+_MOST_COMPARED = 30  # models: as many as a paper's table holds
+_MOST_COMPARED_ROWS = 5000
+_STARTS_AT_ONCE = 10
 _LEADERS = 3  # the best by BIC, the best by ICL, and a runner-up
 # A model that is out of contention needs its BIC only to within a few points.
 _LOOSER, _FEWER_STEPS = 1e4, 40
@@ -54,7 +61,10 @@ TypesByCount = dict[int, Ints]
 
 
 class Options(NamedTuple):
-    """A search that is not `thorough` gives its leaders no further starts. `advance` is told each share done."""
+    """A search that is not `thorough` gives its leaders no further starts. `advance` is told each share done.
+
+    With `compared`, a short search on few rows treats every model as a leader. Any `n_init` does so too.
+    """
 
     tol: float = TOL
     max_iter: int = MAX_ITER
@@ -62,6 +72,8 @@ class Options(NamedTuple):
     n_jobs: int | None = None
     thorough: bool = True
     advance: Callable[[float], None] = lambda share: None
+    compared: bool = False
+    n_init: int = 0
 
     def stopping(self, training: Training) -> Stopping:
         return Stopping(
@@ -86,6 +98,7 @@ class Search:
         )
         self.fits: dict[int, Fits] = {}
         self._polished: dict[tuple[int, int], float] = {}
+        self._all_lead = bool(options.n_init) or (options.compared and _is_short(training, wanted))
 
     def run(self) -> Iterator[tuple[Fits, list[bool]]]:
         """For each K, the wanted fits and whether each was run to the full tolerance."""
@@ -98,6 +111,9 @@ class Search:
             self._restart_leaders()
         self.options.advance(0.2)
         self._polish_leaders()
+        if self.options.n_init:
+            self._add_random_starts()
+            self._polish_leaders()
         if self.options.thorough:
             self._restart_with_unequal_weights()
             self._polish_leaders()
@@ -111,7 +127,7 @@ class Search:
     @property
     def _margin(self) -> float:
         """How far below the best BIC a loosely converged model could still win."""
-        return 3 + 10 * self.loose.tol * self.training.rows.total_weight
+        return np.inf if self._all_lead else 3 + 10 * self.loose.tol * self.training.rows.total_weight
 
     def _each(
         self,
@@ -180,7 +196,7 @@ class Search:
         return {count: _scores(self.training, self.fits[count]) for count in self.wanted}
 
     def _restart_leaders(self) -> None:
-        leaders = self._leaders(3 * self._margin)[:_LEADERS] or [
+        leaders = self._leaders(3 * self._margin)[: None if self._all_lead else _LEADERS] or [
             (min(self.wanted), index) for index in self.wanted[min(self.wanted)].tolist()
         ]
         n_random = 2 if len(self.wanted) > 2 else 8  # a narrow search has the time
@@ -191,6 +207,14 @@ class Search:
             if count > 1
         }
         self.fits |= self._each(_more_starts, arguments)
+
+    def _add_random_starts(self) -> None:
+        arguments = {
+            count: (types, self.fits[count], self.tight, self.options.n_init, self.options.seed)
+            for count, types in self.wanted.items()
+            if count > 1
+        }
+        self.fits |= self._each(_random_starts, arguments)
 
     def _polish_leaders(self) -> None:
         """A leader may collapse or overtake a richer type on its way, and then others lead."""
@@ -237,6 +261,12 @@ class Search:
         bic, icl = np.concatenate(scores, axis=1)
         order = np.argsort(-bic, kind="stable")[: (bic >= bic.max() - margin).sum()]
         return list(dict.fromkeys(models[at] for at in (order[0], icl.argmax(), *order[1:])))
+
+
+def _is_short(training: Training, wanted: TypesByCount) -> bool:
+    types = np.concatenate(list(wanted.values()))
+    costly = training.points is not None and training.subsampled and (FORMS[types] == FULL).any()
+    return len(types) <= _MOST_COMPARED and training.rows.n_rows <= _MOST_COMPARED_ROWS and not costly
 
 
 def _with_helpers(training: Training, types: Ints) -> Ints:
@@ -306,6 +336,21 @@ def _more_starts(
     return run_to_convergence(
         training, short_em(training, shares, types, _SHORT_STEPS + 3, stopping), stopping, fits
     )
+
+
+def _random_starts(
+    training: Training, count: int, types: Ints, fits: Fits, stopping: Stopping, n_init: int, seed: int
+) -> Fits:
+    """Every start runs to the end on all rows, so that the tally says how hard the maximum is to find."""
+    starter, target, rng = training.starter, training.target(count), np.random.default_rng([seed, 1, count])
+    for first in range(0, n_init, _STARTS_AT_ONCE):
+        turns = range(first, min(first + _STARTS_AT_ONCE, n_init))
+        shares = [starter.k_means(count, rng, target.objective, sphered=bool(at % 2)) for at in turns]
+        starts = starts_from(
+            target.objective, starter.moments(shares, target.objective), [types] * len(shares)
+        )
+        fits = best_of(fits, climb(target, starts, stopping))
+    return restart_trailing(target, fits, stopping, revive=False)
 
 
 def _better_start(training: Training, count: int, on_points: Fits, diagonal: Fits) -> Fits:

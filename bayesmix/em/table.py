@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from bayesmix.core.arrays import Floats
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Observed
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import Block, count_of, listing
@@ -38,6 +40,31 @@ class ModelTable:
 
     def why_empty(self) -> pd.DataFrame:
         return self._frame(self.reasons, "")
+
+    def indices(self, rows: tuple[Observed, Floats, Ints] | None, lower_is_better: bool) -> pd.DataFrame:
+        """See `EMMixture.fit_table`. `rows` are the fitted ones, with their weights and any known components."""
+        models = [(count, code) for count in self.counts for code in self.covariance_types]
+        sign, found = -1 if lower_is_better else 1, {}
+        for model in filter(self.estimates.__contains__, models):
+            each, mixtures = self.estimates[model], self.mixtures(model)
+            twice, size = 2 * each.log_likelihood, each.n_parameters
+            sharpness = (1.0,) * 3 if model[0] == 1 and self.noise_box is None else (np.nan,) * 3
+            if rows is not None and np.isnan(sharpness[0]):
+                sharpness = _sharpness(mixtures, *rows)
+            found[model] = {
+                "log_likelihood": each.log_likelihood,
+                "n_parameters": size,
+                "aic": sign * (twice - 2 * size),
+                "bic": sign * each.bic,
+                "sabic": sign * (twice - size * np.log((self.total_weight + 2) / 24)),
+                "icl": sign * each.icl,
+                **dict(zip(("entropy", "smallest_class", "min_probability"), sharpness, strict=True)),
+                "n_starts": each.n_starts,
+                "n_starts_at_best": each.n_starts_at_best,
+                "converged": each.polished and each.converged,
+            }
+        index = pd.MultiIndex.from_tuples(list(found), names=["n_components", "covariance_type"])
+        return pd.DataFrame(list(found.values()), index)
 
     def best(
         self, criterion: str, n_components: int | None = None, covariance_type: str | None = None
@@ -130,3 +157,21 @@ class ModelTable:
             pd.Index(self.counts, name="n_components"),
             pd.Index(self.covariance_types, name="covariance_type"),
         )
+
+
+def relative_entropy(probabilities: Floats, weights: Floats) -> float:
+    """1 less the mean entropy of the rows (n, K) over its largest value."""
+    mean = np.average(special.entr(probabilities).sum(axis=1), weights=weights)
+    return float(1 - mean / np.log(probabilities.shape[1]))
+
+
+def _sharpness(mixtures: Mixtures, rows: Observed, weights: Floats, known: Ints) -> tuple[float, ...]:
+    """The entropy, the smallest cluster's share and the least average probability. Noise is no cluster."""
+    shares = special.softmax(mixtures.log_joint(rows), axis=1)
+    shares[known >= 0] = np.eye(shares.shape[1])[known[known >= 0]]
+    sizes, sums = (
+        np.bincount(shares.argmax(axis=1), each, shares.shape[1])[: mixtures.weights.shape[1]]
+        for each in (weights, weights * shares.max(axis=1))
+    )
+    least = min(sums[sizes > 0] / sizes[sizes > 0], default=np.nan)
+    return relative_entropy(shares, weights), sizes.min() / weights.sum(), least

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import fraction, whole_number
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, diagonal
 from bayesmix.core.cells import Observed, values_of
 from bayesmix.core.exceptions import DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
@@ -138,6 +138,11 @@ class MixtureBase(DensityMixin, TableEstimator):
     def _with_bands(self, table: pd.DataFrame, by_draw: Any, prob: float) -> pd.DataFrame:
         """Add `lower` and `upper`, where there is a posterior. `by_draw` maps `Mixtures` to (S, n) values."""
         return table
+
+    def _deviations(self, covariances: Floats) -> pd.DataFrame:
+        """For `summary`: each cluster's standard deviations."""
+        table = pd.DataFrame(np.sqrt(diagonal(covariances)), columns=[f"sd {name}" for name in self.columns_])
+        return table.rename_axis(columns="cluster")
 
     def _label_of(self, column: Ints) -> Ints:
         if self._mixtures.noise_box is None:

@@ -316,6 +316,7 @@ class BayesMixture(BayesianMixtureBase):
             self._schema.describe(),
             counts,
             self._cluster_table(),
+            self._deviations(self.covariances_),
             f"{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. {self.diagnostics_}"
             + (f"\nMoves accepted: {rates}." if rates else ""),
             f"Prior: {self.prior_!r}",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core.arguments import is_auto
+from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, diagonal
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
@@ -37,7 +37,8 @@ from bayesmix.spec.specification import Specification
 class EMResult(Result):
     """The `table` of models, and the one of them that `labels` and `uncertainty` are for.
 
-    `data_notes` are those of `notes` that hold for every model. `kept` is None unless `select` or `groups` could need it.
+    `data_notes` are those of `notes` that hold for every model. `kept` is None for a Dask array, and for a lone Gaussian
+    that the table alone would give again.
     """
 
     table: ModelTable
@@ -82,6 +83,8 @@ class EMMixture(MixtureBase):
         out of contention stop at 10,000 times this, or after about `max_iter` / 40 steps.
     max_iter : int
         The most EM steps for one model.
+    n_init : int
+        Further random starts for every candidate, all of which run to the full tolerance. `fit_table` counts them.
     weights : array of shape (K,), optional
         Known mixing weights.
     noise : bool
@@ -132,6 +135,7 @@ class EMMixture(MixtureBase):
         criterion: str = "bic",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
+        n_init: int = 0,
         weights: Any = None,
         noise: bool = False,
         unlabelled: Any = "warn",
@@ -149,6 +153,7 @@ class EMMixture(MixtureBase):
         self.criterion = criterion
         self.tol = tol
         self.max_iter = max_iter
+        self.n_init = n_init
         self.weights = weights
         self.noise = noise
         self.unlabelled = unlabelled
@@ -230,6 +235,36 @@ class EMMixture(MixtureBase):
         )
         return copy(self)._adopt(selected)
 
+    def fit_table(self, *, lower_is_better: bool = False) -> pd.DataFrame:
+        """The figures that a paper reports for each candidate that could be fitted.
+
+        Parameters
+        ----------
+        lower_is_better : bool
+            Give the four criteria as −2 log L plus a penalty, as Mplus, tidyLPA and poLCA print them.
+
+        Returns
+        -------
+        DataFrame, indexed by `n_components` and `covariance_type`
+            `log_likelihood`, `n_parameters`, `aic`, `bic`, `sabic` (Sclove 1987) and `icl`.
+            `entropy` is 1 if every row's cluster is certain and 0 if none is known (Ramaswamy et al. 1993).
+            With each row put in its most probable cluster, `smallest_class` is the least share of the rows, and
+            `min_probability` the least average probability of the cluster among its own rows.
+            Of `n_starts` that ran to a maximum, `n_starts_at_best` reached this one. `converged` is false where
+            EM stopped short of the full tolerance, so that the scores are lower bounds.
+        """
+        result: EMResult = result_of(self)
+        kept, table = result.kept, result.table
+        if kept is None:
+            if max(table.counts) > 1:
+                warn(
+                    "This fit keeps no rows, so the columns on classification are empty. Fit rows in memory."
+                )
+            return table.indices(None, lower_is_better)
+        weights = np.ones(len(kept.values)) if kept.weights is None else kept.weights
+        rows = kept.observed(result.screening)[kept.fitted], weights[kept.fitted], kept.known[kept.fitted]
+        return table.indices(rows, lower_is_better)
+
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap into groups: as many as the data suggest, or `n_groups`."""
         result: EMResult = result_of(self)
@@ -252,6 +287,7 @@ class EMMixture(MixtureBase):
             scores,
             self._schema.describe(),
             self._clusters(),
+            self._deviations(self.covariances_),
             *table.rivals(self._result.model, self._result.criterion),
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
@@ -259,6 +295,7 @@ class EMMixture(MixtureBase):
     def _check_options(self) -> None:
         _checked_criterion(self.criterion)
         check_stopping(self.tol, self.max_iter)
+        whole_number(self.n_init, "n_init", 0)
         if not isinstance(self.noise, bool | np.bool_):
             raise ValueError(
                 f"noise={self.noise!r} must be True or False. In start, −1 marks a row as noise."
@@ -296,6 +333,7 @@ class EMMixture(MixtureBase):
         widen = is_auto(self.n_components) and not spec.fixed and not inflated
         with progress_bar("EM", 1.0, self.progress) as advance:
             options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
+            options = options._replace(compared=not is_auto(self.n_components), n_init=self.n_init)
             table = fit_table(spec, blocks, options, criterion if widen else None)
         model = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
@@ -310,7 +348,10 @@ class EMMixture(MixtureBase):
         else:
             labels, uncertainty = assign_on_workers(table.mixtures(model), blocks, spec.marks.labels)
         known = np.full(len(sample.values), -1) if spec.marks.labels is None else spec.marks.labels
-        needs_rows = blocks is None and (len(table.estimates) > 1 or model[0] > 1)
+        by_row = sample.errors, spec.marks.weights
+        lone = (
+            len(table.estimates) == model[0] == 1 and not spec.noise and all(each is None for each in by_row)
+        )
         return EMResult(
             screening=Screening.of(sample),
             classes=spec.classes,
@@ -321,7 +362,7 @@ class EMMixture(MixtureBase):
             covariance_type=model[1],
             criterion=criterion,
             data_notes=(*sample.notes, *doubted_weights, *data_notes),
-            kept=KeptRows(sample.values.copy(), known, sample.fitted, sample.errors) if needs_rows else None,
+            kept=None if blocks or lone else KeptRows(sample.values.copy(), known, sample.fitted, *by_row),
             labels=labels,
             uncertainty=uncertainty,
         )

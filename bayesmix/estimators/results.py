@@ -39,13 +39,14 @@ class Screening(NamedTuple):
 class KeptRows:
     """Every input row (n, d), its label's code or `UNLABELLED`, and the positions of those that were fitted.
 
-    `errors` is as in `Sample`.
+    `errors` is as in `Sample`, and `weights` is any `sample_weight`.
     """
 
     values: Floats
     known: Ints
     fitted: Ints
     errors: Floats | None = None
+    weights: Floats | None = None
 
     @classmethod
     def of(cls, sample: Sample, spec: Specification) -> Self:

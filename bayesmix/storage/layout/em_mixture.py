@@ -21,6 +21,8 @@ _ESTIMATES = ByModel(
     n_iter=Array("model"),
     converged=Array("model"),
     polished=Array("model"),
+    n_starts=Array("model"),
+    n_starts_at_best=Array("model"),
 )
 _MODEL_TABLE = Record(
     ModelTable,

@@ -58,6 +58,7 @@ KEPT = Record(
     known=Array("input_row", path="labels"),
     fitted=Array("fitted_row"),
     errors=Array("input_row", *MATRIX),
+    weights=Array("input_row"),
 )
 
 # A stream's specification, which has no rows.
