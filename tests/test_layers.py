@@ -21,7 +21,7 @@ LAYERS = [
     {"posterior"},
     {"discriminant", "groups"},
     {"estimators"},
-    {"findings"},
+    {"findings", "analysis"},
     {"plot"},
     {"report"},
     {"comparison"},

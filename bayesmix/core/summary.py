@@ -50,6 +50,19 @@ class Summary(str):
         return f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(self.title_text)}</h4>{body}</div>'
 
 
+class Summarised:
+    """A result that prints as its summary."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
 def count_of(count: int, noun: str) -> str:
     """As in "1 row" and "3 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -10,5 +10,6 @@
 | `cases`, `training`, `distributed` | Rows in memory or on Dask, made ready for a search |
 | `starts`, `splits`, `multistart` | Where EM starts, and which starts go on |
 | `search`, `criteria`, `fitting` | The search over K and type, and the engine's entry points |
+| `replicates`, `refitting` | One model fitted to many bootstrap tables at once |
 | `mixture`, `table`, `assignment` | From a specification to its table of models, and each row's component |
 """

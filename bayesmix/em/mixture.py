@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix.core.arguments import is_auto
+from bayesmix.core.arrays import Ints
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.limits import MAX_COMPONENTS, MAX_STORED_BYTES, check_stored
 from bayesmix.data.blocks import RowBlocks
@@ -99,6 +100,12 @@ def _fit_counts(
     )
 
 
+def training_of(spec: Specification, counts: list[int]) -> tuple[Cases, Training]:
+    """The specification's rows, and those rows ready to be fitted with each of `counts` components."""
+    cases, training = _training(spec, None, 0)
+    return cases, training.with_objectives(_objectives(spec, cases, counts))
+
+
 def _training(spec: Specification, blocks: RowBlocks | None, seed: int) -> tuple[Cases, Training]:
     positions = spec.fitted if blocks is None else blocks.sample.index.to_numpy()[spec.fitted]
     cases = Cases.of(spec.X, spec.marks.take(positions), spec.most_components, spec.cells)
@@ -131,13 +138,18 @@ def _objectives(spec: Specification, cases: Cases, counts: list[int]) -> dict[in
     return {count: Objective.under(prior, count, spec.n_features, **known) for count, prior in priors.items()}
 
 
+def interchangeable(spec: Specification, objective: Objective, n_components: int) -> Ints:
+    """A code for each component, equal for those that nothing tells apart."""
+    if not objective.distinguishes_components:
+        return np.zeros(n_components, dtype=int)
+    n_labelled = 0 if spec.marks.labels is None else spec.marks.labels.max() + 1
+    traits = objective.prior.traits if objective.prior else ()
+    return exchangeable(np.minimum(np.arange(n_components), n_labelled), spec.weights, *traits)
+
+
 def _ordered(estimate: Estimate, spec: Specification, objective: Objective) -> Estimate:
-    """With the components that nothing tells apart in the order of their first mean."""
+    """With the interchangeable components in the order of their first mean."""
     order = np.arange(len(estimate.weights))
-    codes = np.zeros_like(order)
-    if objective.distinguishes_components:
-        n_labelled = 0 if spec.marks.labels is None else spec.marks.labels.max() + 1
-        traits = objective.prior.traits if objective.prior else ()
-        codes = exchangeable(np.minimum(order, n_labelled), spec.weights, *traits)
+    codes = interchangeable(spec, objective, len(order))
     order[np.argsort(codes, kind="stable")] = np.lexsort((estimate.means[:, 0], codes))
     return estimate.reordered(order)

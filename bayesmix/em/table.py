@@ -48,7 +48,9 @@ class ModelTable:
         for model in filter(self.estimates.__contains__, models):
             each, mixtures = self.estimates[model], self.mixtures(model)
             twice, size = 2 * each.log_likelihood, each.n_parameters
-            sharpness = (1.0,) * 3 if model[0] == 1 and self.noise_box is None else (np.nan,) * 3
+            sharpness: tuple[float, ...] = (
+                (1.0,) * 3 if model[0] == 1 and self.noise_box is None else (np.nan,) * 3
+            )
             if rows is not None and np.isnan(sharpness[0]):
                 sharpness = _sharpness(mixtures, *rows)
             found[model] = {

@@ -94,6 +94,12 @@ class Training:
         resolution = self.subsample_target(1).resolution
         return replace(self, rows=rows, subsample=rows, subsampled=False, resolution=resolution)
 
+    def starter_for(self, cases: Cases, rng: np.random.Generator) -> Starter:
+        """For another table like this one, from as many of its rows as a subsample holds."""
+        some = cases.take(rng.permutation(len(cases.X))[: _SUBSAMPLE_ROWS[1]])
+        points = some._replace(X=some.X - self.origin).as_points()
+        return Starter(*points[:3], rng, noise=self.noise_box is not None)
+
     def with_start(self, start_moments: Callable[[Floats, Floats], Moments]) -> Self:
         """The rows that the partition leaves out start as noise."""
         stats, total = start_moments(self.origin, self.starter.variances).gaussians, self.rows.total_weight

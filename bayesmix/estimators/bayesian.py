@@ -126,7 +126,7 @@ class BayesianMixtureBase(MixtureBase):
 
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap, within each draw: into as many groups as the data suggest, or `n_groups`."""
-        return groups_of_posterior(result_of(self), (self.labels_, self.uncertainty_), n_groups)
+        return groups_of_posterior(self, n_groups)
 
     def partition(self, *, random_state: Seed = 0) -> Ints:
         """The partition of the fitted table with the least expected variation of information.

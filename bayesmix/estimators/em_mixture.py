@@ -37,8 +37,7 @@ from bayesmix.spec.specification import Specification
 class EMResult(Result):
     """The `table` of models, and the one of them that `labels` and `uncertainty` are for.
 
-    `data_notes` are those of `notes` that hold for every model. `kept` is None for a Dask array, and for a lone Gaussian
-    that the table alone would give again.
+    `data_notes` are those of `notes` that hold for every model. `kept` is None for a Dask array.
     """
 
     table: ModelTable
@@ -61,6 +60,16 @@ class EMResult(Result):
     @property
     def mixtures(self) -> Mixtures:
         return self.table.mixtures(self.model)
+
+    @property
+    def rows(self) -> KeptRows | None:
+        """`kept`, unless it is from a file that was written without the rows' weights."""
+        kept = self.kept
+        return (
+            kept
+            if kept and (kept.weights is not None or len(kept.fitted) == self.table.total_weight)
+            else None
+        )
 
 
 class EMMixture(MixtureBase):
@@ -254,7 +263,7 @@ class EMMixture(MixtureBase):
             EM stopped short of the full tolerance, so that the scores are lower bounds.
         """
         result: EMResult = result_of(self)
-        kept, table = result.kept, result.table
+        kept, table = result.rows, result.table
         if kept is None:
             if max(table.counts) > 1:
                 warn(
@@ -268,7 +277,7 @@ class EMMixture(MixtureBase):
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap into groups: as many as the data suggest, or `n_groups`."""
         result: EMResult = result_of(self)
-        return groups_of_estimate(result, result.table.total_weight, n_groups)
+        return groups_of_estimate(self, result.table.total_weight, n_groups)
 
     def summary(self) -> Summary:
         """The model in words, its scores, its clusters, the runners-up, and every warning."""
@@ -349,9 +358,6 @@ class EMMixture(MixtureBase):
             labels, uncertainty = assign_on_workers(table.mixtures(model), blocks, spec.marks.labels)
         known = np.full(len(sample.values), -1) if spec.marks.labels is None else spec.marks.labels
         by_row = sample.errors, spec.marks.weights
-        lone = (
-            len(table.estimates) == model[0] == 1 and not spec.noise and all(each is None for each in by_row)
-        )
         return EMResult(
             screening=Screening.of(sample),
             classes=spec.classes,
@@ -362,7 +368,7 @@ class EMMixture(MixtureBase):
             covariance_type=model[1],
             criterion=criterion,
             data_notes=(*sample.notes, *doubted_weights, *data_notes),
-            kept=None if blocks or lone else KeptRows(sample.values.copy(), known, sample.fitted, *by_row),
+            kept=None if blocks else KeptRows(sample.values.copy(), known, sample.fitted, *by_row),
             labels=labels,
             uncertainty=uncertainty,
         )
@@ -393,6 +399,14 @@ class EMMixture(MixtureBase):
                 0, "class", pd.Series(self.classes_.astype(str)).reindex(clusters.index, fill_value="")
             )
         return clusters.rename(index={NOISE: "noise"}).rename_axis(columns="cluster")
+
+
+def sample_for(estimator: EMMixture, X: Any, errors: Any) -> Sample:
+    """A table in memory as the estimator would read it, for several fits to share."""
+    blocks, sample = estimator._prepare(X, errors)
+    if blocks is not None:
+        raise TypeError("This needs rows that are held in memory, and X is a Dask array. Pass X.compute().")
+    return sample
 
 
 def _checked_criterion(criterion: object) -> str:

@@ -1,58 +1,57 @@
 """Groups from an estimator's `Result`. They are worked out when asked for, so a saved fit needs nothing more."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.mixture import Mixtures
+from bayesmix.estimators.base import result_of
 from bayesmix.groups.clusters import Clusters
 from bayesmix.groups.merging import Trees, merge_draws
 from bayesmix.groups.result import Groups
 from bayesmix.posterior.result import Classifier, Posterior
 
 
-def groups_of_estimate(result: Any, total_weight: float, n_groups: int | None) -> Groups:
+def groups_of_estimate(fit: Any, total_weight: float, n_groups: int | None) -> Groups:
     """For one mixture, fitted to rows whose weights sum to `total_weight`."""
+    result = result_of(fit)
     mixtures, kept = result.mixtures, result.kept
     # The rows' weights are not kept, and without them a table of frequencies would show no valleys.
     unweighted = kept is not None and total_weight == len(kept.fitted)
     rows = kept.witnesses(result.screening) if unweighted else None
     trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, len(result.classes))
-    return Groups(
-        _clusters(result, (result.labels, result.uncertainty), mixtures, mixtures, 0), trees, n_groups
-    )
+    return Groups(_clusters(fit, mixtures, mixtures, 0), trees, n_groups)
 
 
-def groups_of_posterior(result: Any, assigned: tuple[Ints, Floats], n_groups: int | None) -> Groups:
-    """`assigned` is each row's cluster and its uncertainty."""
+def groups_of_posterior(fit: Any, n_groups: int | None) -> Groups:
+    result = result_of(fit)
     posterior: Posterior = result.posterior
     kept = result.kept
     trees = merge_draws(
         posterior, None if kept is None else kept.witnesses(result.screening), len(result.classes)
     )
-    clusters = _clusters(
-        result, assigned, posterior.estimate, posterior.classifier(), len(posterior.draws.counts)
-    )
+    clusters = _clusters(fit, posterior.estimate, posterior.classifier(), len(posterior.draws.counts))
     return Groups(clusters, trees, n_groups)
 
 
 def _clusters(
-    result: Any,
-    assigned: tuple[Ints, Floats],
+    fit: Any,
     estimate: Mixtures,
     classifier: Classifier | Mixtures,
     n_chains: int,
 ) -> Clusters:
+    result = result_of(fit)
     kept = result.kept
     return Clusters(
+        fit=copy(fit),
         schema=result.schema,
         recordings=result.screening.recordings,
         estimate=estimate,
         classifier=classifier,
         classes=result.classes,
-        labels=assigned[0],
-        uncertainty=assigned[1],
+        labels=fit.labels_,
+        uncertainty=fit.uncertainty_,
         rows=None if kept is None else kept.observed(result.screening),
         known=None if kept is None else kept.known,
         # Under a prior of the user's, outliers are pointed out but still fitted.

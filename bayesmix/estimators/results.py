@@ -1,14 +1,14 @@
 """What every fit holds. A fitted estimator is its arguments and one `Result`, from which its attributes follow."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.cells import Cells, Observed
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.recording import Recording, observe, stand_ins
+from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
 from bayesmix.data.sample import Sample, Schema
 from bayesmix.spec.specification import Specification
 
@@ -57,6 +57,12 @@ class KeptRows:
 
     def observed(self, screening: Screening) -> Observed:
         return observe(self.values, screening.schema.columns, screening.recordings or {}, self.errors)
+
+    def holds(self, X: Any, screening: Screening) -> bool:
+        """Whether `X` is the table that was fitted, in the columns that were used."""
+        schema = screening.schema
+        values = without_codes(schema.read(X).values, schema.columns, screening.recordings or {})
+        return np.array_equal(values, self.values, equal_nan=True)
 
     def witnesses(self, screening: Screening) -> Floats | None:
         """The fitted rows as points that show the shape of the density, or None if too many cannot."""

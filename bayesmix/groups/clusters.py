@@ -1,6 +1,7 @@
 """What an estimator hands over, so that its clusters can be merged and its rows labelled."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class Clusters:
     n_chains : int
         0 for a single estimate.
     diagnosis : of the chains, if the fit has any
+    fit : the estimator, as it was then
     """
 
     schema: Schema
@@ -44,6 +46,7 @@ class Clusters:
     outliers: Ints
     n_chains: int
     diagnosis: Diagnosis | None
+    fit: Any = None
 
     @property
     def count(self) -> int:

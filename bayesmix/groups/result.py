@@ -259,10 +259,15 @@ def weight_draws(groups: Groups) -> Floats:
     return groups._moments.weights
 
 
+def merged_draws(groups: Groups, most_draws: int) -> tuple[Mixtures, Ints]:
+    """Some of the draws, and the group of each one's components, (S, K)."""
+    some = evenly_spaced(len(groups._cut.owners), most_draws)
+    return replace(groups._cut.mixtures.take(some), noise_box=None), groups._cut.owners[some]
+
+
 def densities(groups: Groups, most_draws: int) -> tuple[Mixtures, ...]:
     """Each group's part of the density, averaged over some draws."""
-    some = evenly_spaced(len(groups._cut.owners), most_draws)
-    mixtures, owners = replace(groups._cut.mixtures.take(some), noise_box=None), groups._cut.owners[some]
+    mixtures, owners = merged_draws(groups, most_draws)
     return tuple(mixtures.pooled((owners == group) * 1.0) for group in range(groups.n_groups))
 
 

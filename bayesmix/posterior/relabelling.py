@@ -5,6 +5,7 @@ Kullback–Leibler divergence, to their average over the draws. Up to 200 anchor
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -86,6 +87,19 @@ def permuted(mixtures: Mixtures, orders: Ints) -> Mixtures:
         part[draws, orders] for part in (mixtures.weights, mixtures.means, mixtures.scales)
     )
     return Mixtures(weights, means, scales, dof, mixtures.independent)
+
+
+def matched_to(pivot: Mixtures, mixtures: Mixtures, anchors: Observed, exchangeable: Ints) -> Mixtures:
+    """The `mixtures`, each with its components in the order that classifies most like the one `pivot`."""
+    pivot, gaussians = replace(pivot, noise_box=None), replace(mixtures, noise_box=None)
+    anchors = joined([anchors, pivot.means[0]])
+    profiles = classify(pivot, anchors)[0]
+    orders = [
+        match(shares, profiles, _interchangeable(exchangeable, len(shares)))
+        for _, shares in classify_in_batches(gaussians, anchors)
+    ]
+    ordered = permuted(gaussians, np.concatenate(orders))
+    return replace(ordered, noise_weight=mixtures.noise_weight, noise_box=mixtures.noise_box)
 
 
 def _stable_order(

@@ -48,3 +48,18 @@ def separated_clusters(n_rows, n_features, count, rng, mapped=False):
     labels = rng.permutation(n_rows) % count
     X = means[labels] + rng.normal(size=(n_rows, n_features))
     return (X @ rng.normal(size=(n_features, n_features)) if mapped else X), labels
+
+
+SLOPES, MEANS_OF_OUTCOME = np.array([0.0, 0.8, -0.8]), np.array([0.0, 1.0, 2.0])
+
+
+def profiles_with_covariate(n_rows, rng):
+    """Three clusters with an entropy near 0.6, in the order of their first mean; a covariate; and a skewed outcome."""
+    z = rng.standard_normal(n_rows)
+    cluster = (z[:, None] * SLOPES + rng.gumbel(size=(n_rows, 3))).argmax(axis=1)
+    centres = 1.12 * np.array([[-1, -0.6, 0.3, 0], [0, 1.15, -0.3, 0], [1, -0.6, 0, 1]])
+    return (
+        centres[cluster] + rng.standard_normal((n_rows, 4)),
+        z,
+        MEANS_OF_OUTCOME[cluster] + rng.exponential(size=n_rows) - 1,
+    )

@@ -1,0 +1,146 @@
+"""Replicates of the table that an `EMMixture` was fitted to, and the model's fits to them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from bayesmix.core.arrays import Floats
+from bayesmix.core.cells import Cells
+from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.mixture import Mixtures
+from bayesmix.core.runtime import progress_bar, single_threaded_blas
+from bayesmix.core.summary import count_of
+from bayesmix.data.recording import as_recorded, stand_ins
+from bayesmix.data.sample import Sample
+from bayesmix.em.batch import join, take
+from bayesmix.em.cases import Cases
+from bayesmix.em.mixture import interchangeable
+from bayesmix.em.refitting import Refitter
+from bayesmix.em.replicates import batch_size
+from bayesmix.estimators.base import result_of
+from bayesmix.estimators.em_mixture import EMMixture, EMResult
+from bayesmix.posterior.relabelling import choose_anchors, matched_to
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Marks, Specification
+
+METHODS = ("nonparametric", "parametric", "weighted")
+_FEW_FAILURES = 0.05  # of the replicates; losing more may bias what the rest say
+_Found = TypeVar("_Found")
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Replicates are read as the fitted table was. Nothing is screened again."""
+
+    result: EMResult
+    spec: Specification
+    refitter: Refitter
+    seed: int
+    n_jobs: int | None
+    progress: bool | None
+
+    @classmethod
+    def of(
+        cls, fit: EMMixture, seed: int, n_jobs: int | None, progress: bool | None, *, larger: bool = False
+    ) -> Self:
+        """With `larger`, ready for one more component too."""
+        result: EMResult = result_of(fit)
+        if (kept := result.rows) is None:
+            raise ValueError(
+                "This fit keeps no rows to resample: it is of a Dask array, or was saved by an earlier version. "
+                "Fit it again, to rows in memory."
+            )
+        schema, recordings = result.schema, result.screening.recordings or {}
+        points = stand_ins(kept.values[kept.fitted], schema.columns, recordings)
+        rows = pd.RangeIndex(len(kept.values)), kept.values, kept.fitted, points, np.zeros(points.shape[1])
+        sample = Sample(schema, *rows, {}, result.screening.outliers, (), recordings, kept.errors)
+        model = (
+            range(result.n_components, result.n_components + 1 + larger),
+            result.covariance_type,
+            fit.prior,
+        )
+        spec = specify(sample, *model, inference="em", weights=fit.weights, noise=fit.noise)
+        spec = replace(spec, marks=Marks(kept.weights, kept.known if (kept.known >= 0).any() else None))
+        refitter = Refitter.of(spec, CovarianceType(result.covariance_type), result.mixtures)
+        return cls(result, spec, refitter, seed, n_jobs, progress)
+
+    def mixtures(self, n_replicates: int, method: str) -> Mixtures:
+        """The fits that did not fail, with their components in the order of the original's."""
+        if method == "parametric" and any(each is not None for each in self.spec.marks):
+            raise ValueError(
+                "method='parametric' cannot simulate labels= or sample_weight=. Use method='nonparametric'."
+            )
+        fits = join(self._in_batches("Bootstrap", n_replicates, _estimates, method))
+        if fits.sound.sum() < 2:
+            raise ValueError(
+                f"The model could be fitted to only {fits.sound.sum()} of {n_replicates} replicates. Use fewer "
+                "components, a simpler covariance_type, or prior='auto'."
+            )
+        found, original = self.refitter.as_mixtures(take(fits.parameters, fits.sound)), self.result.mixtures
+        count = self.result.n_components
+        codes = interchangeable(self.spec, self.refitter.training.objective(count), count)
+        return matched_to(original, found, choose_anchors(self.spec.anchor_rows, original), codes)
+
+    def ratio_statistics(self, n_replicates: int, observed: float) -> Floats:
+        """On tables simulated from the fit, where it did not fail."""
+        count = self.result.n_components
+        found = np.concatenate(
+            self._in_batches(f"{count} against {count + 1}", n_replicates, _statistics, observed)
+        )
+        return found[~np.isnan(found)]
+
+    def table(self, method: str, rng: np.random.Generator) -> Cases:
+        cases = self.refitter.cases
+        if method == "parametric":
+            return self._simulated(cases, rng)
+        # Whole weights count rows, each of which is drawn alone. Others, as in a survey, stay with their row.
+        counts = cases.weights if (cases.weights % 1 == 0).all() else np.ones(len(cases.X))
+        total = round(counts.sum())
+        drawn = rng.gamma(counts) if method == "weighted" else rng.multinomial(total, counts / total)
+        return cases._replace(weights=drawn * (total / drawn.sum()) * (cases.weights / counts))
+
+    def _simulated(self, cases: Cases, rng: np.random.Generator) -> Cases:
+        """With the empty cells, errors, rounding and limits of the fitted rows."""
+        screening, values = self.result.screening, self.result.mixtures.sample(len(cases.X), rng)
+        values[np.isnan(cases.X)] = np.nan
+        if cases.cells is None:
+            return cases._replace(X=values)
+        recorded = as_recorded(
+            values[None].copy(), cases.cells, screening.schema.columns, screening.recordings or {}, rng
+        )
+        return cases._replace(X=values, cells=Cells.of(screening.observe(recorded[0], cases.cells.errors)))
+
+    def _in_batches(self, title: str, total: int, job: Callable[..., _Found], option: Any) -> list[_Found]:
+        size = batch_size(self.refitter.cases)
+        with progress_bar(title, total, self.progress) as advance, single_threaded_blas():
+
+            def calls() -> Iterator[Any]:
+                for first in range(0, total, size):
+                    rng = np.random.default_rng([self.seed, self.result.n_components, first])
+                    yield delayed(job)(self, min(size, total - first), option, rng)
+                    advance(min(size, total - first))
+
+            return list(Parallel(self.n_jobs)(calls()))
+
+
+def _estimates(resampler: Resampler, size: int, method: str, rng: np.random.Generator) -> Any:
+    return resampler.refitter.estimates([resampler.table(method, rng) for _ in range(size)])
+
+
+def _statistics(resampler: Resampler, size: int, observed: float, rng: np.random.Generator) -> Floats:
+    tables = [resampler.table("parametric", rng) for _ in range(size)]
+    return resampler.refitter.ratio_statistics(tables, observed, rng)
+
+
+def failure_notes(n_fitted: int, n_replicates: int, n_components: int) -> list[str]:
+    if n_fitted >= (1 - _FEW_FAILURES) * n_replicates:
+        return []
+    return [
+        f"With {count_of(n_components, 'component')}, one collapsed or emptied in {n_replicates - n_fitted} of "
+        f"{n_replicates} replicates. They are left out, so the uncertainty may be understated. Use fewer components, "
+        "a simpler covariance_type, or prior='auto'."
+    ]
