@@ -5,6 +5,7 @@ Name any of `speed`, `stepmix`, `relate` and `size` to run only those. StepMix i
 
 import sys
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -40,6 +41,8 @@ def speed():
 
 
 def stepmix():
+    if not find_spec("stepmix"):
+        return print("StepMix is not installed, so its comparison is left out.\n")
     from stepmix.stepmix import StepMix
 
     X, z, y = profiles_with_covariate(2000, np.random.default_rng(0))

@@ -42,9 +42,9 @@ def two_groups(seed=0, n_rows=200):
     return X, group
 
 
-def separated_clusters(n_rows, n_features, count, rng, mapped=False):
-    """Unit Gaussians whose means are all 8 apart, and their labels. `mapped` mixes the columns at random."""
-    means = np.linalg.qr(rng.normal(size=(n_features, count)))[0].T * 8 / np.sqrt(2)
+def separated_clusters(n_rows, n_features, count, rng, mapped=False, gap=8):
+    """Unit Gaussians whose means are all `gap` apart, and their labels. `mapped` mixes the columns at random."""
+    means = np.linalg.qr(rng.normal(size=(n_features, count)))[0].T * gap / np.sqrt(2)
     labels = rng.permutation(n_rows) % count
     X = means[labels] + rng.normal(size=(n_rows, n_features))
     return (X @ rng.normal(size=(n_features, n_features)) if mapped else X), labels
