@@ -51,7 +51,7 @@ class MixtureSampling:
         if self.sampler == "nuts":
             return self._judged(_sample_by_nuts(self.spec, self.run))
         posterior, diagnosis = settle(self._chains, self._judged, self._needs_room)
-        if self._needs_room(posterior):
+        if self._needs_room(posterior.draws):
             return replace(self, spec=self._wider).posterior()
         return posterior, diagnosis
 
@@ -60,10 +60,11 @@ class MixtureSampling:
         counts = range(1, min(2 * self.spec.most_components, MAX_COMPONENTS) + 1)
         return replace(self.spec, log_count_priors=(count_log_prior(counts, self.n_components_prior),))
 
-    def _needs_room(self, posterior: Posterior) -> bool:
+    def _needs_room(self, draws: Draws) -> bool:
         return (
             self.widens
-            and piles_at_limit(posterior)
+            and not self.spec.fixed
+            and piles_at_limit(draws, self.spec.most_components)
             and self._wider.most_components > self.spec.most_components
         )
 

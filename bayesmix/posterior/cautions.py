@@ -1,6 +1,7 @@
 """What a posterior says about its own model and data, as warnings for the user."""
 
 from bayesmix.core.arrays import diagonal
+from bayesmix.core.draws import Draws
 from bayesmix.core.summary import count_of
 from bayesmix.data.sample import Sample
 from bayesmix.posterior.result import Posterior
@@ -8,13 +9,14 @@ from bayesmix.posterior.result import Posterior
 _PILED = 0.05  # so much probability at the limit suggests as much again beyond it
 
 
-def piles_at_limit(posterior: Posterior) -> bool:
-    """Whether the largest K that is allowed has so much probability that larger ones are missed."""
-    return not posterior.fixed and posterior.shares("components")[..., -1].mean() >= _PILED
+def piles_at_limit(draws: Draws, most: int) -> bool:
+    """Whether `most`, the largest K that is allowed, has so much probability that larger ones are missed."""
+    shares = draws.n_components == most if draws.component_shares is None else draws.component_shares[..., -1]
+    return bool(shares.mean() >= _PILED)
 
 
 def _piling(posterior: Posterior) -> list[str]:
-    if not piles_at_limit(posterior):
+    if posterior.fixed or not piles_at_limit(posterior.draws, len(posterior.log_count_priors[0]) - 1):
         return []
     most, at_most = len(posterior.exchangeable), posterior.shares("components")[..., -1].mean()
     return [

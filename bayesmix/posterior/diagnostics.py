@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, Ints, diagonal, evenly_spaced
+from bayesmix.core.draws import Draws
 from bayesmix.core.summary import count_of, listing
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
 
@@ -237,9 +238,9 @@ def _is_sound(table: pd.DataFrame, *names: str) -> bool:
     )
 
 
-def too_few_draws(posterior: Posterior) -> bool:
+def too_few_draws(draws: Draws) -> bool:
     """Whether they would be likely to fail even if they were independent, so that more sweeps cannot help."""
-    n_chains, n_draws = posterior.draws.log_likelihood.shape
+    n_chains, n_draws = draws.log_likelihood.shape
     return n_draws < _FEWEST_DRAWS or n_chains * n_draws < 2 * LEAST_ESS
 
 
@@ -255,7 +256,7 @@ def diagnose(posterior: Posterior, columns: Sequence[str], classes: Sequence[obj
     series = {name: values.reshape(log_likelihood.shape) for name, values in series.items()}
     table = convergence_table({"log_likelihood": log_likelihood} | series)
     stuck, problem = _find_problem(table, log_likelihood)
-    advice = "Raise draws." if too_few_draws(posterior) else _RUN_LONGER
+    advice = "Raise draws." if too_few_draws(posterior.draws) else _RUN_LONGER
     problems = [f"{problem} {advice}"] if problem else []
     if problems and posterior.fixed and table["r_hat"].max() > WORST_RHAT:
         problems[0] += " Too many or too few components also cause this: try n_components='auto'."

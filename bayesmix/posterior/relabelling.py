@@ -18,6 +18,7 @@ from bayesmix.core.mixture import Mixtures
 _ANCHORS_PER_COMPONENT, _MOST_ANCHORS = 30, 200
 # The average probabilities are then within a few percent, and settle in two or three passes.
 _LEARNING_DRAWS, _MOST_PASSES = 400, 20
+_SURE = 0.99  # that a component's mean lies in a cluster
 _FORBIDDEN = 1e12  # the cost of a match that is not allowed
 
 
@@ -79,6 +80,18 @@ def _learn_profiles(mixtures: Mixtures, pivot: Mixtures, anchors: Observed, exch
     return profiles
 
 
+def _match_by_means(
+    mixtures: Mixtures, pivot: Mixtures, anchors: Observed, profiles: Floats, exchangeable: Ints
+) -> tuple[Ints, Bools]:
+    """Each draw's order by where `pivot` puts its means, and whether that leaves no doubt. It needs no covariance."""
+    n_draws, count, d = mixtures.means.shape
+    pivot = permuted(pivot, match(classify(pivot, anchors), profiles, _interchangeable(exchangeable, 1)))
+    shares = classify(pivot, mixtures.means.reshape(-1, d))[0].reshape(count, n_draws, count)
+    orders = shares.argmax(axis=2).T
+    sure = (shares.max(axis=2).T > _SURE) & (exchangeable[orders] == exchangeable)
+    return orders, sure.all(axis=1)
+
+
 def permuted(mixtures: Mixtures, orders: Ints) -> Mixtures:
     """Each mixture's components at `orders`, (S, K)."""
     draws = np.arange(len(orders))[:, None]
@@ -132,13 +145,14 @@ def relabel(
 
     `fit` (S,) picks the draw to start from. Only exchangeable components change places.
     """
-    orders = np.tile(np.arange(len(exchangeable)), (len(fit), 1))
     if len(np.unique(exchangeable)) == len(exchangeable):
-        return orders
+        return np.tile(np.arange(len(exchangeable)), (len(fit), 1))
     pivot = mixtures.take(np.array([fit.argmax()]))
     # A small cluster may have no row among the anchors.
     anchors = joined([anchors, pivot.means[0]])
     profiles = _learn_profiles(mixtures, pivot, anchors, exchangeable)
-    for batch, shares in classify_in_batches(mixtures, anchors):
-        orders[batch] = match(shares, profiles, _interchangeable(exchangeable, len(shares)))
+    orders, plain = _match_by_means(mixtures, pivot, anchors, profiles, exchangeable)
+    doubtful = np.flatnonzero(~plain)
+    for batch, shares in classify_in_batches(mixtures.take(doubtful), anchors):
+        orders[doubtful[batch]] = match(shares, profiles, _interchangeable(exchangeable, len(shares)))
     return orders[:, _stable_order(mixtures, orders, profiles, anchors, exchangeable, previous)]

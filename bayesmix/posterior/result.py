@@ -246,8 +246,8 @@ def _relabelled(
     estimate, owners = mean_of(clusters), np.full(present.shape, NO_CLUSTER)
     if not fixed:
         occupied = replace(gaussians, weights=gaussians.weights * present)
-        shares = cluster_shares(occupied, estimate, anchors, exchangeable)
-        shares[positions] = 0.0
+        shares, others = np.zeros((*present.shape, count)), np.delete(np.arange(len(present)), positions)
+        shares[others] = cluster_shares(occupied.take(others), estimate, anchors, exchangeable)
         shares[positions[:, None], places, np.arange(count)] = 1.0
         clusters = pool(occupied, shares)
         # A draw with too few clusters cannot say which of two a row is in.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bayesmix.core.draws import Draws
-from bayesmix.posterior.diagnostics import LEAST_ESS, WORST_RHAT, Diagnosis, too_few_draws
+from bayesmix.posterior.diagnostics import LEAST_ESS, WORST_RHAT, Diagnosis, convergence_table, too_few_draws
 from bayesmix.posterior.result import Posterior
 
 if TYPE_CHECKING:  # it loads Numba
@@ -21,21 +21,36 @@ _FEWEST_ADVISED, _MOST_ADVISED = 2, 5
 def settle(
     chains: "Chains[Any]",
     judge: Callable[[Draws], tuple[Posterior, Diagnosis]],
-    abandon: Callable[[Posterior], bool] = lambda posterior: False,
+    abandon: Callable[[Draws], bool] = lambda draws: False,
 ) -> tuple[Posterior, Diagnosis]:
     """The judged draws of the first run, or of a longer one. `abandon` says that the model itself is to change."""
-    posterior, diagnosis = judge(chains.first_run().draws())
-    if chains.run.thin is not None or too_few_draws(posterior):
+    draws = chains.first_run().draws()
+    if chains.run.thin is not None or too_few_draws(draws):
+        posterior, diagnosis = judge(draws)
         return posterior, replace(diagnosis, sweeps=chains.sweeps)
     allowed = chains.spare_doublings()
-    for done in range(allowed):
-        # A chain that is only slow to arrive looks hopeless at first, so each run may double once.
-        gives_up = done > 0 and chains.run.max_sweeps is None and _is_hopeless(diagnosis, allowed - done)
-        if diagnosis.converged or gives_up or abandon(posterior):
+    for left in range(allowed, 0, -1):
+        if abandon(draws):
             break
-        del posterior  # so that two are never held at once
-        posterior, diagnosis = judge(chains.double().draws())
+        # A chain that is only slow to arrive looks hopeless at first, so each run may double once.
+        patient = left == allowed or chains.run.max_sweeps is not None
+        if not _plainly_goes_on(draws, 0 if patient else LEAST_ESS / 2**left):
+            posterior, diagnosis = judge(draws)
+            if diagnosis.converged or (not patient and _is_hopeless(diagnosis, left)):
+                return posterior, _with_budget_advised(diagnosis, chains)
+            del posterior
+        del draws  # so that two are never held at once
+        draws = chains.double().draws()
+    posterior, diagnosis = judge(draws)
     return posterior, _with_budget_advised(diagnosis, chains)
+
+
+def _plainly_goes_on(draws: Draws, least_ess: float) -> bool:
+    """Whether what needs no relabelling, which is dear, has not settled, but has an ESS that leaves hope."""
+    counts = {} if draws.cluster_shares is None else {"n_clusters": draws.n_clusters * 1.0}
+    table = convergence_table({"log_likelihood": draws.log_likelihood} | counts)
+    ess = table["ess_bulk"].min()
+    return bool(ess >= least_ess and (ess < LEAST_ESS or table["r_hat"].max() > WORST_RHAT))
 
 
 def _is_hopeless(diagnosis: Diagnosis, doublings: int) -> bool:

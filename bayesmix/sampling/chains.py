@@ -29,8 +29,8 @@ Advance = Callable[[int, int, bool], list[list[Record]]]
 
 # Short enough for Ctrl-C to feel prompt, and long enough that handing out the work costs nothing.
 _ROUND_SECONDS = 0.4
-# Unless `max_sweeps` says otherwise, a run may double once, and up to three times while it costs under so many seconds.
-_MOST_DOUBLINGS, _MOST_SECONDS = 3, 30.0
+# Unless `max_sweeps` says otherwise, a run may double once, and up to four times while it costs under so many seconds.
+_MOST_DOUBLINGS, _MOST_SECONDS = 4, 15.0
 
 
 class Chains(ABC, Generic[Chain]):

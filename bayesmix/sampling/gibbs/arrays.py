@@ -250,8 +250,10 @@ def allocate(arrays: type[_Arrays], model: Model, **sizes: int) -> _Arrays:
     return zeros(arrays)
 
 
-def trimmed(record: Record) -> Record:
-    """Without the last slots, where no draw uses them."""
-    width = np.flatnonzero(record.weights.any(axis=0)).max(initial=0) + 1
+def packed(record: Record) -> Record:
+    """With the slots that each draw uses first and in their order, and without the room that no draw needs."""
+    unused = record.weights == 0
+    order = np.argsort(unused, axis=1, kind="stable")[:, : (~unused).sum(axis=1).max(initial=1)]
+    draws = np.arange(len(order))[:, None]
     by_slot = (name for name, declared in Record.__annotations__.items() if "M" in get_args(declared))
-    return record._replace(**{name: getattr(record, name)[:, :width].copy() for name in by_slot})
+    return record._replace(**{name: getattr(record, name)[draws, order] for name in by_slot})

@@ -14,13 +14,10 @@ from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.compiled import announce_compile
 from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
-from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete
 from bayesmix.sampling.gibbs.arrays import Model, Observations, Parameters, Record, SufficientStats
-from bayesmix.sampling.gibbs.loop import repeat_sweeps
 from bayesmix.sampling.gibbs.sampler import Chain, GibbsChains
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
-from bayesmix.sampling.gibbs.statistics import update_stats
-from bayesmix.sampling.gibbs.sweep import Move, move_table, run_sweeps
+from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
 from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.specification import Specification
@@ -39,18 +36,13 @@ def _allocate_block(
     """For each chain, the block's sufficient statistics and log-likelihood."""
     model = deepcopy(model)  # it may arrive read-only, which would compile the moves again
     rows = _unlabelled(layout.units.apply(block.rows), layout.most_components)
-    state, no_record = new_state(layout, model, rows, rows.low), new_record(model, 0)
-    moves = [
-        Move(allocate_complete),
-        *[Move(allocate_incomplete)] * bool(len(rows.empty)),
-        Move(update_stats),
-    ]
+    state = new_state(layout, model, rows, rows.low)
     log_jacobian, results = layout.units.log_jacobian(block.rows), []
     for chain, parameters in enumerate(chains):
         for own, given in zip(state.parameters, parameters, strict=True):
             own[...] = given
         rng = np.random.default_rng([*key, chain, block.number])
-        repeat_sweeps(move_table(moves, model, rows, state, rng), (model,), rows, state, rng, 1, 1, no_record)
+        reallocate(model, rows, state, rng)
         results.append((deepcopy(state.stats), state.log_likelihood[0] + log_jacobian))
     return [results]
 

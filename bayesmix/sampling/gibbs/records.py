@@ -84,8 +84,8 @@ def _over_structures(draws: Draws, record: Record, structures: Sequence[Structur
         # A stack holds Student densities of one family. Where that is not the draw's, its Gaussians stand in.
         products = np.array([each.covariance_type.form == DIAGONAL for each in structures])
         other = products[record.structures.ravel()] != predictive.independent
-        gaussians = draws.gaussians.take(np.flatnonzero(other))
-        predictive.means[other], predictive.scales[other] = gaussians.means, gaussians.scales
+        np.copyto(predictive.means, draws.gaussians.means, where=other[:, None, None])
+        np.copyto(predictive.scales, draws.gaussians.scales, where=other[:, None, None, None])
         predictive.dof[other] = _GAUSSIAN_DOF
     return replace(
         draws,

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,32 +10,26 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
 from bayesmix.core.run import Run
+from bayesmix.data.blocks import subsample_positions
 from bayesmix.data.labelled import class_means
 from bayesmix.sampling.chains import Advance, Chains, acceptance_rates, joined
-from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, trimmed
+from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, packed
+from bayesmix.sampling.gibbs.planning import plan, spared
 from bayesmix.sampling.gibbs.records import check_room, to_draws
 from bayesmix.sampling.gibbs.setup import build_model, build_models, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import far_worse, starting_partition
-from bayesmix.sampling.gibbs.sweep import run_sweeps
+from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
 from bayesmix.sampling.schedule import TYPICAL_COUNT, Schedule, seconds_per_sweep
 from bayesmix.spec.specification import Specification
 
-# Left to itself the sampler thins small problems, up to about this cost a draw, since sweeps there are cheap.
-# A hard problem, which mixes more slowly, has an unknown K or many features.
-_SECONDS_PER_DRAW = {"easy": 6e-5, "hard": 6e-4}
-_MOST_THIN = 10
-# With more, a component fits itself to its rows, and only the collapsed scan frees them.
-_MANY_FEATURES = 8
-# In sweeps. With K fixed, the collapsed moves only have to find another mode now and then.
-_RARELY = 20
+# With K fixed, jumps are rare, but tuning has to find the best mode.
 _TUNING_JUMP_PERIOD = 4
-# With so many rows, jumps on the partition are dear and seldom taken, and moment jumps do most of their work.
-_MANY_ROWS, _MANY_ROWS_A_FEATURE = 500, 50
-_MOMENT_PERIOD = 4  # at which they take about half of the time
 _ADAPTING_SWEEPS = 30  # enough for several jumps between structures
 _HELD_SWEEPS = 150
-# Chains are compared, by so many draws, after the first and second quarters of tuning. Half is left for a new one.
-_RESTARTS, _COMPARED_DRAWS = 2, 25
+# Chains are compared, by so many draws, after each quarter of tuning but the last. Half is left for a new one.
+_STAGES, _RESTARTS, _COMPARED_DRAWS = 4, 2, 25
+# Over twice so many rows, chains are tuned on so many, and then on all for the fewest sweeps that compare them.
+_TUNING_ROWS, _LEAST_TUNING = 5000, 2 * _STAGES * _COMPARED_DRAWS
 # A new chain has so many more clusters than the best one, since k-means misses some and merges are easy.
 _SPARE_CLUSTERS = 2
 # Rows that lie exactly in a plane would draw a learned scale to a singular one. In standard deviations.
@@ -49,27 +43,6 @@ class Chain(NamedTuple):
     schedule: Schedule
     rng: np.random.Generator
     others: tuple[Model, ...] = ()  # of any further covariance structures
-
-
-def plan(spec: Specification, model: Model, thin: int | None) -> Schedule:
-    """The moves to use, and the sweeps to a draw unless `thin` gives them."""
-    (n_rows, d), n_blocks = spec.X.shape, len(spec.widths)
-    hard, n_swaps = not spec.fixed or d > _MANY_FEATURES, int(spec.distinguishes_components)
-    # Integrating the parameters out gains little once a cluster has many rows for each of them.
-    scan_period = min(1 + n_rows // (100 * d), _RARELY) * (1 if hard else _RARELY)
-    if model.families.independent or spec.most_components == n_blocks:
-        schedule = Schedule()
-    elif spec.fixed:
-        schedule = Schedule(1, _RARELY, 3 * n_blocks, n_swaps, scan_period)
-    else:
-        schedule = Schedule(1, 1, min(2 + d // 4, 6) * n_blocks, n_swaps, scan_period)
-        if n_rows >= n_blocks * max(_MANY_ROWS, _MANY_ROWS_A_FEATURE * d):
-            schedule = schedule._replace(jump_period=_MOMENT_PERIOD, moment_period=_MOMENT_PERIOD)
-    # A jump between structures costs about as much as a sweep of 64 rows for each feature, and a sweep of
-    # no rows as much as 5,000 products.
-    schedule = schedule._replace(structure_period=min(1 + 64 * d**3 // (n_rows * d * d + 5000), _RARELY // 2))
-    affordable = _SECONDS_PER_DRAW["hard" if hard else "easy"] / seconds_per_sweep(spec, n_rows, schedule)
-    return schedule._replace(thin=int(thin or np.clip(affordable, 1, _MOST_THIN)))
 
 
 def start_chains(
@@ -120,6 +93,12 @@ def _adapt(chain: Chain) -> None:
         run_sweeps(model, rows, state, stage, n_sweeps, new_record(model, 0), rng, others)
 
 
+def _seconds(spec: Specification, chain: Chain) -> float:
+    """Of a sweep under the chain's present structure. A row with an empty cell costs as much as ten without."""
+    n_rows = len(chain.rows.low) + 10 * len(chain.rows.empty)
+    return seconds_per_sweep(spec.alternatives[chain.state.structure[0]], n_rows, chain.schedule)
+
+
 class GibbsChains(Chains[Chain]):
     """A classifier's `spec` needs a start: the class that each row begins in.
 
@@ -137,42 +116,70 @@ class GibbsChains(Chains[Chain]):
     ) -> None:
         standard = standard or spec.standardised()
         chains = start_chains(standard, run, schedule)
-        model, rows, _, schedule, *_ = chains[0]
-        check_room(model, run)
-        # A row with an empty cell costs about as much as ten without.
-        seconds = seconds_per_sweep(standard, len(rows.low) + 10 * len(rows.empty), schedule)
-        super().__init__(chains, run, schedule.thin, seconds)
+        schedule = chains[0].schedule
+        check_room(chains[0].model, run)
+        super().__init__(chains, run, schedule.thin, _seconds(standard, chains[0]))
         self.spec = spec
         self.standard = standard
+        self.schedule = schedule
         self.units = standard.units
         self.log_jacobian = self.units.log_jacobian(spec.X if spec.cells is None else spec.cells.points)
 
     @staticmethod
     def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
         model, rows, state, schedule, rng, others = chain
-        if tuning:
+        if tuning and not model.blocks.varies.any():
             schedule = schedule._replace(jump_period=min(schedule.jump_period, _TUNING_JUMP_PERIOD))
         record = new_record(model, 0 if tuning else n_draws)
         run_sweeps(model, rows, state, schedule._replace(thin=thin), n_draws * thin, record, rng, others)
         if tuning:
             state.jumps[:] = 0
-        # With several blocks, each slot keeps its place in the draws.
-        return chain, trimmed(record) if len(model.blocks.varies) == 1 else record
+        # With several blocks or a fixed K, each slot keeps its place in the draws.
+        return chain, packed(record) if model.blocks.varies.tolist() == [True] else record
+
+    def first_run(self) -> Self:
+        unlabelled = self.spec.marks.labels is None
+        if unlabelled and self._may_restart and len(self.standard.X) > 2 * _TUNING_ROWS:
+            self._start_from_subsample()
+            self.run = replace(self.run, tune=min(self.run.tune, _LEAST_TUNING))
+        return super().first_run()
+
+    def double(self) -> Self:
+        if self._may_spare:
+            self._follow(self.schedule)
+        return super().double()
+
+    def _follow(self, schedule: Schedule) -> None:
+        self.chains = [chain._replace(schedule=schedule) for chain in self.chains]
+        crowding = max(1.0, max(self._n_clusters) / (TYPICAL_COUNT * len(self.spec.widths)))
+        self.seconds_per_sweep = crowding * max(_seconds(self.standard, chain) for chain in self.chains)
+
+    def _start_from_subsample(self) -> None:
+        some = self.standard.take(subsample_positions(len(self.standard.X), _TUNING_ROWS))
+        run = replace(self.run, seed=int(self.chains[0].rng.integers(2**63)))
+        pilot = GibbsChains(some, run).sample(0, self.tuning_sweeps)
+        for chain, tuned in zip(self.chains, pilot.chains, strict=True):
+            for own, given in zip(chain.state.parameters, tuned.state.parameters, strict=True):
+                own[...] = given
+            structure = chain.state.structure[0] = tuned.state.structure[0]
+            reallocate((chain.model, *chain.others)[structure], chain.rows, chain.state, chain.rng)
 
     def _tune(self, advance: Advance, n_sweeps: int) -> None:
         for chain in self.chains if n_sweeps > _ADAPTING_SWEEPS else ():
-            _adapt(chain)
-        stage = n_sweeps // (2 * _RESTARTS)
+            if chain.state.clock[0] == 0:
+                _adapt(chain)
+        stage = n_sweeps // _STAGES
         thin = stage // (2 * _COMPARED_DRAWS)
-        for _ in range(_RESTARTS if thin and self._may_restart else 0):
+        for done in range(_STAGES - 1 if thin and self._may_restart else 0):
             advance(stage - thin * _COMPARED_DRAWS, 1, True)
-            self._restart(joined(advance(_COMPARED_DRAWS, thin, False)).log_likelihood)
+            watched = joined(advance(_COMPARED_DRAWS, thin, False))
+            restarted = done < _RESTARTS and self._restart(watched.log_likelihood)
+            if self._may_spare:
+                self._follow(self.schedule if restarted else spared(self.schedule, watched))
             n_sweeps -= stage
         advance(n_sweeps, 1, True)
         if n_sweeps and not self.spec.fixed:
-            self.seconds_per_sweep *= max(
-                1.0, max(self._n_clusters) / (TYPICAL_COUNT * len(self.spec.widths))
-            )
+            self._follow(self.chains[0].schedule)
 
     @property
     def _may_restart(self) -> bool:
@@ -181,21 +188,25 @@ class GibbsChains(Chains[Chain]):
         return own_starts and len(self.chains) > 1 and len(self.chains[0].rows.low) > 0
 
     @property
+    def _may_spare(self) -> bool:
+        """Only where sweeps are dear, and where a run that does not settle can go on with all its jumps."""
+        return self.run.thin is None and self.schedule.thin == 1 and not self.spec.fixed
+
+    @property
     def _n_clusters(self) -> list[int]:
         return [int(np.count_nonzero(chain.state.stats.counts)) for chain in self.chains]
 
-    def _restart(self, log_likelihood: Floats) -> None:
+    def _restart(self, log_likelihood: Floats) -> bool:
         """Give each chain in a far worse mode a new start. It is no copy of the best, so agreement still counts."""
         stuck = far_worse(log_likelihood, len(self.standard.X))
         if len(stuck):
             best = int(log_likelihood.mean(axis=1).argmax())
             run = replace(self.run, seed=int(self.chains[stuck[0]].rng.integers(2**63)))
-            fresh = start_chains(
-                self.standard, run, self.chains[0].schedule, self._n_clusters[best] + _SPARE_CLUSTERS
-            )
+            fresh = start_chains(self.standard, run, self.schedule, self._n_clusters[best] + _SPARE_CLUSTERS)
             for number in stuck:
                 self.chains[number] = fresh[number]
                 _adapt(fresh[number])
+        return len(stuck) > 0
 
     def draws(self) -> Draws:
         first = self.chains[0]

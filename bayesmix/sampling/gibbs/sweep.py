@@ -21,6 +21,7 @@ from bayesmix.sampling.gibbs.latent import allocate_latent
 from bayesmix.sampling.gibbs.loop import repeat_sweeps
 from bayesmix.sampling.gibbs.moment_jumps import moment_jumps
 from bayesmix.sampling.gibbs.scan import scan
+from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.gibbs.stretch import move_latent_together
 from bayesmix.sampling.gibbs.structures import N_PHASES, change_structure
@@ -31,6 +32,11 @@ class Move(NamedTuple):
     function: Callable[[Model, Observations, State, np.random.Generator], None]
     period: int = 1  # in sweeps
     repeats: int = 1
+
+
+def _allocations(rows: Observations) -> list[Move]:
+    sizes = {allocate_complete: rows.low, allocate_incomplete: rows.empty, allocate_latent: rows.latent.order}
+    return [Move(function) for function, own in sizes.items() if len(own)]
 
 
 def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]:
@@ -52,9 +58,7 @@ def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]
         (Move(draw_parameters), not model.families.independent),
         (Move(draw_independent_parameters), model.families.independent),
         # The partition given the parameters. The statistics stay as they were, for the record.
-        (Move(allocate_complete), schedule.allocates and has_rows),
-        (Move(allocate_incomplete), schedule.allocates and len(rows.empty) > 0),
-        (Move(allocate_latent), schedule.allocates and has_latent),
+        *((move, schedule.allocates) for move in _allocations(rows)),
     ]
     return [move for move, wanted in needed if wanted and move.period and move.repeats]
 
@@ -83,3 +87,9 @@ def run_sweeps(
     """
     table = move_table(moves_of(model, rows, schedule), model, rows, state, rng)
     repeat_sweeps(table, (model, *others), rows, state, rng, n_sweeps, schedule.thin, record)
+
+
+def reallocate(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+    """Draw the partition given parameters that came from elsewhere, and renew its statistics."""
+    table = move_table([*_allocations(rows), Move(update_stats)], model, rows, state, rng)
+    repeat_sweeps(table, (model,) * model.n_structures, rows, state, rng, 1, 1, new_record(model, 0))
