@@ -106,7 +106,7 @@ def test_bayes_and_maximum_likelihood_meet_as_rows_grow():
     gaps = []
     for n_rows in (50, 5000):
         X = two_groups(n_rows=n_rows)[0]
-        em, bayes = bm.EMMixture(2, "VVV").fit(X), quick(2).fit(X)
+        em, bayes = bm.EMMixture(2, "VVV").fit(X), quick(2, "VVV").fit(X)
         gaps.append(
             np.abs(em.covariances_ - bayes.covariances_).max() + np.abs(em.means_ - bayes.means_).max()
         )

@@ -83,14 +83,15 @@ def test_counts_are_the_table(result, figure):
         assert sum(bars.datavalues) > 0.99
 
 
-def test_clusters_choose_columns_and_account_for_every_row(result, table, figure):
+def test_clusters_choose_columns_and_account_for_every_row(result, table, figure, monkeypatch):
+    monkeypatch.setattr("bayesmix.plot.marks.DOUBTFUL", 0.001)
     ax, labels = bm.plot.clusters(result, ax=figure), result.bayes.labels_
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("<script>", "$x_$")
     for cluster in range(result.bayes.n_components_):
         np.testing.assert_array_equal(dots(ax, cluster), table.values[4:, 1:][labels[4:] == cluster])
     ticks = np.concatenate([line.get_ydata() for line in ax.lines if line.get_marker() == "_"])
     assert sorted(ticks) == sorted(table["$x_$"][:4])
-    assert len(ax.collections[-1].get_offsets()) == (result.bayes.uncertainty_[4:] > 0.2).sum()
+    assert len(ax.collections[-1].get_offsets()) == (result.bayes.uncertainty_[4:] > 0.001).sum()
 
 
 def test_an_ellipse_holds_its_mass(result, figure):

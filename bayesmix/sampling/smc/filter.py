@@ -75,7 +75,7 @@ class Island:
     moved_at : `n_rows` when the particles last moved
     variance : what uneven weights have added so far to the variance of the log evidence
     least_share : the lowest that the effective sample size has been since it was last reset, over `size`
-    met_ties : whether much of its weight has ever been set aside for sitting on tied values
+    met_ties : whether much of its weight has ever sat on tied values
     """
 
     particles: Particles
@@ -249,7 +249,7 @@ def _clear_of_ties(island: Island, spec: Specification) -> Island:
     """Give the weight of the particles that sit on tied values to the others, if there are any."""
     particles, tied = island.particles, on_ties(spec, island.particles)
     if tied.all() or not tied.any():
-        return island
+        return replace(island, met_ties=island.met_ties or bool(tied.all()))
     log_weights = np.where(tied, -np.inf, particles.log_weights)
     lost = island.log_evidence - log_total(log_weights)
     particles = particles._replace(log_weights=log_weights + lost)

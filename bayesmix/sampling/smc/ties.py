@@ -16,7 +16,7 @@ from bayesmix.spec.specification import Specification
 _FEWEST_TIES = 10
 NOTE = (
     "Ties: the sampler met clusters whose rows all share one value in a column. Their likelihood has no bound, so "
-    "it set those partitions aside. If the column is rounded, give its step with rounding=."
+    "it set those partitions aside where it had others. If the column is rounded, give its step with rounding=."
 )
 
 

@@ -19,7 +19,7 @@ def posterior(fit):
 
 
 def test_sufficient_statistics_give_the_posterior_of_the_rows():
-    options = {"draws": 300, "tune": 20, "random_state": 0}
+    options = {"covariance_type": "VVV", "draws": 300, "tune": 20, "random_state": 0}
     blocked, whole = bm.BayesMixture(2, **options).fit(BLOCKS), bm.BayesMixture(2, thin=5, **options).fit(X)
     for name in ("weights", "means", "covariances"):
         draws = [posterior(fit)[name].to_numpy() for fit in (blocked, whole)]
