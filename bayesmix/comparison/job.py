@@ -14,6 +14,7 @@ from bayesmix.core.arguments import candidate_counts, is_auto, whole_number
 from bayesmix.core.covariance_types import parse_types
 from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, resolve_seed
+from bayesmix.data.categorical import offered
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.base import fitted_to
 from bayesmix.estimators.bayes_mixture import BayesMixture
@@ -45,6 +46,7 @@ def compare(
     thin: int | None = None,
     max_sweeps: int | None = None,
     columns: Any = None,
+    categorical: Any = None,
     screen: bool = True,
     rounding: Any = "auto",
     censoring: Any = "auto",
@@ -70,12 +72,17 @@ def compare(
         Add the log evidence, or PSIS-LOO, of each number of components up to one past either answer.
     sensitivity : bool
         Add the posterior under priors that spread the means with ten times, and a tenth of, the variance.
-    columns, screen, rounding, censoring, errors, random_state, n_jobs, progress : as for either estimator
+    columns, categorical, screen, rounding, censoring, errors, random_state, n_jobs, progress : as for either estimator
     """
     seed = resolve_seed(random_state)
     reading = {"columns": columns, "screen": screen, "rounding": rounding, "censoring": censoring}
     sample = prepare(
-        X, errors=errors, intervals=takes_intervals(sampler), given_prior=is_given(prior), **reading
+        X,
+        errors=errors,
+        categorical=offered(categorical),
+        intervals=takes_intervals(sampler),
+        given_prior=is_given(prior),
+        **reading,
     )
     # An iterator would be spent by the first fit.
     counts = "auto" if is_auto(n_components) else candidate_counts(n_components, ())
@@ -91,7 +98,7 @@ def compare(
     for note in sample.notes:
         warn(note, DataWarning)
     shared: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs, "progress": progress}
-    shared |= reading
+    shared |= reading | {"categorical": categorical}
     options: dict[str, Any] = {"prior": prior, "n_components_prior": n_components_prior, "sampler": sampler}
     options |= {"draws": draws, "tune": tune, "chains": chains, "thin": thin, "max_sweeps": max_sweeps}
     seconds: dict[str, float] = {}

@@ -1,13 +1,14 @@
 """Rows whose cells were not all observed exactly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
+from bayesmix.core.categories import EMPTY, Categories
 from bayesmix.core.scaling import Scaling
 
 
@@ -32,12 +33,14 @@ class Cells:
     low, high : (n, d)
         Both the value for an exact cell. One is infinite at a limit, and both for an empty cell.
     errors : None, each cell's variance (n, d), or each row's covariance (n, d, d)
+    categories : the cells of any categorical columns, which the other attributes and `shape` leave out
     """
 
     values: Floats
     low: Floats
     high: Floats
     errors: Floats | None = None
+    categories: Categories | None = None
 
     @classmethod
     def of(cls, rows: "Observed") -> "Cells":
@@ -52,7 +55,8 @@ class Cells:
 
     def __getitem__(self, rows: Any) -> "Cells":
         errors = None if self.errors is None else self.errors[rows]
-        return Cells(self.values[rows], self.low[rows], self.high[rows], errors)
+        categories = None if self.categories is None else self.categories[rows]
+        return Cells(self.values[rows], self.low[rows], self.high[rows], errors, categories)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -92,7 +96,8 @@ class Cells:
         errors = self.errors
         if errors is not None:
             errors = errors / scaling.scale**2 if errors.ndim == 2 else scaling.apply_to_covariances(errors)
-        return Cells(scaling.apply(self.values), scaling.apply(self.low), scaling.apply(self.high), errors)
+        values, low, high = map(scaling.apply, (self.values, self.low, self.high))
+        return Cells(values, low, high, errors, self.categories)
 
     def log_jacobian(self, scaling: Scaling) -> float:
         """As `Scaling.log_jacobian`. An interval's probability has no units."""
@@ -109,6 +114,7 @@ class Cells:
     def distinct(self) -> tuple[Ints, Ints]:
         """The position of the first of each set of equal rows, and the set that each row is in."""
         parts = [self.low, self.high] + ([] if self.errors is None else [self.errors.reshape(len(self), -1)])
+        parts += [] if self.categories is None else [self.categories.codes]
         _, firsts, sets = np.unique(np.hstack(parts), axis=0, return_index=True, return_inverse=True)
         return firsts, sets.ravel()
 
@@ -140,11 +146,30 @@ Observed = Floats | Cells
 
 
 def joined(parts: Sequence[Observed]) -> Observed:
-    """The rows of each part in turn. None may have errors."""
+    """The rows of each part in turn. None may have errors, and later ones may lack the categorical columns."""
     if not any(isinstance(part, Cells) for part in parts):
         return np.vstack([values_of(part) for part in parts])
     cells = [Cells.of(part) for part in parts]
-    return Cells(*(np.vstack([getattr(part, name) for part in cells]) for name in ("values", "low", "high")))
+    whole = Cells(*(np.vstack([getattr(part, name) for part in cells]) for name in ("values", "low", "high")))
+    if (first := cells[0].categories) is None:
+        return whole
+    empty = [np.full((len(part), len(first.sizes)), EMPTY) for part in cells]
+    codes = [
+        none if part.categories is None else part.categories.codes
+        for part, none in zip(cells, empty, strict=True)
+    ]
+    return replace(whole, categories=Categories(np.vstack(codes), first.sizes))
+
+
+def with_categories(rows: Observed, categories: Categories | None) -> Observed:
+    return rows if categories is None else replace(Cells.of(rows), categories=categories)
+
+
+def numeric_part(rows: Observed) -> Observed:
+    """Without the categorical columns."""
+    if not isinstance(rows, Cells) or rows.categories is None:
+        return rows
+    return rows.values if rows.plain.all() else replace(rows, categories=None)
 
 
 def values_of(rows: Observed) -> Floats:

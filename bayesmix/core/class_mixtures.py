@@ -33,11 +33,7 @@ class ClassMixtures:
 
     def of_class(self, code: int) -> Mixtures:
         """One class's components, with weights that sum to its proportion."""
-        whole, own = self.mixtures, slice(*np.searchsorted(self.class_of, [code, code + 1]))
-        dof = None if whole.dof is None else whole.dof[:, own]
-        return Mixtures(
-            whole.weights[:, own], whole.means[:, own], whole.scales[:, own], dof, whole.independent
-        )
+        return self.mixtures.take(np.s_[:, slice(*np.searchsorted(self.class_of, [code, code + 1]))])
 
     def log_joint(self, X: Observed, proportions: Floats | None = None) -> Floats:
         """log p(x, class) averaged over the stack, (n, classes), or what it is under other `proportions`."""

@@ -69,7 +69,8 @@ def parse_type(name: object, n_features: int, *, conjugate: bool = False) -> Cov
             f"covariance_type={name!r} is not known. Use one of {', '.join(ALL_TYPES)}, "
             "or 'spherical', 'diag', 'tied' or 'full'."
         )
-    kind = CovarianceType(code[0] if n_features == 1 else code)
+    # With categorical columns alone there is no covariance, and one name stands for all.
+    kind = CovarianceType({0: "VVV", 1: code[0]}.get(n_features, code))
     if conjugate and not kind.conjugate:
         raise ValueError(
             f"covariance_type={name!r} has no conjugate prior. Use one of {', '.join(CONJUGATE_TYPES)}, "

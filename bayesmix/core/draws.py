@@ -34,6 +34,8 @@ class Draws:
         The same for the covariance type, where that varies. `sample_stats` then has each draw's own.
     sample_stats : further (C, S) arrays for ArviZ, such as `diverging`
     acceptance : the acceptance rate of each kind of move
+    probabilities : (C, S, K, c, most) or None
+        Of the categories of any categorical columns.
     """
 
     weights: Floats
@@ -48,6 +50,7 @@ class Draws:
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     acceptance: dict[str, float] = field(default_factory=dict)
     type_shares: Floats | None = None
+    probabilities: Floats | None = None
 
     @property
     def n_components(self) -> Ints:
@@ -60,10 +63,11 @@ class Draws:
     @property
     def gaussians(self) -> Mixtures:
         """The C·S draws, chain after chain."""
-        weights, means, covariances = (
-            a.reshape(-1, *a.shape[2:]) for a in (self.weights, self.means, self.covariances)
+        weights, means, covariances, probabilities = (
+            None if a is None else a.reshape(self.log_likelihood.size, *a.shape[2:])
+            for a in (self.weights, self.means, self.covariances, self.probabilities)
         )
-        return Mixtures(weights, means, covariances)
+        return Mixtures(weights, means, covariances, probabilities=probabilities)  # type: ignore[arg-type]
 
     def of_components(self, members: slice) -> "Draws":
         """Some of the components, such as a class's, as a mixture of their own."""
@@ -74,4 +78,5 @@ class Draws:
             self.covariances[:, :, members],
             self.counts[:, :, members],
             self.log_likelihood,
+            probabilities=None if self.probabilities is None else self.probabilities[:, :, members],
         )

@@ -2,18 +2,20 @@
 
 Components are Gaussian, or Student's t where a conjugate posterior has been integrated out. Empty cells of a
 row are integrated out too, which for either family means dropping those columns. Rows that are given as `Cells`
-have the probability of their intervals, and their known errors.
+have the probability of their intervals, and their known errors. Categorical columns are independent of the rest
+given the component, and are integrated out of rows that lack them.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp, missing_patterns, root_of_draw
-from bayesmix.core.cells import Cells, Observed, values_of
+from bayesmix.core.categories import Categories
+from bayesmix.core.cells import Cells, Observed, numeric_part, values_of, with_categories
 from bayesmix.core.latent import latent_rows
 
 _BLOCK_NUMBERS = 2**19
@@ -39,6 +41,8 @@ class Mixtures:
     noise_weight, noise_box : float and (2, d)
         An optional uniform component with these corners. Its height is kept outside the box too, so that a
         far row counts as noise.
+    probabilities : (S, K, c, most) or None
+        Of the categories of any categorical columns.
     """
 
     weights: Floats
@@ -48,26 +52,17 @@ class Mixtures:
     independent: bool = False
     noise_weight: float = 0.0
     noise_box: Floats | None = None
+    probabilities: Floats | None = None
 
-    def take(self, draws: Ints | slice) -> Self:
-        """Some of the mixtures."""
-        dof = None if self.dof is None else self.dof[draws]
-        return replace(
-            self, weights=self.weights[draws], means=self.means[draws], scales=self.scales[draws], dof=dof
-        )
+    def take(self, draws: Any) -> Self:
+        """Some of the mixtures, or with an index of two axes some of their components."""
+        parts = {name: getattr(self, name) for name in ("weights", "means", "scales", "dof", "probabilities")}
+        return replace(self, **{name: part[draws] for name, part in parts.items() if part is not None})
 
     def pooled(self, share: Floats | float = 1.0) -> Self:
         """The average as one long mixture without padding, each weight times `share` (S, K)."""
         weights = self.weights * share / len(self.weights)
-        used = weights > 0
-        dof = None if self.dof is None else self.dof[used][None]
-        return replace(
-            self,
-            weights=weights[used][None],
-            means=self.means[used][None],
-            scales=self.scales[used][None],
-            dof=dof,
-        )
+        return replace(self, weights=weights).take(tuple(axis[None] for axis in np.nonzero(weights > 0)))
 
     def marginal(self, columns: Sequence[int] | Ints) -> Self:
         kept = np.asarray(columns, dtype=np.intp)
@@ -80,6 +75,12 @@ class Mixtures:
         """Blocks of (rows, log wₖ p(x | k)), the latter (S, K, rows), with noise as one more component."""
         if not isinstance(X, Cells):
             yield from self._plain_log_terms(X)
+            return
+        if X.categories is not None:
+            for rows, terms in self.log_terms(numeric_part(X)):
+                if self.probabilities is not None:
+                    terms += X.categories[rows].log_likelihoods(self.probabilities)
+                yield rows, terms
             return
         plain, inexact = np.flatnonzero(X.plain), np.flatnonzero(~X.plain)
         if len(plain):
@@ -122,7 +123,7 @@ class Mixtures:
         )
         log_weights = np.log(self.weights[used])[:, None]
         n_draws, n_components = used.shape
-        step = max(16, _BLOCK_NUMBERS // max(1, used.size * X.shape[1]))
+        step = max(16, _BLOCK_NUMBERS // max(1, used.size * max(X.shape[1], 1)))
         for start in range(0, len(X), step):
             block = slice(start, start + step)
             terms = np.full((n_draws, n_components + (self.noise_box is not None), len(X[block])), -np.inf)
@@ -174,6 +175,10 @@ class Mixtures:
         return result
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Floats:
+        """The numeric columns of `simulate`."""
+        return values_of(self.simulate(n_rows, rng))
+
+    def simulate(self, n_rows: int, rng: np.random.Generator) -> Observed:
         """Independent rows from the averaged density."""
         flat = self.pooled()
         chosen = rng.choice(flat.weights.size, n_rows, p=flat.weights[0] / flat.weights.sum())
@@ -188,7 +193,9 @@ class Mixtures:
         if self.noise_box is not None:
             clutter = rng.random(n_rows) < self.noise_weight
             rows[clutter] = rng.uniform(self.noise_box[0], self.noise_box[1], size=rows[clutter].shape)
-        return rows
+        if flat.probabilities is None:
+            return rows
+        return with_categories(rows, Categories.drawn(flat.probabilities[0, chosen], rng))
 
     def sample_by_draw(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
         """A data set from each Gaussian mixture, (S, n, d), and the component of each row, (S, n)."""
@@ -211,9 +218,10 @@ class Mixtures:
         first, second = np.zeros(cells.shape), np.zeros(cells.shape)
         clutter = self._clutter(cells)
         for rows, latent in latent_rows(cells, flat.means[0], flat.scales[0]):
-            shares = special.softmax(
-                np.vstack([np.fmax(latent.log_density, -_FARTHEST) + log_weights, clutter[rows]]), axis=0
-            )
+            terms = np.fmax(latent.log_density, -_FARTHEST) + log_weights
+            if cells.categories is not None and flat.probabilities is not None:
+                terms += cells.categories[rows].log_likelihoods(flat.probabilities[0])
+            shares = special.softmax(np.vstack([terms, clutter[rows]]), axis=0)
             guesses = (flat.means[0] - centre)[:, :, None] + latent.offsets
             first[rows] = np.einsum("kn,kjn->nj", shares[:-1], guesses)
             second[rows] = np.einsum("kn,kjn->nj", shares[:-1], guesses**2 + latent.variances())

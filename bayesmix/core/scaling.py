@@ -16,6 +16,8 @@ def robust_spread(X: Floats) -> tuple[Floats, Floats]:
 
     The range is wider than the quartiles so that it spans unequal groups.
     """
+    if not X.shape[1]:
+        return np.zeros(0), np.zeros(0)
     rows = X[evenly_spaced(len(X), _MOST_ROWS)] if len(X) > _MOST_ROWS else X
     low, median, high = np.nanquantile(rows, [0.1, 0.5, 0.9], axis=0, method="nearest")
     return median, (high - low) / 2.563

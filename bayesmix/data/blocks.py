@@ -100,6 +100,14 @@ def subsample_positions(n_rows: int, most: int = SUBSAMPLE_ROWS) -> Ints:
     return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
 
 
+def refuse_for_dask(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(
+                f"A fit to a Dask array cannot take {name}=, which needs rows that are held in memory. Pass X.compute()."
+            )
+
+
 def prepare_blocks(X: Any, *, screen: bool = True, given_prior: bool = False, **options: Any) -> RowBlocks:
     """`prepare` for a Dask array, in two passes. Columns, grids and ties are judged on a subsample."""
     X = _whole_rows(X)

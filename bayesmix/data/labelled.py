@@ -20,7 +20,15 @@ from bayesmix.data.labels import UNLABELLED, encode_labels
 from bayesmix.data.reading import Rules, Tally, with_piles
 from bayesmix.data.recording import Recording, stand_ins, without_codes
 from bayesmix.data.rows import FAR, gross_outliers
-from bayesmix.data.sample import Sample, Screened, check_columns, measurements, read_cells, rules_for
+from bayesmix.data.sample import (
+    Sample,
+    Screened,
+    check_columns,
+    left_out_notes,
+    measurements,
+    read_cells,
+    rules_for,
+)
 from bayesmix.data.table import Table, as_table
 
 # So many equal values in a class, and no other, would draw its variance to zero.
@@ -61,7 +69,9 @@ class Labelled:
 def class_means(X: Floats, groups: Ints) -> Floats:
     """The mean of each group's measured cells in each column, or 0 if it has none."""
     sums, counts = (
-        np.column_stack([np.bincount(groups, column) for column in cells.T])
+        np.reshape(
+            [np.bincount(groups, column) for column in cells.T], (X.shape[1], groups.max(initial=-1) + 1)
+        ).T
         for cells in (np.nan_to_num(X), ~np.isnan(X))
     )
     return sums / np.maximum(counts, 1)
@@ -102,6 +112,7 @@ def read_labelled(
     as_recorded: bool,
     censoring: Any = "auto",
     errors: Any = None,
+    categorical: Any = None,
     intervals: bool = False,
 ) -> tuple[Sample, np.ndarray, Ints]:
     """The sample, the classes, and the code of every input row. The arguments are as for `prepare`.
@@ -109,7 +120,11 @@ def read_labelled(
     `as_recorded` says that the model cannot collapse on tied or rounded values, so that nothing is inferred of them.
     """
     notes: list[str] = []
-    table = measurements(X, notes) if screen and columns is None else as_table(X, columns)
+    table = (
+        measurements(X, notes, categorical)
+        if screen and columns is None
+        else as_table(X, columns, categorical)
+    )
     check_size(n_features=len(table.columns))
     classes, codes = read_classes(y, len(table.values))
     rounding = None if as_recorded and is_auto(rounding) else rounding
@@ -122,11 +137,10 @@ def read_labelled(
     used[outliers] = given_prior
     if len(outliers):
         notes.append(_outlier_note(table.index[outliers], kept=given_prior))
-    if screen and not given_prior:
+    if screen and table.columns and not given_prior:
         table = _without_redundant(table, everything.take(used))
-    check_columns(table.values, table.columns, table.left_out, given_prior)
-    if reasons := [f"{name} ({why})" for name, why in table.left_out.items() if why != "it was not chosen"]:
-        notes.insert(0, f"Left out of the fit: {listing(reasons, 20)}.")
+    check_columns(table, given_prior)
+    notes[:0] = left_out_notes(table.left_out, categorical)
     sample = read_cells(Screened(table, used, outliers, coded, notes), rules, errors, codes)
     rows = Labelled(sample.values[sample.fitted], codes[sample.fitted], everything.classes)
     if not rows.sizes.all():
@@ -173,7 +187,7 @@ def _without_redundant(table: Table, rows: Labelled) -> Table:
         within = redundant_columns(rows.residuals(), names)
         reasons = {name: why for name, why in reasons.items() if name in within or "collinear" not in why}
     kept = [position for position, name in enumerate(names) if name not in reasons]
-    if not kept:
+    if not kept and not len(table.categorical):
         why = listing(f"{name!r}: {reason}" for name, reason in reasons.items())
         raise ValueError(f"No column is left to fit ({why}). A classifier needs a measurement that varies.")
     columns = tuple(names[position] for position in kept)

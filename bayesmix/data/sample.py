@@ -1,6 +1,6 @@
 """From a user's table to the rows that an engine fits, with a record of all that was set aside."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,17 +9,26 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Cells, Observed
+from bayesmix.core.categories import EMPTY, Categories
+from bayesmix.core.cells import Cells, Observed, with_categories
 from bayesmix.core.limits import check_size
 from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import count_of, listing
+from bayesmix.data.categorical import encode, find_levels
 from bayesmix.data.codes import find_codes
 from bayesmix.data.columns import bookkeeping_reason, redundant_columns, suspicion
 from bayesmix.data.errors import read_errors
 from bayesmix.data.reading import Rules, notes_on_columns, read_columns
 from bayesmix.data.recording import Recording, Recordings, observe, stand_ins, without_codes
 from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, surplus_copies
-from bayesmix.data.table import Table, as_frame, as_table, warn_if_columns_reordered
+from bayesmix.data.table import (
+    CATEGORY_LIKE,
+    NOT_CHOSEN,
+    Table,
+    as_frame,
+    as_table,
+    warn_if_columns_reordered,
+)
 
 _POPULATION = 0.2  # one row that makes this share of the table is a group of its own, and no slip
 _FEWEST_TIES, _SPREAD_ROWS = 5, 2000
@@ -27,22 +36,32 @@ _FEWEST_TIES, _SPREAD_ROWS = 5, 2000
 
 @dataclass(frozen=True)
 class Schema:
-    """Which columns a fit was given and which it used, so that it can read later tables alike."""
+    """Which columns a fit was given and which it used, so that it can read later tables alike.
+
+    `columns` are the numeric ones, and `levels` has the categories of each categorical one.
+    """
 
     input_columns: tuple[str, ...]
     columns: tuple[str, ...]
     named: bool
     left_out: dict[str, str]
+    levels: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    @property
+    def used(self) -> tuple[str, ...]:
+        """The columns of both kinds. With categorical ones, they are in the input's order."""
+        both = {*self.columns, *self.levels}
+        return tuple(name for name in self.input_columns if name in both) if self.levels else self.columns
 
     def read(self, X: Any, reader: str = "the fit") -> Table:
         """The used columns of `X`: by name where both tables have names, and else by position."""
         frame, named = as_frame(X)
         if named and self.named:
-            return as_table(frame, self.columns)
-        for names in (self.input_columns, self.columns):
+            return as_table(frame, self.columns, list(self.levels))
+        for names in (self.input_columns, self.used):
             if frame.shape[1] == len(names):
                 warn_if_columns_reordered(X, frame.columns, names)
-                return as_table(frame.set_axis(names, axis=1), self.columns)
+                return as_table(frame.set_axis(names, axis=1), self.columns, list(self.levels))
         raise ValueError(
             f"X has {frame.shape[1]} features, but {reader} is expecting {len(self.input_columns)} features as "
             f"input ({listing(self.input_columns)}). Reshape your data with X.reshape(1, -1) if it is one row."
@@ -54,10 +73,13 @@ class Schema:
         """`read`, with each cell rounded and censored as in the fitted rows, and with any known `errors`."""
         table = self.read(X, reader)
         known = read_errors(errors, table.values, table.index, self.columns, self.input_columns)
-        return observe(table.values, self.columns, recordings or {}, known)
+        rows = observe(table.values, self.columns, recordings or {}, known)
+        return with_categories(rows, encode(table.categorical, self.levels))
 
     def describe(self) -> str:
-        lines = [f"Columns used: {listing(self.columns, 40)}."]
+        lines = [f"Columns used: {listing(self.columns, 40)}."] if self.columns else []
+        if self.levels:
+            lines.append(f"Categorical columns: {listing(self.levels, 40)}.")
         if self.left_out:
             lines.append(
                 f"Left out: {listing((f'{name} ({why})' for name, why in self.left_out.items()), 40)}."
@@ -85,6 +107,7 @@ class Sample:
     notes : sentences for the user on all of the above
     recordings : how each column that is not exact was recorded; none if the engine takes points only
     errors : None, or the known error variances (n, d) or covariances (n, d, d)
+    categories : every input row's cells in any categorical columns
     """
 
     schema: Schema
@@ -98,22 +121,29 @@ class Sample:
     notes: tuple[str, ...]
     recordings: dict[str, Recording] = field(default_factory=dict)
     errors: Floats | None = None
+    categories: Categories | None = None
 
     @cached_property
-    def observed(self) -> Observed:
-        """Every input row."""
+    def _numeric(self) -> Observed:
         return observe(self.values, self.schema.columns, self.recordings, self.errors)
 
     @property
+    def observed(self) -> Observed:
+        """Every input row."""
+        return with_categories(self._numeric, self.categories)
+
+    @property
     def cells(self) -> Cells | None:
-        """The fitted rows, unless `training` says all that is known of them."""
-        return self.observed[self.fitted] if isinstance(self.observed, Cells) else None
+        """The fitted rows, unless `training` says all that is known of their numeric cells."""
+        return self._numeric[self.fitted] if isinstance(self._numeric, Cells) else None
 
     def collapse_notes(self, variances: Floats, sizes: Floats | Ints) -> list[str]:
         """Whether clusters, in a stack (..., K, d) with sizes (..., K), sit on tied values that are taken as exact.
 
         Their likelihood then has no bound.
         """
+        if not self.schema.columns:
+            return []
         some = self.training[evenly_spaced(len(self.training), _SPREAD_ROWS)]
         resolution = np.maximum(self.grid / 5, 1e-8 * robust_spread(some)[1])
         narrow = (variances < resolution**2) & (sizes >= _FEWEST_TIES)[..., None]
@@ -136,6 +166,7 @@ def prepare(
     rounding: Any = "auto",
     censoring: Any = "auto",
     errors: Any = None,
+    categorical: Any = None,
     intervals: bool = False,
     given_prior: bool = False,
     min_rows: int = 2,
@@ -152,6 +183,8 @@ def prepare(
     censoring : "auto", None, or a mapping from column to (low, high)
     errors : optional
         Known standard deviations of cells, or covariances of rows.
+    categorical : names, optional
+        The columns to read as categories. An engine that takes them passes its user's list, or an empty one.
     intervals : bool
         Whether the engine takes `Sample.cells`. Stated limits and errors give cells in any case, for it to refuse.
     given_prior : bool
@@ -160,7 +193,7 @@ def prepare(
     """
     if isinstance(X, Sample):
         return X
-    table = as_table(X, columns)
+    table = as_table(X, columns, categorical)
     check_size(n_features=len(table.columns))
     notes: list[str] = []
     left_out = dict(table.left_out)
@@ -171,17 +204,26 @@ def prepare(
     coded = find_codes(values, names, notes, as_missing=rules.intervals) if screen else {}
     values = without_codes(values, names, coded)
     used = np.asarray(~np.isnan(values).all(axis=1))
+    if len(table.categorical):
+        used |= table.categorical.notna().to_numpy().any(axis=1)
     _check_enough_rows(int(used.sum()), min_rows)
     outliers = _find_outliers(values, used, table.index, notes, keep=given_prior) if screen else np.arange(0)
-    if screen and not given_prior:
+    if screen and names and not given_prior:
         left_out |= redundant_columns(values if used.all() else values[used], names)
         values, names = _without(values, names, left_out)
-    check_columns(values, names, left_out, given_prior)
-    found = [f"{name} ({why})" for name, why in left_out.items() if columns is None or name in table.columns]
-    if found:
-        notes.insert(0, f"Left out of the fit: {listing(found, 20)}.")
     table = replace(table, values=values, columns=tuple(names), left_out=left_out)
+    check_columns(table, given_prior)
+    notes[:0] = left_out_notes(left_out, categorical)
     return read_cells(Screened(table, used, outliers, coded, notes), rules, errors)
+
+
+def left_out_notes(left_out: Mapping[str, str], categorical: Any) -> list[str]:
+    """Where the engine takes `categorical` columns, the note says how to use those that could be."""
+    if not (found := [f"{name} ({why})" for name, why in left_out.items() if why != NOT_CHOSEN]):
+        return []
+    usable = [name for name, why in left_out.items() if why in CATEGORY_LIKE and name.lower() != "label"]
+    offer = f" To use text or categories, name them, as in categorical={usable[:3]!r}."
+    return [f"Left out of the fit: {listing(found, 20)}." + offer * bool(usable and categorical is not None)]
 
 
 class Screened(NamedTuple):
@@ -204,8 +246,13 @@ def read_cells(screened: Screened, rules: Rules, errors: Any, classes: Ints | No
     table, used, outliers, coded, notes = screened
     values, names = table.values, table.columns
     known = read_errors(errors, values, table.index, names, table.input_columns)
-    _set_aside_empty_rows(values, used, table.index, notes)
-    records = values if classes is None else np.column_stack([values, classes])
+    levels = find_levels(table.categorical, notes)
+    categories = encode(table.categorical, levels)
+    _set_aside_empty_rows(values, categories, used, table.index, notes)
+    further = [each for each in (classes, categories and categories.codes) if each is not None]
+    records = np.column_stack([values, *further]) if further else values
+    # Rows of categories alone repeat by nature.
+    rules = rules if names else rules._replace(screen=False)
     if rules.screen:
         _set_aside_repeats(records, used, notes)
     recordings, grid = read_columns(_rows(values, used), names, rules)
@@ -215,7 +262,7 @@ def read_cells(screened: Screened, rules: Rules, errors: Any, classes: Ints | No
     for name in set(coded) & set(names):
         recordings[name] = replace(recordings.get(name, Recording()), codes=coded[name].codes)
     return Sample(
-        Schema(table.input_columns, names, table.named, table.left_out),
+        Schema(table.input_columns, names, table.named, table.left_out, levels),
         table.index,
         values,
         np.flatnonzero(used),
@@ -226,6 +273,7 @@ def read_cells(screened: Screened, rules: Rules, errors: Any, classes: Ints | No
         tuple(notes),
         recordings if rules.intervals else {},
         known,
+        categories,
     )
 
 
@@ -233,9 +281,9 @@ def _rows(values: Floats, used: Bools) -> Floats:
     return values if used.all() else values[used]
 
 
-def measurements(X: Any, notes: list[str] | None = None) -> Table:
+def measurements(X: Any, notes: list[str] | None = None, categorical: Any = None) -> Table:
     """The numeric columns of `X` less its IDs, years and known classes, as a fit chooses them."""
-    table = as_table(X)
+    table = as_table(X, None, categorical)
     left_out = table.left_out | _bookkeeping(table, [] if notes is None else notes)
     values, names = _without(table.values, list(table.columns), left_out)
     return replace(table, values=values, columns=tuple(names), left_out=left_out)
@@ -258,10 +306,9 @@ def _check_enough_rows(n_rows: int, min_rows: int) -> None:
         )
 
 
-def check_columns(
-    values: Floats, names: Sequence[str], left_out: Mapping[str, str], given_prior: bool
-) -> None:
-    if not names:
+def check_columns(table: Table, given_prior: bool) -> None:
+    values, names, left_out = table.values, table.columns, table.left_out
+    if not names and not len(table.categorical):
         why = listing(f"{name!r}: {reason}" for name, reason in left_out.items())
         raise ValueError(f"No column is left to fit ({why}). A mixture needs a measurement that varies.")
     empty = np.isnan(values).all(axis=0)
@@ -273,7 +320,7 @@ def _bookkeeping(table: Table, notes: list[str]) -> dict[str, str]:
     """Columns to leave out as IDs and the like. Without names to go by, or as the only ones, they get a note."""
     columns = dict(zip(table.columns, table.values.T, strict=True))
     reasons = {name: why for name, column in columns.items() if (why := bookkeeping_reason(name, column))}
-    if not table.named or len(reasons) == len(columns):
+    if not table.named or len(reasons) == len(columns) + table.categorical.shape[1]:
         reasons = {}
     for name, column in columns.items():
         if name not in reasons and len(columns) > 1 and (guess := suspicion(column, name)):
@@ -300,8 +347,10 @@ def _find_outliers(values: Floats, used: Bools, index: pd.Index, notes: list[str
     return outliers
 
 
-def _set_aside_empty_rows(values: Floats, used: Bools, index: pd.Index, notes: list[str]) -> None:
-    empty = np.isnan(values).all(axis=1)
+def _set_aside_empty_rows(
+    values: Floats, categories: Categories | None, used: Bools, index: pd.Index, notes: list[str]
+) -> None:
+    empty = np.isnan(values).all(axis=1) & (categories is None or (categories.codes == EMPTY).all(axis=1))
     if empty.any():
         used &= ~empty
         notes.append(

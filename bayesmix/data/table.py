@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import narwhals as nw
@@ -16,10 +16,17 @@ from scipy import sparse
 from bayesmix.core.arrays import Floats
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import listing
+from bayesmix.data.categorical import categorical_names
 from bayesmix.data.files import read_table
 from bayesmix.data.numerals import NUMBER_LIKE
 
 _LARGEST = 1e150  # past this, sums of squares overflow
+NOT_CHOSEN = "it was not chosen"
+CATEGORY_LIKE = _TEXT, _BOOLEAN, _CATEGORICAL = (
+    "it holds text",
+    "it holds true and false",
+    "it is categorical",
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Table:
     input_columns : names of all the input's columns
     named : whether the input had column names
     left_out : why each other column is not numeric
+    categorical : the columns that the user names as categorical, as they are
     """
 
     values: Floats
@@ -43,6 +51,7 @@ class Table:
     input_columns: tuple[str, ...]
     named: bool
     left_out: dict[str, str]
+    categorical: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
@@ -125,11 +134,11 @@ def _numbers(column: pd.Series, *, required: bool) -> Floats | str:
     if types.is_complex_dtype(column):
         raise ValueError(f"Complex data not supported, in column {column.name!r}. Pass its two parts apart.")
     if types.is_bool_dtype(column) and not required:
-        return "it holds true and false"
+        return _BOOLEAN
     if types.is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan)
     if column.dtype.type is pd.CategoricalDtype.type and not required:  # an Arrow dictionary too
-        return "it is categorical"
+        return _CATEGORICAL
     if types.infer_dtype(column).startswith(("date", "time", "period", "interval")):
         return "it holds dates or times"
     return _numbers_from_text(column, required=required)
@@ -154,7 +163,7 @@ def _numbers_from_text(column: pd.Series, *, required: bool) -> Floats | str:
         )
     if not required and len(stray) > present.sum() / 2:
         with_unit = re.fullmatch(r"-?[\d.,]+ ?[^\d\s]+", bare[0])
-        return f"it holds text, such as {cell!r}" if with_unit else "it holds text"
+        return f"it holds text, such as {cell!r}" if with_unit else _TEXT
     if isinstance(cell, dict | list | set):
         raise TypeError(f"{where}. Each cell of the argument must be a string or a number.")
     raise ValueError(
@@ -164,7 +173,7 @@ def _numbers_from_text(column: pd.Series, *, required: bool) -> Floats | str:
 
 
 def _check_finite(values: Floats, columns: list[str], index: pd.Index) -> None:
-    if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > _LARGEST:
+    if values.size and max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) > _LARGEST:
         row, column = np.argwhere(np.abs(values) > _LARGEST)[0]
         what = "infinity" if np.isinf(values[row, column]) else "too large to square"
         raise ValueError(
@@ -173,39 +182,51 @@ def _check_finite(values: Floats, columns: list[str], index: pd.Index) -> None:
         )
 
 
-def as_table(X: Any, columns: Iterable[object] | None = None) -> Table:
+def as_table(X: Any, columns: Iterable[object] | None = None, categorical: Any = None) -> Table:
     """Read an array (1-D is one feature), a pandas, Polars or PyArrow frame, or an xarray array.
 
-    Columns that hold no numbers are left out with a reason, unless `columns` asks for them by name.
+    Columns that hold no numbers are left out with a reason, unless `columns` asks for them by name, or they are
+    `categorical`.
     """
     frame, named = as_frame(X)
     if not len(frame):
         raise ValueError(f"X has no rows (shape={frame.shape}). Check the file or the filter that made it.")
     if not frame.shape[1]:
         raise ValueError(f"X has 0 feature(s) (shape={frame.shape}) while a minimum of 1 is required.")
-    wanted = list(frame.columns) if columns is None else _chosen(frame, columns)
-    left_out = {name: "it was not chosen" for name in frame.columns if name not in wanted}
+    coded = categorical_names(categorical, frame.columns)
+    wanted = list(frame.columns) if columns is None else _chosen(frame, columns, required=not coded)
+    left_out = {name: NOT_CHOSEN for name in frame.columns if name not in wanted + coded}
+    wanted = [name for name in wanted if name not in coded]
     if wanted == list(frame.columns) and (frame.dtypes == np.float64).all():
         values = frame.to_numpy()
     else:
         read = {name: _numbers(frame[name], required=columns is not None or not named) for name in wanted}
         reasons = {name: reason for name, reason in read.items() if isinstance(reason, str)}
         wanted = [name for name in wanted if name not in reasons]
-        if not wanted or (reasons and columns is not None):
+        if not (wanted or coded) or (reasons and columns is not None):
             why = listing(f"{name!r}: {reason}" for name, reason in reasons.items())
             raise ValueError(
-                f"X lacks the numeric columns that a fit needs ({why}). Convert them to numbers."
+                f"X lacks the numeric columns that a fit needs ({why}). Convert them to numbers, or name them "
+                "in categorical=."
             )
         left_out |= reasons
-        values = np.column_stack([read[name] for name in wanted])
+        values = np.column_stack([np.empty((len(frame), 0)), *(read[name] for name in wanted)])
     _check_finite(values, wanted, frame.index)
-    return Table(values, tuple(wanted), frame.index, tuple(frame.columns), named, left_out)
+    return Table(
+        values,
+        tuple(wanted),
+        frame.index,
+        tuple(frame.columns),
+        named,
+        left_out,
+        frame[coded] if coded else pd.DataFrame(),
+    )
 
 
-def _chosen(frame: pd.DataFrame, columns: Iterable[object]) -> list[str]:
+def _chosen(frame: pd.DataFrame, columns: Iterable[object], *, required: bool) -> list[str]:
     wanted = [columns] if isinstance(columns, str) else list(dict.fromkeys(map(str, columns)))
     absent = [name for name in wanted if name not in frame.columns]
-    if absent or not wanted:
+    if absent or (required and not wanted):
         raise ValueError(
             f"X has no column {listing(map(repr, absent))}. Its columns are {listing(map(repr, frame.columns), 30)}."
         )

@@ -70,7 +70,12 @@ class Search:
         own = self.spec.take(self.homes == code)
         objectives = {count: self._objective(code, count) for count in counts}
         options = Options(_CLASS_TOL, _CLASS_STEPS, self.options.seed, thorough=False)
-        return fit_cases(Cases(own.X, np.ones(len(own.X)), cells=own.cells), objectives, types, options)
+        return fit_cases(
+            Cases(own.X, np.ones(len(own.X)), cells=own.cells, categories=own.categories),
+            objectives,
+            types,
+            options,
+        )
 
     def start(self, parts: list[Estimate | None]) -> Floats:
         """Responsibilities from each class's own mixture; None stands for one component."""
@@ -101,7 +106,12 @@ class Search:
         )
         objective = Objective(self._joint_prior(counts), weights, masked=True, class_types=class_types)
         cases = Cases(
-            self.spec.X, np.ones(len(start)), self.spec.labelled.allowed(class_of), start, self.spec.cells
+            self.spec.X,
+            np.ones(len(start)),
+            self.spec.labelled.allowed(class_of),
+            start,
+            self.spec.cells,
+            self.spec.categories,
         )
         return fit_cases(cases, {len(class_of): objective}, types, self.options)
 

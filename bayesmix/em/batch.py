@@ -28,6 +28,7 @@ class Moments(NamedTuple):
 
     gaussians: SufficientStats
     noise: Floats  # (B,), the count of the uniform component
+    category_counts: Floats | None = None  # (B, K, c, most), the counts of any categories
 
     @classmethod
     def from_sums(
@@ -40,7 +41,10 @@ class Moments(NamedTuple):
         )
 
     def __add__(self, other: Any) -> "Moments":
-        return Moments(self.gaussians.pooled_with(other.gaussians), self.noise + other.noise)
+        category_counts = (
+            None if self.category_counts is None else self.category_counts + other.category_counts
+        )
+        return Moments(self.gaussians.pooled_with(other.gaussians), self.noise + other.noise, category_counts)
 
 
 class Parameters(NamedTuple):
@@ -51,6 +55,7 @@ class Parameters(NamedTuple):
     precisions: Floats  # (B, K, d, d)
     log_dets: Floats  # (B, K), of the covariances
     axes: Floats  # (B, d, d), the common orientation of EVE and VVE, in columns
+    probabilities: Floats | None = None  # (B, K, c, most), of any categories
 
     def of_components(self, members: slice) -> "Parameters":
         names = ("weights", "means", "covariances", "precisions", "log_dets")
@@ -63,6 +68,13 @@ class Expectation(NamedTuple):
     moments: Moments
     log_likelihood: Floats  # (B,)
     log_certainty: Floats  # (B,), Σ log of each row's largest probability; ICL = BIC + twice this
+
+    def with_categories(self, category_counts: Floats | None) -> "Expectation":
+        return (
+            self
+            if category_counts is None
+            else self._replace(moments=self.moments._replace(category_counts=category_counts))
+        )
 
     def __add__(self, other: Any) -> "Expectation":
         return Expectation(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
@@ -111,14 +123,21 @@ class Fits(NamedTuple):
 
 def take(batch: _Batch, index: Any) -> _Batch:
     """The fits that a mask, a slice or an array of positions picks."""
-    return type(batch)(*[take(part, index) if isinstance(part, tuple) else part[index] for part in batch])
+    return type(batch)(
+        *[
+            take(part, index) if isinstance(part, tuple) else None if part is None else part[index]
+            for part in batch
+        ]
+    )
 
 
 def join(batches: Sequence[_Batch]) -> _Batch:
     if len(batches) == 1:
         return batches[0]
     fields = zip(*batches, strict=True)
-    return type(batches[0])(*[join(f) if isinstance(f[0], tuple) else np.concatenate(f) for f in fields])
+    return type(batches[0])(
+        *[join(f) if isinstance(f[0], tuple) else None if f[0] is None else np.concatenate(f) for f in fields]
+    )
 
 
 def in_two_parts(
@@ -139,5 +158,5 @@ def overwrite(batch: _Batch, source: _Batch, where: Bools) -> None:
     for target, part in zip(batch, source, strict=True):
         if isinstance(target, tuple):
             overwrite(target, part, where)
-        else:
+        elif target is not None:
             target[where] = part[where]

@@ -5,12 +5,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
+from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells
 from bayesmix.em.batch import Moments
 from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.specification import Marks
 
 MOST_SORTED_ROWS = 20_000  # beyond it, sorting costs as much as several E-steps
+_SMOOTHING = 0.1
 
 
 class Cases(NamedTuple):
@@ -21,9 +23,17 @@ class Cases(NamedTuple):
     allowed: Bools | None = None  # (n, K), the components that each row may belong to
     start: Floats | Bools | None = None  # (n, K), responsibilities to start from
     cells: Cells | None = None
+    categories: Categories | None = None
 
     @classmethod
-    def of(cls, X: Floats, marks: Marks, n_components: int, cells: Cells | None = None) -> "Cases":
+    def of(
+        cls,
+        X: Floats,
+        marks: Marks,
+        n_components: int,
+        cells: Cells | None = None,
+        categories: Categories | None = None,
+    ) -> "Cases":
         """The rows of one mixture, without those of weight 0."""
         components, labels = np.arange(n_components), marks.labels
         cases = cls(
@@ -32,12 +42,13 @@ class Cases(NamedTuple):
             None if labels is None else (labels[:, None] < 0) | (labels[:, None] == components),
             None if marks.start is None else marks.start[:, None] == components,
             cells,
+            categories,
         )
         return cases if cases.weights.all() else cases.take(cases.weights > 0)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> "Cases":
-        """Of rows without errors."""
+        """Of rows without errors or categories."""
         arrays = [
             None if each[0] is None else np.concatenate(each)
             for each in zip(*(part[:4] for part in parts), strict=True)
@@ -72,10 +83,11 @@ class Cases(NamedTuple):
 
     def distinct(self) -> "Cases":
         """Sorted rows with copies merged, so that neither their order nor how a weight is written steers a search."""
-        if len(self.X) > MOST_SORTED_ROWS or self.cells is not None:
+        if (len(self.X) > MOST_SORTED_ROWS and self.X.shape[1]) or self.cells is not None:
             return self
         keys = np.where(np.isnan(self.X), np.inf, self.X)
         keys = keys if self.allowed is None else np.hstack([keys, self.allowed])
+        keys = keys if self.categories is None else np.hstack([keys, self.categories.codes])
         order = np.lexsort(keys.T)
         firsts = np.flatnonzero(np.append(True, (keys[order[1:]] != keys[order[:-1]]).any(axis=1)))
         return self.take(order[firsts])._replace(weights=np.add.reduceat(self.weights[order], firsts))
@@ -103,7 +115,19 @@ class Cases(NamedTuple):
                 stats.scatters[0, k] = residuals.T @ residuals + np.diag(
                     members.weights @ np.isnan(members.X) * variances
                 )
-        return Moments(stats, np.zeros(1))
+        return Moments(
+            stats, np.zeros(1), starting_counts(self.categories, self.start.T[None] * self.weights)
+        )
+
+
+def starting_counts(categories: Categories | None, masses: Floats) -> Floats | None:
+    """From the rows' masses (B, K, n), drawn towards the average, since EM cannot raise a probability of 0."""
+    if categories is None:
+        return None
+    category_counts, shares = categories.counts(masses), masses.sum(axis=2) / masses.sum(axis=(1, 2))[:, None]
+    return (1 - _SMOOTHING) * category_counts + _SMOOTHING * shares[..., None, None] * category_counts.sum(
+        axis=1, keepdims=True
+    )
 
 
 def bounding_box(X: Floats) -> Floats:

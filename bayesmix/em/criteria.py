@@ -8,6 +8,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.em.batch import TYPES, Fits
 from bayesmix.em.maximisation import Objective, parts
 from bayesmix.em.training import Training
+from bayesmix.spec import categorical
 from bayesmix.spec.parameters import STIFFNESS
 
 
@@ -25,7 +26,9 @@ def n_parameters(types: Ints, n_components: int, n_features: int, objective: Obj
             objective.prior.dof < STIFFNESS,
         )
     total = np.full(len(types), free_means.sum() * n_features)
-    for own_types, members in parts(types, objective):
+    if objective.places is not None:
+        total += n_components * categorical.n_parameters(objective.places)
+    for own_types, members in parts(types, objective) if n_features else ():
         total += _in_covariances(int(free_covariances[members].sum()), n_features)[own_types]
     return (
         total

@@ -9,6 +9,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
+from bayesmix.core.categories import Categories
 from bayesmix.em import row_blocks
 from bayesmix.em.batch import Expectation, Parameters, in_two_parts, join, take
 from bayesmix.em.maximisation import Objective
@@ -69,6 +70,7 @@ class Rows:
         Subtracted from the rows. Put it near their middle, or the slower form will be needed.
     reused : bool
         Whether there will be more than one E-step, so that Φ is worth keeping.
+    categories : Categories, optional
     """
 
     in_memory = True
@@ -81,16 +83,25 @@ class Rows:
         origin: Floats | float = 0.0,
         *,
         reused: bool = True,
+        categories: Categories | None = None,
     ) -> None:
         self.n_rows, self.n_features = X.shape
         weights = np.ones(len(X)) if weights is None else weights
         self.total_weight = float(weights.sum())
+        if not self.n_features:  # copies of a row of categories count in full
+            self.n_rows = int(np.maximum(weights, 1).sum())
         self._blocks = [
-            as_block(X[rows], origin, weights[rows], None if allowed is None else allowed[rows])
+            as_block(
+                X[rows],
+                origin,
+                weights[rows],
+                None if allowed is None else allowed[rows],
+                categories and categories[rows],
+            )
             for rows in cut_into_blocks(np.isnan(X))
         ]
         self._terms: list[Floats] = []
-        self._keeps_terms = reused and self.n_rows * row_blocks.n_terms(self.n_features) <= _KEPT_FLOATS
+        self._keeps_terms = reused and len(X) * row_blocks.n_terms(self.n_features) <= _KEPT_FLOATS
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_terms": []}
@@ -110,14 +121,21 @@ class Rows:
     def _mostly_expanded(self, parameters: Parameters, objective: Objective) -> Expectation:
         factors = row_blocks.coefficients(parameters)
         sums = np.zeros((len(factors), factors[0].size + 3))
+        probabilities = parameters.probabilities
+        category_counts = None if probabilities is None else np.zeros_like(probabilities)
         for block, terms in self._expansions():
             # Reading a large Φ once for many fits matters more than keeping their densities in cache.
             room = max(_CACHE_FLOATS, terms.size)
             for fits in fit_slices(len(factors), factors.shape[1] * terms.shape[1], room):
-                row_blocks.expanded_sums(
-                    block, terms, factors[fits], parameters.noise[fits], objective, sums[fits]
+                own = (
+                    None
+                    if probabilities is None or category_counts is None
+                    else (probabilities[fits], category_counts[fits])
                 )
-        complete = row_blocks.from_expanded_sums(sums, self.n_features)
+                row_blocks.expanded_sums(
+                    block, terms, factors[fits], parameters.noise[fits], objective, sums[fits], own
+                )
+        complete = row_blocks.from_expanded_sums(sums, self.n_features).with_categories(category_counts)
         with_gaps = [block for block in self._blocks if block.gaps is not None]
         return complete + _centred(with_gaps, parameters, objective) if with_gaps else complete
 
@@ -168,10 +186,18 @@ def cut_into_blocks(missing: Bools) -> list[Ints | slice]:
     return blocks
 
 
-def as_block(X: Floats, origin: Floats | float, weights: Floats, allowed: Bools | None) -> Block:
+def as_block(
+    X: Floats,
+    origin: Floats | float,
+    weights: Floats,
+    allowed: Bools | None,
+    categories: Categories | None = None,
+) -> Block:
     values, gaps = X.T.copy(), None
     values -= np.reshape(origin, (-1, 1))
     if np.isnan(X[0]).any():
         gaps = row_blocks.find_gaps(np.isnan(X))
         values[np.isnan(values)] = 0.0
-    return Block(values, weights, None if allowed is None else np.where(allowed.T, 0.0, -np.inf), gaps)
+    return Block(
+        values, weights, None if allowed is None else np.where(allowed.T, 0.0, -np.inf), gaps, categories
+    )

@@ -49,14 +49,22 @@ class Estimate:
     polished: bool
     n_starts: int | None = None
     n_starts_at_best: int | None = None
+    probabilities: Floats | None = None
 
     def mixtures(self, noise_box: Floats | None = None) -> Mixtures:
         stacked = self.weights[None], self.means[None], self.covariances[None]
-        return Mixtures(*stacked, noise_weight=self.noise_weight, noise_box=noise_box)
+        probabilities = None if self.probabilities is None else self.probabilities[None]
+        return Mixtures(
+            *stacked, noise_weight=self.noise_weight, noise_box=noise_box, probabilities=probabilities
+        )
 
     def reordered(self, order: Ints) -> Self:
         return replace(
-            self, weights=self.weights[order], means=self.means[order], covariances=self.covariances[order]
+            self,
+            weights=self.weights[order],
+            means=self.means[order],
+            covariances=self.covariances[order],
+            probabilities=None if self.probabilities is None else self.probabilities[order],
         )
 
 
@@ -164,6 +172,7 @@ def _record(
             int(fits.n_iter[at]),
             converged=bool(fits.status[at] == Status.CONVERGED),
             polished=polished[at],
+            probabilities=parameters.probabilities,
             n_starts=int(fits.tally[at, 0]),
             n_starts_at_best=int(fits.tally[at, 1]),
         )

@@ -4,6 +4,7 @@ The true row is one more latent variable, and `core.latent` gives its moments un
 Jones 1988; Lee & Scott 2012; Bovy, Hogg & Roweis 2011). The M-step is unchanged.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class _Labelled(NamedTuple):
 def row_source(cases: Cases, origin: Floats, *, reused: bool = True) -> RowSource:
     """The rows less `origin`, as they were observed."""
     if cases.cells is None or cases.cells.plain.all():
-        return Rows(*cases[:3], origin, reused=reused)
+        return Rows(*cases[:3], origin, reused=reused, categories=cases.categories)
     return InexactRows(cases, origin, reused=reused)
 
 
@@ -43,7 +44,7 @@ class InexactRows:
         assert cases.cells is not None
         plain = cases.cells.plain
         self.n_rows, self.total_weight = cases.n_informative, float(cases.weights.sum())
-        self._plain = Rows(*cases.take(plain)[:3], origin, reused=reused) if plain.any() else None
+        self._plain = row_source(cases.take(plain), origin, reused=reused) if plain.any() else None
         self._parts: list[_Labelled] = []
         rest = cases.take(~plain)
         if rest.allowed is None:
@@ -56,8 +57,9 @@ class InexactRows:
 
     def _add(self, cases: Cases, allowed: Bools | None, origin: Floats) -> None:
         assert cases.cells is not None
-        firsts, sets = cases.cells.distinct
-        centred = cases.cells[firsts].rescaled(Scaling(origin, np.ones_like(origin)))
+        cells = replace(cases.cells, categories=cases.categories)
+        firsts, sets = cells.distinct
+        centred = cells[firsts].rescaled(Scaling(origin, np.ones_like(origin)))
         self._parts.append(_Labelled(centred, np.bincount(sets, cases.weights), allowed))
 
     def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
@@ -83,8 +85,12 @@ def _expect(part: _Labelled, parameters: Parameters, objective: Objective) -> Ex
     log_weights, totals = np.log(parameters.weights[:, members, None]), np.zeros((3, n_fits))
     counts, first = np.zeros((n_fits, n_components)), np.zeros_like(parameters.means)
     second = np.zeros_like(parameters.covariances)
+    categories, probabilities = part.cells.categories, parameters.probabilities
+    category_counts = None if probabilities is None else np.zeros_like(probabilities)
     for rows, latent in latent_rows(part.cells, means.reshape(-1, d), covariances.reshape(-1, d, d)):
         log_joint = latent.log_density.reshape(n_fits, len(members), -1) + log_weights
+        if categories is not None and probabilities is not None:
+            log_joint += categories[rows].log_likelihoods(probabilities[:, members])
         log_noise = None
         if objective.noise_widths is not None:
             log_noise = np.log(parameters.noise)[:, None] + part.cells[rows].log_uniform(
@@ -93,10 +99,12 @@ def _expect(part: _Labelled, parameters: Parameters, objective: Objective) -> Ex
         shares, *sums = normalise(log_joint, log_noise, part.weights[rows])
         offsets, products = latent.moments(shares.reshape(-1, len(rows)))
         totals += sums
+        if categories is not None and category_counts is not None:
+            category_counts[:, members] += categories[rows].counts(shares)
         counts[:, members] += shares.sum(axis=2)
         first[:, members] += offsets.reshape(means.shape)
         second[:, members] += products.reshape(covariances.shape)
     noise, log_likelihood, log_certainty = totals
     return Expectation(
         Moments.from_sums(counts, first, second, noise, parameters.means), log_likelihood, log_certainty
-    )
+    ).with_categories(category_counts)

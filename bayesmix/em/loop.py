@@ -148,10 +148,14 @@ def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -
     n_fits, n_components, n_features = parameters.means.shape
     # Square roots keep the counts positive. Each coordinate is measured roughly in its standard errors.
     parts = [np.sqrt(counts), means, scatters / counts[..., None, None], np.sqrt(noise)]
+    category_counts = path[0].category_counts
+    parts += [] if category_counts is None else [np.sqrt(np.array([each.category_counts for each in path]))]
     points = np.concatenate([part.reshape(3, n_fits, -1) for part in parts], axis=2)
     size, sharpness = counts[2, ..., None], diagonal(parameters.precisions)
     scales = [np.full((n_fits, n_components), 4.0), size * sharpness, size[..., None] * outer(sharpness) / 2]
-    metric = np.concatenate([*(s.reshape(n_fits, -1) for s in scales), scales[0][:, :1]], axis=1)
+    end_of_gaussians = n_components * (1 + n_features + n_features**2)
+    roots = np.full((n_fits, points.shape[2] - end_of_gaussians), 4.0)
+    metric = np.concatenate([*(s.reshape(n_fits, -1) for s in scales), roots], axis=1)
 
     change = points[1] - points[0]
     bend = points[2] - points[1] - change
@@ -163,5 +167,9 @@ def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -
     end_of_means = n_components * (1 + n_features)
     new_counts = point[:, :n_components] ** 2
     new_means = point[:, n_components:end_of_means].reshape(means.shape[1:])
-    new_scatters = point[:, end_of_means:-1].reshape(scatters.shape[1:]) * new_counts[..., None, None]
-    return Moments(SufficientStats(new_counts, new_means, new_scatters), point[:, -1] ** 2), strides
+    new_scatters = (
+        point[:, end_of_means:end_of_gaussians].reshape(scatters.shape[1:]) * new_counts[..., None, None]
+    )
+    rest = point[:, end_of_gaussians:] ** 2
+    new_categories = None if category_counts is None else rest[:, 1:].reshape(category_counts.shape)
+    return Moments(SufficientStats(new_counts, new_means, new_scatters), rest[:, 0], new_categories), strides

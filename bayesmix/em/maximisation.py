@@ -2,7 +2,7 @@
 
 A conjugate prior acts as pseudo-observations: it adds to each component's count and scatter matrix, and the
 covariances then follow as under maximum likelihood. A type that has no conjugate prior takes that of VVI or
-VVV, restricted to its own covariances.
+VVV, restricted to its own covariances. With any prior, each category gains one row in each component.
 """
 
 from dataclasses import replace
@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints, outer
+from bayesmix.core.arrays import Bools, Floats, Ints, outer
 from bayesmix.core.covariance_types import FULL, SPHERICAL
 from bayesmix.em import covariances
 from bayesmix.em.batch import FORMS, SHARED, Moments, Parameters, take
+from bayesmix.spec import categorical
 from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.priors import ConjugatePrior
@@ -28,6 +29,7 @@ class Objective(NamedTuple):
     masked: bool = False  # whether each row is confined to its allowed components
     # A type for the components of each class, which then share nothing. They replace each fit's own type.
     class_types: tuple[tuple[int, slice], ...] = ()
+    places: Bools | None = None  # as in `Categories`, if there are categorical columns
 
     @classmethod
     def under(cls, prior: ConjugatePrior | None, n_components: int, n_features: int, **rest: Any) -> Self:
@@ -54,10 +56,16 @@ def maximise(
     types: Ints, moments: Moments, objective: Objective, previous: Parameters | None, max_passes: int = 2
 ) -> Parameters:
     """Parameters that do at least as well as `previous`; with none, after up to `max_passes` inner passes."""
-    weights = _weights(moments, objective)
+    weights, probabilities = _weights(moments, objective), None
+    if moments.category_counts is not None and objective.places is not None:
+        concentration = 0.0 if objective.prior is None else categorical.CONCENTRATION
+        probabilities = categorical.posterior_mean(moments.category_counts, objective.places, concentration)
+    counts, means, scatters = moments.gaussians
+    if not means.shape[2]:
+        return Parameters(*weights, means, scatters, scatters, 0 * counts, scatters[:, 0], probabilities)
     if not objective.class_types:
         means, fitted = _gaussians(types, moments.gaussians, objective.prior, previous, max_passes)
-        return Parameters(*weights, means, *fitted)
+        return Parameters(*weights, means, *fitted, probabilities)
     pieces = []
     for own_types, members in parts(types, objective):
         before = previous and previous.of_components(members)
@@ -71,7 +79,7 @@ def maximise(
     means, matrices, precisions, log_dets = (
         np.concatenate(each, axis=1) for each in zip(*pieces, strict=True)
     )
-    return Parameters(*weights, means, matrices, precisions, log_dets, fitted.axes)
+    return Parameters(*weights, means, matrices, precisions, log_dets, fitted.axes, probabilities)
 
 
 def _gaussians(
@@ -101,6 +109,10 @@ def log_prior(types: Ints, parameters: Parameters, objective: Objective) -> Floa
     counts, scatters = (np.concatenate(field, axis=1) for field in zip(*pseudo, strict=True))
     scatters = scatters + prior.shrinkage[:, None, None] * outer(parameters.means - prior.mean)
     deviances = counts * parameters.log_dets + np.einsum("bkij,bkij->bk", scatters, parameters.precisions)
+    if parameters.probabilities is not None and objective.places is not None:
+        deviances -= 2 * categorical.log_prior(
+            parameters.probabilities, objective.places, categorical.CONCENTRATION
+        )
     return ((prior.concentration - 1) * np.log(parameters.weights) - deviances / 2).sum(axis=1)
 
 

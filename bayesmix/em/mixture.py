@@ -47,7 +47,8 @@ def weight_notes(spec: Specification) -> list[str]:
     fact = f"sample_weight sums to {total:,.6g} over {n_rows:,} rows. Weights are counts, and BIC takes their sum as the sample size"
     if total < n_rows / _UNUSUAL_WEIGHT:
         return [f"{fact}. If they are shares, scale them to average 1."]
-    binned = spec.cells is not None and not spec.cells.exact.any() and (weights == weights.round()).all()
+    discrete = not spec.n_features or (spec.cells is not None and not spec.cells.exact.any())
+    binned = discrete and (weights == weights.round()).all()
     if total <= n_rows * _UNUSUAL_WEIGHT or binned:
         return []
     return [
@@ -108,7 +109,7 @@ def training_of(spec: Specification, counts: list[int]) -> tuple[Cases, Training
 
 def _training(spec: Specification, blocks: RowBlocks | None, seed: int) -> tuple[Cases, Training]:
     positions = spec.fitted if blocks is None else blocks.sample.index.to_numpy()[spec.fitted]
-    cases = Cases.of(spec.X, spec.marks.take(positions), spec.most_components, spec.cells)
+    cases = Cases.of(spec.X, spec.marks.take(positions), spec.most_components, spec.cells, spec.categories)
     if not len(cases.X):
         raise ValueError("sample_weight is zero for every row that could be fitted. Give some rows a weight.")
     if blocks is None:
@@ -148,8 +149,9 @@ def interchangeable(spec: Specification, objective: Objective, n_components: int
 
 
 def _ordered(estimate: Estimate, spec: Specification, objective: Objective) -> Estimate:
-    """With the interchangeable components in the order of their first mean."""
+    """With the interchangeable components in the order of their first mean, or else largest first."""
     order = np.arange(len(estimate.weights))
     codes = interchangeable(spec, objective, len(order))
-    order[np.argsort(codes, kind="stable")] = np.lexsort((estimate.means[:, 0], codes))
+    keys = estimate.means[:, 0] if spec.n_features else -estimate.weights
+    order[np.argsort(codes, kind="stable")] = np.lexsort((keys, codes))
     return estimate.reordered(order)

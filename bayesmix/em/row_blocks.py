@@ -13,6 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.categories import Categories
 from bayesmix.em.batch import Expectation, Moments, Parameters
 from bayesmix.em.inversion import invert
 from bayesmix.em.maximisation import Objective
@@ -36,6 +37,7 @@ class Block(NamedTuple):
     weights: Floats  # (n,)
     log_allowed: Floats | None  # (K, n), 0 or −inf
     gaps: Gaps | None
+    categories: Categories | None = None
 
 
 def find_gaps(missing: np.ndarray) -> Gaps:
@@ -88,21 +90,32 @@ def coefficients(parameters: Parameters) -> Floats:
     cells, factors, _ = _triangle(n_features)
     linear = np.einsum("bkij,bkj->bki", parameters.precisions, parameters.means)
     constant = log_heights(parameters) - np.einsum("bki,bki->bk", linear, parameters.means) / 2
-    quadratic = parameters.precisions.reshape(n_fits, n_components, -1)[..., cells] * factors
+    quadratic = parameters.precisions.reshape(n_fits, n_components, n_features**2)[..., cells] * factors
     return np.concatenate([constant[..., None], linear, quadratic], axis=2)
 
 
 def expanded_sums(
-    block: Block, terms: Floats, factors: Floats, noise: Floats, objective: Objective, out: Floats
+    block: Block,
+    terms: Floats,
+    factors: Floats,
+    noise: Floats,
+    objective: Objective,
+    out: Floats,
+    categorical: tuple[Floats, Floats] | None = None,
 ) -> None:
     """Add to each row of `out` a fit's Σ r Φ for every component, then the three totals of `normalise`.
 
-    `terms` and the block's weights may each have a first axis of fits.
+    `terms` and the block's weights may each have a first axis of fits. `categorical` has the probabilities of
+    any categories, and their counts so far, which are added to.
     """
     n_fits, n_components, size = factors.shape
     by_product = (n_fits, n_components) if terms.ndim == 3 else (n_fits * n_components,)
     log_joint = (factors.reshape(*by_product, size) @ terms).reshape(n_fits, n_components, -1)
+    if block.categories and categorical:
+        log_joint += block.categories.log_likelihoods(categorical[0])
     shares, *totals = _normalise_block(log_joint, block, noise, objective)
+    if block.categories and categorical:
+        categorical[1][...] += block.categories.counts(shares)
     out[:, :-3] += (shares.reshape(*by_product, -1) @ terms.mT).reshape(n_fits, -1)
     out[:, -3:] += np.array(totals).T
 
@@ -123,6 +136,8 @@ def centred_expectation(block: Block, parameters: Parameters, objective: Objecti
     log_joint = np.einsum("bkin,bkin->bkn", work, residuals)
     log_joint *= -0.5
     log_joint += heights
+    if block.categories is not None and parameters.probabilities is not None:
+        log_joint += block.categories.log_likelihoods(parameters.probabilities)
     shares, noise, log_likelihood, log_certainty = _normalise_block(
         log_joint, block, parameters.noise, objective
     )
@@ -133,7 +148,8 @@ def centred_expectation(block: Block, parameters: Parameters, objective: Objecti
         second += (block.gaps.spreader @ hidden.T).T.reshape(second.shape)
     first = (residuals @ shares[..., None])[..., 0]
     moments = Moments.from_sums(shares.sum(axis=2), first, second, noise, parameters.means)
-    return Expectation(moments, log_likelihood, log_certainty)
+    category_counts = None if block.categories is None else block.categories.counts(shares)
+    return Expectation(moments, log_likelihood, log_certainty).with_categories(category_counts)
 
 
 def _complete(residuals: Floats, gaps: Gaps, precisions: Floats) -> tuple[Floats, Floats]:

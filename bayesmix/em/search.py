@@ -49,6 +49,7 @@ _SHORT_STEPS = 6  # two accelerated cycles; ranking the many starts of a leader 
 _MOST_COMPARED = 30  # models: as many as a paper's table holds
 _MOST_COMPARED_ROWS = 5000
 _STARTS_AT_ONCE = 10
+_LATENT_CLASS_STARTS = 10  # they have many maxima, and no other types to help
 _LEADERS = 3  # the best by BIC, the best by ICL, and a runner-up
 # A model that is out of contention needs its BIC only to within a few points.
 _LOOSER, _FEWER_STEPS = 1e4, 40
@@ -270,7 +271,11 @@ def _is_short(training: Training, wanted: TypesByCount) -> bool:
 
 
 def _with_helpers(training: Training, types: Ints) -> Ints:
-    if training.subsampled or any(each.class_types for each in training.objectives.values()):
+    if (
+        training.subsampled
+        or not training.n_features
+        or any(each.class_types for each in training.objectives.values())
+    ):
         return types
     return np.union1d(types, _HELPERS[NESTS[types[:, None], _HELPERS].any(axis=0)])
 
@@ -301,6 +306,10 @@ def _first_starts(training: Training, count: int, types: Ints, stopping: Stoppin
         if count == 1
         else [starter.merged(count), starter.k_means(count, rng, training.objective(count))]
     )
+    if count > 1 and not training.n_features:
+        shares += [
+            starter.k_means(count, rng, training.objective(count)) for _ in range(_LATENT_CLASS_STARTS)
+        ]
     return short_em(training, shares, types, _SHORT_STEPS, stopping)
 
 

@@ -85,7 +85,7 @@ def screen(fits: Fits, objective: Objective, resolution: Resolution) -> Fits:
         return fits
     counts = fits.expectation.moments.gaussians.counts * resolution.rows_per_weight
     status = fits.status.copy()
-    for types, members in parts(fits.types, objective):
+    for types, members in parts(fits.types, objective) if n_features else ():
         least, own = counts[:, members].min(axis=1), fits.sound & ~SHARED[types]
         if len(at := np.flatnonzero(own & (least < _FEW_ROWS_PER_FEATURE * (n_features + 1)))):
             suspects = take(fits.parameters, at).of_components(members)

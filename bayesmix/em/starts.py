@@ -12,8 +12,10 @@ from scipy.spatial import KDTree
 from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
 from bayesmix.cluster.seeding import seeded_partition
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced, log_sum_exp
+from bayesmix.core.categories import Categories
 from bayesmix.em import splits
 from bayesmix.em.batch import Moments, Parameters
+from bayesmix.em.cases import starting_counts
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.row_blocks import LOG_NEGLIGIBLE, log_heights
 from bayesmix.spec.gaussian import SufficientStats
@@ -28,7 +30,14 @@ class Starter:
     """Makes starts from centred rows, which should be in random order."""
 
     def __init__(
-        self, X: Floats, weights: Floats, allowed: Bools | None, rng: np.random.Generator, *, noise: bool
+        self,
+        X: Floats,
+        weights: Floats,
+        allowed: Bools | None,
+        rng: np.random.Generator,
+        *,
+        noise: bool,
+        categories: Categories | None = None,
     ) -> None:
         self._values = np.ascontiguousarray(X.T)
         self._observed = ~np.isnan(self._values)
@@ -39,6 +48,10 @@ class Starter:
         self._scales[self._scales == 0] = 1.0
         # Rounded data have tied distances, and rounding error must not be what breaks the ties.
         self._standard = self._filled.T / self._scales + _JITTER * rng.standard_normal(X.shape)
+        self.categories = categories
+        if categories is not None:
+            marks = categories.as_points()
+            self._standard = np.hstack([self._standard, marks + _JITTER * rng.standard_normal(marks.shape)])
         self._dense = self._rows_unlike_noise() if noise else np.arange(len(X))
         self._tree: Floats | None = None
 
@@ -82,6 +95,8 @@ class Starter:
         distances = np.einsum("kin,kin->kn", parent.precisions @ residuals, residuals)
         with np.errstate(divide="ignore"):
             log_joint = log_heights(parent)[:, None] - distances / 2
+            if self.categories is not None and parent.probabilities is not None:
+                log_joint += self.categories.log_likelihoods(parent.probabilities)
             log_noise = (
                 -np.inf
                 if objective.noise_widths is None
@@ -94,7 +109,7 @@ class Starter:
     def split(self, parent: Parameters, objective: Objective, *, thorough: bool) -> list[Floats]:
         """Starts with one component more than a single fit."""
         shares = self.responsibilities(parent, objective)
-        values = self._values / self._scales[:, None]
+        values = np.vstack([self._values / self._scales[:, None], self._standard.T[len(self._scales) :]])
         proposals = splits.propose(values, self._weights, shares, thorough=thorough)
         if objective.noise_widths is not None:
             unexplained = np.zeros(shares.shape[1])
@@ -121,7 +136,11 @@ class Starter:
         noise = np.maximum(total - counts.sum(axis=1), LEAST_NOISE * total) * (
             objective.noise_widths is not None
         )
-        return Moments(SufficientStats(counts + row, means, scatters + row * average), noise)
+        return Moments(
+            SufficientStats(counts + row, means, scatters + row * average),
+            noise,
+            starting_counts(self.categories, masses),
+        )
 
     def _arranged(self, shares: Floats, objective: Objective) -> Floats:
         """Give each cluster the component whose labels, known weight or prior suit it best."""
@@ -136,7 +155,7 @@ class Starter:
         if objective.known_weights is not None:
             costs -= counts * np.log(objective.known_weights)
         if objective.prior is not None:
-            means = masses @ self._standard / (counts + 1e-300)
+            means = masses @ self._standard[:, : len(self._scales)] / (counts + 1e-300)
             gaps = means[:, None] - objective.prior.mean / self._scales
             costs += (gaps**2).sum(axis=2) * (1 + objective.prior.shrinkage)
         shares = shares[linear_sum_assignment(costs.T)[1]]

@@ -69,7 +69,8 @@ class Training:
             pool = pool._replace(weights=pool.weights * (rows.total_weight / pool.weights.sum()))
         subsample = rows if rows.in_memory and not subsampled else row_source(pool, origin)
         points = pool._replace(X=pool.X - origin).as_points()
-        starter = Starter(*points.take(rng.permutation(len(pool.X)))[:3], rng, noise=box is not None)
+        shuffled = points.take(rng.permutation(len(pool.X)))
+        starter = Starter(*shuffled[:3], rng, noise=box is not None, categories=shuffled.categories)
         resolution = Resolution(
             _FINEST**2 * variances + np.spacing(origin) ** 2,
             max(1.0, rows.n_rows / rows.total_weight),
@@ -82,7 +83,7 @@ class Training:
             origin,
             resolution,
             box,
-            None if pool.cells is None else Rows(*points[:3]),
+            None if pool.cells is None else Rows(*points[:3], categories=points.categories),
         )
 
     @property
@@ -102,9 +103,11 @@ class Training:
 
     def with_start(self, start_moments: Callable[[Floats, Floats], Moments]) -> Self:
         """The rows that the partition leaves out start as noise."""
-        stats, total = start_moments(self.origin, self.starter.variances).gaussians, self.rows.total_weight
-        noise = 0.0 if self.noise_box is None else max(total - stats.counts.sum(), LEAST_NOISE * total)
-        return replace(self, start=Moments(stats, np.array([noise])))
+        start, total = start_moments(self.origin, self.starter.variances), self.rows.total_weight
+        noise = (
+            0.0 if self.noise_box is None else max(total - start.gaussians.counts.sum(), LEAST_NOISE * total)
+        )
+        return replace(self, start=start._replace(noise=np.array([noise])))
 
     def with_objectives(self, objectives: Mapping[int, Objective]) -> Self:
         """Set what is maximised at each K, given in the user's units."""
@@ -126,7 +129,8 @@ class Training:
     def _centred(self, objective: Objective) -> Objective:
         prior = objective.prior and replace(objective.prior, mean=objective.prior.mean - self.origin)
         widths = None if self.noise_box is None else np.ptp(self.noise_box, axis=0)
-        return objective._replace(prior=prior, noise_widths=widths)
+        places = None if self.starter.categories is None else self.starter.categories.places
+        return objective._replace(prior=prior, noise_widths=widths, places=places)
 
 
 def _coreset(pool: Cases, remoteness: Floats, size: int, rng: np.random.Generator) -> Cases:

@@ -12,11 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, Ints, diagonal
-from bayesmix.core.cells import Observed, values_of
+from bayesmix.core.cells import Cells, Observed, values_of
 from bayesmix.core.exceptions import DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import Summary, listing
+from bayesmix.data.categorical import decode
 from bayesmix.data.sample import Sample, Schema
 from bayesmix.data.table import as_table
 from bayesmix.estimators.results import Result
@@ -31,7 +32,9 @@ class TableEstimator(BaseEstimator):
     Attributes
     ----------
     columns_ : list of str
-        The columns used, in the order of `means_`.
+        The numeric columns used, in the order of `means_`.
+    categories_ : dict
+        The categories of each categorical column.
     left_out_ : dict
         Why each other column was not.
     outliers_ : ndarray
@@ -55,6 +58,7 @@ class TableEstimator(BaseEstimator):
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         self.columns_, self.left_out_ = list(schema.columns), dict(schema.left_out)
+        self.categories_ = {name: list(known) for name, known in schema.levels.items()}
         self.outliers_, self.rounding_ = result.screening.outliers, dict(result.screening.rounding)
         recordings = result.screening.recordings or {}
         self.censoring_ = {name: each.limits for name, each in recordings.items() if each.has_limit}
@@ -184,13 +188,16 @@ class MixtureBase(DensityMixin, TableEstimator):
         """New rows and their clusters. The rows are a DataFrame if the fit had column names."""
         check_is_fitted(self)
         rng = generator(getattr(self, "random_state", None) if random_state is None else random_state)
-        rows = self._mixtures.sample(whole_number(n_samples, "n_samples"), rng)
+        rows = self._mixtures.simulate(whole_number(n_samples, "n_samples"), rng)
         log_joint = self._log_joint(rows)
         labels = self._label_of((log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1))
-        return (pd.DataFrame(rows, columns=self.columns_) if self._schema.named else rows), labels
+        table = pd.DataFrame(values_of(rows), columns=self.columns_)
+        if isinstance(rows, Cells) and rows.categories is not None:
+            table = table.join(decode(rows.categories, self._schema.levels))[list(self._schema.used)]
+        return (table if self._schema.named else table.to_numpy(copy=True)), labels
 
     def impute(self, X: Any, *, return_std: bool = False, errors: Any = None) -> Any:
-        """The used columns of `X`, with each empty cell replaced by its mean given the rest of its row.
+        """The numeric columns of `X`, with each empty cell replaced by its mean given the rest of its row.
 
         With `return_std`, also each cell's standard deviation, which is 0 where it was measured. Both are
         DataFrames if `X` is one.
@@ -252,6 +259,10 @@ class MixtureBase(DensityMixin, TableEstimator):
 
     def _positions(self, columns: Columns) -> list[int]:
         check_is_fitted(self)
+        if not self.columns_:
+            raise ValueError(
+                "This fit has only categorical columns, and so no density. See category_probabilities_."
+            )
         if columns is None:
             return list(range(len(self.columns_)))
         asked = [columns] if isinstance(columns, str) or not isinstance(columns, Iterable) else list(columns)

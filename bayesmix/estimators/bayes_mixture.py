@@ -17,7 +17,8 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of, listing
-from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
+from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks, refuse_for_dask
+from bayesmix.data.categorical import offered, probability_blocks, probability_tables
 from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.base import result_of
@@ -86,8 +87,9 @@ class BayesMixture(BayesianMixtureBase):
     weights : array of shape (K,), optional
         Known mixing weights.
     unlabelled : as for `EMMixture`
-    columns, screen, rounding, censoring : as for `EMMixture`
-        Only Gibbs sampling of rows in memory takes intervals. The other samplers spread rounded values.
+    columns, categorical, screen, rounding, censoring : as for `EMMixture`
+        Only Gibbs sampling of rows in memory takes intervals and categories. The other samplers spread
+        rounded values. A column's category probabilities have a uniform Dirichlet prior in each component.
     random_state : int, generator or None
     n_jobs : int, optional
         Chains to run at once, through joblib. The draws do not depend on it.
@@ -97,6 +99,8 @@ class BayesMixture(BayesianMixtureBase):
     Attributes
     ----------
     n_components_, weights_, means_, covariances_ : posterior means; with K unknown, at the most probable number of clusters
+    category_probabilities_ : dict
+        Likewise, for each categorical column, a DataFrame of the clusters by its categories.
     labels_, uncertainty_ : arrays of shape (n,)
         Each row's most probable cluster, and the probability that it is another.
     n_components_posterior_, n_clusters_posterior_ : Series
@@ -132,6 +136,7 @@ class BayesMixture(BayesianMixtureBase):
         weights: Any = None,
         unlabelled: Any = "warn",
         columns: Any = None,
+        categorical: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
         censoring: Any = "auto",
@@ -152,6 +157,7 @@ class BayesMixture(BayesianMixtureBase):
         self.weights = weights
         self.unlabelled = unlabelled
         self.columns = columns
+        self.categorical = categorical
         self.screen = screen
         self.rounding = rounding
         self.censoring = censoring
@@ -181,14 +187,15 @@ class BayesMixture(BayesianMixtureBase):
         options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
         given, blocks = is_given(self.prior), None
         if is_dask_array(X):
-            if errors is not None:
-                raise ValueError(
-                    "BayesMixture on a Dask array cannot take errors=. Fit rows that are held in memory."
-                )
+            refuse_for_dask(errors=errors, categorical=self.categorical)
             blocks = prepare_blocks(X, given_prior=given, **options)
             sample = blocks.sample
         else:
-            options |= {"errors": errors, "intervals": takes_intervals(self.sampler)}
+            options |= {
+                "errors": errors,
+                "intervals": takes_intervals(self.sampler),
+                "categorical": offered(self.categorical),
+            }
             sample = prepare(X, given_prior=given, min_rows=1 if given else 2, **options)
         spec = self._specify(
             sample, blocks, labels=labels, start=start, n_rows=len((blocks or sample).values)
@@ -269,6 +276,7 @@ class BayesMixture(BayesianMixtureBase):
     def _adopt(self, result: BayesResult) -> Self:
         self.labels_, self.uncertainty_ = result.labels, result.uncertainty
         self.sampler_, self.acceptance_ = result.sampler, result.posterior.draws.acceptance
+        self.category_probabilities_ = probability_tables(result.posterior.estimate, result.schema.levels)
         self.diagnostics_, self.converged_ = result.diagnosis, result.diagnosis.converged
         return super()._adopt(result)
 
@@ -317,6 +325,7 @@ class BayesMixture(BayesianMixtureBase):
             counts,
             self._cluster_table(),
             self._deviations(self.covariances_),
+            *probability_blocks(self._posterior.estimate, self._schema.levels, "cluster"),
             f"{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. {self.diagnostics_}"
             + (f"\nMoves accepted: {rates}." if rates else ""),
             f"Prior: {self.prior_!r}",

@@ -13,6 +13,7 @@ from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Block, Summary, count_of
+from bayesmix.data.categorical import offered, probability_blocks
 from bayesmix.data.labelled import read_labelled
 from bayesmix.data.labels import UNLABELLED, known_labels
 from bayesmix.data.sample import Sample
@@ -22,6 +23,7 @@ from bayesmix.discriminant.starts import starting_classes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.estimators.discriminant_base import DiscriminantBase, DiscriminantResult
 from bayesmix.estimators.results import KeptRows, Screening
+from bayesmix.posterior.pooling import pool
 from bayesmix.spec.class_priors import any_given
 from bayesmix.spec.classes import ClassArguments, cost_matrix
 from bayesmix.spec.resolver import specify
@@ -63,7 +65,7 @@ class MixtureDiscriminant(DiscriminantBase):
     unlabelled : a label, None or "warn"
         What marks a row with no label, besides None and NaN: -1 in scikit-learn. By default nothing does, and
         a label of -1 gets a warning.
-    columns, screen, rounding, censoring : as for `EMMixture`
+    columns, categorical, screen, rounding, censoring : as for `EMMixture`
         Rows are screened within their class. One Gaussian a class cannot collapse on ties, so by EM or under
         a given prior it takes only the rounding and the limits that you state.
     random_state : int, generator or None
@@ -80,6 +82,8 @@ class MixtureDiscriminant(DiscriminantBase):
     sharing_ : str
     component_classes_, weights_, means_, covariances_ : the components of one class after another
         Weights sum to 1 within a class.
+    category_probabilities_ : dict
+        For each categorical column, a DataFrame of those components by its categories.
     model_table_ : DataFrame of the candidates, best first
     prior_ : the prior with whatever was set from the data, or a dict of them by class
     converged_, seed_ : whether the fit can be trusted, and the `random_state` that repeats it
@@ -108,6 +112,7 @@ class MixtureDiscriminant(DiscriminantBase):
         max_iter: int = MAX_ITER,
         unlabelled: Any = "warn",
         columns: Any = None,
+        categorical: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
         censoring: Any = "auto",
@@ -133,6 +138,7 @@ class MixtureDiscriminant(DiscriminantBase):
         self.max_iter = max_iter
         self.unlabelled = unlabelled
         self.columns = columns
+        self.categorical = categorical
         self.screen = screen
         self.rounding = rounding
         self.censoring = censoring
@@ -156,6 +162,7 @@ class MixtureDiscriminant(DiscriminantBase):
             raise ValueError(f"inference={self.inference!r} must be 'bayes' or 'em'.")
         by_em, given = self.inference == "em", any_given(self.prior)
         options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
+        options["categorical"] = offered(self.categorical)
         single = isinstance(self.n_components, int | np.integer) and self.n_components == 1
         sample, classes, codes = read_labelled(
             X,
@@ -267,6 +274,7 @@ class MixtureDiscriminant(DiscriminantBase):
                 * (n_unlabelled > 0)
             ),
             self._class_table(),
+            *self._categories_by_class(),
             "These scores are on the training rows, and so flatter the fit." if X is None else "",
             *scores.blocks(),
             *self._rivals(),
@@ -298,6 +306,11 @@ class MixtureDiscriminant(DiscriminantBase):
         if self._posterior is None:
             return table.assign(type=self.covariance_type_)
         return table.assign(**{"P(clusters)": self.n_clusters_posterior_.max(axis=1).to_numpy().round(2)})
+
+    def _categories_by_class(self) -> list[Block]:
+        estimate = self._model.estimate
+        classes = pool(estimate.mixtures, np.eye(estimate.n_classes)[None, estimate.class_of])
+        return probability_blocks(classes, self._schema.levels, "class", self.classes_.tolist())
 
     def _rivals(self) -> list[Block]:
         if len(self.model_table_) == 1:

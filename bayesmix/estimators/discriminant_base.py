@@ -12,6 +12,7 @@ from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.class_mixtures import log_likelihoods
 from bayesmix.core.limits import check_stored
+from bayesmix.data.categorical import probability_tables
 from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels, warn_if_rows_reordered
 from bayesmix.discriminant.fitted import EstimatedClasses, SampledClasses
 from bayesmix.discriminant.novelty import novelty
@@ -55,6 +56,7 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
         types = pd.Series(model.covariance_types, pd.Index(result.classes.tolist(), name="class"))
         self.covariance_type_ = types.iloc[0] if types.nunique() == 1 else types.rename("covariance_type")
         self.sharing_, self.model_table_, self.prior_ = model.sharing, model.table, model.prior
+        self.category_probabilities_ = probability_tables(model.estimate.mixtures, result.schema.levels)
         self.n_iter_, self.converged_ = model.n_iter, model.converged
         return super()._adopt(result)
 

@@ -15,7 +15,8 @@ from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, wa
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import Summary, count_of
-from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks
+from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks, refuse_for_dask
+from bayesmix.data.categorical import offered, probability_blocks, probability_tables
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.em.assignment import assign
@@ -103,6 +104,8 @@ class EMMixture(MixtureBase):
         a label of -1 gets a warning.
     columns : names, optional
         The columns to use.
+    categorical : names, optional
+        Columns of categories, which are independent given the component. Alone they make a latent class model.
     screen : bool
         Set aside ID, constant and collinear columns, gross outliers and heavy ties, with a warning.
     rounding : "auto", None, a step, or a mapping from column to step
@@ -120,6 +123,8 @@ class EMMixture(MixtureBase):
     n_components_, covariance_type_ : the chosen model
     weights_, means_, covariances_ : arrays of shape (K,), (K, d) and (K, d, d)
         In the order of the first column's means, unless labels, known weights or a prior tell components apart.
+    category_probabilities_ : dict
+        For each categorical column, a DataFrame of the components by its categories.
     noise_weight_ : float
         What `weights_` leaves of 1.
     labels_, uncertainty_ : arrays of shape (n,)
@@ -149,6 +154,7 @@ class EMMixture(MixtureBase):
         noise: bool = False,
         unlabelled: Any = "warn",
         columns: Any = None,
+        categorical: Any = None,
         screen: bool = True,
         rounding: Any = "auto",
         censoring: Any = "auto",
@@ -167,6 +173,7 @@ class EMMixture(MixtureBase):
         self.noise = noise
         self.unlabelled = unlabelled
         self.columns = columns
+        self.categorical = categorical
         self.screen = screen
         self.rounding = rounding
         self.censoring = censoring
@@ -231,7 +238,7 @@ class EMMixture(MixtureBase):
             return copy(self)._adopt(replace(result, criterion=criterion))
         if result.kept is None:
             raise ValueError(f"A fit to a Dask array keeps no rows to label. Fit EMMixture{model} instead.")
-        rows = result.screening.observe(result.kept.values, result.kept.errors)
+        rows = result.kept.observed(result.screening)
         labels, uncertainty = assign(result.table.mixtures(model), rows, result.kept.known)
         selected = replace(
             result,
@@ -296,6 +303,7 @@ class EMMixture(MixtureBase):
             scores,
             self._schema.describe(),
             self._clusters(),
+            *probability_blocks(self._mixtures, self._schema.levels, "cluster"),
             self._deviations(self.covariances_),
             *table.rivals(self._result.model, self._result.criterion),
             "\n".join(f"Warning: {note}" for note in self.notes_),
@@ -314,11 +322,10 @@ class EMMixture(MixtureBase):
         options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
         options["given_prior"] = isinstance(self.prior, ConjugatePrior)
         if not is_dask_array(X):
-            return None, prepare(X, errors=errors, intervals=True, **options)
-        if errors is not None:
-            raise ValueError(
-                "errors= needs rows that are held in memory, and X is a Dask array. Pass X.compute()."
+            return None, prepare(
+                X, errors=errors, categorical=offered(self.categorical), intervals=True, **options
             )
+        refuse_for_dask(errors=errors, categorical=self.categorical)
         blocks = prepare_blocks(X, intervals=True, **options)
         return blocks, blocks.sample
 
@@ -357,7 +364,7 @@ class EMMixture(MixtureBase):
         else:
             labels, uncertainty = assign_on_workers(table.mixtures(model), blocks, spec.marks.labels)
         known = np.full(len(sample.values), -1) if spec.marks.labels is None else spec.marks.labels
-        by_row = sample.errors, spec.marks.weights
+        by_row = sample.errors, spec.marks.weights, sample.categories
         return EMResult(
             screening=Screening.of(sample),
             classes=spec.classes,
@@ -383,6 +390,7 @@ class EMMixture(MixtureBase):
         self.bic_, self.icl_, self.n_parameters_ = estimate.bic, estimate.icl, estimate.n_parameters
         self.n_iter_, self.converged_ = estimate.n_iter, estimate.converged
         self.bic_table_, self.icl_table_ = table.scores("bic"), table.scores("icl")
+        self.category_probabilities_ = probability_tables(self._mixtures, result.schema.levels)
         self.reasons_ = table.why_empty()
         return super()._adopt(result)
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.cells import Cells, Observed
+from bayesmix.core.categories import Categories
+from bayesmix.core.cells import Cells, Observed, numeric_part, with_categories
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
 from bayesmix.data.sample import Sample, Schema
@@ -39,7 +40,7 @@ class Screening(NamedTuple):
 class KeptRows:
     """Every input row (n, d), its label's code or `UNLABELLED`, and the positions of those that were fitted.
 
-    `errors` is as in `Sample`, and `weights` is any `sample_weight`.
+    `errors` and `categories` are as in `Sample`, and `weights` is any `sample_weight`.
     """
 
     values: Floats
@@ -47,16 +48,17 @@ class KeptRows:
     fitted: Ints
     errors: Floats | None = None
     weights: Floats | None = None
+    categories: Categories | None = None
 
     @classmethod
     def of(cls, sample: Sample, spec: Specification) -> Self:
         known = np.full(len(sample.values), UNLABELLED) if spec.marks.labels is None else spec.marks.labels
         # A row that was set aside may be the only one of its class.
         known = np.where(np.isin(known, spec.labels), known, UNLABELLED)
-        return cls(sample.values.copy(), known, sample.fitted, sample.errors)
+        return cls(sample.values.copy(), known, sample.fitted, sample.errors, categories=sample.categories)
 
     def observed(self, screening: Screening) -> Observed:
-        return observe(self.values, screening.schema.columns, screening.recordings or {}, self.errors)
+        return with_categories(screening.observe(self.values, self.errors), self.categories)
 
     def holds(self, X: Any, screening: Screening) -> bool:
         """Whether `X` is the table that was fitted, in the columns that were used."""
@@ -66,7 +68,7 @@ class KeptRows:
 
     def witnesses(self, screening: Screening) -> Floats | None:
         """The fitted rows as points that show the shape of the density, or None if too many cannot."""
-        points, cells = self.values[self.fitted], self.observed(screening)
+        points, cells = self.values[self.fitted], numeric_part(self.observed(screening))
         if not isinstance(cells, Cells):
             return points
         if self.errors is not None or cells.at_limit.any(axis=1).mean() > _FEW_AT_LIMITS:

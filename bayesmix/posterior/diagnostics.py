@@ -194,6 +194,9 @@ def _mixture_series(posterior: Posterior, columns: Sequence[str]) -> dict[str, F
         for j, name in enumerate(columns[:_MOST_COLUMNS]):
             series[f"means[{k}, {name}]"] = clusters.means[:, k, j]
             series[f"covariances[{k}, {name}, {name}]"] = diagonal(clusters.scales)[:, k, j]
+        if clusters.probabilities is not None:
+            for j in range(min(clusters.probabilities.shape[2], _MOST_COLUMNS)):
+                series[f"category_probabilities[{k}, {j}, 0]"] = clusters.probabilities[:, k, j, 0]
     return series
 
 

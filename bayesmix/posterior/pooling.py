@@ -33,7 +33,7 @@ def cluster_shares(occupied: Mixtures, reference: Mixtures, anchors: Observed, e
 
 
 def pool(occupied: Mixtures, shares: Floats) -> Mixtures:
-    """The weight, mean and covariance of what each cluster is given."""
+    """The weight, mean, covariance and category probabilities of what each cluster is given."""
     masses = occupied.weights[:, :, None] * shares + 1e-300 * (shares > 0)
     weights = masses.sum(axis=1)
     parts = masses / weights[:, None]
@@ -43,4 +43,8 @@ def pool(occupied: Mixtures, shares: Floats) -> Mixtures:
         draws = np.flatnonzero((parts[:, :, cluster] > 0).sum(axis=1) > 1)
         between = outer(occupied.means[draws] - means[draws, cluster, None])
         covariances[draws, cluster] += np.einsum("sk,skab->sab", parts[draws, :, cluster], between)
-    return Mixtures(weights / weights.sum(axis=1, keepdims=True), means, covariances)
+    probabilities = occupied.probabilities
+    probabilities = None if probabilities is None else np.einsum("skj,skcl->sjcl", parts, probabilities)
+    return Mixtures(
+        weights / weights.sum(axis=1, keepdims=True), means, covariances, probabilities=probabilities
+    )

@@ -27,7 +27,7 @@ def choose_anchors(rows: Observed | None, mixtures: Mixtures) -> Observed:
     rng = np.random.default_rng(0)
     count = min(_ANCHORS_PER_COMPONENT * mixtures.weights.shape[1], _MOST_ANCHORS)
     if rows is None:
-        return mixtures.take(evenly_spaced(len(mixtures.weights), 20)).sample(count, rng)
+        return mixtures.take(evenly_spaced(len(mixtures.weights), 20)).simulate(count, rng)
     return rows[rng.choice(len(rows), min(len(rows), count), replace=False)]
 
 
@@ -41,7 +41,7 @@ def classify(mixtures: Mixtures, anchors: Observed) -> Floats:
 
 def classify_in_batches(mixtures: Mixtures, anchors: Observed) -> Iterator[tuple[slice, Floats]]:
     _, n_components, d = mixtures.means.shape
-    step = max(1, 2**19 // (n_components * d * len(anchors)))
+    step = max(1, 2**19 // (n_components * max(d, 1) * len(anchors)))
     for start in range(0, len(mixtures.weights), step):
         batch = slice(start, start + step)
         yield batch, classify(mixtures.take(batch), anchors)
@@ -86,20 +86,16 @@ def _match_by_means(
     """Each draw's order by where `pivot` puts its means, and whether that leaves no doubt. It needs no covariance."""
     n_draws, count, d = mixtures.means.shape
     pivot = permuted(pivot, match(classify(pivot, anchors), profiles, _interchangeable(exchangeable, 1)))
-    shares = classify(pivot, mixtures.means.reshape(-1, d))[0].reshape(count, n_draws, count)
+    shares = classify(pivot, mixtures.means.reshape(n_draws * count, d))[0].reshape(count, n_draws, count)
     orders = shares.argmax(axis=2).T
     sure = (shares.max(axis=2).T > _SURE) & (exchangeable[orders] == exchangeable)
-    return orders, sure.all(axis=1)
+    # Clusters that differ in their categories may have any means.
+    return orders, sure.all(axis=1) & (mixtures.probabilities is None)
 
 
 def permuted(mixtures: Mixtures, orders: Ints) -> Mixtures:
     """Each mixture's components at `orders`, (S, K)."""
-    draws = np.arange(len(orders))[:, None]
-    dof = None if mixtures.dof is None else mixtures.dof[draws, orders]
-    weights, means, scales = (
-        part[draws, orders] for part in (mixtures.weights, mixtures.means, mixtures.scales)
-    )
-    return Mixtures(weights, means, scales, dof, mixtures.independent)
+    return mixtures.take((np.arange(len(orders))[:, None], orders))
 
 
 def matched_to(pivot: Mixtures, mixtures: Mixtures, anchors: Observed, exchangeable: Ints) -> Mixtures:
@@ -123,10 +119,11 @@ def _stable_order(
     exchangeable: Ints,
     previous: Mixtures | None,
 ) -> Ints:
-    """Exchangeable clusters go by the mean of the first column, or keep the places that they had in `previous`."""
+    """Exchangeable clusters keep their places in `previous`, or go by their first mean, or else largest first."""
     draws = np.arange(len(orders))[:, None]
     weights = mixtures.weights[draws, orders]
-    keys = (weights * mixtures.means[draws, orders, 0]).sum(axis=0) / weights.sum(axis=0)
+    firsts = mixtures.means[draws, orders, 0] if mixtures.means.shape[2] else -weights
+    keys = (weights * firsts).sum(axis=0) / weights.sum(axis=0)
     if previous is not None:
         keys = previous.weights.size + keys.argsort().argsort()
         clusters, places = linear_sum_assignment(profiles @ classify(previous, anchors)[0].T, maximize=True)

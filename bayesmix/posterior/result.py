@@ -1,6 +1,6 @@
 """A posterior made readable: relabelled draws, the point summary, the predictive density and the classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -26,9 +26,7 @@ def n_predictive_draws(n_rows: int, integrated: bool) -> int:
 
 
 def mean_of(mixtures: Mixtures) -> Mixtures:
-    parts = (mixtures.weights, mixtures.means, mixtures.scales)
-    weights, means, scales = (part.mean(axis=0, keepdims=True) for part in parts)
-    return Mixtures(weights, means, scales)
+    return _combined([mixtures], lambda arrays: arrays[0].mean(axis=0, keepdims=True))
 
 
 def select(
@@ -263,13 +261,13 @@ def _shifted(positions: Ints, offset: int) -> Ints:
 
 
 def _side_by_side(parts: list[Mixtures]) -> Mixtures:
-    if len(parts) == 1:
-        return parts[0]
-    weights, means, scales = (
-        np.concatenate([getattr(each, name) for each in parts], axis=1)
-        for name in ("weights", "means", "scales")
-    )
-    return Mixtures(weights, means, scales)
+    return parts[0] if len(parts) == 1 else _combined(parts, lambda arrays: np.concatenate(arrays, axis=1))
+
+
+def _combined(parts: list[Mixtures], combine: Callable[[list[Floats]], Floats]) -> Mixtures:
+    """Each parameter of some Gaussian mixtures, combined in the same way."""
+    names = ["weights", "means", "scales"] + ["probabilities"] * (parts[0].probabilities is not None)
+    return Mixtures(**{name: combine([getattr(each, name) for each in parts]) for name in names})  # type: ignore[arg-type]
 
 
 def _most_probable_count(draws: Draws) -> int:

@@ -36,6 +36,7 @@ def seconds_per_sweep(spec: Specification, n_rows: int, schedule: Schedule | Non
     fixed = [is_fixed(log_count_prior) for log_count_prior in spec.log_count_priors]
     counts = np.where(fixed, spec.widths, np.minimum(spec.widths, TYPICAL_COUNT))
     products = d * d if spec.covariance_type.form == FULL else 2 * d
+    products += 0 if spec.categories is None else 8 * len(spec.categories.sizes)
     nanoseconds = counts.sum() * (1000 + d * products + n_rows * (4 + products / 8)) + n_rows * products / 3
     if schedule and schedule.moment_period:
         nanoseconds *= 1 + _SWEEPS_PER_MOMENT_JUMPS / schedule.moment_period

@@ -22,6 +22,7 @@ _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
     "empty cells": (lambda spec: bool(np.isnan(spec.X).any()), "cannot take missing cells"),
     "inexact cells": (lambda spec: spec.cells is not None, "cannot take errors= or censoring limits"),
     "errors": (lambda spec: spec.cells is not None and spec.cells.errors is not None, "cannot take errors="),
+    "categories": (lambda spec: spec.categories is not None, "cannot take categorical columns"),
     "labels": (lambda spec: spec.marks.labels is not None, "cannot take labels"),
     "start": (lambda spec: spec.marks.start is not None, "cannot take a start"),
     "known weights": (lambda spec: spec.weights is not None, "cannot take known weights"),
@@ -39,12 +40,13 @@ _ENGINES = {
     "gibbs": _Engine("sampler='gibbs'", (), ""),
     "nuts": _Engine(
         "sampler='nuts'",
-        ("unknown K", "several types", "empty cells", "inexact cells"),
+        ("categories", "unknown K", "several types", "empty cells", "inexact cells"),
         "Use sampler='gibbs'.",
     ),
     "rjmcmc": _Engine(
         "sampler='rjmcmc'",
         (
+            "categories",
             "several features",
             "several types",
             "labels",
@@ -70,7 +72,9 @@ _ENGINES = {
         ("independent prior", "unknown K"),
         "Use a ConjugatePrior, such as ConjugatePrior.from_labelled(X, y), and one n_components; or RecursiveMixture.",
     ),
-    "evidence": _Engine("The evidence", ("errors",), "Compare models by loo=True, or by the posterior of K."),
+    "evidence": _Engine(
+        "The evidence", ("errors", "categories"), "Compare models by loo=True, or by the posterior of K."
+    ),
     "smc": _Engine("method='smc'", ("empty cells",), "Use method='bridge', or rows with no empty cell."),
 }
 

@@ -67,7 +67,14 @@ def specify(
         types = tuple(parse_types(covariance_type, d, conjugate=not by_em))
     else:
         types = (parse_type(covariance_type, d, conjugate=True),)
-    bare = Specification(sample.training, sample.fitted, Marks(), types, (), (), cells=sample.cells)
+    categories = None if sample.categories is None else sample.categories[sample.fitted]
+    if noise and categories is not None:
+        raise ValueError(
+            "noise=True is uniform on numeric columns, and cannot go with categorical=. Leave one out."
+        )
+    bare = Specification(
+        sample.training, sample.fitted, Marks(), types, (), (), cells=sample.cells, categories=categories
+    )
     if by_class:
         return _with_classes(bare, by_class, n_components, prior, n_components_prior, by_em)
 

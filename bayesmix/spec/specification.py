@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints
-from bayesmix.core.cells import Cells, Observed
+from bayesmix.core.categories import Categories
+from bayesmix.core.cells import Cells, Observed, with_categories
 from bayesmix.core.covariance_types import SPHERICAL, CovarianceType
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labelled import Labelled
@@ -62,6 +63,8 @@ class Specification:
         The units that `X` and `priors` are in, once `standardised`. None stands for the user's.
     cells : Cells or None
         What is known of the rows in `X`, if some cell is an interval or has a known error.
+    categories : Categories or None
+        Those rows' cells in any categorical columns. `X` may then have no columns.
     """
 
     X: Floats
@@ -80,20 +83,24 @@ class Specification:
     structures: tuple[Structure, ...] = ()
     scaling: Scaling | None = None
     cells: Cells | None = None
+    categories: Categories | None = None
 
     @property
     def observed(self) -> Observed:
         """The rows as the likelihood is to see them."""
-        return self.X if self.cells is None else self.cells
+        return with_categories(self.X if self.cells is None else self.cells, self.categories)
 
     @cached_property
     def anchor_rows(self) -> Observed:
         """`X`, which is quicker to score than `cells`, but with their half-lines: a cluster may be anywhere along one."""
         if self.cells is None or not (half := self.cells.at_limit).any():
-            return self.X
+            return with_categories(self.X, self.categories)
         points = Cells.of(self.X)
         return Cells(
-            self.X, np.where(half, self.cells.low, points.low), np.where(half, self.cells.high, points.high)
+            self.X,
+            np.where(half, self.cells.low, points.low),
+            np.where(half, self.cells.high, points.high),
+            categories=self.categories,
         )
 
     @property
@@ -214,16 +221,21 @@ class Specification:
 
     def with_rows(self, X: Floats, labels: Ints | None = None, start: Ints | None = None) -> Self:
         """The same model for other rows, in the same units."""
-        return replace(self, X=X, fitted=np.arange(len(X)), marks=Marks(None, labels, start), cells=None)
+        return replace(
+            self, X=X, fitted=np.arange(len(X)), marks=Marks(None, labels, start), cells=None, categories=None
+        )
 
     def take(self, rows: Ints | Bools) -> Self:
         """The same model for some of the rows in `X`."""
         cells = None if self.cells is None else self.cells[rows]
-        return replace(self, X=self.X[rows], fitted=self.fitted[rows], cells=cells)
+        categories = None if self.categories is None else self.categories[rows]
+        return replace(self, X=self.X[rows], fitted=self.fitted[rows], cells=cells, categories=categories)
 
     def with_start(self, start: Ints) -> Self:
         """With a label to start from for each row in `X`."""
-        return replace(self.with_rows(self.X, self.labels, start), cells=self.cells)
+        return replace(
+            self.with_rows(self.X, self.labels, start), cells=self.cells, categories=self.categories
+        )
 
     def with_count(self, count: int) -> Self:
         """The same mixture with K known."""
@@ -275,6 +287,8 @@ class Specification:
         return self.scaling or Scaling(np.zeros(self.n_features), np.ones(self.n_features))
 
     def _natural_units(self) -> Scaling:
+        if not self.n_features:
+            return self.units
         if self.is_classifier:
             centre, within = class_priors.within_moments(self.labelled)
             scaling = Scaling(centre, np.sqrt(np.diag(within)))

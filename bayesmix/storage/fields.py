@@ -287,14 +287,20 @@ class ByModel(Field):
 class Relabelled(Field):
     """Mixtures by draw, which are the variables that ArviZ sees in `posterior`. They are written with that group."""
 
+    # That group has the categories side by side, without their columns.
+    _PROBABILITIES = Array("sample", "cluster", "categorical", "level")
+
     def write(self, value: Any, place: Place, name: str) -> None:
-        pass
+        if value.probabilities is not None:
+            self._PROBABILITIES.write(value.probabilities, place, "probabilities")
 
     def read(self, place: Place, name: str) -> Any:
         arrays = place.at("/posterior").group.arrays
         by_chain = (arrays[key] for key in ("weights", "means", "covariances"))
-        weights, means, covariances = (array.reshape(-1, *array.shape[2:]) for array in by_chain)
-        return Mixtures(weights, means, covariances)
+        weights, means, covariances = (np.concatenate(array) for array in by_chain)
+        return Mixtures(
+            weights, means, covariances, probabilities=place.group.arrays.pop("probabilities", None)
+        )
 
 
 class PriorGroup(Field):

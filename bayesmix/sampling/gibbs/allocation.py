@@ -12,6 +12,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import move, step
 from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.arrays import Model, Observations, State
+from bayesmix.sampling.gibbs.categorical import log_category_likelihood
 from bayesmix.sampling.linalg import (
     ROWS_AT_A_TIME,
     cholesky,
@@ -74,6 +75,8 @@ def write_log_terms(
         terms[row] = height
     for row in range(len(terms) if rows.restricted else 0):
         terms[row] = height if low[row] <= slot and slot < high[row] else -math.inf
+    for row in range(len(terms) if rows.codes.shape[1] else 0):
+        terms[row] += log_category_likelihood(rows, state, start + row, slot)
     _subtract_distances(
         rows.values, start, mean, whitening, model.slots.form == FULL, terms, state.scratch.terms[-1]
     )
@@ -187,6 +190,7 @@ def allocate_incomplete(model: Model, rows: Observations, state: State, rng: np.
             if parameters.active[slot] and rows.low[row] <= slot < rows.high[row]:
                 mean, precision = parameters.means[slot], scratch.precisions[slot]
                 odds[slot] = heights[slot] + _integrate_gaps(cells, empty, gaps, mean, precision, root, pull)
+                odds[slot] += log_category_likelihood(rows, state, row, slot)
                 peak = max(peak, odds[slot])
         for slot in range(len(odds)):
             odds[slot] = exp_of_negative(odds[slot] - peak) if parameters.active[slot] else 0.0

@@ -3,7 +3,8 @@
 A *slot* is the place of one component, in use or not. Slots are cut into *blocks*, each a mixture with its own
 number of components: there is one block, or in discriminant analysis one a class. Slots that share a covariance
 are consecutive, and it is kept at the first of them, their *owner*. The slots of a *family* share their
-hyperparameters. Below there are M slots, B blocks, F families, n rows, d features and S draws, and T − 1 is the
+hyperparameters. Below there are M slots, B blocks, F families, n rows, d features, c categorical columns of up to L
+categories, and S draws, and T − 1 is the
 largest K of any block.
 
 An array of `State` or `Record` is declared with its shape, from which `allocate` makes it.
@@ -46,6 +47,8 @@ class Slots(NamedTuple):
     learns_weights: bool
     log_gammas: Floats  # (distinct dof, n + 2): the part of the log marginal likelihood that a size sets
     log_gamma_row: Ints  # (M,)
+    n_categories: Ints  # (c,)
+    category_mass: float  # the Dirichlet concentration of each
 
 
 @by_reference
@@ -113,6 +116,7 @@ class Observations(NamedTuple):
     high: Ints
     restricted: bool  # whether any row has fewer than all
     latent: LatentRows
+    codes: Ints  # (n, c): each category, or −1 for an empty cell
 
 
 @by_reference
@@ -124,6 +128,7 @@ class Parameters(NamedTuple):
     whitening: Annotated[Floats, "M", "d", "d"]  # the inverse of the root
     scales: Annotated[Floats, "M", "d", "d"]  # of the prior
     shrinkages: Annotated[Floats, "M"]  # of the prior
+    log_probabilities: Annotated[Floats, "M", "c", "L"]  # of the categories
 
 
 class SufficientStats(NamedTuple):
@@ -147,6 +152,12 @@ class ConjugatePosterior(NamedTuple):
     inverses: Annotated[Floats, "M", "d", "d"]
     log_dets: Annotated[Floats, "M"]  # over d, for a sphere
     vectors: Annotated[Floats, 2, "d"]  # scratch
+
+
+@by_reference
+class CategoryCounts(NamedTuple):
+    counts: Annotated[Ints, "M", "c", "L + 1"]  # under the labels
+    moved: Annotated[Ints, "M", "c", "L + 1"]  # as a collapsed move has arranged the rows
 
 
 @by_reference
@@ -208,6 +219,7 @@ class State(NamedTuple):
     parameters: Parameters
     stats: SufficientStats
     posterior: ConjugatePosterior
+    categories: CategoryCounts
     counts: Counts
     scratch: Scratch
     log_likelihood: Annotated[Floats, 1]  # of the parameters, from this sweep's allocation
@@ -222,6 +234,7 @@ class Record(NamedTuple):
     weights: Annotated[Floats, "S", "M"]
     means: Annotated[Floats, "S", "M", "d"]
     covariances: Annotated[Floats, "S", "M", "d", "d"]
+    probabilities: Annotated[Floats, "S", "M", "c", "L"]
     counts: Annotated[Ints, "S", "M"]
     log_likelihood: Annotated[Floats, "S"]
     scales: Annotated[Floats, "S", "F", "d", "d"]
@@ -240,6 +253,8 @@ def allocate(arrays: type[_Arrays], model: Model, **sizes: int) -> _Arrays:
     sizes["M"], sizes["d"] = model.slots.mean.shape
     sizes["B"], sizes["T"] = model.blocks.log_count_prior.shape
     sizes |= {"R": model.n_structures, "F": len(model.families.scale_dof), "M + 2": sizes["M"] + 2}
+    most = int(model.slots.n_categories.max(initial=0))
+    sizes |= {"c": len(model.slots.n_categories), "L": most, "L + 1": most + 1}
 
     def zeros(declared: Any) -> Any:
         if isinstance(declared, type):

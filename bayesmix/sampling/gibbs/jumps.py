@@ -17,6 +17,12 @@ import numpy as np
 from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import inlined_step, move, step
 from bayesmix.sampling.gibbs.arrays import MERGE, RELOCATE, RESHUFFLE, SPLIT, SWAP, Model, Observations, State
+from bayesmix.sampling.gibbs.categorical import (
+    arrange_categories,
+    log_category_factor,
+    log_category_predictive,
+    move_categories,
+)
 from bayesmix.sampling.gibbs.conjugate import (
     absorb,
     condition,
@@ -51,6 +57,7 @@ def _log_target(model: Model, state: State, a: int, b: int) -> float:
     """What slots `a` and `b`, as `state.posterior` has them, add to the log posterior."""
     slots, posterior = model.slots, state.posterior
     total = log_slot_factor(slots, posterior, a) + log_slot_factor(slots, posterior, b)
+    total += log_category_factor(slots, state, a) + log_category_factor(slots, state, b)
     total += log_covariance_factor(slots, posterior, slots.owner[a])
     return total + (
         log_covariance_factor(slots, posterior, slots.owner[b]) if slots.owner[b] != slots.owner[a] else 0.0
@@ -71,6 +78,10 @@ def _arrange(model: Model, state: State, a: int, b: int, home_of_a: int, home_of
         absorb(slots, posterior, state.stats, b, home_of_b)
     for which in range(n_owners):
         factorise(slots, posterior, owners[which], state.scratch.matrices[0])
+    for slot in (a, b):
+        arrange_categories(
+            state, slot, a if home_of_a == slot else _NOWHERE, b if home_of_b == slot else _NOWHERE
+        )
     return _log_target(model, state, a, b)
 
 
@@ -100,6 +111,7 @@ def _odds(model: Model, rows: Observations, state: State, row: int, a: int, b: i
     slots, posterior, log_odds = model.slots, state.posterior, 0.0
     for slot in (a, b):
         log_odds = log_predictive(slots, posterior, rows.values, row, slot) - log_odds
+        log_odds += log_category_predictive(slots, rows, state, row, slot)
     odds = posterior_mass(slots, posterior.counts[b], b) / posterior_mass(slots, posterior.counts[a], a)
     return odds * math.exp(min(max(log_odds, -300.0), 300.0))
 
@@ -107,6 +119,7 @@ def _odds(model: Model, rows: Observations, state: State, row: int, a: int, b: i
 @step
 def _move(model: Model, rows: Observations, state: State, place: int, slot: int, sign: int) -> None:
     move_row(model.slots, state.posterior, rows.values, state.scratch.members[place], slot, sign)
+    move_categories(rows, state, state.scratch.members[place], slot, sign)
 
 
 @step

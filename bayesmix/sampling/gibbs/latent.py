@@ -17,6 +17,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import inlined_step, move, step
 from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.arrays import LatentRows, Model, Observations, State
+from bayesmix.sampling.gibbs.categorical import log_category_likelihood
 from bayesmix.sampling.linalg import cholesky, draw_index, exp_of_negative, invert_triangle
 from bayesmix.sampling.truncated import HALF_LOG_TWO_PI, draw_between, log_mass
 
@@ -52,7 +53,7 @@ def _whiten(latent: LatentRows, row: int, covariance: Floats, full: bool, out: F
 
 @step
 def _log_weight(
-    latent: LatentRows,
+    rows: Observations,
     row: int,
     state: State,
     slot: int,
@@ -63,7 +64,8 @@ def _log_weight(
 ) -> float:
     """Fill the slot's candidate for the row, unless it is `kept`. Give up once the weight is below `least`."""
     whitening, offsets, means = state.scratch.precisions, state.scratch.sums, state.parameters.means
-    total = latent.heights[slot]
+    latent, place = rows.latent, len(state.labels) - len(rows.latent.order) + row
+    total = latent.heights[slot] + log_category_likelihood(rows, state, place, slot)
     for i in range(latent.n_seen[row]):
         column, slope, before = latent.order[row, i], whitening[slot, i, i], 0.0
         for j in range(0 if full else i, i):
@@ -162,13 +164,13 @@ def _draw_slot(
     """It also adds the row's log-likelihood."""
     latent, odds, place = rows.latent, state.scratch.odds, len(state.labels) - len(rows.latent.order) + row
     present, simulated = state.labels[place], full and latent.n_seen[row] > latent.n_exact[row] + 1
-    afresh = _log_weight(latent, row, state, present, full, False, -math.inf, rng) if simulated else 0.0
-    peak = kept = odds[present] = _log_weight(latent, row, state, present, full, True, -math.inf, rng)
+    afresh = _log_weight(rows, row, state, present, full, False, -math.inf, rng) if simulated else 0.0
+    peak = kept = odds[present] = _log_weight(rows, row, state, present, full, True, -math.inf, rng)
     for slot in active:
         if slot != present:
             odds[slot] = -math.inf
             if rows.low[place] <= slot < rows.high[place]:
-                odds[slot] = _log_weight(latent, row, state, slot, full, False, kept - _NEGLIGIBLE, rng)
+                odds[slot] = _log_weight(rows, row, state, slot, full, False, kept - _NEGLIGIBLE, rng)
             peak = max(peak, odds[slot])
     others = 0.0
     for slot in active:

@@ -1,5 +1,7 @@
 """The compiled loop, which calls a sweep's moves by their addresses and records the draws."""
 
+import math
+
 import numpy as np
 
 from bayesmix.core.arrays import Ints
@@ -50,6 +52,11 @@ def _record_parameters(model: Model, state: State, record: Record, draw: int) ->
             square(parameters.roots[slots.owner[slot]], full, record.covariances[draw, slot])
             for i in range(slots.mean.shape[1]):
                 record.means[draw, slot, i] = parameters.means[slot, i]
+            for column in range(len(slots.n_categories)):
+                for level in range(slots.n_categories[column]):
+                    record.probabilities[draw, slot, column, level] = math.exp(
+                        parameters.log_probabilities[slot, column, level]
+                    )
 
 
 @step

@@ -28,14 +28,14 @@ def plan(spec: Specification, model: Model, thin: int | None) -> Schedule:
     (n_rows, d), n_blocks = spec.X.shape, len(spec.widths)
     hard, n_swaps = not spec.fixed or d > _MANY_FEATURES, int(spec.distinguishes_components)
     # Integrating the parameters out gains little once a cluster has many rows for each of them.
-    scan_period = min(1 + n_rows // (100 * d), _RARELY)
+    scan_period = min(1 + n_rows // (100 * max(d, 1)), _RARELY)
     if model.families.independent or spec.most_components == n_blocks:
         schedule = Schedule()
     elif spec.fixed:
         schedule = Schedule(1, _RARELY, 3 * n_blocks, n_swaps, scan_period * (1 if hard else _RARELY))
     else:
         schedule = Schedule(1, 1, min(2 + d // 4, 6) * n_blocks, n_swaps, scan_period * _SCAN_PERIOD)
-        if n_rows >= n_blocks * max(_MANY_ROWS, _MANY_ROWS_A_FEATURE * d):
+        if spec.categories is None and n_rows >= n_blocks * max(_MANY_ROWS, _MANY_ROWS_A_FEATURE * d):
             schedule = schedule._replace(jump_period=_MOMENT_PERIOD, moment_period=_MOMENT_PERIOD)
     # A jump between structures costs about as much as a sweep of 64 rows for each feature, and a sweep of
     # no rows as much as 5,000 products.

@@ -41,14 +41,15 @@ def to_draws(
     """Each chain's records in the user's units. With several families, hyperparameters gain an axis for them."""
     record, families = joined(records), model.families
     used, family = record.weights > 0, 0 if len(families.scale_dof) == 1 else slice(None)
-    hyperparameters = {}
-    if families.scale_dof.any():
+    hyperparameters, d = {}, len(scaling.scale)
+    probabilities = record.probabilities if len(model.slots.n_categories) else None
+    if d and families.scale_dof.any():
         scales = _in_user_units(record.scales, np.ones(record.shrinkages.shape, dtype=bool), scaling)
         hyperparameters["scale"] = scales[:, :, family]
-    if families.shrinkage_shape.any():
+    if d and families.shrinkage_shape.any():
         hyperparameters["shrinkage"] = record.shrinkages[:, :, family]
     predictive = None
-    if not families.independent:
+    if not families.independent and probabilities is None:
         weights, means, scales, dof = (
             part.reshape(-1, *part.shape[2:])
             for part in (
@@ -67,6 +68,7 @@ def to_draws(
         record.log_likelihood + log_jacobian,
         hyperparameters,
         predictive,
+        probabilities=probabilities,
         cluster_shares=shares(record.cluster_visits[:, :, 0])
         if model.blocks.varies.tolist() == [True]
         else None,
@@ -97,10 +99,10 @@ def _over_structures(draws: Draws, record: Record, structures: Sequence[Structur
 
 
 def check_room(model: Model, run: Run) -> None:
-    blocks, d = model.blocks, model.slots.mean.shape[1]
+    blocks, d, sizes = model.blocks, model.slots.mean.shape[1], model.slots.n_categories
     width = min(blocks.first[1], _TYPICAL_WIDTH) if blocks.varies.tolist() == [True] else blocks.first[-1]
     check_stored(
-        2.0 * run.chains * run.draws * width * (d * d + d + 2),
+        2.0 * run.chains * run.draws * width * (d * d + d + 2 + len(sizes) * sizes.max(initial=0)),
         f"{run.chains} chains of {run.draws:,} draws in {d} dimensions",
         "Lower draws or chains (thin= keeps the run as long), or use fewer features.",
     )

@@ -53,7 +53,7 @@ def start_chains(
     model, *others = build_models(spec, len(X))
     if spec.is_classifier and spec.covariance_type.form == FULL and model.families.scale_dof.any():
         X = X + _DITHER * np.random.default_rng(0).standard_normal(X.shape)
-    rows, order = build_rows(X, *spec.bounds(spec.labels), spec.most_components, spec.cells)
+    rows, order = build_rows(X, *spec.bounds(spec.labels), spec.most_components, spec.cells, spec.categories)
     # Empty cells start at the mean of their class, which may be far from the table's.
     homes = np.zeros(len(X), dtype=np.intp) if spec.start is None else spec.start
     filled = np.where(np.isnan(X), class_means(X, homes)[homes], X)
@@ -61,10 +61,11 @@ def start_chains(
     if not spec.fixed and not rows.restricted and len(rows.latent.order) and not len(rows.latent.errors):
         _fill_as_one_cluster(spec, rows, np.random.default_rng(run.seed))
     schedule = schedule or plan(spec, model, run.thin)
+    points = filled if spec.categories is None else np.hstack([filled, spec.categories.as_points()])
     chains = []
     for number, rng in enumerate(run.generators()):
         own = deepcopy(rows) if len(rows.empty) or len(rows.latent.order) else rows
-        labels = starting_partition(spec, filled, number, rng, count)[order]
+        labels = starting_partition(spec, points, number, rng, count)[order]
         chains.append(Chain(model, own, new_state(spec, model, own, labels), schedule, rng, tuple(others)))
     return chains
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import DIAGONAL, SPHERICAL
 from bayesmix.sampling.gibbs.arrays import (
@@ -19,6 +20,7 @@ from bayesmix.sampling.gibbs.arrays import (
     allocate,
 )
 from bayesmix.sampling.gibbs.latent_setup import build_latent_rows, latent_positions, no_latent_rows
+from bayesmix.spec import categorical
 from bayesmix.spec.gaussian import wishart_dof
 from bayesmix.spec.specification import Specification
 
@@ -75,6 +77,8 @@ def build_model(spec: Specification, n_rows: int) -> Model:
         spec.weights is None,
         _log_gammas(distinct, covariance_type.form, d, n_rows),
         which,
+        np.zeros(0, np.intp) if spec.categories is None else spec.categories.sizes.astype(np.intp),
+        categorical.CONCENTRATION,
     )
     log_count_prior = np.full((len(widths), max(widths) + 1), -np.inf)
     for table, own in zip(log_count_prior, spec.log_count_priors, strict=True):
@@ -103,7 +107,12 @@ def build_models(spec: Specification, n_rows: int) -> tuple[Model, ...]:
 
 
 def build_rows(
-    X: Floats, low: Ints, high: Ints, n_slots: int, cells: Cells | None = None
+    X: Floats,
+    low: Ints,
+    high: Ints,
+    n_slots: int,
+    cells: Cells | None = None,
+    categories: Categories | None = None,
 ) -> tuple[Observations, Ints]:
     """Standardised rows that may be in slots `low` to `high` − 1, and the order that they were put in.
 
@@ -119,7 +128,9 @@ def build_rows(
     values = np.nan_to_num(np.ascontiguousarray(X[order].T, dtype=float), copy=False)
     low, high = low[order].astype(np.intp), high[order].astype(np.intp)
     restricted = bool((high - low < n_slots).any())
-    return Observations(values, empty[incomplete], low, high, restricted, latent), order
+    codes = np.zeros((len(X), 0)) if categories is None else categories.codes[order]
+    codes = np.ascontiguousarray(codes, dtype=np.intp)
+    return Observations(values, empty[incomplete], low, high, restricted, latent, codes), order
 
 
 def new_state(spec: Specification, model: Model, rows: Observations, labels: Ints) -> State:
@@ -128,8 +139,9 @@ def new_state(spec: Specification, model: Model, rows: Observations, labels: Int
     parameters, n_slots = state.parameters, len(model.slots.owner)
     state.labels[:] = labels
     state.counts.n_rows[:] = -1
-    sums = np.column_stack([np.bincount(state.labels, column, n_slots) for column in rows.values])
-    parameters.means[:] = sums / np.maximum(np.bincount(state.labels, minlength=n_slots), 1)[:, None]
+    sizes = np.maximum(np.bincount(state.labels, minlength=n_slots), 1)
+    for means, column in zip(parameters.means.T, rows.values, strict=True):
+        means[:] = np.bincount(state.labels, column, n_slots) / sizes
     parameters.active[:] = True
     parameters.scales[:] = model.slots.scale
     parameters.shrinkages[:] = _stacked(spec, "shrinkage")

@@ -34,7 +34,8 @@ def far_worse(log_likelihood: Floats, n_rows: int) -> Ints:
 def starting_partition(
     spec: Specification, X: Floats, chain: int, rng: np.random.Generator, count: int | None = None
 ) -> Ints:
-    """Each row's first component. `X` is the standardised rows with their empty cells filled.
+    """Each row's first component. `X` is the standardised rows with their empty cells filled, and
+    any categories as points.
 
     `count` is the number of clusters to start a mixture with, where K is unknown.
     """
@@ -43,7 +44,8 @@ def starting_partition(
     if spec.start is not None:
         return spec.start
     # Components that labels or prior means identify start where those say.
-    prior_means, labelled = spec.prior.mean, spec.labels != UNLABELLED
+    prior_means = np.pad(spec.prior.mean, [(0, 0), (0, X.shape[1] - spec.n_features)])
+    labelled = spec.labels != UNLABELLED
     distinct = len(np.unique(prior_means, axis=0)) == len(prior_means) > 1
     given = prior_means[: None if distinct else spec.n_identified].copy()
     for component in np.unique(spec.labels[labelled]):
@@ -51,7 +53,7 @@ def starting_partition(
     wanted = count or _SPREAD_OF_COUNTS[chain % len(_SPREAD_OF_COUNTS)]
     searches = count is None and wanted == max(_SPREAD_OF_COUNTS)
     count = spec.most_components if spec.fixed else min(wanted, spec.most_components)
-    if searches and not spec.fixed:
+    if searches and not spec.fixed and spec.categories is None:
         count = _tightest_count(X, count, spec.most_components, rng)
     return np.where(labelled, spec.labels, seeded_partition(X, count, rng, given))
 

@@ -6,6 +6,7 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.compiled import move, step
 from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.arrays import Model, Observations, State, SufficientStats
+from bayesmix.sampling.gibbs.categorical import count_categories
 
 
 @step
@@ -52,3 +53,4 @@ def update_stats(model: Model, rows: Observations, state: State, rng: np.random.
     for slot in range(len(stats.counts)):
         stats.counts[slot] = 0
     add_rows(rows.values, state.labels, full, stats, state.scratch.sums, state.posterior.vectors[0])
+    count_categories(rows, state)

@@ -13,6 +13,7 @@ from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import addresses_of
 from bayesmix.sampling.gibbs.allocation import allocate_complete, allocate_incomplete
 from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, State
+from bayesmix.sampling.gibbs.categorical import draw_category_probabilities
 from bayesmix.sampling.gibbs.conditionals import draw_parameters
 from bayesmix.sampling.gibbs.counts import draw_n_components, update_count_tables
 from bayesmix.sampling.gibbs.independent import draw_independent_parameters
@@ -42,9 +43,10 @@ def _allocations(rows: Observations) -> list[Move]:
 def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]:
     """With no rows, the statistics stay as the caller set them: that is how rows held elsewhere take part."""
     has_rows, has_latent = len(rows.low) > 0, len(rows.latent.order) > 0
+    has_categories = len(model.slots.n_categories) > 0
     needed = [
         # On the last sweep's parameters, with the partition summed out.
-        (Move(moment_jumps, schedule.moment_period), has_rows),
+        (Move(moment_jumps, schedule.moment_period), has_rows and not has_categories),
         (Move(update_stats), has_rows),
         (Move(update_count_tables), True),
         (Move(move_latent_together), has_latent and not model.families.independent),
@@ -57,6 +59,7 @@ def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]
         (Move(draw_n_components), model.blocks.varies.any()),
         (Move(draw_parameters), not model.families.independent),
         (Move(draw_independent_parameters), model.families.independent),
+        (Move(draw_category_probabilities), has_categories),
         # The partition given the parameters. The statistics stay as they were, for the record.
         *((move, schedule.allocates) for move in _allocations(rows)),
     ]

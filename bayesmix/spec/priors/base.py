@@ -131,6 +131,8 @@ DIMS = {
     "dof": (),
     "X": ("row", "feature"),
     "labels": ("row",),
+    "category_probabilities": ("component", "category"),
+    "categories": ("row", "categorical"),
 }
 
 
@@ -167,7 +169,7 @@ def checked_mean(mean: Any, scale: Any) -> Floats:
         numbers = np.full(d or 1, numbers)
     elif numbers.ndim == 1 and d == 1 and len(numbers) > 1:
         numbers = numbers[:, None]
-    if numbers.ndim > 2 or not numbers.size or not np.isfinite(numbers).all():
+    if numbers.ndim > 2 or not (numbers.size or d == 0) or not np.isfinite(numbers).all():
         raise ValueError(
             f"The prior's mean must be a finite vector, or one for each component; it is {mean!r}."
         )
@@ -186,7 +188,7 @@ def checked_matrix(value: Any, name: str, d: int) -> Floats:
     with np.errstate(all="ignore"):
         correlations = numbers / outer(np.sqrt(diagonal(numbers)))
     valid = np.isfinite(correlations).all() and np.allclose(correlations, correlations.mT)
-    if not valid or np.linalg.eigvalsh(correlations).min() <= 1e-14:
+    if not valid or np.linalg.eigvalsh(correlations).min(initial=1) <= 1e-14:
         raise ValueError(
             f"The prior's {name} must be symmetric and positive definite. If it came from data, look for a "
             "constant or collinear column, or fewer rows than columns."

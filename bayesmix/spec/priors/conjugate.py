@@ -143,7 +143,7 @@ class ConjugatePrior(Prior):
 
 def fraley_raftery(mean: Floats, covariance: Floats, n_components: int = 1) -> ConjugatePrior:
     """The weak prior of Fraley & Raftery 2007, under which K components share the volume of `covariance`."""
-    return ConjugatePrior(mean, 0.01, len(mean) + 2, covariance / n_components ** (2 / len(mean)))
+    return ConjugatePrior(mean, 0.01, len(mean) + 2, covariance / n_components ** (2 / max(len(mean), 1)))
 
 
 def mean_and_covariance(X: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:

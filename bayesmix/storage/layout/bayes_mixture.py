@@ -8,7 +8,7 @@ from bayesmix.posterior.result import Posterior
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.estimator import Estimator
 from bayesmix.storage.fields import Array, Arrays, Items, Record, Relabelled, Value
-from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX, PRIOR, mixtures
+from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, LEVELS, MATRIX, PRIOR, categories, mixtures
 
 _DRAW = ("chain", "draw")
 _DRAWS = Record(
@@ -25,6 +25,7 @@ _DRAWS = Record(
     type_shares=Array(*_DRAW, "type"),
     sample_stats=Arrays(*_DRAW, trailing={}),
     acceptance=Value(),
+    probabilities=Array(*_DRAW, "component", *LEVELS),
 )
 POSTERIOR = Record(
     Posterior,
@@ -33,7 +34,11 @@ POSTERIOR = Record(
     log_count_priors=Items(),
     exchangeable=Array("component"),
     anchors=Array("anchor", "feature"),
-    anchor_cells=Record(Cells, **dict.fromkeys(("values", "low", "high"), Array("anchor", "feature"))),
+    anchor_cells=Record(
+        Cells,
+        **dict.fromkeys(("values", "low", "high"), Array("anchor", "feature")),
+        categories=categories("anchor"),
+    ),
     clusters=Relabelled(),
     estimate=mixtures("/posterior_mean"),
     cluster_classes=Array("cluster"),

@@ -5,7 +5,7 @@ from bayesmix.em.table import ModelTable
 from bayesmix.estimators.em_mixture import EMMixture, EMResult
 from bayesmix.storage.estimator import Estimator
 from bayesmix.storage.fields import Array, ByModel, Items, Record, Value
-from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX
+from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, LEVELS, MATRIX
 
 _ESTIMATES = ByModel(
     Estimate,
@@ -21,6 +21,7 @@ _ESTIMATES = ByModel(
     n_iter=Array("model"),
     converged=Array("model"),
     polished=Array("model"),
+    probabilities=Array("component", *LEVELS),
     n_starts=Array("model"),
     n_starts_at_best=Array("model"),
 )

@@ -1,5 +1,6 @@
 """The parts that several estimators' results have."""
 
+from bayesmix.core.categories import Categories
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.scaling import Scaling
@@ -10,6 +11,11 @@ from bayesmix.spec.specification import Marks, Specification
 from bayesmix.storage.fields import Array, ByName, Constant, Field, Items, Only, PriorGroup, Record, Value
 
 MATRIX = ("feature", "feature_bis")
+LEVELS = ("categorical", "level")
+
+
+def categories(rows: str) -> Record:
+    return Record(Categories, codes=Array(rows, "categorical"), sizes=Array("categorical"))
 
 
 def mixtures(path: str) -> Record:
@@ -23,10 +29,13 @@ def mixtures(path: str) -> Record:
         independent=Value(),
         noise_weight=Value(),
         noise_box=Array("corner", "feature"),
+        probabilities=Array("sample", "component", *LEVELS),
     )
 
 
-_SCHEMA = Record(Schema, ".", input_columns=Items(), columns=Items(), named=Value(), left_out=Value())
+_SCHEMA = Record(
+    Schema, ".", input_columns=Items(), columns=Items(), named=Value(), left_out=Value(), levels=Value()
+)
 _RECORDING = Record(
     Recording,
     step=Value(),
@@ -58,6 +67,7 @@ KEPT = Record(
     known=Array("input_row", path="labels"),
     fitted=Array("fitted_row"),
     errors=Array("input_row", *MATRIX),
+    categories=categories("input_row"),
     weights=Array("input_row"),
 )
 
