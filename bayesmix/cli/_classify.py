@@ -55,8 +55,9 @@ def classify(
     check_outputs([known.path, asked.path], output=output, save=save)
     y, X = known.labels(label), known.table.drop(columns=label)
     arguments = data.arguments(known.table.columns) | run.arguments() | flags.given(max_iter=max_iter)
-    if label in (arguments["columns"] or ()):
-        raise ValueError(f"{label!r} holds the classes, so it cannot be among --columns.")
+    for flag in ("columns", "categorical"):
+        if label in (arguments[flag] or ()):
+            raise ValueError(f"{label!r} holds the classes, so it cannot be among --{flag}.")
 
     fit = MixtureDiscriminant(
         flags.component_counts(components),

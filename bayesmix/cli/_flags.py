@@ -74,6 +74,10 @@ class DataFlags:
     columns: Annotated[
         list[str] | None, Option(metavar="A,B", help="The columns to use. By default, every measurement.")
     ] = None
+    categorical: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Columns of categories, in words or as codes, to use too."),
+    ] = None
     screen: Annotated[
         bool, Option(help="Set aside ID, constant and collinear columns, gross outliers and copies of rows.")
     ] = True
@@ -89,12 +93,16 @@ class DataFlags:
 
     def arguments(self, names: Collection[str]) -> dict[str, Any]:
         """For a fit of a table whose columns have these `names`."""
-        # A name may itself hold a comma.
-        columns = self.columns and [
-            name for text in self.columns for name in ([text] if text in names else split(text))
-        ]
+
+        def listed(texts: list[str] | None) -> list[str] | None:
+            # A name may itself hold a comma.
+            return [
+                name for text in texts or () for name in ([text] if text in names else split(text))
+            ] or None
+
         return {
-            "columns": columns or None,
+            "columns": listed(self.columns),
+            "categorical": listed(self.categorical),
             "screen": self.screen,
             "rounding": _rounding(self.rounding),
             "censoring": _censoring(self.censoring),

@@ -98,7 +98,11 @@ def warn_if_unsettled(fit: Any) -> None:
 def new_predictions(fit: Any, source: Input, n_groups: int | None = None) -> pd.DataFrame:
     """`predictions` for rows that no fit has screened."""
     estimator = estimator_of(fit)
-    empty = source.table.index[np.isnan(values_for(estimator, source.rows_for(estimator))).all(axis=1)]
+    table = result_of(estimator).schema.read(source.rows_for(estimator), type(estimator).__name__)
+    unmeasured = np.isnan(table.values).all(axis=1)
+    if len(table.categorical):
+        unmeasured &= table.categorical.isna().to_numpy().all(axis=1)
+    empty = source.table.index[unmeasured]
     if len(empty):
         warn(
             f"{count_of(len(empty), 'row')} with no measurement: row {listing(empty)}. Such a row is labelled by "

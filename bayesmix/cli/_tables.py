@@ -37,7 +37,7 @@ class Input:
         """The table as a saved fit is to read it: by name, or by position if the file has no header."""
         table = self.table if label is None else self.table.drop(columns=label)
         headless = list(self.table) == [f"x{position}" for position in range(self.table.shape[1])]
-        if headless and not set(fit.columns_) <= set(table):
+        if headless and not {*fit.columns_, *fit.categories_} <= set(table):
             return table.set_axis(range(table.shape[1]), axis=1)
         return table
 

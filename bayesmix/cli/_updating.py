@@ -12,6 +12,7 @@ from bayesmix.cli._results import estimator_of, values_for
 from bayesmix.comparison.job import compare
 from bayesmix.comparison.result import Comparison
 from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.data.categorical import decode
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.base import result_of
@@ -44,6 +45,7 @@ def _warn_if_repeated(fit: Any, rows: pd.DataFrame) -> None:
     kept = getattr(result_of(fit), "kept", None)
     if (
         kept is not None
+        and fit.columns_
         and len(rows) >= _FEWEST_TO_RECOGNISE
         and values_for(fit, rows).tobytes() in kept.values.tobytes()
     ):
@@ -81,16 +83,27 @@ def _all_rows(fit: BayesMixture, rows: pd.DataFrame) -> Sample:
     """The kept rows and the new ones, screened together as the first were, and numbered from 1."""
     old, new = _kept_rows(fit).values, values_for(fit, rows)
     cited = [*(f"{number} of the saved fit" for number in range(1, len(old) + 1)), *rows.index]
-    sample = prepare(
+    table, schema, kept = (
         pd.DataFrame(np.vstack([old, new]), cited, fit.columns_),
+        result_of(fit).schema,
+        _kept_rows(fit),
+    )
+    if kept.categories is not None:
+        coded = pd.concat([decode(kept.categories, schema.levels), schema.read(rows).categorical])
+        table = pd.concat([table, coded.set_axis(cited)], axis=1)
+    sample = prepare(
+        table,
         columns=fit.columns_,
+        categorical=list(schema.levels),
         screen=fit.screen,
         rounding=fit.rounding,
         censoring=fit.censoring,
         intervals=takes_intervals(fit.sampler),
         given_prior=is_given(fit.prior),
     )
-    return replace(sample, schema=result_of(fit).schema, index=pd.RangeIndex(1, len(cited) + 1))
+    return replace(
+        sample, schema=replace(schema, levels=sample.schema.levels), index=pd.RangeIndex(1, len(cited) + 1)
+    )
 
 
 def _settings(fit: BayesMixture, run: RunFlags) -> dict[str, Any]:

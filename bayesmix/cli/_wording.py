@@ -1,6 +1,7 @@
 """The library's messages speak of Python arguments. On the command line they should speak of flags."""
 
 import re
+import shlex
 from collections.abc import Collection
 
 _RENAMED = {
@@ -30,6 +31,10 @@ _REWORDED = {
 }
 
 
+def _as_list(match: re.Match[str]) -> str:
+    return "--categorical " + shlex.quote(",".join(re.findall(r"'([^']*)'", match[1])))
+
+
 def in_terms_of_flags(message: str, flags: Collection[str]) -> str:
     """Name a flag wherever `message` advises on an argument that is among the command's `flags`."""
 
@@ -50,6 +55,7 @@ def in_terms_of_flags(message: str, flags: Collection[str]) -> str:
     def advice(match: re.Match[str]) -> str:
         return re.sub(_NAME, lambda word: flag(word[0]) or word[0], match[0])
 
+    message = re.sub(r"categorical=(\[.*?\])(?=\.)", _as_list, message)
     for python, plain in _REWORDED.items():
         message = re.sub(python, plain, message)
     message = re.sub(rf"(?<![^ ])({_NAME})=(range\(\d+, \d+\)|'[^']*'|-?\w+(?:\.\d+)?)?", assignment, message)

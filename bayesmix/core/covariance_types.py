@@ -11,20 +11,21 @@ SPHERICAL, DIAGONAL, FULL = 0, 1, 2
 
 ALL_TYPES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 CONJUGATE_TYPES = ("EII", "VII", "EEI", "VVI", "EEE", "VVV")
+NO_COVARIANCE = "none"
 _ALIASES = {"SPHERICAL": "VII", "DIAG": "VVI", "TIED": "EEE", "FULL": "VVV", "E": "EEE", "V": "VVV"}
 _WORDS = {"E": "equal", "V": "varying"}
 
 
 @dataclass(frozen=True)
 class CovarianceType:
-    """One of the 14 three-letter codes, or E or V for a single feature."""
+    """One of the 14 three-letter codes, or E or V for a single feature, or "none" for categorical columns alone."""
 
     code: str
 
     @property
     def letters(self) -> str:
         """Volume, shape and orientation. With one feature only the volume is left."""
-        return self.code.ljust(3, "I")
+        return "VVV" if self.code == NO_COVARIANCE else self.code.ljust(3, "I")
 
     @property
     def form(self) -> int:
@@ -34,7 +35,7 @@ class CovarianceType:
     @property
     def shared(self) -> bool:
         """Whether all components have one and the same covariance."""
-        return "V" not in self.code
+        return "V" not in self.letters
 
     @property
     def conjugate(self) -> bool:
@@ -54,6 +55,8 @@ class CovarianceType:
         )
 
     def describe(self) -> str:
+        if self.code == NO_COVARIANCE:
+            return "every column is categorical"
         if len(self.code) == 1:
             return f"{_WORDS[self.code]} variance"
         form = ("spherical", "diagonal", "ellipsoidal")[self.form]
@@ -64,13 +67,14 @@ class CovarianceType:
 def parse_type(name: object, n_features: int, *, conjugate: bool = False) -> CovarianceType:
     """The type that a user's `covariance_type` names; `conjugate` refuses those with no conjugate prior."""
     code = _ALIASES.get(name.upper(), name.upper()) if isinstance(name, str) else None
+    if n_features == 0 and (code in ALL_TYPES or name == NO_COVARIANCE):
+        return CovarianceType(NO_COVARIANCE)
     if code not in ALL_TYPES:
         raise ValueError(
             f"covariance_type={name!r} is not known. Use one of {', '.join(ALL_TYPES)}, "
             "or 'spherical', 'diag', 'tied' or 'full'."
         )
-    # With categorical columns alone there is no covariance, and one name stands for all.
-    kind = CovarianceType({0: "VVV", 1: code[0]}.get(n_features, code))
+    kind = CovarianceType(code[0] if n_features == 1 else code)
     if conjugate and not kind.conjugate:
         raise ValueError(
             f"covariance_type={name!r} has no conjugate prior. Use one of {', '.join(CONJUGATE_TYPES)}, "

@@ -33,7 +33,7 @@ class Summary(str):
     blocks: tuple[Block, ...]
 
     def __new__(cls, title: str, *blocks: Block) -> Self:
-        kept = tuple(block for block in blocks if len(block))
+        kept = tuple(block for block in blocks if (block.size if isinstance(block, pd.DataFrame) else block))
         summary = super().__new__(cls, "\n\n".join([title, *map(_as_text, kept)]))
         summary.title_text, summary.blocks = title, kept
         return summary

@@ -106,14 +106,14 @@ def decode(categories: Categories, levels: Levels, index: pd.Index | None = None
     return pd.DataFrame(cells, index).infer_objects()
 
 
-def probability_tables(estimate: Mixtures, levels: Levels) -> dict[str, pd.DataFrame]:
+def probability_tables(estimate: Mixtures, levels: Levels, of: str = "component") -> dict[str, pd.DataFrame]:
     """For each column, a table of the components of one mixture by its categories."""
     if estimate.probabilities is None:
         return {}
     return {
         name: pd.DataFrame(
             estimate.probabilities[0, :, at, : len(known)], columns=pd.Index(known, name=name)
-        ).rename_axis("component")
+        ).rename_axis(of)
         for at, (name, known) in enumerate(levels.items())
     }
 

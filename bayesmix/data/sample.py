@@ -53,6 +53,10 @@ class Schema:
         both = {*self.columns, *self.levels}
         return tuple(name for name in self.input_columns if name in both) if self.levels else self.columns
 
+    @property
+    def model_name(self) -> str:
+        return "Gaussian mixture" if self.columns else "latent class model"
+
     def read(self, X: Any, reader: str = "the fit") -> Table:
         """The used columns of `X`: by name where both tables have names, and else by position."""
         frame, named = as_frame(X)

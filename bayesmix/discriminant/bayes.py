@@ -54,7 +54,7 @@ class BayesFit(NamedTuple):
 
 def _sized_chains(spec: Specification, run: Run, length: Length) -> GibbsChains:
     """Fill in what is left open: a costly model gets fewer sweeps, and one with many features stores fewer."""
-    numbers_per_draw = run.chains * spec.most_components * spec.n_features**2
+    numbers_per_draw = run.chains * spec.most_components * max(spec.n_features, 1) ** 2
     affordable = _SECONDS / (run.chains * seconds_per_sweep(spec, len(spec.X)))
     sweeps = int(np.clip(affordable, _FEWEST_SWEEPS, _SWEEPS))
     fewest = np.clip(_MOST_STORED_NUMBERS / numbers_per_draw, _FEWEST_DRAWS, _ENOUGH_DRAWS)

@@ -47,7 +47,7 @@ class Candidate(NamedTuple):
 def candidates(spec: Specification) -> list[Candidate]:
     """Those that the priors suit. Varying covariances are tried loosely and tightly tied to their common scale."""
     d, types, sharings, listed = spec.n_features, spec.covariance_types, spec.sharings, []
-    ladder = dof_ladder(d) if any(map(leaves_dof_open, spec.stated_priors)) else [None]
+    ladder = dof_ladder(d) if d and any(map(leaves_dof_open, spec.stated_priors)) else [None]
     for each in types:
         if not each.shared:
             listed += [Candidate(each, sharings[0], dof) for dof in ladder]

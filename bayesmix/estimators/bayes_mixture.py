@@ -319,7 +319,7 @@ class BayesMixture(BayesianMixtureBase):
         others = f" are the most probable of those averaged over: {odds}" * (len(types) > 1)
         rates = ", ".join(f"{move} {rate:.1%}" for move, rate in self.acceptance_.items())
         return Summary(
-            f"Bayesian Gaussian mixture, by {_SAMPLERS[self.sampler_]}",
+            f"Bayesian {self._schema.model_name}, by {_SAMPLERS[self.sampler_]}",
             f"{model}; covariances {covariance_type.code} ({covariance_type.describe()}){others}.",
             self._schema.describe(),
             counts,

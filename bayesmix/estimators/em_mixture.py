@@ -22,7 +22,7 @@ from bayesmix.data.sample import Sample, prepare
 from bayesmix.em.assignment import assign
 from bayesmix.em.distributed import assign_on_workers
 from bayesmix.em.fitting import Estimate, Model
-from bayesmix.em.mixture import check_room, fit_table, weight_notes
+from bayesmix.em.mixture import check_room, fit_table, identification_notes, weight_notes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
@@ -290,7 +290,7 @@ class EMMixture(MixtureBase):
         """The model in words, its scores, its clusters, the runners-up, and every warning."""
         check_is_fitted(self)
         table: ModelTable = self._result.table
-        model = f"{count_of(self.n_components_, 'component')}, {self.covariance_type_}"
+        model = f"{count_of(self.n_components_, 'component')}, {'' if self.columns_ else 'covariances '}{self.covariance_type_}"
         noise = "" if self._mixtures.noise_box is None else ", plus uniform noise"
         scores = (
             f"{model} ({CovarianceType(self.covariance_type_).describe()}){noise}.\n"
@@ -299,7 +299,7 @@ class EMMixture(MixtureBase):
             f"BIC {self.bic_:.2f} and ICL {self.icl_:.2f}; higher is better."
         )
         return Summary(
-            f"Gaussian mixture by EM, at the {'posterior mode' if table.at_mode else 'maximum likelihood'}",
+            f"{self._schema.model_name.capitalize()} by EM, at the {'posterior mode' if table.at_mode else 'maximum likelihood'}",
             scores,
             self._schema.describe(),
             self._clusters(),
@@ -354,8 +354,9 @@ class EMMixture(MixtureBase):
         model = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
         best = table.estimates[model]
-        ties = sample.collapse_notes(diagonal(best.covariances), best.weights * table.total_weight)
-        for note in data_notes + ties:
+        doubts = sample.collapse_notes(diagonal(best.covariances), best.weights * table.total_weight)
+        doubts += identification_notes(spec, model[0])
+        for note in data_notes + doubts:
             report(note, DataWarning)
         for note in fit_notes:
             report(note, ConvergenceWarning)
@@ -368,7 +369,7 @@ class EMMixture(MixtureBase):
         return EMResult(
             screening=Screening.of(sample),
             classes=spec.classes,
-            notes=(*sample.notes, *doubted_weights, *data_notes, *ties, *fit_notes),
+            notes=(*sample.notes, *doubted_weights, *data_notes, *doubts, *fit_notes),
             seed=seed,
             table=table,
             n_components=model[0],

@@ -8,6 +8,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells, Observed, numeric_part, with_categories
+from bayesmix.data.categorical import encode
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
 from bayesmix.data.sample import Sample, Schema
@@ -63,12 +64,18 @@ class KeptRows:
     def holds(self, X: Any, screening: Screening) -> bool:
         """Whether `X` is the table that was fitted, in the columns that were used."""
         schema = screening.schema
-        values = without_codes(schema.read(X).values, schema.columns, screening.recordings or {})
+        table = schema.read(X)
+        values = without_codes(table.values, schema.columns, screening.recordings or {})
+        given, own = encode(table.categorical, schema.levels), self.categories
+        if given is not None and own is not None and not np.array_equal(given.codes, own.codes):
+            return False
         return np.array_equal(values, self.values, equal_nan=True)
 
     def witnesses(self, screening: Screening) -> Floats | None:
         """The fitted rows as points that show the shape of the density, or None if too many cannot."""
         points, cells = self.values[self.fitted], numeric_part(self.observed(screening))
+        if not points.shape[1]:
+            return None
         if not isinstance(cells, Cells):
             return points
         if self.errors is not None or cells.at_limit.any(axis=1).mean() > _FEW_AT_LIMITS:

@@ -15,7 +15,7 @@ from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.findings import advice
-from bayesmix.groups.result import Groups, diagnosis, group_table, is_bayesian, remarks
+from bayesmix.groups.result import Groups, category_blocks, diagnosis, group_table, is_bayesian, remarks
 
 # Each column's printed heading and format.
 _SHOWN = {
@@ -140,6 +140,7 @@ class Findings:
             f"{self.answer}\n{self.advice}",
             result_of(self.bayes).schema.describe(),
             group_table(self.groups),
+            *category_blocks(self.groups),
             group_counts_as_text(self),
             f"A group is one or more Gaussian clusters that overlap. BIC uses {self.em.n_components_}, and the "
             f"posterior most often {self.n_clusters}. {differences(self)}",
@@ -159,6 +160,7 @@ class Findings:
         return {
             "n_rows": len(self.index),
             "columns": list(bayes.columns_),
+            **({"categories": bayes.categories_} if bayes.categories_ else {}),
             "left_out": dict(bayes.left_out_),
             "seed": bayes.seed_,
             "groups": self._groups_as_dict(),
@@ -190,6 +192,7 @@ class Findings:
     def _groups_as_dict(self) -> dict[str, Any]:
         """The posterior and its diagnostics are the chains', whichever fit the groups are from."""
         groups, sampled = self.groups, self.bayes.groups()
+        shares = {name: table.to_numpy().tolist() for name, table in groups.category_probabilities.items()}
         return {
             "n_groups": groups.n_groups,
             "posterior": {str(count): float(p) for count, p in sampled.posterior.items()},
@@ -197,6 +200,7 @@ class Findings:
             "converged": sampled.converged,
             **_finite(r_hat=sampled.r_hat, ess_bulk=sampled.ess),
             "weights": groups.weights.tolist(),
+            **({"category_probabilities": shares} if shares else {}),
             "alternatives": list(groups.alternatives),
             "n_strays": len(groups.strays),
         }

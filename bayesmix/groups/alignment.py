@@ -12,6 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import squareform
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
+from bayesmix.core.categories import Categories
+from bayesmix.core.cells import Observed, with_categories
 from bayesmix.core.mixture import Mixtures
 from bayesmix.groups.merging import PLAIN_GAP, Trees
 from bayesmix.posterior.relabelling import classify
@@ -30,13 +32,17 @@ class Probes(NamedTuple):
 
 def probe(trees: Trees, estimate: Mixtures, n_classes: int) -> Probes:
     count, d = estimate.means.shape[1:]
-    noise = np.random.default_rng(0).standard_normal((count, _PROBES_PER_CLUSTER, d))
-    rows = (estimate.means[0, :, None] + noise @ np.linalg.cholesky(estimate.scales[0]).mT).reshape(-1, d)
+    rng = np.random.default_rng(0)
+    noise = rng.standard_normal((count, _PROBES_PER_CLUSTER, d))
+    rows: Observed = np.vstack(estimate.means[0, :, None] + noise @ np.linalg.cholesky(estimate.scales[0]).mT)
+    if estimate.probabilities is not None:
+        each = np.repeat(estimate.probabilities[0], _PROBES_PER_CLUSTER, axis=0)
+        rows = with_categories(rows, Categories.drawn(each, rng))
     by_draw, by_estimate = (_shares(each, rows, n_classes) for each in (trees.mixtures, estimate))
     return Probes(by_draw, (_unit(by_draw) @ by_estimate[0].T).argmax(axis=1))
 
 
-def _shares(mixtures: Mixtures, rows: Floats, n_classes: int) -> Floats:
+def _shares(mixtures: Mixtures, rows: Observed, n_classes: int) -> Floats:
     """With one more row for each class, which outweighs the rest, so that a class is matched with itself."""
     shares = classify(replace(mixtures, noise_box=None), rows)
     marks = np.tile(len(rows) * np.eye(shares.shape[1], n_classes), (len(shares), 1, 1))

@@ -15,6 +15,7 @@ from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp
 from bayesmix.core.mixture import Mixtures
+from bayesmix.groups.categories import category_distances
 
 # Resolution. Ridgeline points are even in log odds, which follows a pair of unequal spreads.
 _RIDGE = np.concatenate([[0.0], special.expit(np.linspace(-3.5, 3.5, 11)), [1.0]])
@@ -49,7 +50,10 @@ def measure_dips(mixtures: Mixtures, rows: Floats | None) -> Dips:
     """The dips of mixtures without padding, checked against complete `rows` if there are any."""
     centre, unit = mixtures.means.mean(axis=(0, 1)), np.sqrt(diagonal(mixtures.scales).mean(axis=(0, 1)))
     standard = Mixtures(
-        mixtures.weights, (mixtures.means - centre) / unit, mixtures.scales / np.outer(unit, unit)
+        mixtures.weights,
+        (mixtures.means - centre) / unit,
+        mixtures.scales / np.outer(unit, unit),
+        probabilities=mixtures.probabilities,
     )
     pairs, directions, distances = _neighbours(standard)
     draws = np.arange(len(pairs))[:, None]
@@ -57,7 +61,7 @@ def measure_dips(mixtures: Mixtures, rows: Floats | None) -> Dips:
 
     points = _ridgelines(standard, pairs)
     places = np.einsum("sptd,spd->spt", points, directions) - origins[..., None]
-    heights = _own_log_density(standard, points.reshape(len(points), -1, len(unit)))
+    heights = _own_log_density(standard, points.reshape(len(points), places[0].size, len(unit)))
     depths = _below_chord(heights.reshape(places.shape), places.clip(0, 1))
     if rows is not None:
         # Under the given mixtures, so that any noise component takes its share of each row.
@@ -75,6 +79,9 @@ def _neighbours(mixtures: Mixtures) -> tuple[Ints, Floats, Floats]:
     offsets = mixtures.means[:, second] - mixtures.means[:, first]
     directions = np.linalg.solve(mixtures.scales[:, first] + mixtures.scales[:, second], offsets[..., None])
     distances = np.maximum(np.einsum("spd,spd->sp", directions[..., 0], offsets), 1e-12)
+    scaled = directions[..., 0] / distances[..., None]
+    if mixtures.probabilities is not None:
+        distances += category_distances(mixtures.probabilities, first[None], second[None]) / 2
     matrix = np.zeros((n_draws, count, count))
     matrix[:, first, second] = matrix[:, second, first] = distances
     ranks = matrix.argsort(axis=2).argsort(axis=2)
@@ -82,8 +89,7 @@ def _neighbours(mixtures: Mixtures) -> tuple[Ints, Floats, Floats]:
     nearness = np.minimum(ranks[:, first, second], ranks[:, second, first])
     chosen = np.lexsort([distances, nearness])[:, : _PAIRS_PER_CLUSTER * count]
     draws = np.arange(n_draws)[:, None]
-    scaled = directions[draws, chosen, :, 0] / distances[draws, chosen, None]
-    return np.stack([first[chosen], second[chosen]], axis=-1), scaled, distances[draws, chosen]
+    return np.stack([first[chosen], second[chosen]], axis=-1), scaled[draws, chosen], distances[draws, chosen]
 
 
 def _spanning_links(distances: Floats) -> np.ndarray:

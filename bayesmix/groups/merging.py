@@ -15,6 +15,7 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
+from bayesmix.groups.categories import category_depths
 from bayesmix.groups.dips import Dips, measure_dips
 from bayesmix.posterior.result import Posterior
 
@@ -63,20 +64,22 @@ class Trees:
         counts = occupied.sum(axis=1)
         n_draws, width = len(counts), counts.max()
         draws, order = np.arange(n_draws)[:, None], np.argsort(~occupied, kind="stable")[:, :width]
-        packed = replace(
-            mixtures,
-            weights=(mixtures.weights * occupied)[draws, order],
-            means=mixtures.means[draws, order],
-            scales=mixtures.scales[draws, order],
-        )
+        packed = replace(mixtures, weights=mixtures.weights * occupied).take((draws, order))
         gaps = np.full((n_draws, width - 1), np.nan)
         partitions = np.zeros((n_draws, width, width), np.int16)
         strays = np.zeros((n_draws, width), bool)
         rows, share = _witnesses(rows, sizes[0].sum())
         for count in np.unique(counts[counts > 1]):
             for batch in _batches(np.flatnonzero(counts == count), count, packed, rows):
-                dips = measure_dips(_first_components(packed.take(batch), count), rows)
-                joins = _join(dips, sizes[batch[:, None], order[batch, :count]], share, n_classes)
+                some, own_sizes = (
+                    packed.take(np.s_[batch, :count]),
+                    sizes[batch[:, None], order[batch, :count]],
+                )
+                dips = measure_dips(some, rows)
+                if some.probabilities is not None:
+                    apart = category_depths(some.probabilities, dips.pairs, own_sizes)
+                    dips = dips._replace(depths=np.maximum(dips.depths, apart))
+                joins = _join(dips, own_sizes, share, n_classes)
                 gaps[batch, : count - 1], partitions[batch, :count, :count] = _levels(joins)
                 strays[batch, :count] = joins.strays
         return cls(packed, gaps, partitions, strays)
@@ -130,13 +133,9 @@ def _witnesses(rows: Floats | None, n_rows: float) -> tuple[Floats | None, float
 
 def _batches(draws: Ints, count: int, mixtures: Mixtures, rows: Floats | None) -> list[Ints]:
     d = mixtures.means.shape[2]
-    numbers = count * max(count * d * (d + 40), 0 if rows is None else 3 * len(rows))
+    levels = 0 if mixtures.probabilities is None else mixtures.probabilities[0, 0].size
+    numbers = count * max(count * (d * (d + 40) + levels), 0 if rows is None else 3 * len(rows))
     return np.array_split(draws, min(len(draws), -(-len(draws) * numbers // _BATCH_NUMBERS)))
-
-
-def _first_components(mixtures: Mixtures, count: int) -> Mixtures:
-    parts = {name: getattr(mixtures, name)[:, :count] for name in ("weights", "means", "scales")}
-    return replace(mixtures, **parts)
 
 
 class _Joins(NamedTuple):

@@ -11,6 +11,7 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import Summary, count_of, listing
+from bayesmix.data.categorical import probability_blocks, probability_tables
 from bayesmix.groups import alignment
 from bayesmix.groups.alignment import NO_GROUP
 from bayesmix.groups.clusters import Clusters
@@ -18,6 +19,7 @@ from bayesmix.groups.membership import Membership
 from bayesmix.groups.merging import Trees
 from bayesmix.posterior.diagnostics import convergence_table, count_has_settled, count_table
 from bayesmix.posterior.pooling import pool
+from bayesmix.posterior.result import mean_of
 
 _LEAST_SHOWN = 0.005
 _NO_CEILING = 1e12
@@ -44,6 +46,8 @@ class Groups:
         The positions of the rows that are in no group.
     weights, means, covariances : arrays of shape (G,), (G, d) and (G, d, d)
         Each group's share of the rows that are in one, and its moments.
+    category_probabilities : dict
+        For each categorical column, a DataFrame of the groups by its categories.
     cluster_groups : array of shape (K,)
         The group that holds most of each of the fit's clusters, or −1.
     tree : array of shape (K − 1, 4)
@@ -158,6 +162,10 @@ class Groups:
     def covariances(self) -> Floats:
         return self._moments.scales.mean(axis=0)
 
+    @property
+    def category_probabilities(self) -> dict[str, pd.DataFrame]:
+        return probability_tables(mean_moments(self), self._clusters.schema.levels, "group")
+
     def predict_proba(self, X: Any, *, errors: Any = None) -> Floats:
         """The probability of each group for each row, given that it is in one, (n, G)."""
         return self._classify(X, errors)[1]
@@ -179,6 +187,7 @@ class Groups:
             "\n".join([headline(self), *remarks(self)]),
             counts,
             group_table(self),
+            *category_blocks(self),
             diagnosis(self)
             if bayesian
             else "This is one fit, so the count has no probability. BayesMixture gives one.",
@@ -202,6 +211,15 @@ def group_table(groups: Groups) -> pd.DataFrame:
             0, "class", pd.Series(map(str, groups._clusters.classes)).reindex(table.index, fill_value="")
         )
     return table.rename_axis(columns="group")
+
+
+def mean_moments(groups: Groups) -> Mixtures:
+    """The groups as one mixture."""
+    return mean_of(groups._moments)
+
+
+def category_blocks(groups: Groups) -> list[Any]:
+    return probability_blocks(mean_moments(groups), groups._clusters.schema.levels, "group")
 
 
 def stated(probability: float) -> str:

@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.cluster import hierarchy
 
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.cells import with_categories
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.estimators.base import result_of
@@ -40,9 +41,11 @@ _PRIOR: dict[str, Any] = {"facecolor": PALE, "edgecolor": GREY, "linewidth": 0.6
 def co_clustering(fit: Any, X: Any = None, *, ax: Target = None) -> Axes:
     """The posterior probability that two rows share a cluster, over all counts, with like rows side by side."""
     bayes = fit_of(fit, BayesianMixtureBase, _NEEDS)
-    view = view_of(fit, X, most=_MOST_IN_MATRIX)
+    view = view_of(fit, X, most=_MOST_IN_MATRIX, numeric=False)
     known = result_of(bayes).kept.known[view.shown] if X is None else np.full(len(view.rows), UNLABELLED)
-    matrix = partitions.co_clustering(result_of(bayes).posterior.some_draws(300), view.rows, known)
+    matrix = partitions.co_clustering(
+        result_of(bayes).posterior.some_draws(300), with_categories(view.rows, view.categories), known
+    )
     looks, sizes = np.unique(view.looks, return_counts=True)
     order = np.concatenate([_typical_first(matrix, np.flatnonzero(view.looks == look)) for look in looks])
     ax, n_rows, ends = panel(ax, (6.0, 4.8)), len(order), sizes.cumsum()

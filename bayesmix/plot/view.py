@@ -10,8 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.cluster.base import Clusterer, clusterer_schema
 from bayesmix.core.arrays import Floats, Ints, diagonal
+from bayesmix.core.categories import Categories
+from bayesmix.core.cells import Cells, Observed, values_of, with_categories
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import count_of, listing
+from bayesmix.data.categorical import decode, encode
 from bayesmix.data.rows import gross_outliers
 from bayesmix.data.sample import Schema
 from bayesmix.estimators.base import NOISE, Columns, MixtureBase, TableEstimator, result_of
@@ -38,6 +41,7 @@ class View:
     weights, means, covariances, owners : each component's parameters, and its look
     note : which rows are not drawn
     densities : for groups, each one's part of the density. The components are then the groups' moments.
+    categories : the drawn rows' cells in any categorical columns
     """
 
     fit: Any
@@ -54,6 +58,7 @@ class View:
     owners: Ints
     note: str
     densities: tuple[Mixtures, ...] = ()
+    categories: Categories | None = None
 
     @property
     def gaussian(self) -> bool:
@@ -174,25 +179,40 @@ def schema_of(fit: Any) -> Schema:
     return clusterer_schema(fit) if isinstance(fit, Clusterer) else result_of(fit).schema
 
 
-def as_input(fit: Any, rows: Floats) -> pd.DataFrame:
+def as_input(fit: Any, rows: Observed) -> pd.DataFrame:
     """Rows in the used columns, as a table like the one that was fitted."""
     schema = schema_of(fit)
-    return pd.DataFrame(rows, columns=list(schema.columns)).reindex(columns=list(schema.input_columns))
+    table = pd.DataFrame(values_of(rows), columns=list(schema.columns))
+    if isinstance(rows, Cells) and rows.categories is not None:
+        table = table.join(decode(rows.categories, schema.levels))
+    return table.reindex(columns=list(schema.input_columns))
 
 
 def view_of(
-    source: Any, X: Any = None, *, method: str = "bayes", needs_rows: bool = True, most: int = MOST_POINTS
+    source: Any,
+    X: Any = None,
+    *,
+    method: str = "bayes",
+    needs_rows: bool = True,
+    most: int = MOST_POINTS,
+    numeric: bool = True,
 ) -> View:
+    """A plot that is `numeric` has nothing to draw of latent classes."""
     grouped, needs = isinstance(source, Groups), "a fitted mixture, clusterer or Comparison"
     fit = source if grouped else fit_of(source, TableEstimator | Clusterer, needs, method)
-    values = _rows(source, fit, X, needs_rows)
+    if numeric and not schema_of(fit).columns:
+        raise ValueError(
+            "This plot needs a numeric column, and the fit has only categorical ones. Use plot.profiles."
+        )
+    rows = _rows(source, fit, X, needs_rows)
+    values, categories = values_of(rows), rows.categories if isinstance(rows, Cells) else None
     near = np.delete(np.arange(len(values)), gross_outliers(values) if len(values) > 2 else [])
     shown = near if len(near) <= most else np.sort(np.random.default_rng(0).choice(near, most, replace=False))
     notes = [f"a random {most:,} of {len(values):,} rows"] if 0 < len(shown) < len(near) else []
     notes += (
         [f"{count_of(len(values) - len(near), 'far outlier')} not drawn"] if len(near) < len(values) else []
     )
-    looks, uncertainty = _assignments(fit, values, shown, own_rows=X is None)
+    looks, uncertainty = _assignments(fit, rows, shown, own_rows=X is None)
     weights, means, covariances, owners = _components(fit, values)
     view = View(
         fit=fit,
@@ -209,28 +229,30 @@ def view_of(
         owners=owners,
         note="; ".join(notes).capitalize(),
         densities=densities(fit, _OUTLINE_DRAWS) if grouped else (),
+        categories=None if categories is None else categories[shown],
     )
     return _in_bayes_colours(view, source) if isinstance(source, Findings) and method == "bic" else view
 
 
-def _rows(source: Any, fit: Any, X: Any, needed: bool) -> Floats:
+def _rows(source: Any, fit: Any, X: Any, needed: bool) -> Observed:
     schema, name = schema_of(fit), type(fit).__name__
     if X is not None:
-        return schema.read(X, name).values
+        table = schema.read(X, name)
+        return with_categories(table.values, encode(table.categorical, schema.levels))
     rows = _kept_rows(source.bayes if isinstance(source, Findings) else fit)
     if rows is None and (needed or isinstance(fit, Clusterer)):
         raise ValueError(f"This {name} keeps no rows. Pass the rows to draw as X.")
     return np.empty((0, len(schema.columns))) if rows is None else rows
 
 
-def _kept_rows(fit: Any) -> Floats | None:
+def _kept_rows(fit: Any) -> Observed | None:
     if isinstance(fit, Groups):
         return clusters_of(fit).rows
     kept = None if isinstance(fit, Clusterer) else getattr(result_of(fit), "kept", None)
-    return None if kept is None else kept.values
+    return None if kept is None else with_categories(kept.values, kept.categories)
 
 
-def _assignments(fit: Any, values: Floats, shown: Ints, *, own_rows: bool) -> tuple[Ints, Floats]:
+def _assignments(fit: Any, values: Observed, shown: Ints, *, own_rows: bool) -> tuple[Ints, Floats]:
     certain = np.zeros(len(shown))
     if not len(shown):
         return shown, certain

@@ -66,6 +66,7 @@ def _contents(result: Findings) -> dict[str, Any]:
         "pictures": pictures.of(result),
         "sizes": tables.sizes(groups),
         "profiles": tables.profiles(groups),
+        "categories": tables.categories(groups),
         "overlap": tables.overlap(result),
         "strays": listing(result.index[groups.strays], 15),
         "sure": f"{1 - DOUBTFUL:.0%}",

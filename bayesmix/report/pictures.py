@@ -15,11 +15,12 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.estimators.base import result_of
 from bayesmix.findings.result import Findings
 from bayesmix.groups.result import is_bayesian
-from bayesmix.plot.cluster_profiles import MOST_PROFILED, profile_height
+from bayesmix.plot.cluster_profiles import MOST_PROFILED, category_profiles, profile_height
 from bayesmix.plot.scatter import MOST_PAIRED
 from bayesmix.plot.view import view_of
 
 _HALF = (5.2, 3.9)
+_WITHOUT_COLUMNS = ("bic", "counts", "co_clustering")  # all that latent classes can have
 _DPI, _CSS_DPI = 150, 96
 # For each picture: what draws it, its size in inches, and its words.
 _Plan = dict[str, tuple[Callable[..., Any], tuple[float, float], str]]
@@ -60,12 +61,13 @@ def _of_groups(result: Findings) -> _Plan:
             _HALF,
             "Bars of the probability of each number of groups.",
         ),
-        "groups": (
+    }
+    if d:
+        plan["groups"] = (
             partial(plot.groups, groups),
             _HALF,
             f"The rows, coloured by their {named}, with outlines.",
-        ),
-    }
+        )
     if len(groups.tree):
         plan["group_tree"] = (
             partial(plot.group_tree, groups),
@@ -82,7 +84,15 @@ def _of_groups(result: Findings) -> _Plan:
     if groups.n_groups > 1 and d > 2:
         alt = f"The {named} in the two directions that separate them best."
         plan["projection"] = (partial(plot.projection, groups), _HALF, alt)
-    if groups.n_groups > 1 and d > 1:
+    if groups.n_groups > 1 and result.bayes.categories_:
+        n_lines = max(len(category_profiles(view_of(groups, most=0, numeric=False))), min(d, MOST_PROFILED))
+        alt = "Each group's probability of each category, and its means. The next tables have the figures."
+        plan["profiles"] = (
+            partial(plot.profiles, groups),
+            (9.5 if d else 7.5, profile_height(n_lines, groups.n_groups)),
+            alt,
+        )
+    elif groups.n_groups > 1 and d > 1:
         alt = f"Each group's mean and spread in {columns}. The next table has the figures."
         size = (7.5, profile_height(min(d, MOST_PROFILED), groups.n_groups))
         plan["profiles"] = (partial(plot.profiles, groups), size, alt)
@@ -94,7 +104,7 @@ def _of_gaussians(result: Findings) -> _Plan:
     em, count, from_posterior = result.em, result.bayes.n_components_, is_bayesian(result.groups)
     clusters, best = count_of(count, "cluster"), count_of(em.n_components_, "component")
     # The groups' two columns throughout, so that the pictures can be set side by side.
-    pair = view_of(result.groups, most=0).positions(None, 2)
+    pair = view_of(result.groups, most=0, numeric=False).positions(None, 2)
     one_row = count == 1 or result_of(result.bayes).posterior.fixed
     plan: _Plan = {
         "bic": (
@@ -129,4 +139,4 @@ def _of_gaussians(result: Findings) -> _Plan:
     if from_posterior and count > 1:
         alt = "A matrix of the probability that two rows share a cluster."
         plan["co_clustering"] = (partial(plot.co_clustering, result), (5.2, 4.2), alt)
-    return plan
+    return {name: entry for name, entry in plan.items() if em.columns_ or name in _WITHOUT_COLUMNS}

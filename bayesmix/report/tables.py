@@ -4,16 +4,17 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.arrays import Floats, Ints, diagonal
+from bayesmix.core.cells import with_categories
 from bayesmix.estimators.base import result_of
 from bayesmix.findings.result import Findings
-from bayesmix.groups.result import Groups, group_table, is_bayesian, weight_draws
+from bayesmix.groups.result import Groups, category_blocks, group_table, is_bayesian, weight_draws
 from bayesmix.plot.cluster_profiles import standard_profiles
 from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.plot.posterior import prior_draws
 from bayesmix.plot.view import as_input, cluster_names, group_names, telling_columns, view_of
 
 _MOST_UNCERTAIN = 15
-_MOST_VALUES = 4
+_MOST_VALUES, _MOST_CATEGORICAL = 4, 8
 _MOST_JUDGED = 8
 _ENDS = (0.05, 0.95)
 
@@ -57,7 +58,7 @@ def sizes(groups: Groups) -> pd.DataFrame:
 
 def profiles(groups: Groups) -> pd.DataFrame:
     """Mean ± standard deviation, column by group, with the columns that separate the groups best first."""
-    view, spreads = view_of(groups, most=0), np.sqrt(diagonal(groups.covariances))
+    view, spreads = view_of(groups, most=0, numeric=False), np.sqrt(diagonal(groups.covariances))
     columns: dict[str, object] = {
         view.names[at]: [
             f"{number(mean, unit)} ± {number(spread, unit)}"
@@ -70,6 +71,13 @@ def profiles(groups: Groups) -> pd.DataFrame:
     explained = standard_profiles(view)[3]
     columns["between groups"] = [f"{share:.0%}" for share in explained]
     return _table(columns, view.columns, "column").iloc[np.argsort(-explained, kind="stable")]
+
+
+def categories(groups: Groups) -> pd.DataFrame:
+    """Each category's probability in each group."""
+    if not (blocks := category_blocks(groups)):
+        return pd.DataFrame()
+    return blocks[-1].map("{:.0%}".format).rename(columns=group_names(groups)).rename_axis(columns="category")
 
 
 def overlap(result: Findings) -> pd.DataFrame:
@@ -85,14 +93,16 @@ def doubtful_rows(groups: Groups) -> Ints:
 
 def uncertain_rows(result: Findings) -> pd.DataFrame:
     groups = result.groups
-    values, names = result_of(result.bayes).kept.values, group_names(groups)
+    kept, names = result_of(result.bayes).kept, group_names(groups)
+    values = kept.values
     doubtful = doubtful_rows(groups)
     if not len(doubtful):
         return pd.DataFrame()
     # A row with no measurement is uncertain for a dull reason, so it goes last.
     order = np.lexsort([-groups.uncertainty[doubtful], np.isnan(values[doubtful]).all(axis=1)])
     rows = doubtful[order[:_MOST_UNCERTAIN]]
-    probabilities = groups.predict_proba(as_input(groups, values[rows]))
+    given = as_input(groups, with_categories(values, kept.categories)[rows])
+    probabilities = groups.predict_proba(given)
     ranks = np.argsort(-probabilities, axis=1, kind="stable")
     choices: dict[str, object] = {
         heading: [
@@ -100,11 +110,14 @@ def uncertain_rows(result: Findings) -> pd.DataFrame:
         ]
         for rank, heading in enumerate(["most likely", "next"])
     }
-    view = view_of(groups, most=0)
+    view = view_of(groups, most=0, numeric=False)
     shown = telling_columns(view, _MOST_VALUES)
     cells = pd.DataFrame(values[rows][:, shown], columns=[view.columns[at] for at in shown])
     text = cells.map(lambda value: "missing" if np.isnan(value) else f"{value:.7g}")
-    table = pd.concat([pd.DataFrame(choices), text], axis=1)
+    coded = (
+        given[list(result.bayes.categories_)[:_MOST_CATEGORICAL]].astype(object).fillna("missing").map(str)
+    )
+    table = pd.concat([pd.DataFrame(choices), text, coded], axis=1)
     return table.set_axis(list(map(str, result.index[rows]))).rename_axis(columns="row")
 
 
@@ -131,6 +144,8 @@ def columns(result: Findings) -> pd.DataFrame:
 
 def prior(result: Findings) -> pd.DataFrame:
     """What the prior expects of a cluster, by simulation, since its arguments are hard to read."""
+    if not result.bayes.columns_:
+        return pd.DataFrame()
     draws, d = prior_draws(result.bayes), len(result.bayes.columns_)
     means, spreads = draws.means.reshape(-1, d), np.sqrt(diagonal(draws.scales)).reshape(-1, d)
     typical = np.median(spreads, axis=0)

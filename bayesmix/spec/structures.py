@@ -41,7 +41,7 @@ def default_structures(prior: HierarchicalPrior) -> tuple[Structure, ...]:
     d, structures = prior.n_features, []
     types = parse_types(_DEFAULT_TYPES, d)
     for each in types:
-        ladder = dof_ladder(d, _LOOSEST)[: 2 if each.code in ("V", "VVV") and d else 1]
+        ladder = dof_ladder(d, _LOOSEST)[: 2 if each.code in ("V", "VVV") else 1]
         for dof in ladder:
             scale_mean = prior.scale_mean * wishart_dof(dof, each.form, d) / prior.dof
             own = replace(prior, dof=dof, scale_mean=scale_mean, **_SHRINKAGE)

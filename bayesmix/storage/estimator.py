@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesmix.core.arviz_compat import group_of
+from bayesmix.data.categorical import category_names
 from bayesmix.estimators.base import restored, result_of
 from bayesmix.storage.arguments import from_json, to_json
 from bayesmix.storage.errors import check_known, storing
@@ -71,6 +72,11 @@ def _shown(fit: Any) -> dict[str, xr.Dataset]:
         "covariances": (("component", "feature", "feature_bis"), fit.covariances_),
     }
     shown = {"estimate": xr.Dataset(estimate)}
+    if levels := result_of(fit).schema.levels:
+        probabilities = ("component", "category"), np.hstack(list(fit.category_probabilities_.values()))
+        shown["estimate"] = shown["estimate"].assign(
+            category_probabilities=probabilities, category=category_names(levels)
+        )
     if (kept := getattr(result_of(fit), "kept", None)) is not None:
         rows = {"X": (("row", "feature"), kept.values[kept.fitted])}
         shown["observed_data"] = xr.Dataset(rows, {"row": kept.fitted})
