@@ -114,7 +114,7 @@ class Cells:
     def distinct(self) -> tuple[Ints, Ints]:
         """The position of the first of each set of equal rows, and the set that each row is in."""
         parts = [self.low, self.high] + ([] if self.errors is None else [self.errors.reshape(len(self), -1)])
-        parts += [] if self.categories is None else [self.categories.codes]
+        parts += [] if self.categories is None else [self.categories.codes.astype(float)]
         _, firsts, sets = np.unique(np.hstack(parts), axis=0, return_index=True, return_inverse=True)
         return firsts, sets.ravel()
 
@@ -150,7 +150,10 @@ def joined(parts: Sequence[Observed]) -> Observed:
     if not any(isinstance(part, Cells) for part in parts):
         return np.vstack([values_of(part) for part in parts])
     cells = [Cells.of(part) for part in parts]
-    whole = Cells(*(np.vstack([getattr(part, name) for part in cells]) for name in ("values", "low", "high")))
+    values, low, high = (
+        np.vstack([getattr(part, name) for part in cells]) for name in ("values", "low", "high")
+    )
+    whole = Cells(values, low, high)
     if (first := cells[0].categories) is None:
         return whole
     empty = [np.full((len(part), len(first.sizes)), EMPTY) for part in cells]

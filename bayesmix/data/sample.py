@@ -253,8 +253,10 @@ def read_cells(screened: Screened, rules: Rules, errors: Any, classes: Ints | No
     levels = find_levels(table.categorical, notes)
     categories = encode(table.categorical, levels)
     _set_aside_empty_rows(values, categories, used, table.index, notes)
-    further = [each for each in (classes, categories and categories.codes) if each is not None]
-    records = np.column_stack([values, *further]) if further else values
+    further = [
+        each for each in (classes, None if categories is None else categories.codes) if each is not None
+    ]
+    records: Floats = np.column_stack([values, *further]) if further else values
     # Rows of categories alone repeat by nature.
     rules = rules if names else rules._replace(screen=False)
     if rules.screen:

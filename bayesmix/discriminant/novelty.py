@@ -39,7 +39,8 @@ def _log_typicality(gaussians: Mixtures, X: Floats) -> Floats:
 def novelty(gaussians: ClassMixtures, X: Observed) -> Floats:
     """−log₁₀ of each row's typicality in the class where that is highest.
 
-    Empty cells and categories are left out. An interval or a value with an error counts as the true value that the class expects.
+    Empty cells and categories are left out. An interval or a value with an error counts as the true value that the
+    class expects.
     """
     logs = np.zeros((gaussians.n_classes, len(X)))
     for code, own in enumerate(logs):

@@ -123,21 +123,21 @@ class Fits(NamedTuple):
 
 def take(batch: _Batch, index: Any) -> _Batch:
     """The fits that a mask, a slice or an array of positions picks."""
-    return type(batch)(
-        *[
-            take(part, index) if isinstance(part, tuple) else None if part is None else part[index]
-            for part in batch
-        ]
-    )
+    parts: list[Any] = [
+        take(part, index) if isinstance(part, tuple) else None if part is None else part[index]
+        for part in batch
+    ]
+    return type(batch)(*parts)
 
 
 def join(batches: Sequence[_Batch]) -> _Batch:
     if len(batches) == 1:
         return batches[0]
     fields = zip(*batches, strict=True)
-    return type(batches[0])(
-        *[join(f) if isinstance(f[0], tuple) else None if f[0] is None else np.concatenate(f) for f in fields]
-    )
+    parts: list[Any] = [
+        join(f) if isinstance(f[0], tuple) else None if f[0] is None else np.concatenate(f) for f in fields
+    ]
+    return type(batches[0])(*parts)
 
 
 def in_two_parts(

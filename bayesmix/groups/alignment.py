@@ -34,7 +34,9 @@ def probe(trees: Trees, estimate: Mixtures, n_classes: int) -> Probes:
     count, d = estimate.means.shape[1:]
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((count, _PROBES_PER_CLUSTER, d))
-    rows: Observed = np.vstack(estimate.means[0, :, None] + noise @ np.linalg.cholesky(estimate.scales[0]).mT)
+    rows: Observed = np.concatenate(
+        estimate.means[0, :, None] + noise @ np.linalg.cholesky(estimate.scales[0]).mT
+    )
     if estimate.probabilities is not None:
         each = np.repeat(estimate.probabilities[0], _PROBES_PER_CLUSTER, axis=0)
         rows = with_categories(rows, Categories.drawn(each, rng))
