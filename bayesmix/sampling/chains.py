@@ -137,7 +137,7 @@ class Chains(ABC, Generic[Chain]):
         left_over = self.n_draws % factor
 
         def thinned(name: str, values: np.ndarray) -> np.ndarray:
-            runs = values[left_over:].reshape(-1, factor, *values.shape[1:])
+            runs = values[left_over:].reshape(len(values) // factor, factor, *values.shape[1:])
             return runs.sum(axis=1) if name.endswith("_visits") else runs[:, -1].copy()
 
         self._rewrite(thinned)
