@@ -11,13 +11,12 @@ import bayesmix as bm
 _HERE = Path(__file__).parent
 EXACT = json.loads((_HERE / "exact.json").read_text())
 MCLUST = json.loads((_HERE / "mclust.json").read_text())
-POLCA = json.loads((_HERE / "polca.json").read_text())
 RICHARDSON_GREEN = json.loads((_HERE / "richardson_green.json").read_text())
 LABELLED = [name for name, answers in MCLUST.items() if "ari" in answers]
 
 
 def load(name):
-    """(features, known classes or None) of any data set in `MCLUST`, or of "carcinoma"."""
+    """(features, known classes or None) of any data set in `MCLUST`."""
     if name == "penguins_complete":
         frame = bm.datasets.load("penguins").rename(columns={"species": "label"})
         frame = frame.drop(columns=["island", "sex", "year"]).dropna().reset_index(drop=True)
