@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import special
 
 from bayesmix.core.arrays import Floats
 
@@ -27,9 +28,18 @@ def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:
     return _arviz().InferenceData(**groups) if _is_legacy() else xr.DataTree.from_dict(dict(groups))
 
 
+def is_inference_data(value: object) -> bool:
+    return isinstance(value, xr.DataTree) or type(value).__name__ == "InferenceData"
+
+
 def group_of(idata: Any, name: str) -> xr.Dataset:
     group = idata[name]
     return group if isinstance(group, xr.Dataset) else group.to_dataset()
+
+
+def groups_of(idata: Any) -> dict[str, xr.Dataset]:
+    names = idata.children if isinstance(idata, xr.DataTree) else idata.groups()
+    return {name: group_of(idata, name) for name in names}
 
 
 def _diagnose(statistic: str, series: Floats, **options: Any) -> Floats:
@@ -70,3 +80,15 @@ def loo(idata: Any) -> tuple[float, float, float]:
         float(result.se),
         float(result.pareto_k.max()),
     )
+
+
+def loo_weights(log_likelihood: Floats) -> tuple[Floats, Floats]:
+    """For (draws, rows) values: the smoothed weights that leave out each row, and each row's Pareto k."""
+    values = xr.DataArray(log_likelihood.T, dims=("row", "__sample__"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        arviz = _arviz()
+        logs, shapes = (
+            arviz.psislw(-values) if _is_legacy() else values.azstats.psislw(dim="__sample__", r_eff=1)
+        )
+    return special.softmax(logs.transpose(*values.dims).to_numpy().T, axis=0), shapes.to_numpy()

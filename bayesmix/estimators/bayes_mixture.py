@@ -32,7 +32,7 @@ from bayesmix.spec.engines import check_engine, refusal, takes_intervals
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
-from bayesmix.spec.structures import types_of
+from bayesmix.spec.structures import Structure, types_of
 
 _SAMPLERS = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "rjmcmc": "reversible jump"}
 
@@ -53,6 +53,7 @@ class BayesResult(Result):
     labels: Ints
     uncertainty: Floats
     covariance_types: tuple[str, ...] = ()
+    structures: tuple[Structure, ...] = ()
 
     @property
     def mixtures(self) -> Mixtures:
@@ -184,25 +185,29 @@ class BayesMixture(BayesianMixtureBase):
         """
         labels = known_labels(X, labels, self.unlabelled)
         warn_if_rows_reordered(X, start=start)
-        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
-        given, blocks = is_given(self.prior), None
-        if is_dask_array(X):
-            refuse_for_dask(errors=errors, categorical=self.categorical)
-            blocks = prepare_blocks(X, given_prior=given, **options)
-            sample = blocks.sample
-        else:
-            options |= {
-                "errors": errors,
-                "intervals": takes_intervals(self.sampler),
-                "categorical": offered(self.categorical),
-            }
-            sample = prepare(X, given_prior=given, min_rows=1 if given else 2, **options)
+        sample, blocks = self._read(X, errors)
         spec = self._specify(
             sample, blocks, labels=labels, start=start, n_rows=len((blocks or sample).values)
         )
         run, sampler = self._run(), self._choose_sampler(spec, blocks)
         self._warn_about(sample)
         return self._adopt(self._solve(sample, spec, run, sampler, blocks, warn))
+
+    def _read(self, X: Any, errors: Any) -> tuple[Sample, RowBlocks | None]:
+        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
+        given = is_given(self.prior)
+        if not is_dask_array(X):
+            options |= {"errors": errors, "intervals": takes_intervals(self.sampler)}
+            options["categorical"] = offered(self.categorical)
+            return prepare(X, given_prior=given, min_rows=1 if given else 2, **options), None
+        refuse_for_dask(errors=errors, categorical=self.categorical)
+        blocks = prepare_blocks(X, given_prior=given, **options)
+        return blocks.sample, blocks
+
+    def _model_of(self, X: Any, errors: Any) -> tuple[Sample, Specification]:
+        sample, blocks = self._read(X, errors)
+        self._warn_about(sample)
+        return sample, self._specify(sample, blocks)
 
     def _fit_sample(self, sample: Sample, report: Report) -> Self:
         spec = self._specify(sample, None)
@@ -261,6 +266,7 @@ class BayesMixture(BayesianMixtureBase):
             prior=likeliest.stated_priors[0],
             covariance_type=likeliest.covariance_type.code,
             covariance_types=tuple(types_of(spec.structures)),
+            structures=spec.structures,
             sampler=sampler,
             kept=kept,
             labels=labels,

@@ -4,13 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy import special
 
 from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Cells, Observed
+from bayesmix.core.cells import Observed
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.limits import check_stored
@@ -18,14 +17,14 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.recording import as_recorded, stand_ins
-from bayesmix.estimators.base import MixtureBase, result_of
+from bayesmix.data.recording import stand_ins
+from bayesmix.estimators.base import result_of
 from bayesmix.estimators.grouping import groups_of_posterior
-from bayesmix.estimators.results import KeptRows
+from bayesmix.estimators.workflow import WorkflowBase
 from bayesmix.groups.result import Groups
 from bayesmix.posterior import inference_data, partitions
 from bayesmix.posterior.diagnostics import LEAST_ESS
-from bayesmix.posterior.result import NO_CLUSTER, Posterior
+from bayesmix.posterior.result import NO_CLUSTER
 from bayesmix.spec.gaussian import after_partition, given_hyperparameters
 from bayesmix.spec.priors import Prior, PriorParameters
 from bayesmix.spec.updating import PosteriorAsPrior, posterior_as_prior
@@ -34,24 +33,15 @@ from bayesmix.spec.updating import PosteriorAsPrior, posterior_as_prior
 _BAND_DRAWS, _PARTITION_DRAWS = 1000, 500
 
 
-class BayesianMixtureBase(MixtureBase):
-    """A subclass's `Result` has `posterior`, `kept` (None if it keeps no rows), `prior` and `covariance_type`."""
+class BayesianMixtureBase(WorkflowBase):
+    """The summaries, predictions and partitions that are read from a `Posterior`."""
 
-    weights: Any
     unlabelled: Any
 
     def _adopt(self, result: Any) -> Self:
         self.prior_: Prior = result.prior
         self.covariance_type_: str = result.covariance_type
         return super()._adopt(result)
-
-    @property
-    def _posterior(self) -> Posterior:
-        return result_of(self).posterior
-
-    @property
-    def _kept(self) -> KeptRows | None:
-        return result_of(self).kept
 
     @property
     def _mixtures(self) -> Mixtures:  # type: ignore[override]
@@ -67,13 +57,6 @@ class BayesianMixtureBase(MixtureBase):
         values = by_draw(self._posterior.some_draws(int(np.clip(2e7 / len(table), 100, _BAND_DRAWS))))
         lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         return table.assign(lower=lower, upper=upper)
-
-    def _rows_for(self, purpose: str) -> KeptRows:
-        if self._kept is None:
-            raise ValueError(
-                f"This fit keeps no rows, and {purpose} needs them. Fit rows that are held in memory."
-            )
-        return self._kept
 
     @property
     def n_components_(self) -> int:
@@ -148,83 +131,6 @@ class BayesianMixtureBase(MixtureBase):
         known = self._rows_for("").known if X is None else np.full(len(rows), UNLABELLED)
         check_stored(2.0 * len(rows) ** 2, "The co-clustering matrix", "Pass it some of the rows.")
         return partitions.co_clustering(self._posterior.some_draws(_PARTITION_DRAWS), rows, known)
-
-    @property
-    def _coords(self) -> dict[str, Any]:
-        rows = {} if self._kept is None else {"row": self._kept.fitted}
-        return {"feature": self.columns_, "feature_bis": self.columns_, **rows}
-
-    def _base_datasets(self) -> dict[str, xr.Dataset]:
-        found = inference_data.posterior_datasets(self._posterior, self._coords)
-        if self._kept is not None:
-            found["observed_data"] = inference_data.dataset(
-                {"X": self._kept.values[self._kept.fitted]}, self._coords, ()
-            )
-        return found
-
-    def _with_datasets(self, **added: xr.Dataset) -> Any:
-        return inference_data.with_datasets(self._posterior, self._base_datasets, **added)
-
-    @property
-    def idata_(self) -> Any:
-        """The relabelled draws for ArviZ. With K unknown each draw is pooled onto the most probable clusters."""
-        return self._with_datasets()
-
-    def compute_log_likelihood(self) -> Any:
-        """Add each fitted row's log-likelihood under each draw to `idata_`, for `az.loo`, and return that."""
-        kept, draws = self._rows_for("the pointwise log-likelihood"), self._posterior.draws
-        shape = (*draws.log_likelihood.shape, len(kept.fitted))
-        check_stored(np.prod(shape, dtype=float), "The pointwise log-likelihood", "Fit fewer draws.")
-        values = partitions.pointwise_log_likelihood(
-            draws.gaussians, kept.observed(result_of(self).screening)[kept.fitted], kept.known[kept.fitted]
-        )
-        return self._with_datasets(
-            log_likelihood=inference_data.dataset({"X": values.reshape(shape)}, self._coords)
-        )
-
-    def sample_posterior_predictive(self, draws: int | None = None, *, random_state: Seed = None) -> Any:
-        """Add a simulated table for each draw, or for so many a chain, to `idata_`, and return that."""
-        n_rows, fitted = len(self._rows_for("a predictive check").fitted), self._posterior.draws
-        n_chains, n_draws = fitted.log_likelihood.shape
-        chosen = evenly_spaced(n_draws, n_draws if draws is None else whole_number(draws, "draws"))
-        check_stored(
-            float(n_chains * len(chosen)) * n_rows * (len(self.columns_) + 1), "The tables", "Lower draws."
-        )
-        mixtures = fitted.gaussians.take((np.arange(n_chains)[:, None] * n_draws + chosen).ravel())
-        tables = self._replicates(mixtures, self._generator(random_state))
-        values = {"X": tables.reshape(n_chains, len(chosen), *tables.shape[1:])}
-        return self._with_datasets(
-            posterior_predictive=inference_data.dataset(values, self._coords | {"draw": chosen})
-        )
-
-    def sample_prior_predictive(self, draws: int = 500, *, random_state: Seed = None) -> Any:
-        """Add draws of the prior for `n_components_` components, and a table from each, to `idata_`."""
-        n_rows = len(self._rows_for("a predictive check").fitted)
-        check_stored(
-            float(whole_number(draws, "draws")) * n_rows * (len(self.columns_) + 1),
-            "The tables",
-            "Lower draws.",
-        )
-        rng = self._generator(random_state)
-        sampled = self.prior_.sample(self.n_components_, self.covariance_type_, draws=draws, random_state=rng)
-        values = {str(name): value.to_numpy() for name, value in sampled.items()}
-        if self.weights is not None:
-            values["weights"] = np.tile(self.weights_, (draws, 1))
-        tables = self._replicates(Mixtures(values["weights"], values["means"], values["covariances"]), rng)
-        return self._with_datasets(
-            prior=inference_data.dataset({name: value[None] for name, value in values.items()}, self._coords),
-            prior_predictive=inference_data.dataset({"X": tables[None]}, self._coords),
-        )
-
-    def _replicates(self, mixtures: Mixtures, rng: np.random.Generator) -> Floats:
-        """A table from each mixture, with the errors, rounding and limits of the fitted rows."""
-        kept, screening = self._rows_for("a predictive check"), result_of(self).screening
-        tables = mixtures.sample_by_draw(len(kept.fitted), rng)[0]
-        cells = Cells.of(kept.observed(screening))[kept.fitted]
-        return as_recorded(tables, cells, screening.schema.columns, screening.recordings or {}, rng)
-
-    def _generator(self, random_state: Seed) -> np.random.Generator:
-        return generator(getattr(self, "random_state", None) if random_state is None else random_state)
 
     def conditional(self, n_clusters: int | None = None, *, n_components: int | None = None) -> Any:
         """The relabelled draws that have a given number of clusters, or of components, as one chain for ArviZ."""

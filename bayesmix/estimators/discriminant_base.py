@@ -148,7 +148,7 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
 
     @property
     def _coords(self) -> dict[str, Any]:
-        labels = {"row": self._result.kept.fitted, "class": self.classes_.tolist()}
+        labels = {**self._result.kept.coords, "class": self.classes_.tolist()}
         return {"feature": self.columns_, "feature_bis": self.columns_, **labels}
 
     def _base_datasets(self) -> dict[str, xr.Dataset]:

@@ -24,6 +24,7 @@ class Batch:
     """Rows as they were given, the positions of those to learn from, and those as the engine is to see them."""
 
     values: Floats
+    index: pd.Index
     fitted: Ints
     training: Floats
 
@@ -40,17 +41,17 @@ def check_first_batch(X: Any, columns: Any) -> None:
         )
 
 
-def complete_part(batch: Batch, index: pd.Index) -> Batch:
+def complete_part(batch: Batch) -> Batch:
     """Set aside, with a warning, the rows that have an empty cell."""
     gappy = np.isnan(batch.training).any(axis=1)
     if gappy.any():
         warn(
             f"RecursiveMixture cannot learn from rows with missing cells, and left out "
-            f"{count_of(int(gappy.sum()), 'row')}: row {listing(index[batch.fitted[gappy]])}. It labels them all the "
+            f"{count_of(int(gappy.sum()), 'row')}: row {listing(batch.index[batch.fitted[gappy]])}. It labels them all the "
             "same. BayesMixture learns from such rows.",
             DataWarning,
         )
-    return Batch(batch.values, batch.fitted[~gappy], batch.training[~gappy])
+    return Batch(batch.values, batch.index, batch.fitted[~gappy], batch.training[~gappy])
 
 
 def spread(values: Floats, steps: list[float], rng: np.random.Generator) -> Floats:

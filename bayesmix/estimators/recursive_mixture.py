@@ -13,6 +13,7 @@ from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWa
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.labels import UNLABELLED, known_labels
+from bayesmix.data.row_labels import row_names
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.table import as_rows
 from bayesmix.estimators import recursive_intake as intake
@@ -30,6 +31,7 @@ from bayesmix.sampling.smc.stream import N_ISLANDS, Stream, log_predictive, upda
 from bayesmix.spec.priors import Prior, PriorParameters, is_given
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Specification
 
 # Draws behind each entry of the history: a mean is then good to a tenth of its posterior deviation.
 _HISTORY_DRAWS = 100
@@ -190,13 +192,10 @@ class RecursiveMixture(BayesianMixtureBase):
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
 
-    def _begin(self, X: Any) -> tuple[RecursiveResult, intake.Batch]:
-        """The state at the prior, and the first batch."""
-        n_particles, given = whole_number(self.n_particles, "n_particles", N_ISLANDS), is_given(self.prior)
-        if not isinstance(self.streaming, bool | np.bool_):
-            raise ValueError(f"streaming={self.streaming!r} must be True or False.")
-        if not given and not isinstance(X, Sample):
-            intake.check_first_batch(X, self.columns)
+    def _model_of(self, X: Any, errors: Any) -> tuple[Sample, Specification]:
+        if errors is not None:
+            raise ValueError("RecursiveMixture cannot take errors=. Use BayesMixture.")
+        given = is_given(self.prior)
         sample = prepare(
             X, columns=self.columns, screen=self.screen, rounding=self.rounding, given_prior=given, min_rows=1
         )
@@ -209,8 +208,18 @@ class RecursiveMixture(BayesianMixtureBase):
             weights=self.weights,
         )
         self._warn_about(sample)
+        return sample, spec
+
+    def _begin(self, X: Any) -> tuple[RecursiveResult, intake.Batch]:
+        """The state at the prior, and the first batch."""
+        n_particles, given = whole_number(self.n_particles, "n_particles", N_ISLANDS), is_given(self.prior)
+        if not isinstance(self.streaming, bool | np.bool_):
+            raise ValueError(f"streaming={self.streaming!r} must be True or False.")
+        if not given and not isinstance(X, Sample):
+            intake.check_first_batch(X, self.columns)
+        sample, spec = self._model_of(X, None)
         batch = intake.complete_part(
-            intake.Batch(sample.values, sample.fitted, sample.training), sample.index
+            intake.Batch(sample.values, sample.index, sample.fitted, sample.training)
         )
         if not len(batch.fitted):
             raise ValueError(
@@ -235,7 +244,7 @@ class RecursiveMixture(BayesianMixtureBase):
     def _read_batch(self, X: Any) -> intake.Batch:
         table = self._schema.read(X, type(self).__name__)
         batch = intake.complete_part(
-            intake.Batch(table.values, np.arange(len(table.values)), table.values), table.index
+            intake.Batch(table.values, table.index, np.arange(len(table.values)), table.values)
         )
         steps = [self.rounding_.get(name, 0.0) for name in self.columns_]
         return replace(
@@ -283,7 +292,11 @@ def _with_rows(
         labels, uncertainty = assign(posterior, batch.values, known)
         return replace(result, latest_labels=labels, latest_uncertainty=uncertainty)
     fitted = np.concatenate([old.fitted, len(old.values) + batch.fitted])
-    kept = KeptRows(np.vstack([old.values, batch.values]), np.concatenate([old.known, known]), fitted)
+    earlier = pd.RangeIndex(len(old.values)) if old.index is None else old.index
+    index = row_names(earlier.append(batch.index) if len(earlier) else batch.index)
+    kept = KeptRows(
+        np.vstack([old.values, batch.values]), np.concatenate([old.known, known]), fitted, index=index
+    )
     return replace(result, kept=kept)
 
 

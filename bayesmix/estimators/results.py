@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.categories import Categories
@@ -11,6 +12,7 @@ from bayesmix.core.cells import Cells, Observed, numeric_part, with_categories
 from bayesmix.data.categorical import encode
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
+from bayesmix.data.row_labels import row_coordinate, row_names
 from bayesmix.data.sample import Sample, Schema
 from bayesmix.spec.specification import Specification
 
@@ -42,6 +44,7 @@ class KeptRows:
     """Every input row (n, d), its label's code or `UNLABELLED`, and the positions of those that were fitted.
 
     `errors` and `categories` are as in `Sample`, and `weights` is any `sample_weight`.
+    `index` is the table's, if that names its rows otherwise than by position.
     """
 
     values: Floats
@@ -50,13 +53,28 @@ class KeptRows:
     errors: Floats | None = None
     weights: Floats | None = None
     categories: Categories | None = None
+    index: pd.Index | None = None
 
     @classmethod
     def of(cls, sample: Sample, spec: Specification) -> Self:
         known = np.full(len(sample.values), UNLABELLED) if spec.marks.labels is None else spec.marks.labels
         # A row that was set aside may be the only one of its class.
         known = np.where(np.isin(known, spec.labels), known, UNLABELLED)
-        return cls(sample.values.copy(), known, sample.fitted, sample.errors, categories=sample.categories)
+        return cls(
+            sample.values.copy(),
+            known,
+            sample.fitted,
+            sample.errors,
+            categories=sample.categories,
+            index=row_names(sample.index),
+        )
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        """For xarray: the fitted rows' labels, and their positions if those differ."""
+        if self.index is None:
+            return {"row": self.fitted}
+        return {"row": row_coordinate(self.index, self.fitted), "position": self.fitted}
 
     def observed(self, screening: Screening) -> Observed:
         return with_categories(screening.observe(self.values, self.errors), self.categories)

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.row_labels import row_names
 from bayesmix.data.sample import Sample, prepare
 
 
@@ -43,7 +44,7 @@ def allowed_by(labels: Ints, owners: Ints) -> Bools:
 
 def table_coords(index: pd.Index, kept: np.ndarray, columns: Sequence[str]) -> dict[str, Any]:
     """Rows keep their labels where those can serve as a coordinate, and else their positions."""
-    rows = index[kept] if index.is_unique and index.nlevels == 1 else kept
+    rows = kept if row_names(index) is None else index[kept]
     return {"row": list(rows), "feature": list(columns), "feature_bis": list(columns)}
 
 

@@ -5,6 +5,7 @@ subfigure to fill. A `Comparison` stands for its Bayesian fit, and `X` may be le
 `clusters`, `pairs` and `profiles` also take `Groups`.
 """
 
+from bayesmix.plot.checks import loo_pit, predictive_check
 from bayesmix.plot.classification import calibration, decision_regions
 from bayesmix.plot.cluster_profiles import profiles
 from bayesmix.plot.densities import density
@@ -31,7 +32,9 @@ __all__ = [
     "group_counts",
     "group_tree",
     "groups",
+    "loo_pit",
     "pairs",
+    "predictive_check",
     "prior_posterior",
     "profiles",
     "projection",

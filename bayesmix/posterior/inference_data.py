@@ -16,7 +16,7 @@ from bayesmix.spec.priors.base import DIMS
 
 _BY_CLASS = ("chain", "draw", "class")
 # ArviZ's objects are held here, so that a fit itself stays plain data.
-_BUILT: WeakKeyDictionary[Posterior, tuple[dict[str, xr.Dataset], Any]] = WeakKeyDictionary()
+_BUILT: WeakKeyDictionary[Posterior, Any] = WeakKeyDictionary()
 
 
 def dataset(
@@ -27,9 +27,10 @@ def dataset(
         {name: ((*lead, *DIMS.get(name, ()))[: value.ndim], value) for name, value in values.items()},
         attrs={"inference_library": "bayesmix", "inference_library_version": __version__},
     )
-    return unlabelled.assign_coords(
-        {dim: coords.get(str(dim), np.arange(size)) for dim, size in unlabelled.sizes.items()}
-    )
+    labels = {dim: coords.get(str(dim), np.arange(size)) for dim, size in unlabelled.sizes.items()}
+    if "row" in labels and "position" in coords:
+        labels["position"] = "row", coords["position"]
+    return unlabelled.assign_coords(labels)
 
 
 def parameters_of(mixtures: Mixtures, shape: tuple[int, ...]) -> dict[str, Floats]:
@@ -84,8 +85,8 @@ def posterior_datasets(
 def with_datasets(
     posterior: Posterior, base: Callable[[], dict[str, xr.Dataset]], **added: xr.Dataset
 ) -> Any:
-    """The posterior's ArviZ object, built from `base` on first use, with all the datasets added so far."""
+    """The posterior's ArviZ object, built from `base` on first use, with all that we or the user have added."""
     if added or posterior not in _BUILT:
-        datasets = (_BUILT[posterior][0] if posterior in _BUILT else base()) | added
-        _BUILT[posterior] = datasets, arviz_compat.inference_data(datasets)
-    return _BUILT[posterior][1]
+        datasets = arviz_compat.groups_of(_BUILT[posterior]) if posterior in _BUILT else base()
+        _BUILT[posterior] = arviz_compat.inference_data(datasets | added)
+    return _BUILT[posterior]

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
+from bayesmix.spec.structures import Structure
 from bayesmix.storage.arguments import build_prior, from_json, prior_fields, to_json
 from bayesmix.storage.errors import NewerFileError, UnstorableError, storing
 from bayesmix.storage.netcdf import Group
@@ -74,6 +76,32 @@ class Items(Value):
     def read(self, place: Place, name: str) -> Any:
         items = super().read(place, name)
         return items if items is ABSENT else tuple(items)
+
+
+class RowNames(Value):
+    """A table's index. Labels of a type that no file can hold are written as text."""
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        try:
+            super().write(value, place, name)
+        except UnstorableError:
+            super().write(value.map(str), place, name)
+
+
+class Structures(Value):
+    """Each as its type's code, its prior and its probability."""
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        if value:
+            super().write([[each.covariance_type.code, *each[1:]] for each in value], place, name)
+
+    def read(self, place: Place, name: str) -> Any:
+        items = super().read(place, name)
+        return (
+            items
+            if items is ABSENT
+            else tuple(Structure(CovarianceType(code), *rest) for code, *rest in items)
+        )
 
 
 class Array(Field):

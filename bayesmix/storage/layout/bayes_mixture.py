@@ -7,7 +7,7 @@ from bayesmix.posterior.diagnostics import Diagnosis
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Arrays, Items, Record, Relabelled, Value
+from bayesmix.storage.fields import Array, Arrays, Items, Record, Relabelled, Structures, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, LEVELS, MATRIX, PRIOR, categories, mixtures
 
 _DRAW = ("chain", "draw")
@@ -65,6 +65,7 @@ RESULT = Record(
     prior=PRIOR,
     covariance_type=Value(),
     covariance_types=Items(),
+    structures=Structures(),
     sampler=Value(),
     kept=KEPT,
     labels=Array("input_row"),

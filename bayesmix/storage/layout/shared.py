@@ -8,7 +8,18 @@ from bayesmix.data.recording import Recording
 from bayesmix.data.sample import Schema
 from bayesmix.estimators.results import KeptRows, Screening
 from bayesmix.spec.specification import Marks, Specification
-from bayesmix.storage.fields import Array, ByName, Constant, Field, Items, Only, PriorGroup, Record, Value
+from bayesmix.storage.fields import (
+    Array,
+    ByName,
+    Constant,
+    Field,
+    Items,
+    Only,
+    PriorGroup,
+    Record,
+    RowNames,
+    Value,
+)
 
 MATRIX = ("feature", "feature_bis")
 LEVELS = ("categorical", "level")
@@ -69,6 +80,7 @@ KEPT = Record(
     errors=Array("input_row", *MATRIX),
     categories=categories("input_row"),
     weights=Array("input_row"),
+    index=RowNames(),
 )
 
 # A stream's specification, which has no rows.
