@@ -185,7 +185,7 @@ class BayesMixture(BayesianMixtureBase):
         """
         labels = known_labels(X, labels, self.unlabelled)
         warn_if_rows_reordered(X, start=start)
-        sample, blocks = self._read(X, errors)
+        sample, blocks = self._prepare(X, errors)
         spec = self._specify(
             sample, blocks, labels=labels, start=start, n_rows=len((blocks or sample).values)
         )
@@ -193,7 +193,7 @@ class BayesMixture(BayesianMixtureBase):
         self._warn_about(sample)
         return self._adopt(self._solve(sample, spec, run, sampler, blocks, warn))
 
-    def _read(self, X: Any, errors: Any) -> tuple[Sample, RowBlocks | None]:
+    def _prepare(self, X: Any, errors: Any) -> tuple[Sample, RowBlocks | None]:
         options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
         given = is_given(self.prior)
         if not is_dask_array(X):
@@ -205,7 +205,7 @@ class BayesMixture(BayesianMixtureBase):
         return blocks.sample, blocks
 
     def _model_of(self, X: Any, errors: Any) -> tuple[Sample, Specification]:
-        sample, blocks = self._read(X, errors)
+        sample, blocks = self._prepare(X, errors)
         self._warn_about(sample)
         return sample, self._specify(sample, blocks)
 
