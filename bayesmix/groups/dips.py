@@ -59,7 +59,7 @@ def measure_dips(mixtures: Mixtures, rows: Floats | None) -> Dips:
     draws = np.arange(len(pairs))[:, None]
     origins = np.einsum("spd,spd->sp", standard.means[draws, pairs[..., 0]], directions)
 
-    points = _ridgelines(standard, pairs)
+    points, variances = _ridgelines(standard, pairs)
     places = np.einsum("sptd,spd->spt", points, directions) - origins[..., None]
     heights = _own_log_density(standard, points.reshape(len(points), places[0].size, len(unit)))
     depths = _below_chord(heights.reshape(places.shape), places.clip(0, 1))
@@ -69,6 +69,7 @@ def measure_dips(mixtures: Mixtures, rows: Floats | None) -> Dips:
         places = directions @ ((rows - centre) / unit).T - origins[..., None]
         counts = _window_counts(places, shares[draws, pairs[..., 0]] + shares[draws, pairs[..., 1]])
         depths = np.minimum(depths, _below_chord(np.log(counts + 1e-300), _STATIONS))
+    depths = np.maximum(depths, _shoulders(standard.weights[draws[..., None], pairs], variances))
     return Dips(_own_log_density(standard, standard.means), pairs, depths, distances)
 
 
@@ -105,10 +106,11 @@ def _spanning_links(distances: Floats) -> np.ndarray:
     return links
 
 
-def _ridgelines(mixtures: Mixtures, pairs: Ints) -> Floats:
+def _ridgelines(mixtures: Mixtures, pairs: Ints) -> tuple[Floats, Floats]:
     """x(t) = [(1 − t) Σₐ⁻¹ + t Σᵦ⁻¹]⁻¹ [(1 − t) Σₐ⁻¹ μₐ + t Σᵦ⁻¹ μᵦ], (S, P, T, d).
 
-    It is worked out where Σₐ is the identity and Σᵦ is diagonal, which takes one decomposition a pair.
+    It is worked out where Σₐ is the identity and Σᵦ is diagonal, which takes one decomposition a pair. That
+    diagonal, rising, is returned too.
     """
     draws, first, second = np.arange(len(pairs))[:, None], pairs[..., 0], pairs[..., 1]
     roots = np.linalg.cholesky(mixtures.scales)
@@ -118,7 +120,20 @@ def _ridgelines(mixtures: Mixtures, pairs: Ints) -> Floats:
     offsets = (axes.mT @ whitening @ (mixtures.means[draws, second] - start)[..., None]).mT
     t = _RIDGE[:, None]
     steps = offsets * t / (t + (1 - t) * np.maximum(variances[..., None, :], 1e-300))
-    return start[..., None, :] + steps @ (roots[draws, first] @ axes).mT
+    return start[..., None, :] + steps @ (roots[draws, first] @ axes).mT, variances
+
+
+def _shoulders(weights: Floats, variances: Floats) -> Floats:
+    """The dip where one cluster is far wider than the other in every direction, and may have the same mean.
+
+    It is taken as if they had, along the direction in which they differ least, out to half the wider one's spread.
+    """
+    second_is_wider = variances[..., :1] > 1
+    ratios = np.sqrt(np.where(second_is_wider, variances[..., :1], 1 / variances[..., -1:]).clip(1))
+    narrow, wide = np.split(np.where(second_is_wider, weights, weights[..., ::-1]), 2, axis=-1)
+    squares = (_RIDGE / 2) ** 2
+    heights = np.logaddexp(np.log(narrow) - ratios**2 * squares / 2, np.log(wide / ratios) - squares / 2)
+    return _below_chord(heights, _RIDGE)
 
 
 def _own_log_density(mixtures: Mixtures, points: Floats) -> Floats:
