@@ -39,7 +39,7 @@ help:
 	@echo "make study       run the long study of BIC against full Bayes"
 
 demo: $(VENV)/.with-base
-	$(BIN)/bayesmix compare penguins --seed 0 --jobs $(JOBS)
+	$(BIN)/bayesmix compare penguins --seed 0
 
 test: warm-up
 	$(PYTEST) $(ARGS)

@@ -123,8 +123,8 @@ class RunFlags:
     ] = None
     seed: Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")] = None
     jobs: Annotated[
-        int | None, Option("--jobs", "-j", min=-1, metavar="N", help="Cores to use, or -1 for all.")
-    ] = None
+        int, Option("--jobs", "-j", min=-1, metavar="N", help="Cores to use, or -1 for all.")
+    ] = -1
     progress: Annotated[
         bool | None,
         Option("--progress/--no-progress", show_default=False, help="By default, shown in a terminal."),

@@ -2,8 +2,8 @@
 
 Clusters join across their highest passes first, and each join is charged to the side with the lower peak, as in
 Chazal et al. 2013, so that a thin bridge or a shared halo does not hide the valley between two groups. The *gap*
-of a join is the dip from that peak, times the root of the rows that bear on it. A gap of 2 is about one standard
-error.
+of a join is twice the dip from that peak, times the root of the rows that bear on it. A gap of 4 is
+about one standard error.
 """
 
 from dataclasses import dataclass, replace
@@ -19,11 +19,11 @@ from bayesmix.groups.categories import category_depths
 from bayesmix.groups.dips import Dips, measure_dips
 from bayesmix.posterior.result import Posterior
 
-# The rule's two constants, chosen on simulated sets and shapes (docs/groups.md).
+# The rule's two constants, chosen on the sets that docs/study.md names.
 # Past this, a gap is plain and its size says no more: otherwise one distant group would hide all the others.
-PLAIN_GAP = 24.0
+PLAIN_GAP = 32.0
 # Among many dips the widest gap is wide by chance, so the level of one group lasts until this much for each dip.
-CHANCE_GAP = 1.5
+CHANCE_GAP = 3.0
 
 # Gaps are judged on at most so many rows. That bounds the time, and keeps a slight dip slight at any n.
 MOST_ROWS = 3000
@@ -89,10 +89,13 @@ class Trees:
         return (self.mixtures.weights > 0).sum(axis=1)
 
     def lifetimes(self, ceiling: float = PLAIN_GAP) -> Floats:
-        """How long the level of 1, 2, … groups lasts, in log(1 + gap), (S, K)."""
+        """How long the level of 1, 2, … groups lasts, in log(dips + gap), (S, K).
+
+        Many dips mean Gaussians that tile a shape, and a small gap among those says little.
+        """
         gaps = np.where(np.isnan(self.gaps), 0.0, self.gaps)
-        top = CHANCE_GAP * np.maximum((gaps > _NO_DIP).sum(axis=1), 1)
-        ends = np.log1p(np.minimum(np.column_stack([top, gaps, np.zeros(len(gaps))]), ceiling))
+        n_dips = np.maximum((gaps > _NO_DIP).sum(axis=1, keepdims=True), 1)
+        ends = np.log(n_dips + np.minimum(np.hstack([CHANCE_GAP * n_dips, gaps, 0 * n_dips]), ceiling))
         return np.maximum(-np.diff(ends), 0.0)
 
     @property
@@ -171,7 +174,7 @@ def _join(dips: Dips, sizes: Floats, share: float, n_classes: int) -> _Joins:
         high, absorbed = one + other - low, modes == low[:, None]
         depth = np.minimum(dips.peaks[draws, low], dips.peaks[draws, high]) - passes[draws, best]
         largest = [(sizes * (modes == mode[:, None])).max(axis=1) for mode in (low, high)]
-        gap = np.maximum(depth, 0.0) * np.sqrt(share * np.minimum(*largest))
+        gap = 2 * np.maximum(depth, 0.0) * np.sqrt(share * np.minimum(*largest))
         too_few = small[draws, low]
         strays |= absorbed & (too_few & (gap > 2 * CHANCE_GAP))[:, None]
         gap = np.where(too_few, 0.0, gap + tiebreaks[draws, best])

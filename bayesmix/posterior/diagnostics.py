@@ -125,10 +125,11 @@ def convergence_table(series: dict[str, Floats]) -> pd.DataFrame:
     table = pd.DataFrame(np.nan, pd.Index(series, name="quantity"), ["r_hat", "ess_bulk"])
     varies = np.ptp(values, axis=(0, 1)) > 1e-12 * np.abs(values).max(axis=(0, 1))
     if varies.any() and values.shape[1] >= _FEWEST_DRAWS:
-        # Chains that each hold a different constant have no variance to compare with.
         table.loc[varies, "r_hat"] = np.nan_to_num(
             arviz_compat.rhat(values[..., varies]), nan=np.inf, posinf=np.inf
         )
+        # Chains that each hold a different constant have no variance to compare with, but for rounding.
+        table.loc[varies & ~np.ptp(values, axis=1).any(axis=0), "r_hat"] = np.inf
         table.loc[varies, "ess_bulk"] = arviz_compat.ess(values[..., varies])
     return table
 

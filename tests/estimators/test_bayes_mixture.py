@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, stats
+from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -96,7 +97,10 @@ def test_a_change_of_units_changes_nothing():
 def test_chains_from_one_cluster_and_from_ten_meet_on_wine():
     X, cultivars = load("wine")
     starts = np.zeros(len(X)), bm.cluster.Agglomerative(10, linkage="ward").fit(X / X.std())
-    few, many = (bm.BayesMixture(chains=2, draws=500, random_state=0).fit(X, start=start) for start in starts)
+    # Means so far apart beforehand favour few clusters, which leaves one clear mode to meet in.
+    prior = bm.HierarchicalPrior(shrinkage_rate=14_000)
+    model = bm.BayesMixture(covariance_type="VVV", prior=prior, chains=2, draws=500, random_state=0)
+    few, many = (clone(model).fit(X, start=start) for start in starts)
     assert (few.n_clusters_posterior_ - many.n_clusters_posterior_).abs().sum() / 2 < 0.1
     assert adjusted_rand_score(few.labels_, many.labels_) > 0.95
     assert adjusted_rand_score(few.labels_, cultivars) > 0.85

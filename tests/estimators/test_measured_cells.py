@@ -103,6 +103,7 @@ def test_a_wide_group_is_fitted_and_not_screened(model):
     wide = np.repeat([0, 1], [460, 40])
     fit = model().fit(np.random.default_rng(0).standard_normal((500, 2)) * (1 + 29 * wide[:, None]))
     assert_finds(fit, wide)
+    assert fit.groups().n_groups == 2
     assert not len(fit.outliers_)
 
 

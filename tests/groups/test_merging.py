@@ -6,7 +6,7 @@ from scipy import stats
 
 from bayesmix.core.mixture import Mixtures
 from bayesmix.groups.dips import measure_dips
-from bayesmix.groups.merging import Trees
+from bayesmix.groups.merging import PLAIN_GAP, Trees
 
 
 def line(means, spreads=1.0, weights=1.0):
@@ -50,8 +50,13 @@ def test_rows_overrule_a_ripple_but_not_a_valley():
 
 def test_a_halo_does_not_hide_the_valley_between_two_groups():
     found = trees(line([-4, 4, 0], [1, 1, 8], [5, 5, 1]))
-    assert found.n_groups[0] == 2
+    assert found.gaps[0, 0] > max(PLAIN_GAP, 10 * found.gaps[0, 1])
     assert found.partitions[0, 1, 0] != found.partitions[0, 1, 1]
+
+
+@pytest.mark.parametrize(("spread", "count"), [(3, 1), (30, 2)])
+def test_a_far_wider_halo_is_a_group_and_a_long_tail_is_not(spread, count):
+    assert trees(line([0, 0], [1, spread], [460, 40]), 500).n_groups[0] == count
 
 
 def test_a_distant_group_does_not_hide_the_near_ones():
