@@ -63,3 +63,14 @@ def profiles_with_covariate(n_rows, rng):
         z,
         MEANS_OF_OUTCOME[cluster] + rng.exponential(size=n_rows) - 1,
     )
+
+
+def latent_classes(n_rows, sizes=(2, 2, 3, 3, 4, 2), count=3, missing=0.0, seed=0):
+    """Codes from 1 in columns with so many categories, some of them empty, and each row's class."""
+    rng = np.random.default_rng(seed)
+    truth, columns = (count * rng.random(n_rows) ** 1.5).astype(int), {}
+    for position, size in enumerate(sizes):
+        totals = (0.03 + rng.random((count, size)) ** 3).cumsum(axis=1)[truth]
+        codes = 1.0 + (totals < rng.random((n_rows, 1)) * totals[:, -1:]).sum(axis=1)
+        columns[f"q{position}"] = np.where(rng.random(n_rows) < missing, np.nan, codes)
+    return pd.DataFrame(columns), truth
