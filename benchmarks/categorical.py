@@ -87,7 +87,15 @@ def stepmix():
         "5,000 × 6 and 3 numeric, K = 3": (mixed, rng.normal(np.eye(3)[truth]), 3),
     }
     print_table(
-        ["Data", "log L", "StepMix's", "Time", "Its starts that reach it", "Speed over ten starts", "Over one success"],
+        [
+            "Data",
+            "log L",
+            "StepMix's",
+            "Time",
+            "Its starts that reach it",
+            "Speed over ten starts",
+            "Over one success",
+        ],
         (
             (name, *race(np.asarray(codes), np.empty((len(codes), 0)) if numbers is None else numbers, count))
             for name, (codes, numbers, count) in cases.items()

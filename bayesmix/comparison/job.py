@@ -19,7 +19,7 @@ from bayesmix.data.sample import Sample, prepare
 from bayesmix.estimators.base import fitted_to
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
-from bayesmix.spec.engines import check_engine, takes_intervals
+from bayesmix.spec.engines import check_engine, refusal, takes_intervals
 from bayesmix.spec.priors import Prior, count_log_prior, is_given
 from bayesmix.spec.resolver import specify
 
@@ -93,7 +93,7 @@ def compare(
             f"n_groups={n_groups} needs so many components, but n_components allows only {most}."
         )
     em_types, bayes_types = _types(covariance_type, sample.training.shape[1])
-    if evidence or len(bayes_types) > 1:
+    if evidence:
         check_engine("evidence", specify(sample, 1, "VVV"))
     for note in sample.notes:
         warn(note, DataWarning)
@@ -166,8 +166,10 @@ def _posterior(
     sample: Sample, model: BayesMixture, codes: list[str], doubts: _Doubts
 ) -> tuple[BayesMixture, tables.OverTypes]:
     """The one fit, or of a fit for each type the most probable, and the posterior over them all."""
-    if len(codes) < 2:
-        fit = fitted_to(model.set_params(covariance_type=next(iter(codes), None)), sample, doubts.report)
+    # Where there is no evidence to weigh the types by, one set of chains jumps between them.
+    if len(codes) < 2 or refusal("evidence", specify(sample, 1, "VVV")):
+        listed = codes if len(codes) > 1 else next(iter(codes), None)
+        fit = fitted_to(model.set_params(covariance_type=listed), sample, doubts.report)
         return fit, tables.of_one_fit(fit)
     own = {code: _Doubts() for code in codes}
     fits = {

@@ -57,6 +57,11 @@ class Schema:
     def model_name(self) -> str:
         return "Gaussian mixture" if self.columns else "latent class model"
 
+    @property
+    def component_name(self) -> str:
+        """In the plural."""
+        return "Gaussians" if self.columns else "latent classes"
+
     def read(self, X: Any, reader: str = "the fit") -> Table:
         """The used columns of `X`: by name where both tables have names, and else by position."""
         frame, named = as_frame(X)

@@ -205,9 +205,9 @@ def as_table(X: Any, columns: Iterable[object] | None = None, categorical: Any =
         wanted = [name for name in wanted if name not in reasons]
         if not (wanted or coded) or (reasons and columns is not None):
             why = listing(f"{name!r}: {reason}" for name, reason in reasons.items())
+            offer = "" if categorical is None else ", or name them in categorical="
             raise ValueError(
-                f"X lacks the numeric columns that a fit needs ({why}). Convert them to numbers, or name them "
-                "in categorical=."
+                f"X lacks the numeric columns that a fit needs ({why}). Convert them to numbers{offer}."
             )
         left_out |= reasons
         values = np.column_stack([np.empty((len(frame), 0)), *(read[name] for name in wanted)])

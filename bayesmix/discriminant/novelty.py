@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, evenly_spaced, log_sum_exp, missing_patterns
-from bayesmix.core.cells import Cells, Observed, values_of
+from bayesmix.core.cells import Cells, Observed, numeric_part, values_of
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.mixture import Mixtures
 
@@ -42,7 +42,7 @@ def novelty(gaussians: ClassMixtures, X: Observed) -> Floats:
     Empty cells and categories are left out. An interval or a value with an error counts as the true value that the
     class expects.
     """
-    logs = np.zeros((gaussians.n_classes, len(X)))
+    logs, X = np.zeros((gaussians.n_classes, len(X))), numeric_part(X)
     for code, own in enumerate(logs):
         mixtures, points = gaussians.of_class(code), values_of(X)
         if isinstance(X, Cells):

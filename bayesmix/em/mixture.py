@@ -1,6 +1,5 @@
 """From the specification of one mixture to its table of models."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +17,6 @@ from bayesmix.em.search import Options
 from bayesmix.em.spurious import too_many_components
 from bayesmix.em.table import ModelTable
 from bayesmix.em.training import Training
-from bayesmix.spec import categorical
 from bayesmix.spec.priors.conjugate import fraley_raftery, mean_and_covariance
 from bayesmix.spec.specification import Specification
 from bayesmix.spec.weights import exchangeable
@@ -56,19 +54,6 @@ def weight_notes(spec: Specification) -> list[str]:
     return [
         f"{fact}, so it will find too many components. Survey weights should average 1: divide them by their "
         "mean. For a table of frequencies, give the width of its bins as rounding=."
-    ]
-
-
-def identification_notes(spec: Specification, count: int) -> list[str]:
-    """Latent classes cannot have more parameters than their table has free cells (Goodman 1974)."""
-    if spec.categories is None or spec.n_features or spec.marks.labels is not None:
-        return []
-    size = count * categorical.n_parameters(spec.categories.places) + (count - 1) * (spec.weights is None)
-    if size <= (free := math.prod(spec.categories.sizes.tolist()) - 1):
-        return []
-    return [
-        f"{count} latent classes have {size} parameters, and these columns can determine only {free}, so many "
-        "different answers fit equally well. Lower n_components, or add columns."
     ]
 
 

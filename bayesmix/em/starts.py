@@ -60,8 +60,8 @@ class Starter:
         return self._scales**2
 
     def prepare(self, most_components: int) -> None:
-        """Agglomerate some rows (Banfield & Raftery 1993), once for every K."""
-        if most_components > 1 and len(self._dense) > 1 and self._tree is None:
+        """Agglomerate some rows (Banfield & Raftery 1993), once for every K. Categories alone do not repay it."""
+        if most_components > 1 and len(self._scales) and len(self._dense) > 1 and self._tree is None:
             self._tree = likelihood_linkage(self._half_sphered[self._dense[:_MOST_MERGED_ROWS]])
 
     def whole(self) -> Floats:

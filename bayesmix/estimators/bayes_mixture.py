@@ -250,7 +250,9 @@ class BayesMixture(BayesianMixtureBase):
             posterior, diagnosis = self._sampled(sample, spec, run, sampler, blocks)
             kept = KeptRows.of(sample, spec) if blocks is None else None
             labels, uncertainty = _assign(posterior, sample, kept, blocks)
-        doubts = cautions(posterior, sample, len(spec.X) if blocks is None else blocks.n_fitted).values()
+        doubts = [*cautions(posterior, sample, len(spec.X) if blocks is None else blocks.n_fitted).values()]
+        # With K unknown, a table too small for two classes leaves the count to the prior.
+        doubts += spec.identification_notes(max(posterior.n_clusters, 1 if spec.fixed else 2))
         for note in doubts:
             report(note, DataWarning)
         for note in diagnosis.problems:
@@ -323,10 +325,17 @@ class BayesMixture(BayesianMixtureBase):
         types = self.covariance_type_posterior_.sort_values(ascending=False)
         odds = listing(f"{code} {share:.2f}" for code, share in types.items())
         others = f" are the most probable of those averaged over: {odds}" * (len(types) > 1)
+        covariances = f"; covariances {covariance_type.code} ({covariance_type.describe()}){others}"
+        priors = [
+            repr(self.prior_)
+            if self.columns_
+            else f"Dirichlet({np.squeeze(self.prior_.concentration)}) weights"
+        ]
+        priors += ["uniform category probabilities"] * bool(self.categories_)
         rates = ", ".join(f"{move} {rate:.1%}" for move, rate in self.acceptance_.items())
         return Summary(
             f"Bayesian {self._schema.model_name}, by {_SAMPLERS[self.sampler_]}",
-            f"{model}; covariances {covariance_type.code} ({covariance_type.describe()}){others}.",
+            f"{model}{covariances * bool(self.columns_)}.",
             self._schema.describe(),
             counts,
             self._cluster_table(),
@@ -334,7 +343,7 @@ class BayesMixture(BayesianMixtureBase):
             *probability_blocks(self._posterior.estimate, self._schema.levels, "cluster"),
             f"{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. {self.diagnostics_}"
             + (f"\nMoves accepted: {rates}." if rates else ""),
-            f"Prior: {self.prior_!r}",
+            f"Prior: {'; '.join(priors)}",
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
 

@@ -147,7 +147,7 @@ class BayesianMixtureBase(WorkflowBase):
                 f"Only {count_of(len(positions), 'draw')} had {count} {of}. Raise draws, or fit n_components={count}.",
                 ConvergenceWarning,
             )
-        values = inference_data.parameters_of(mixtures, (1, len(positions)))
+        values = inference_data.parameters_of(mixtures, (1, len(positions)), self._schema.levels)
         for name, value in draws.hyperparameters.items():
             values[name] = value.reshape(-1, *value.shape[2:])[None, positions]
         return arviz_compat.inference_data({"posterior": inference_data.dataset(values, self._coords)})
@@ -160,6 +160,8 @@ class BayesianMixtureBase(WorkflowBase):
         kept, posterior = self._rows_for("updating"), self._posterior
         X = stand_ins(kept.values[kept.fitted], self.columns_, result_of(self).screening.recordings or {})
         known, count = kept.known[kept.fitted], self.n_components_
+        if kept.categories is not None:
+            raise ValueError("Updating cannot take categorical columns. Fit all the rows at once.")
         if np.isnan(X).any() or kept.errors is not None:
             raise ValueError(
                 "Updating needs a fit with no empty cells and no errors=. Fit all the rows at once."

@@ -283,7 +283,9 @@ class MixtureDiscriminant(DiscriminantBase):
 
     def _describe_model(self) -> str:
         model = "Each class has its own type of covariance."
-        if isinstance(self.covariance_type_, str):
+        if not self.columns_:
+            model = "Each class is a latent class model."
+        elif isinstance(self.covariance_type_, str):
             covariance_type = CovarianceType(self.covariance_type_)
             scope = " across all classes" if self.sharing_ == "all" else " within each class"
             model = f"Covariances {covariance_type.code} ({covariance_type.describe()}){scope * ('E' in covariance_type.code)}."

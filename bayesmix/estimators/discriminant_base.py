@@ -149,12 +149,14 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
     @property
     def _coords(self) -> dict[str, Any]:
         labels = {**self._result.kept.coords, "class": self.classes_.tolist()}
-        return {"feature": self.columns_, "feature_bis": self.columns_, **labels}
+        return inference_data.column_coords(self.columns_, self._schema.levels) | labels
 
     def _base_datasets(self) -> dict[str, xr.Dataset]:
         model, kept = self._sampled("idata_"), self._result.kept
-        observed = {"X": kept.values[kept.fitted], "labels": kept.known[kept.fitted]}
-        datasets = inference_data.posterior_datasets(model.posterior, self._coords, model.families)
+        observed = kept.fitted_cells | {"labels": kept.known[kept.fitted]}
+        datasets = inference_data.posterior_datasets(
+            model.posterior, self._coords, self._schema.levels, model.families
+        )
         return datasets | {"observed_data": inference_data.dataset(observed, self._coords, ())}
 
     @property

@@ -22,7 +22,7 @@ from bayesmix.data.sample import Sample, prepare
 from bayesmix.em.assignment import assign
 from bayesmix.em.distributed import assign_on_workers
 from bayesmix.em.fitting import Estimate, Model
-from bayesmix.em.mixture import check_room, fit_table, identification_notes, weight_notes
+from bayesmix.em.mixture import check_room, fit_table, weight_notes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
@@ -290,10 +290,12 @@ class EMMixture(MixtureBase):
         """The model in words, its scores, its clusters, the runners-up, and every warning."""
         check_is_fitted(self)
         table: ModelTable = self._result.table
-        model = f"{count_of(self.n_components_, 'component')}, {'' if self.columns_ else 'covariances '}{self.covariance_type_}"
+        model = count_of(self.n_components_, "component")
+        if self.columns_:
+            model += f", {self.covariance_type_} ({CovarianceType(self.covariance_type_).describe()})"
         noise = "" if self._mixtures.noise_box is None else ", plus uniform noise"
         scores = (
-            f"{model} ({CovarianceType(self.covariance_type_).describe()}){noise}.\n"
+            f"{model}{noise}.\n"
             f"Log-likelihood {self.log_likelihood_:.2f} with {count_of(self.n_parameters_, 'parameter')}, "
             f"on {table.total_weight:,.10g} rows.\n"
             f"BIC {self.bic_:.2f} and ICL {self.icl_:.2f}; higher is better."
@@ -303,8 +305,8 @@ class EMMixture(MixtureBase):
             scores,
             self._schema.describe(),
             self._clusters(),
-            *probability_blocks(self._mixtures, self._schema.levels, "cluster"),
             self._deviations(self.covariances_),
+            *probability_blocks(self._mixtures, self._schema.levels, "cluster"),
             *table.rivals(self._result.model, self._result.criterion),
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
@@ -355,7 +357,7 @@ class EMMixture(MixtureBase):
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
         best = table.estimates[model]
         doubts = sample.collapse_notes(diagonal(best.covariances), best.weights * table.total_weight)
-        doubts += identification_notes(spec, model[0])
+        doubts += spec.identification_notes(model[0])
         for note in data_notes + doubts:
             report(note, DataWarning)
         for note in fit_notes:

@@ -76,6 +76,12 @@ class KeptRows:
             return {"row": self.fitted}
         return {"row": row_coordinate(self.index, self.fitted), "position": self.fitted}
 
+    @property
+    def fitted_cells(self) -> dict[str, np.ndarray]:
+        """For ArviZ: the fitted rows' numbers, and the codes of any categories."""
+        codes = {} if self.categories is None else {"categories": self.categories.codes[self.fitted]}
+        return {"X": self.values[self.fitted], **codes}
+
     def observed(self, screening: Screening) -> Observed:
         return with_categories(screening.observe(self.values, self.errors), self.categories)
 

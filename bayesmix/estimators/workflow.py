@@ -10,17 +10,20 @@ from sklearn.exceptions import NotFittedError
 from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.limits import check_stored
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
+from bayesmix.data.categorical import side_by_side
 from bayesmix.data.recording import as_recorded
 from bayesmix.data.sample import Sample
 from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.results import KeptRows, Screening
 from bayesmix.posterior import completion, inference_data, partitions
 from bayesmix.posterior.result import Posterior
+from bayesmix.spec.categorical import draw_probabilities
 from bayesmix.spec.joint_prior import JointPrior
 from bayesmix.spec.specification import Specification
 from bayesmix.spec.structures import Structure
@@ -36,16 +39,24 @@ class _Table:
         self.rows = kept.observed(screening)[kept.fitted]
         self.columns = list(screening.schema.columns)
         self.recordings = screening.recordings or {}
-        self.coords = {"feature": self.columns, "feature_bis": self.columns, **kept.coords}
-        self.observed = inference_data.dataset({"X": kept.values[kept.fitted]}, self.coords, ())
+        self.categories, self.levels = kept.categories, screening.schema.levels
+        self.coords = inference_data.column_coords(self.columns, self.levels) | kept.coords
+        self.observed = inference_data.dataset(kept.fitted_cells, self.coords, ())
 
     def check_room(self, n_tables: int) -> None:
-        check_stored(float(n_tables) * len(self.rows) * (len(self.columns) + 1), "The tables", "Lower draws.")
+        width = len(self.columns) + len(self.levels) + 1
+        check_stored(float(n_tables) * len(self.rows) * width, "The tables", "Lower draws.")
 
-    def replicates(self, mixtures: Mixtures, rng: np.random.Generator) -> tuple[Floats, Ints]:
+    def replicates(self, mixtures: Mixtures, rng: np.random.Generator) -> tuple[dict[str, Any], Ints]:
         """A table from each mixture, with these rows' errors, rounding and limits, and each row's component."""
         tables, labels = mixtures.sample_by_draw(len(self.rows), rng)
-        return as_recorded(tables, Cells.of(self.rows), self.columns, self.recordings, rng), labels
+        found: dict[str, Any] = {
+            "X": as_recorded(tables, Cells.of(self.rows), self.columns, self.recordings, rng)
+        }
+        if mixtures.probabilities is not None:
+            by_draw = zip(mixtures.probabilities, labels, strict=True)
+            found["categories"] = np.array([Categories.drawn(each[own], rng).codes for each, own in by_draw])
+        return found, labels
 
     def dataset(self, values: dict[str, Any], n_chains: int, draws: Ints) -> xr.Dataset:
         """From arrays that run chain after chain."""
@@ -69,14 +80,22 @@ class _Table:
         counts = np.full(n_draws, given) if given else prior.draw_counts(n_draws, rng)
         values: dict[str, Any] = prior.draw(max(counts.max(), shown or 0), n_draws, rng)
         weights = _normalised(values["weights"] * (np.arange(values["weights"].shape[1]) < counts[:, None]))
-        tables, labels = self.replicates(Mixtures(weights, values["means"], values["covariances"]), rng)
+        probabilities = None
+        if self.categories is not None:
+            places = self.categories.places
+            probabilities = draw_probabilities(np.zeros((*weights.shape, *places.shape)), places, rng)
+            values["category_probabilities"] = side_by_side(probabilities, self.levels)[:, :shown]
+        mixtures = Mixtures(weights, values["means"], values["covariances"], probabilities=probabilities)
+        tables, labels = self.replicates(mixtures, rng)
         values |= {name: values[name][:, :shown] for name in ("weights", "means", "covariances")}
+        if not self.columns:
+            values.pop("shrinkage", None)
         values["weights"] = _normalised(values["weights"]) if shown else weights
         if not given and np.isfinite(prior.log_count_prior).sum() > 1:
             values |= {"n_components": counts, "n_clusters": np.array([len(np.unique(z)) for z in labels])}
         return {
             "prior": self.dataset(values, n_chains, draws),
-            "prior_predictive": self.dataset({"X": tables}, n_chains, draws),
+            "prior_predictive": self.dataset(tables, n_chains, draws),
         }
 
 
@@ -127,10 +146,10 @@ class WorkflowBase(MixtureBase):
 
     @property
     def _coords(self) -> dict[str, Any]:
-        return {"feature": self.columns_, "feature_bis": self.columns_}
+        return inference_data.column_coords(self.columns_, self._schema.levels)
 
     def _base_datasets(self) -> dict[str, xr.Dataset]:
-        found = inference_data.posterior_datasets(self._posterior, self._coords)
+        found = inference_data.posterior_datasets(self._posterior, self._coords, self._schema.levels)
         return found if self._kept is None else found | {"observed_data": self._table_for("").observed}
 
     def _with_datasets(self, **added: xr.Dataset) -> Any:
@@ -165,7 +184,7 @@ class WorkflowBase(MixtureBase):
     def _posterior_predictive(self, chosen: Ints, rng: np.random.Generator) -> xr.Dataset:
         table, (mixtures, n_chains) = self._table_for("a predictive check"), self._mixtures_at(chosen)
         table.check_room(len(mixtures.weights))
-        return table.dataset({"X": table.replicates(mixtures, rng)[0]}, n_chains, chosen)
+        return table.dataset(table.replicates(mixtures, rng)[0], n_chains, chosen)
 
     def compute_log_likelihood(self) -> Any:
         """Add each fitted row's log-likelihood under each draw to `idata_`, for `az.loo`, and return that."""
@@ -222,7 +241,7 @@ class WorkflowBase(MixtureBase):
         """
         table, posterior, prior = self._table_for("complete_idata()"), self._posterior, self._joint_prior
         (n_chains, _, width), (n_rows, d) = posterior.draws.weights.shape, table.rows.shape
-        affordable = _COMPLETE_NUMBERS / (n_rows * (2 * d + 2) + 4 * width * d * d)
+        affordable = _COMPLETE_NUMBERS / (n_rows * 2 * (d + len(table.levels) + 1) + 4 * width * d * d)
         chosen = self._chosen(-(-int(max(affordable, _FEWEST_DRAWS)) // n_chains) if draws is None else draws)
         rng, log_prior = self._generator(random_state), prior.log_density(posterior.draws, chosen)
         groups = {name: arviz_compat.group_of(self.idata_, name) for name in ("posterior", "sample_stats")}

@@ -49,7 +49,8 @@ def answer(groups: Groups, by_bic: int) -> str:
             words += ", for now"
         words += "." if by_bic == count else f", and BIC's fit has {by_bic}."
     if n_clusters > count:
-        words += f" {'It takes' if count == 1 else 'They take'} {n_clusters} Gaussians to describe."
+        parts = clusters_of(groups).schema.component_name
+        words += f" {'It takes' if count == 1 else 'They take'} {n_clusters} {parts} to describe."
     return words
 
 

@@ -136,17 +136,18 @@ class Findings:
         times = ", ".join(
             f"{name} {self.seconds[key]:.1f} s" for key, name in _METHODS.items() if key in self.seconds
         )
+        clusters = "Gaussian clusters" if self.em.columns_ else "latent classes"
+        types = f", under {', '.join(self.types.index)}.\n{type_key(self)}" if self.em.columns_ else "."
         blocks: list[Block] = [
             f"{self.answer}\n{self.advice}",
             result_of(self.bayes).schema.describe(),
             group_table(self.groups),
             *category_blocks(self.groups),
             group_counts_as_text(self),
-            f"A group is one or more Gaussian clusters that overlap. BIC uses {self.em.n_components_}, and the "
+            f"A group is one or more {clusters} that overlap. BIC uses {self.em.n_components_}, and the "
             f"posterior most often {self.n_clusters}. {differences(self)}",
             table_as_text(self),
-            "BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters, under "
-            f"{', '.join(self.types.index)}.\n{type_key(self)}",
+            f"BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters{types}",
             models_as_text(self),
             f"Time: {times}.\n{diagnosis(self.bayes.groups())}\nOf the whole fit: {self.bayes.diagnostics_}",
             "\n".join(f"Warning: {note}" for note in self.notes if warnings),
@@ -222,7 +223,8 @@ def table_as_text(findings: Findings) -> pd.DataFrame:
     """As text, without the counts past BIC's search that have almost no probability."""
     probabilities = findings.table.filter(regex="^posterior_probability|_prior$").max(axis=1)
     last = findings.table.index[findings.table["bic"].notna() | (probabilities >= 0.005)].max()
-    return _formatted(findings.table.loc[:last]).rename_axis(index=None, columns="Gaussians")
+    shown = findings.table.loc[:last].drop(columns=[] if findings.em.columns_ else "covariance_type")
+    return _formatted(shown).rename_axis(index=None, columns=result_of(findings.em).schema.component_name)
 
 
 def group_counts_as_text(findings: Findings) -> pd.DataFrame:

@@ -236,7 +236,8 @@ def headline(groups: Groups) -> str:
         words += f", with posterior probability {stated(groups.posterior[count])}"
     if n_clusters <= count:
         return f"{words}."
-    return f"{words}. {'It takes' if count == 1 else 'They take'} {n_clusters} Gaussians to describe."
+    parts = groups._clusters.schema.component_name
+    return f"{words}. {'It takes' if count == 1 else 'They take'} {n_clusters} {parts} to describe."
 
 
 def remarks(groups: Groups) -> list[str]:

@@ -148,6 +148,10 @@ def _by_draw(values: xr.DataArray) -> Floats:
 
 def _panels(observed: xr.DataArray, columns: Any, ax: Targets) -> tuple[list[int], np.ndarray]:
     names = [str(name) for name in observed["feature"].values]
+    if not names:
+        raise ValueError(
+            "This plot needs a numeric column, and the fit has only categorical ones. Use plot.profiles."
+        )
     filled = np.flatnonzero(observed.notnull().any("row")).tolist()
     positions = filled[:_MOST_COLUMNS] if columns is None else positions_of(names, columns)
     return positions, panels(ax, len(positions), min(len(positions), 4), (3.2, 2.7))

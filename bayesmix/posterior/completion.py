@@ -10,12 +10,13 @@ import numpy as np
 import xarray as xr
 
 from bayesmix.core.arrays import diagonal
+from bayesmix.core.categories import EMPTY
 from bayesmix.core.summary import listing
 
 # ArviZ's default `plot.max_subplots`.
 _MOST_PANELS = 40
 # The first to make way is last.
-_BULKY = ("standard_deviations", "covariances", "scale")
+_BULKY = ("standard_deviations", "category_probabilities", "covariances", "scale")
 _TABLES = ("observed_data", "prior_predictive", "posterior_predictive")
 
 
@@ -34,6 +35,8 @@ def laid_out(groups: dict[str, xr.Dataset], var_names: Iterable[str] | str | Non
 
 
 def _with_deviations(parameters: xr.Dataset) -> xr.Dataset:
+    if "covariances" not in parameters:
+        return parameters
     deviations = np.sqrt(diagonal(parameters["covariances"].to_numpy()))
     return parameters.assign(standard_deviations=(parameters["means"].dims, deviations))
 
@@ -54,16 +57,21 @@ def _shown(posterior: xr.Dataset, var_names: Iterable[str] | str | None) -> list
 
 def _by_column(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
     """Each column over the rows that have it, beside their log-likelihood, which LOO-PIT looks up by its name."""
-    found = {name: groups[name].set_coords("X") for name in _TABLES}
-    found["log_likelihood"], observed = groups["log_likelihood"], groups["observed_data"]["X"]
-    for position, column in enumerate(observed["feature"].to_numpy()):
-        name, present = str(column).replace("/", "∕"), np.flatnonzero(observed[:, position].notnull())
-        while {name, f"{name}_row"} & {*found["prior_predictive"].variables, "sample", "component"}:
-            name += "_"
-        rows = slice(None) if len(present) == len(observed) else present
-        for key, group in found.items() if len(present) else ():
-            values = groups[key]["X"].variable.isel(row=rows, feature=position, missing_dims="ignore")
-            added = {name: ((*values.dims[:-1], f"{name}_row"), values.data)}
-            group = group.assign_coords({f"{name}_row": observed.indexes["row"][rows].to_numpy()})
-            found[key] = group.assign(added) if key in _TABLES else group.assign_coords(added)
+    wholes = [name for name in ("X", "categories") if name in groups["observed_data"]]
+    found = {name: groups[name].set_coords(wholes) for name in _TABLES}
+    found["log_likelihood"] = groups["log_likelihood"]
+    for whole in wholes:
+        observed = groups["observed_data"][whole]
+        axis, filled = observed.dims[1], observed.notnull() if whole == "X" else observed != EMPTY
+        for position, column in enumerate(observed[axis].to_numpy()):
+            name, present = str(column).replace("/", "∕"), np.flatnonzero(filled[:, position])
+            while {name, f"{name}_row"} & {*found["prior_predictive"].variables, "sample", "component"}:
+                name += "_"
+            rows = slice(None) if len(present) == len(observed) else present
+            for key, group in found.items() if len(present) else ():
+                cells = groups[key][whole if key in _TABLES else "X"].variable
+                values = cells.isel({"row": rows, axis: position}, missing_dims="ignore")
+                added = {name: ((*values.dims[:-1], f"{name}_row"), values.data)}
+                group = group.assign_coords({f"{name}_row": observed.indexes["row"][rows].to_numpy()})
+                found[key] = group.assign(added) if key in _TABLES else group.assign_coords(added)
     return found

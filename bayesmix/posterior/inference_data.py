@@ -11,6 +11,7 @@ from bayesmix._version import __version__
 from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.mixture import Mixtures
+from bayesmix.data.categorical import Levels, category_names, side_by_side
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.priors.base import DIMS
 
@@ -23,6 +24,8 @@ def dataset(
     values: Mapping[str, np.ndarray], coords: Mapping[str, Any], lead: tuple[str, ...] = ("chain", "draw")
 ) -> xr.Dataset:
     """Variables with the axes `lead` and then their usual ones. Axes not in `coords` are numbered from 0."""
+    # Latent classes have no means or covariances, and ArviZ cannot draw an empty variable.
+    values = {name: value for name, value in values.items() if value.size or name == "X"}
     unlabelled = xr.Dataset(
         {name: ((*lead, *DIMS.get(name, ()))[: value.ndim], value) for name, value in values.items()},
         attrs={"inference_library": "bayesmix", "inference_library_version": __version__},
@@ -33,8 +36,17 @@ def dataset(
     return unlabelled.assign_coords(labels)
 
 
-def parameters_of(mixtures: Mixtures, shape: tuple[int, ...]) -> dict[str, Floats]:
+def column_coords(columns: Sequence[str], levels: Levels) -> dict[str, Any]:
+    numeric = {"feature": list(columns), "feature_bis": list(columns)}
+    return numeric | {"categorical": list(levels), "category": category_names(levels)}
+
+
+def parameters_of(
+    mixtures: Mixtures, shape: tuple[int, ...], levels: Levels | None = None
+) -> dict[str, Floats]:
     parts = {"weights": mixtures.weights, "means": mixtures.means, "covariances": mixtures.scales}
+    if levels and mixtures.probabilities is not None:
+        parts["category_probabilities"] = side_by_side(mixtures.probabilities, levels)
     return {name: part.reshape(*shape, *part.shape[1:]) for name, part in parts.items()}
 
 
@@ -48,21 +60,20 @@ def component_names(classes: Sequence[Any], class_of: Ints) -> list[Any]:
 
 def _by_class(posterior: Posterior) -> dict[str, Any]:
     moments, lead = parameters_of(posterior.class_moments, posterior.draws.log_likelihood.shape), _BY_CLASS
-    variables = {
-        "class_proportions": (lead, moments["weights"]),
-        "class_means": ((*lead, "feature"), moments["means"]),
-    }
+    variables: dict[str, Any] = {"class_proportions": (lead, moments["weights"])}
+    if moments["means"].size:
+        variables["class_means"] = (*lead, "feature"), moments["means"]
     if not posterior.fixed:
         variables |= {f"n_{of}": (lead, posterior.counts(of)) for of in ("components", "clusters")}
     return variables
 
 
 def posterior_datasets(
-    posterior: Posterior, coords: Mapping[str, Any], families: Sequence[int] = (0,)
+    posterior: Posterior, coords: Mapping[str, Any], levels: Levels, families: Sequence[int] = (0,)
 ) -> dict[str, xr.Dataset]:
     """`posterior` and `sample_stats`. A classifier's `coords` name its classes, and `families` are as in its spec."""
     draws = posterior.draws
-    values: dict[str, np.ndarray] = parameters_of(posterior.clusters, draws.log_likelihood.shape)
+    values: dict[str, np.ndarray] = parameters_of(posterior.clusters, draws.log_likelihood.shape, levels)
     further: dict[str, Any] = {}
     if posterior.is_classifier:
         coords = {**coords, "component": component_names(coords["class"], posterior.cluster_classes)}

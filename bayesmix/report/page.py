@@ -59,6 +59,7 @@ def _contents(result: Findings) -> dict[str, Any]:
         "group_diagnosis": diagnosis(bayes.groups()),
         "type_key": type_key(result).splitlines(),
         "em": result.em,
+        "parts": clusters_of(groups).schema.component_name,
         "count_of": count_of,
         "differences": differences(result),
         "counts": table_as_text(result),

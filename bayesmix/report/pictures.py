@@ -116,7 +116,7 @@ def _of_gaussians(result: Findings) -> _Plan:
         "counts": (
             partial(plot.counts, result),
             _HALF,
-            "Bars of the probability of each number of Gaussians.",
+            f"Bars of the probability of each number of {result_of(em).schema.component_name}.",
         ),
         "density": (
             partial(plot.density, result, columns=pair, method="bayes" if from_posterior else "bic"),

@@ -1,5 +1,6 @@
 """A model and its rows, stated once for whichever engine is to fit them."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -14,6 +15,7 @@ from bayesmix.core.scaling import Scaling
 from bayesmix.data.labelled import Labelled
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.spec import class_priors
+from bayesmix.spec.categorical import n_parameters
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.structures import Structure
 from bayesmix.spec.weights import exchangeable, is_fixed
@@ -218,6 +220,18 @@ class Specification:
     def distinguishes_components(self) -> bool:
         """Whether something tells two components of one mixture apart."""
         return int(self.exchangeable().max()) >= len(self.widths)
+
+    def identification_notes(self, count: int) -> list[str]:
+        """Latent classes cannot have more parameters than their table has free cells (Goodman 1974)."""
+        if self.categories is None or self.n_features or self.marks.labels is not None:
+            return []
+        size = count * n_parameters(self.categories.places) + (count - 1) * (self.weights is None)
+        if size <= (free := math.prod(self.categories.sizes.tolist()) - 1):
+            return []
+        return [
+            f"{count} latent classes have {size} parameters, and these columns can determine only {free}, so many "
+            "different answers fit equally well. Lower n_components, or add columns."
+        ]
 
     def with_rows(self, X: Floats, labels: Ints | None = None, start: Ints | None = None) -> Self:
         """The same model for other rows, in the same units."""

@@ -9,6 +9,7 @@ import xarray as xr
 from bayesmix.core.arviz_compat import group_of
 from bayesmix.data.categorical import category_names
 from bayesmix.estimators.base import restored, result_of
+from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.arguments import from_json, to_json
 from bayesmix.storage.errors import check_known, storing
 from bayesmix.storage.fields import Field, Place, Record
@@ -78,7 +79,7 @@ def _shown(fit: Any) -> dict[str, xr.Dataset]:
             category_probabilities=probabilities, category=category_names(levels)
         )
     if (kept := getattr(result_of(fit), "kept", None)) is not None:
-        rows = {"X": (("row", "feature"), kept.values[kept.fitted])}
+        rows = {name: (DIMS[name], cells) for name, cells in kept.fitted_cells.items()}
         shown["observed_data"] = xr.Dataset(rows, {"row": kept.fitted})
     return shown
 

@@ -324,6 +324,8 @@ class Relabelled(Field):
 
     def read(self, place: Place, name: str) -> Any:
         arrays = place.at("/posterior").group.arrays
+        shape = arrays["weights"].shape  # latent classes have nothing else
+        arrays = {"means": np.zeros((*shape, 0)), "covariances": np.zeros((*shape, 0, 0))} | arrays
         by_chain = (arrays[key] for key in ("weights", "means", "covariances"))
         weights, means, covariances = (np.concatenate(array) for array in by_chain)
         return Mixtures(

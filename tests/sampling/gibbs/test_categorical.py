@@ -38,14 +38,19 @@ SCHEDULES = {
 
 def log_dirichlet_multinomial(counts, size, mass):
     gammaln = special.gammaln
-    return gammaln(size * mass) - gammaln(size * mass + sum(counts)) + sum(gammaln(mass + counts) - gammaln(mass))
+    return (
+        gammaln(size * mass)
+        - gammaln(size * mass + sum(counts))
+        + sum(gammaln(mass + counts) - gammaln(mass))
+    )
 
 
 @cache
 def log_marginal(rows, numeric):
     part = TABLE.iloc[list(rows)]
     total = sum(
-        log_dirichlet_multinomial(part[name].value_counts().to_numpy(), size, 1) for name, size in SIZES.items()
+        log_dirichlet_multinomial(part[name].value_counts().to_numpy(), size, 1)
+        for name, size in SIZES.items()
     )
     if numeric and len(x := part["x"].dropna()):
         shape = SCALE / DOF * (np.eye(len(x)) + 1 / SHRINKAGE)
@@ -76,7 +81,9 @@ def check(schedule, table, prior, errors=None):
     # The density of a new row depends on the category probabilities that are drawn.
     new = sample.schema.observe(TABLE[len(table) : len(table) + 1], {}, None)
     densities = np.exp(special.logsumexp(next(draws.gaussians.log_terms(new))[1], axis=1))
-    predictive = special.logsumexp(exact(len(table) + 1, numeric, concentration)) - special.logsumexp(evidences)
+    predictive = special.logsumexp(exact(len(table) + 1, numeric, concentration)) - special.logsumexp(
+        evidences
+    )
     sampled = np.dstack([draws.n_components[..., None] == [1, 2, 3], densities.reshape(2, -1)])
     standard_errors = sampled.std(axis=(0, 1)) / np.sqrt(ess(sampled, "mean"))
     assert standard_errors.max() < 0.015
