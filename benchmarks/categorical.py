@@ -43,7 +43,7 @@ def polca():
 
 
 def race(codes, numbers, count):
-    """StepMix gets the loosest tolerance, and then the fewest starts, with which it reaches our likelihood."""
+    """StepMix runs at its default tolerance, and at the loosest of a few with which it reaches our likelihood."""
     from stepmix.stepmix import StepMix
 
     X, width = np.hstack([codes - 1, numbers]), codes.shape[1]
@@ -54,26 +54,22 @@ def race(codes, numbers, count):
     ours = bm.EMMixture(count, "VVI", categorical=range(width), random_state=0)
     seconds = cpu_seconds(lambda: ours.fit(X))
 
-    def peer(seed, tolerance):
-        options = {"abs_tol": tolerance, "max_iter": 20_000, "verbose": 0, "progress_bar": 0}
-        return StepMix(count, measurement=model, random_state=seed, **options).fit(X).score(X) * len(X)
+    start = np.random.default_rng(0).integers(count, size=len(X))
+    best, one_start = ours.log_likelihood_, cpu_seconds(lambda: ours.fit(X, start=start))
+    assert ours.log_likelihood_ > best - SAME
 
-    # A start's cost over its chance of success is what a user who knew the answer would expect to spend.
-    costs = []
-    for tolerance in (1e-6, 1e-8):
-        found = []
-        spent = cpu_seconds(lambda: found.extend(peer(seed, tolerance) for seed in range(10)), 1)  # noqa: B023
-        hits = sum(each > ours.log_likelihood_ - SAME for each in found)
-        costs.append((spent / max(hits, 1e-9), spent, hits, max(found)))
-    each, spent, hits, best = min(costs)
-    return (
-        f"{ours.log_likelihood_:.2f}",
-        f"{best:.2f}",
-        f"{seconds:.3f} s",
-        f"{hits} of 10",
-        f"{spent / seconds:.1f}×",
-        f"{each / seconds:.1f}×" if hits else "",
+    def ten_starts(**options):
+        peer = StepMix(
+            count, measurement=model, n_init=10, random_state=0, verbose=0, progress_bar=0, **options
+        )
+        return cpu_seconds(lambda: peer.fit(X), 1), peer.score(X) * len(X)
+
+    default, theirs = ten_starts()
+    loose = next(
+        spent for spent, found in (ten_starts(abs_tol=10.0**-k) for k in range(4, 11)) if found > best - SAME
     )
+    ratios = [default / seconds, loose / seconds, default / 10 / one_start, loose / 10 / one_start]
+    return f"{best:.2f}", f"{theirs:.2f}", f"{seconds:.2f} s", *(f"{each:.1f}×" for each in ratios)
 
 
 def stepmix():
@@ -92,9 +88,10 @@ def stepmix():
             "log L",
             "StepMix's",
             "Time",
-            "Its starts that reach it",
-            "Speed over ten starts",
-            "Over one success",
+            "Speed over ten starts (target: 5×)",
+            "Loosest",
+            "One start each",
+            "Loosest",
         ],
         (
             (name, *race(np.asarray(codes), np.empty((len(codes), 0)) if numbers is None else numbers, count))

@@ -48,15 +48,25 @@ def allow_row_names(cells: pd.DataFrame, n_fields: np.ndarray, sep: str | None) 
     return n_fields[0] == width
 
 
+def _are_named_categories(cells: pd.DataFrame) -> bool:
+    """Whether several columns each have a word of their own on top, and most repeat a few others below it."""
+    names, body = cells.iloc[0], cells[1:]
+    own = names.is_unique and (names != "").all() and not (body == names).any(axis=None)
+    repeating = body.nunique() <= len(body) / 2
+    return bool(own and len(names) > 1 and repeating.mean() >= 0.5 and (body != "").all(axis=1).any())
+
+
 def find_header(cells: pd.DataFrame, n_fields: np.ndarray, missing: set[str]) -> int | None:
     """The row that has words where those below have numbers, or None if the data start at once."""
     numbers = _are_numbers(cells)
     words, lower = ~numbers & ~cells.isin(missing).to_numpy(), slice(len(cells) // 2, None)
     numeric = numbers[lower].sum(axis=0) > words[lower].sum(axis=0)
     if not numeric.any():
+        if _are_named_categories(cells):
+            return 0
         raise ValueError(
             f"It has no column of numbers; it ends with {show(cells, -1)}. Check --sep, --sheet and "
-            "--encoding, and name words that stand for missing values with --na."
+            "--encoding, and name words that stand for missing values with --na. If it is all categories, give --header."
         )
     has_number, has_word = numbers[:, numeric].any(axis=1), words[:, numeric].any(axis=1)
     start = int((has_number & (n_fields >= np.median(n_fields[lower]))).argmax())

@@ -19,6 +19,7 @@ from bayesmix.em.training import Training
 NESTS = np.array([[rich.nests(plain) and rich != plain for plain in TYPES] for rich in TYPES])
 _LONGEST_NESTING = 5  # steps from EII to VVV
 _MANY_ROWS = 100_000  # a step on all of them costs more than all the short runs, so only their winner goes on
+_LATENT_CLASS_RUNS = 8  # their maxima lie on the boundary, and short runs rank them poorly
 _SLACK = 1e-7  # of log-likelihood, within which two fits are level
 _SAME_MAXIMUM = 0.02  # of log-likelihood, within which two starts are counted as having met
 
@@ -60,7 +61,8 @@ def run_to_convergence(training: Training, short_runs: Fits, stopping: Stopping,
     # A component that is too small in the subsample may still be sound on all rows.
     usable = short_runs.sound | (training.subsampled & (short_runs.status >= Status.EMPTY) & (ranks == 0))
     batches = [*earlier, take(short_runs, (ranks == 0) & ~usable)]
-    chosen = take(short_runs, usable & (ranks < (1 if training.rows.n_rows > _MANY_ROWS else 2)))
+    most = 2 if training.n_features or training.subsampled else _LATENT_CLASS_RUNS
+    chosen = take(short_runs, usable & (ranks < (1 if training.rows.n_rows > _MANY_ROWS else most)))
     if chosen.size:
         starts = Starts(chosen.types, chosen.parameters) if training.subsampled else chosen
         batches.append(climb(target, starts, stopping))

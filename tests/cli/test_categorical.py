@@ -20,7 +20,7 @@ def test_a_comparison_is_saved_predicts_and_learns_a_new_category(run, compare, 
     assert bm.load("fit.nc").bayes.categories_ == {"kind": ["far", "near", "other"]}
 
 
-def test_a_classifier_takes_categories_but_not_its_label(run, table):
+def test_a_classifier_takes_a_file_of_words_but_not_its_label_as_one(run, table):
     table.assign(side=table["kind"]).drop(columns=["a", "b"]).to_csv("table.csv", index=False)
     words = "classify table.csv --label kind --inference em -k 1 --categorical"
     assert run(f"{words} side --json").json["cross_validation"]["error"] == 0

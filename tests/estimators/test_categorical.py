@@ -61,7 +61,8 @@ def found(request):
 
 @pytest.mark.parametrize("count", POLCA)
 def test_latent_classes_are_polca_s(count):
-    fit = by_em(count, categorical=list(ITEMS)).fit(ITEMS)
+    # The rows have three classes, so a fourth has many nearly equal maxima.
+    fit = by_em(count, categorical=list(ITEMS), n_init=30 * (count > 3)).fit(ITEMS)
     assert (fit.log_likelihood_, fit.n_parameters_) == pytest.approx(POLCA[count], abs=0.01)
     assert fit.score_samples(ITEMS).sum() == pytest.approx(fit.log_likelihood_)
 

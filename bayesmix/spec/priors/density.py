@@ -42,6 +42,8 @@ def log_densities(
     masses, weights = prior.concentration, np.maximum(values["weights"], np.finfo(float).tiny)
     terms = (masses - 1) * np.log(weights) - special.gammaln(masses)
     found["weights"] = terms.sum(axis=1, where=used) + special.gammaln(used @ masses)
+    if not d:
+        return found
     if prior.scale_dof is not None:
         rate, scale = prior.scale_dof * np.linalg.inv(scale[0]), values["scale"][:, None]
         found["scale"] = _log_wishart(scale[:, 0], np.array(prior.scale_dof), rate, form, inverse=False)
