@@ -69,7 +69,8 @@ def measure_dips(mixtures: Mixtures, rows: Floats | None) -> Dips:
         places = directions @ ((rows - centre) / unit).T - origins[..., None]
         counts = _window_counts(places, shares[draws, pairs[..., 0]] + shares[draws, pairs[..., 1]])
         depths = np.minimum(depths, _below_chord(np.log(counts + 1e-300), _STATIONS))
-    depths = np.maximum(depths, _shoulders(standard.weights[draws[..., None], pairs], variances))
+    if len(unit):  # latent classes have no spread
+        depths = np.maximum(depths, _shoulders(standard.weights[draws[..., None], pairs], variances))
     return Dips(_own_log_density(standard, standard.means), pairs, depths, distances)
 
 

@@ -82,7 +82,7 @@ def test_a_code_for_missing_is_named_and_makes_no_group(model):
 
 
 @either
-@pytest.mark.parametrize("copies", [2, 5])
+@pytest.mark.parametrize("copies", [2, pytest.param(3, marks=pytest.mark.slow), 5])
 def test_repeated_rows_are_noted_and_make_no_groups(model, copies):
     rows = np.repeat(np.arange(170, 230), copies)
     with pytest.warns(bm.DataWarning, match="Repeated rows"):
@@ -204,3 +204,31 @@ def test_compare_gives_both_fits_the_limits_and_the_errors():
     X, errors = with_errors(np.random.default_rng(0))
     found = bm.compare(X, range(1, 5), errors=errors, **SHORT)
     assert found.em.n_components_ == found.bayes.n_components_ == found.groups.n_groups == 1
+
+
+def awkward_tables():
+    """Each with its groups, and any arguments of `compare`."""
+    rng, coded, rows = np.random.default_rng(0), apart(), np.repeat(np.arange(170, 230), 5)
+    coded[::50, 1] = -999
+    wide, (noisy, errors) = np.repeat([0, 1], [460, 40]), with_errors(rng)
+    return {
+        "floor": (floored(), HALVES, {}),
+        "zeros": (np.append(np.zeros(300), rng.normal(5, 1, 200)), np.repeat([0, 1], [300, 200]), {}),
+        "ratings": (rng.normal(4.2, 0.9, (600, 5)).round().clip(1, 5), np.zeros(600), {}),
+        "code": (coded, HALVES, {}),
+        "copies": (apart()[rows], HALVES[rows], {}),
+        "wide": (rng.standard_normal((500, 2)) * (1 + 29 * wide[:, None]), wide, {}),
+        "six rows": ([[x, y] for x in (2, 20) for y in (1, 3, 5)], np.repeat([0, 1], 3), {"n_components": 2}),
+        "errors": (noisy, np.zeros(500), {"errors": errors}),
+        "units": (np.column_stack([apart(), rng.standard_normal(400)]) * [1e8, 1e-7, 1], HALVES, {}),
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", awkward_tables())
+def test_compare_finds_the_groups_with_its_defaults(name):
+    X, truth, options = awkward_tables()[name]
+    found = bm.compare(X, random_state=0, **options)
+    assert_finds(found.em, truth)
+    assert_finds(found.bayes, truth)
+    assert found.groups.n_groups == len(set(truth)) and adjusted_rand_score(truth, found.groups.labels) > 0.9
