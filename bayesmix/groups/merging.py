@@ -2,8 +2,7 @@
 
 Clusters join across their highest passes first, and each join is charged to the side with the lower peak, as in
 Chazal et al. 2013, so that a thin bridge or a shared halo does not hide the valley between two groups. The *gap*
-of a join is twice the dip from that peak, times the root of the rows that bear on it. A gap of 4 is
-about one standard error.
+of a join is the dip from that peak, in standard errors: a log density from n rows has one of about 2 / √n.
 """
 
 from dataclasses import dataclass, replace
@@ -21,16 +20,17 @@ from bayesmix.posterior.result import Posterior
 
 # The rule's two constants, chosen on the sets that docs/study.md names.
 # Past this, a gap is plain and its size says no more: otherwise one distant group would hide all the others.
-PLAIN_GAP = 32.0
-# Among many dips the widest gap is wide by chance, so the level of one group lasts until this much for each dip.
-CHANCE_GAP = 3.0
+PLAIN_GAP = 8.0
+# Gaussians that tile a shape leave ripples. Gaps under about this much for each dip of the tree say little.
+RIPPLE_GAP = 1 / 8
 
 # Gaps are judged on at most so many rows. That bounds the time, and keeps a slight dip slight at any n.
 MOST_ROWS = 3000
 # 400 draws give a probability to 0.025. Large fits get half as many, since a draw costs rows × clusters.
 _MOST_DRAWS, _FEWEST_DRAWS, _WORK = 400, 200, 4e6
 _BATCH_NUMBERS = 2**19
-_NO_DIP = 1e-3  # far above the tiebreaks between pairs that have none
+_STRAY_GAP = 2.0  # the usual two standard errors
+_NO_DIP = 5e-4  # far above the tiebreaks between pairs that have none
 # A fit's trees are worked out once, and held here so that the fit itself stays plain data.
 _TREES: "WeakKeyDictionary[Posterior, Trees]" = WeakKeyDictionary()
 
@@ -89,13 +89,13 @@ class Trees:
         return (self.mixtures.weights > 0).sum(axis=1)
 
     def lifetimes(self, ceiling: float = PLAIN_GAP) -> Floats:
-        """How long the level of 1, 2, … groups lasts, in log(dips + gap), (S, K).
+        """How long the level of 1, 2, … groups lasts, in log(ripples + gap), (S, K).
 
-        Many dips mean Gaussians that tile a shape, and a small gap among those says little.
+        Among many dips one is wide by chance, so the level of one group lasts until a standard error for each.
         """
         gaps = np.where(np.isnan(self.gaps), 0.0, self.gaps)
         n_dips = np.maximum((gaps > _NO_DIP).sum(axis=1, keepdims=True), 1)
-        ends = np.log(n_dips + np.minimum(np.hstack([CHANCE_GAP * n_dips, gaps, 0 * n_dips]), ceiling))
+        ends = np.log(RIPPLE_GAP * n_dips + np.minimum(np.hstack([n_dips, gaps, 0 * n_dips]), ceiling))
         return np.maximum(-np.diff(ends), 0.0)
 
     @property
@@ -174,9 +174,9 @@ def _join(dips: Dips, sizes: Floats, share: float, n_classes: int) -> _Joins:
         high, absorbed = one + other - low, modes == low[:, None]
         depth = np.minimum(dips.peaks[draws, low], dips.peaks[draws, high]) - passes[draws, best]
         largest = [(sizes * (modes == mode[:, None])).max(axis=1) for mode in (low, high)]
-        gap = 2 * np.maximum(depth, 0.0) * np.sqrt(share * np.minimum(*largest))
+        gap = np.maximum(depth, 0.0) * np.sqrt(share * np.minimum(*largest)) / 2
         too_few = small[draws, low]
-        strays |= absorbed & (too_few & (gap > 2 * CHANCE_GAP))[:, None]
+        strays |= absorbed & (too_few & (gap > _STRAY_GAP))[:, None]
         gap = np.where(too_few, 0.0, gap + tiebreaks[draws, best])
         gaps[:, step] = np.where(classes[draws, low] & classes[draws, high], np.inf, gap)
         classes[draws, high] |= classes[draws, low]

@@ -15,6 +15,7 @@ from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import count_of
 from bayesmix.estimators.base import Columns
+from bayesmix.groups.merging import RIPPLE_GAP
 from bayesmix.groups.result import clusters_of, is_bayesian, stated
 from bayesmix.plot.canvas import Entries, Target, add_legend, cluster_keys, key, label, panel, whole_ticks
 from bayesmix.plot.palette import ACCENT, GREY, PALE, cluster_color, cluster_marker
@@ -25,7 +26,7 @@ from bayesmix.plot.view import View, group_names, groups_of, view_of
 
 # Differences in covariance get a tenth of the weight of differences in mean, since they are far noisier.
 _WEIGHT_OF_MEANS = 0.9
-_GAP_TICKS = (0, 3, 10, 30, 100, 300, 1e3, 1e4, 1e5, 1e6)
+_GAP_TICKS = (0, 1, 3, 10, 30, 100, 300, 1e3, 1e4, 1e5, 1e6)
 _STEM = 0.12  # of each leaf below a gap of 0, so that joins there can be seen
 
 
@@ -119,11 +120,11 @@ def group_counts(fit: Any, *, ax: Target = None) -> Axes:
 def group_tree(fit: Any, *, ax: Target = None) -> Axes:
     """How the clusters join, with a band across the level that is reported and a line across any other natural one.
 
-    The scale is the rule's, log(joins + gap), so the height of the band is how long its level lasts.
+    The scale is the rule's, log(ripples + gap), so the height of the band is how long its level lasts.
     """
     found, ax = groups_of(fit), panel(ax)
     tree, owners = found.tree.copy(), node_clusters(found.tree, found.cluster_groups)
-    unit = max(len(tree), 1)
+    unit = RIPPLE_GAP * max(len(tree), 1)
     tree[:, 2] = np.log1p(tree[:, 2] / unit)
     leaves = [0]
     if len(tree):
@@ -140,14 +141,19 @@ def group_tree(fit: Any, *, ax: Target = None) -> Axes:
             "markersize": 5,
         }
         ax.plot([place, place], [-_STEM, 0], markevery=[0], linewidth=1.4, **style)
-    top = 1.1 * np.max(tree[:, 2], initial=np.log1p(20 / unit))
+    top = 1.1 * np.max(tree[:, 2], initial=np.log1p(5 / unit))
     entries = _levels(ax, np.concatenate([[top], tree[::-1, 2], [0]]), found.n_groups, found.alternatives)
     ticks = [tick for tick in _GAP_TICKS if np.log1p(tick / unit) <= top]
     ax.set_yticks(np.log1p(np.divide(ticks, unit)), [f"{tick:,.0f}" for tick in ticks])
     ax.set_xticks(places, list(map(str, leaves)), fontsize="small" if len(leaves) < 16 else "xx-small")
     ax.set(xlim=(0, 10 * len(leaves)), ylim=(-2 * _STEM, top))
     title = f"{count_of(len(leaves), 'cluster')} in {count_of(found.n_groups, 'group')}"
-    label(ax, "cluster", "gap (posterior median)" if is_bayesian(found) else "gap", title)
+    label(
+        ax,
+        "cluster",
+        "median gap, in standard errors" if is_bayesian(found) else "gap, in standard errors",
+        title,
+    )
     add_legend(ax, cluster_keys(group_names(found)) + entries, outside=True)
     return ax
 

@@ -6,6 +6,7 @@ from matplotlib.contour import ContourSet
 from matplotlib.path import Path
 
 import bayesmix as bm
+from bayesmix.groups.merging import RIPPLE_GAP
 from tests.plot.test_mixture_plots import dots, legend
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
@@ -39,7 +40,8 @@ def test_an_outline_holds_its_share_of_a_skewed_group(skewed, figure):
 def test_the_band_in_the_tree_is_the_level_of_two_groups(skewed, figure):
     groups = skewed[1].groups()
     band = bm.plot.group_tree(groups, ax=figure).patches[0]
-    np.testing.assert_allclose(np.expm1(band.get_bbox().intervaly), groups.tree[-2:, 2], atol=1e-9)
+    unit = RIPPLE_GAP * len(groups.tree)
+    np.testing.assert_allclose(unit * np.expm1(band.get_bbox().intervaly), groups.tree[-2:, 2], atol=1e-9)
 
 
 def test_the_projection_finds_a_gap_that_no_pair_of_columns_shows(figure):
