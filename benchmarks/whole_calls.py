@@ -156,6 +156,7 @@ ROWS = {
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     names = [name for name in sys.argv[1:] if name != "--em"] or [name for name in ROWS if name != "n1000000"]
+    by_em(simulated(100, 4))  # the first call imports
     if not EM_ONLY and set(names) - {"d100", "digits", "command"}:
         # The first calls load or compile the kernels.
         bm.compare(simulated(100, 4), draws=20, tune=20, random_state=0, progress=False).summary()

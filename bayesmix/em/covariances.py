@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import DIAGONAL, SPHERICAL
+from bayesmix.core.arrays import Floats, Ints, diagonal
+from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
 from bayesmix.em.batch import FORMS, ORIENTATIONS, SHAPES, VOLUMES
 from bayesmix.em.inversion import invert
 from bayesmix.em.orientation import common_orientation
@@ -21,6 +21,7 @@ _POOLED = (SHAPES == "E") & (ORIENTATIONS != "V")
 _TURNED_COPIES = (SHAPES == "E") & (ORIENTATIONS == "V")
 _COMMON_AXES = (SHAPES == "V") & (ORIENTATIONS == "E")
 _ITERATIVE = _COMMON_AXES | (~_EQUAL_VOLUME & (SHAPES == "E"))
+_FEW_FEATURES = 7  # up to here one call for all types is the quickest
 
 
 class Covariances(NamedTuple):
@@ -35,7 +36,9 @@ def improve(types: Ints, counts: Floats, scatters: Floats, log_dets: Floats, axe
     n_features = scatters.shape[-1]
     relative_volumes = np.exp((log_dets - log_dets[:, :1]) / n_features)
     shapes, axes = _shapes(types, counts, scatters, relative_volumes, axes)
-    inverses, shape_log_dets = invert(shapes)
+    inverses, shape_log_dets = (
+        invert(shapes) if n_features <= _FEW_FEATURES else _invert_by_type(types, shapes)
+    )
     norms = np.exp(shape_log_dets / n_features)
     traces = np.einsum("bkij,bkij->bk", scatters, inverses) * norms
     pooled = traces.sum(axis=1, keepdims=True) / counts.sum(axis=1, keepdims=True)
@@ -79,6 +82,18 @@ def _shapes(
         shapes[at] = (turned[:, None] * spreads[:, :, None]) @ turned[:, None].mT
         axes[at] = turned
     return shapes, axes
+
+
+def _invert_by_type(types: Ints, shapes: Floats) -> tuple[Floats, Floats]:
+    """A diagonal shape needs no factoring, and one that all components share needs only one."""
+    inverses, log_dets = np.zeros_like(shapes), np.empty(shapes.shape[:2])
+    full = FORMS[types] == FULL
+    spreads = diagonal(shapes)[~full]
+    np.einsum("bkii->bki", inverses)[~full], log_dets[~full] = 1 / spreads, np.log(spreads).sum(axis=2)
+    for at, components in ((full & _POOLED[types], slice(1)), (full & ~_POOLED[types], slice(None))):
+        if at.any():
+            inverses[at], log_dets[at] = invert(shapes[at, components])
+    return inverses, log_dets
 
 
 def _eigh(matrices: Floats) -> tuple[Floats, Floats]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, Protocol, Self
 
@@ -10,12 +10,13 @@ import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.core.categories import Categories
+from bayesmix.core.covariance_types import FULL
 from bayesmix.em import row_blocks
-from bayesmix.em.batch import Expectation, Parameters, in_two_parts, join, take
+from bayesmix.em.batch import FORMS, SHARED, Expectation, Parameters, in_two_parts, join, take
+from bayesmix.em.constrained import ShortTerms
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.row_blocks import Block
+from bayesmix.em.row_blocks import CACHE_FLOATS, Block, fit_slices
 
-_CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
 _KEPT_FLOATS = 2**21  # a larger Φ is as quick to rebuild as to read back from memory
 _MOST_EXPANDED_FEATURES = 64  # beyond it, building Φ costs more than it saves
 # By the number of features. Rows whose length is a power of two would compete for the same cache lines.
@@ -24,6 +25,8 @@ _BLOCK_ROWS = ((3, 6000), (12, 2504), (_MOST_EXPANDED_FEATURES, 1000), (np.inf, 
 _FEATURES_PER_COMPONENT = 5
 # The expanded form loses this factor of precision: the squared distance to the origin in a component's units.
 _MOST_CANCELLATION = 1e6
+# With fewer features, or fewer numbers in Φ, parting a batch by its types costs more than it saves.
+_CONSTRAINED_FEATURES, _CONSTRAINED_FLOATS = 8, 50_000
 
 
 class RowSource(Protocol):
@@ -101,10 +104,30 @@ class Rows:
             for rows in cut_into_blocks(np.isnan(X))
         ]
         self._terms: list[Floats] = []
-        self._keeps_terms = reused and len(X) * row_blocks.n_terms(self.n_features) <= _KEPT_FLOATS
+        size = len(X) * row_blocks.n_terms(self.n_features)
+        self._keeps_terms = reused and size <= _KEPT_FLOATS
+        large = self.n_features >= _CONSTRAINED_FEATURES and size >= _CONSTRAINED_FLOATS
+        plain = categories is None and all(block.gaps is None for block in self._blocks)
+        self._by_type = reused and large and plain and X.size <= _KEPT_FLOATS
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_terms": []}
+        return {name: value for name, value in vars(self).items() if name != "_short"} | {"_terms": []}
+
+    @cached_property
+    def _short(self) -> ShortTerms:
+        return ShortTerms(self._blocks)
+
+    def expect_for(self, types: Ints, parameters: Parameters, objective: Objective) -> Expectation:
+        """`expect`, but perhaps with only those statistics that the M-step of each fit's type reads."""
+        if not self._by_type or objective.class_types:
+            return self.expect(parameters, objective)
+        pooled = SHARED[types] & (objective.noise_widths is None)
+        ways = np.select([far_from_origin(parameters), FORMS[types] != FULL, pooled], [0, 1, 2], 0)
+        steps = self.expect, self._short.expect_diagonal, self._short.expect_pooled
+        if (ways == ways[0]).all():
+            return steps[ways[0]](parameters, objective)
+        found = [steps[way](take(parameters, ways == way), objective) for way in np.unique(ways)]
+        return take(join(found), np.argsort(np.argsort(ways, kind="stable")))
 
     def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
         """Sufficient statistics and log-likelihood under each fit, with missing cells integrated out."""
@@ -125,7 +148,7 @@ class Rows:
         category_counts = None if probabilities is None else np.zeros_like(probabilities)
         for block, terms in self._expansions():
             # Reading a large Φ once for many fits matters more than keeping their densities in cache.
-            room = max(_CACHE_FLOATS, terms.size)
+            room = max(CACHE_FLOATS, terms.size)
             for fits in fit_slices(len(factors), factors.shape[1] * terms.shape[1], room):
                 own = (
                     None
@@ -154,11 +177,6 @@ def far_from_origin(parameters: Parameters) -> Bools:
     """The fits for which the expanded form would lose too many digits."""
     cancellation = np.einsum("bki,bki->bk", parameters.means**2, diagonal(parameters.precisions))
     return np.asarray(cancellation.max(axis=1) > _MOST_CANCELLATION)
-
-
-def fit_slices(n_fits: int, floats_per_fit: int, room: int = _CACHE_FLOATS) -> list[slice]:
-    step = max(1, room // floats_per_fit)
-    return [slice(start, start + step) for start in range(0, n_fits, step)]
 
 
 def _centred(blocks: list[Block], parameters: Parameters, objective: Objective) -> Expectation:

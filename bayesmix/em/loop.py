@@ -10,6 +10,7 @@ stride along a curved ridge lands a little below its crest, so a slow fit may di
 its steps. What it returns is the highest point that it has seen.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, outer
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.em import spurious
 from bayesmix.em.batch import Fits, Moments, Parameters, Starts, Status, join, overwrite, take
-from bayesmix.em.expectation import RowsByFit, RowSource
+from bayesmix.em.expectation import Rows, RowsByFit, RowSource
 from bayesmix.em.maximisation import Objective, log_prior, maximise
 from bayesmix.spec.gaussian import SufficientStats
 
@@ -131,7 +132,8 @@ def _step(target: Target, fits: Fits, moments: Moments) -> Fits:
 
 
 def _evaluate(target: Target, types: Ints, parameters: Parameters, n_iter: Ints, tally: Ints) -> Fits:
-    expectation = target.rows.expect(parameters, target.objective)
+    expect = partial(target.rows.expect_for, types) if isinstance(target.rows, Rows) else target.rows.expect
+    expectation = expect(parameters, target.objective)
     values, prior = expectation.log_likelihood.copy(), target.objective.prior
     if prior is not None:
         values += log_prior(types, parameters, target.objective)

@@ -17,11 +17,10 @@ from bayesmix.em.expectation import (
     as_block,
     cut_into_blocks,
     far_from_origin,
-    fit_slices,
 )
 from bayesmix.em.inexact import row_source
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.row_blocks import Block
+from bayesmix.em.row_blocks import Block, fit_slices
 
 _MOST_EXPANDED_FEATURES = 12  # beyond it, reading each table's Φ costs more than it saves
 _BATCH_FLOATS = 2**22
@@ -38,7 +37,9 @@ def replicate_rows(tables: Sequence[Cases], origin: Floats) -> RowsByFit:
     """For one fit to each of the `tables`, which have the same empty cells and labels."""
     sizes = np.arange(len(tables)), len(tables[0].X), float(tables[0].weights.sum())
     if not all(map(_stackable, tables)):
-        return _Separate(*sizes, [row_source(each.take(each.weights > 0), origin) for each in tables])
+        return _Separate(
+            *sizes, [row_source(each.take(each.weights > 0).distinct(), origin) for each in tables]
+        )
     first, weights = tables[0], np.array([each.weights for each in tables])
     X = first.X[None] if all(each.X is first.X for each in tables) else np.array([each.X for each in tables])
     blocks = []
@@ -54,7 +55,7 @@ def replicate_rows(tables: Sequence[Cases], origin: Floats) -> RowsByFit:
 
 
 def _stackable(cases: Cases) -> bool:
-    return cases.cells is None
+    return cases.cells is None and cases.categories is None
 
 
 @dataclass(frozen=True)

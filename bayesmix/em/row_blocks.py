@@ -19,6 +19,7 @@ from bayesmix.em.inversion import invert
 from bayesmix.em.maximisation import Objective
 
 _LOG_2PI = float(np.log(2 * np.pi))
+CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
 LOG_NEGLIGIBLE = -200.0  # exp is several times slower where it underflows
 
 
@@ -60,6 +61,11 @@ def _triangle(n_features: int) -> tuple[Ints, Floats, Ints]:
     places = np.empty((n_features, n_features), dtype=np.intp)
     places[rows, columns] = places[columns, rows] = 1 + n_features + np.arange(len(rows))
     return rows * n_features + columns, np.where(rows == columns, -0.5, -1.0), places
+
+
+def fit_slices(n_fits: int, floats_per_fit: int, room: int = CACHE_FLOATS) -> list[slice]:
+    step = max(1, room // floats_per_fit)
+    return [slice(start, start + step) for start in range(0, n_fits, step)]
 
 
 def n_terms(n_features: int) -> int:

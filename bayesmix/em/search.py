@@ -5,13 +5,17 @@
 3. The leading models get many more starts.
 4. The leaders run to the full tolerance, and the best is restarted with unequal weights.
 
+Two things keep a large search short. With many columns, a type that is far behind at one K starts at the next
+only from the best partition of the others. With many rows, the first two stages see only a subsample. In both
+cases a model goes on only while it could still lead.
+
 Where the user is to compare the models, every one counts as a leader, and may get `n_init` starts that all run to
 the end.
 
 On intervals or errors a step is costly unless the covariances are diagonal. There the first two stages run
 twice: for every type on points that stand in for the rows, and for two diagonal types on the rows themselves.
 
-Within a stage the values of K are independent, and run through joblib.
+Within a stage the values of K are independent, and a long search runs them through joblib.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -23,8 +27,8 @@ from joblib import Parallel, delayed
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import FULL
-from bayesmix.em.batch import FORMS, TYPES, Fits, Parameters, Starts, Status, join, take
+from bayesmix.core.covariance_types import ALL_TYPES, FULL
+from bayesmix.em.batch import FORMS, SHARED, TYPES, Fits, Parameters, Starts, Status, join, take
 from bayesmix.em.criteria import bic_and_icl
 from bayesmix.em.expectation import RowSource
 from bayesmix.em.loop import PATIENCE, Stopping, climb
@@ -49,14 +53,24 @@ _SHORT_STEPS = 6  # two accelerated cycles; ranking the many starts of a leader 
 _MOST_COMPARED = 30  # models: as many as a paper's table holds
 _MOST_COMPARED_ROWS = 5000
 _STARTS_AT_ONCE = 10
-_LATENT_CLASS_STARTS = 10  # they have many maxima, and no other types to help
+LATENT_CLASS_STARTS = 10  # they have many maxima, and no other types to help
 _LEADERS = 3  # the best by BIC, the best by ICL, and a runner-up
 # A model that is out of contention needs its BIC only to within a few points.
 _LOOSER, _FEWER_STEPS = 1e4, 40
-# On inexact rows, models run in ever longer rounds. One stays in while ten more such rounds could make it lead.
+# On inexact or many rows, models run in ever longer rounds. One stays in while ten more such rounds could make it lead.
 _ROUNDS, _ROUNDS_AHEAD = (1, 3, 6, 12, 24), 10
 # Their maximum may lie at a variance of 0, or at a mean far past a limit, which EM nears only as 1 / steps.
 _LOOSER_IF_INEXACT = 100
+_NO_STEP = Stopping(0, 1, max_iter=1)  # only the E-step of a start
+# With so many times the subsample's rows, a step on all of them costs more than a whole run on the subsample.
+_MANY_SUBSAMPLES = 6
+# From so many features, and rows times their square, it is arithmetic that takes the time, and not calls.
+_WIDE, _COSTLY_STEP = 8, 100_000
+_COUNTS_AT_ONCE = 2
+_WORTH_WORKERS = 1e9  # of `_work`: about five seconds, of which starting the workers takes two
+_REACH = 0.25  # of BIC a row
+# One type for each way in which clusters can differ. Among them they find the partitions for the rest.
+_SCOUTS = np.array([ALL_TYPES.index(code) for code in ("VVI", "EEE", "VVV")])
 
 TypesByCount = dict[int, Ints]
 
@@ -100,14 +114,30 @@ class Search:
         self.fits: dict[int, Fits] = {}
         self._polished: dict[tuple[int, int], float] = {}
         self._all_lead = bool(options.n_init) or (options.compared and _is_short(training, wanted))
+        # To ask for all the cores is to ask for speed, which workers give only to a long search.
+        self._in_parallel = training.rows.in_memory and (
+            (options.n_jobs or 0) >= 0 or _work(training, wanted, options) > _WORTH_WORKERS
+        )
+        self._many_rows = (
+            training.rows.n_rows > _MANY_SUBSAMPLES * training.subsample.n_rows
+            and training.points is None
+            and sum(map(len, wanted.values())) > _LEADERS
+            and not self._all_lead
+        )
 
     def run(self) -> Iterator[tuple[Fits, list[bool]]]:
         """For each K, the wanted fits and whether each was run to the full tolerance."""
-        if self.training.points is None:
-            self.fits = self._explore(self.training, self.wanted, 0.7)
-        else:
+        if self.training.points is not None:
             self._explore_inexact(self.training.points)
             self._continue_contenders()
+        elif self._many_rows:
+            rough = self._explore(self.training.only_on(self.training.subsample), self.wanted, 0.5)
+            self.fits = rough | self._each(
+                _on_all_rows, {count: (rough[count],) for count in self.wanted}, share=0.2
+            )
+            self._continue_contenders()
+        else:
+            self.fits = self._explore(self.training, self.wanted, 0.7)
         if self.options.thorough:
             self._restart_leaders()
         self.options.advance(0.2)
@@ -128,7 +158,9 @@ class Search:
     @property
     def _margin(self) -> float:
         """How far below the best BIC a loosely converged model could still win."""
-        return np.inf if self._all_lead else 3 + 10 * self.loose.tol * self.training.rows.total_weight
+        slack = self.loose.tol * self.training.rows.total_weight
+        # On many rows the rounds have shown how much each model still gains.
+        return np.inf if self._all_lead else 3 + 10 * (min(slack, 1) if self._many_rows else slack)
 
     def _each(
         self,
@@ -144,19 +176,39 @@ class Search:
                 yield delayed(job)(training, count, *rest)
                 self.options.advance(share * count / sum(arguments))
 
-        parallel = (
-            Parallel(self.options.n_jobs) if training.rows.in_memory else Parallel(backend="sequential")
-        )
+        parallel = Parallel(self.options.n_jobs) if self._in_parallel else Parallel(backend="sequential")
         return dict(zip(arguments, parallel(calls()), strict=True))
 
     def _explore(self, training: Training, wanted: TypesByCount, share: float) -> dict[int, Fits]:
-        """Each K also needs a rough fit at K − 1, to split."""
         types = {count: _with_helpers(training, each) for count, each in wanted.items()}
-        needed = {count - 1: each for count, each in types.items() if count > 1} | types
-        training.starter.prepare(max(needed))
+        training.starter.prepare(max(types))
+        if self._all_lead or not is_wide(training.rows.n_rows, training.n_features):
+            return self._from_starts(training, types, {}, share)
+        counts, total = sorted(types), sum(types)
+        fits = self._from_starts(training, {counts[0]: types[counts[0]]}, {}, share * counts[0] / total)
+        for at in range(1, len(counts), _COUNTS_AT_ONCE):
+            wave = counts[at : at + _COUNTS_AT_ONCE]
+            table = _bic_table(training, [fits[count] for count in counts[:at]])
+            active = {count: _worth_starting(training, types[count], table) for count in wave}
+            fits |= self._from_starts(training, active, fits, share * sum(wave) / total)
+            idle = {count: np.setdiff1d(types[count], active[count]) for count in wave}
+            best = _bic_table(training, [fits[count] for count in counts if count in fits]).max()
+            following = {
+                count: (each, fits[count], best, self.loose) for count, each in idle.items() if len(each)
+            }
+            fits |= self._each(_from_best_partition, following, training)
+        return fits
+
+    def _from_starts(
+        self, training: Training, types: TypesByCount, done: dict[int, Fits], share: float
+    ) -> dict[int, Fits]:
+        """Each K also needs a fit at K − 1 to split, which is a rough one unless it is `done`."""
+        needed = {
+            count - 1: each for count, each in types.items() if count > 1 and count - 1 not in done
+        } | types
         starting = {count: (each, self.loose, self.options.seed) for count, each in needed.items()}
         first = self._each(_first_starts, starting, training, share / 7)
-        splitting = {count: (first[count], first.get(count - 1), self.loose) for count in types}
+        splitting = {count: (first[count], (done | first).get(count - 1), self.loose) for count in types}
         rough = {count: best_of(first[count]) for count in needed.keys() - types.keys()}
         return rough | self._each(_with_splits, splitting, training, share * 6 / 7)
 
@@ -170,7 +222,7 @@ class Search:
 
     def _continue_contenders(self) -> None:
         """Only the models that could still lead pay for many steps."""
-        running = {count: self.fits[count].types for count in self.wanted}
+        running, waiting = {count: self.fits[count].types for count in self.wanted}, TypesByCount()
         for steps in _ROUNDS:
             stopping, before = self.loose._replace(tol=self.loose.tol / 10, max_steps=steps), self._scores()
             self.fits |= self._each(
@@ -187,9 +239,16 @@ class Search:
                     count: after[count] + _ROUNDS_AHEAD * (after[count] - before[count])[0]
                     for count in running
                 }
-            staying = {
+            staying = waiting | {
                 count: self.fits[count].types[(each > needed).any(axis=0)] for count, each in hopes.items()
             }
+            if self._many_rows and (leaders := self._leaders(0)) and (larger := leaders[0][0] + 1) in after:
+                # One more component may lie on a plateau, where early gains say little. Any more wait for it.
+                best = self.fits[larger].types[[after[larger][0].argmax()]]
+                staying[larger] = np.union1d(staying.get(larger, best), best)
+                waiting = {count: staying.pop(count) for count in list(staying) if count > larger}
+            else:
+                waiting = {}
             running = {count: types for count, types in staying.items() if len(types)}
 
     def _scores(self) -> dict[int, Floats]:
@@ -264,10 +323,21 @@ class Search:
         return list(dict.fromkeys(models[at] for at in (order[0], icl.argmax(), *order[1:])))
 
 
+def is_wide(n_rows: int, n_features: int) -> bool:
+    return n_features >= _WIDE and n_rows * n_features**2 >= _COSTLY_STEP
+
+
 def _is_short(training: Training, wanted: TypesByCount) -> bool:
     types = np.concatenate(list(wanted.values()))
     costly = training.points is not None and training.subsampled and (FORMS[types] == FULL).any()
     return len(types) <= _MOST_COMPARED and training.rows.n_rows <= _MOST_COMPARED_ROWS and not costly
+
+
+def _work(training: Training, wanted: TypesByCount, options: Options) -> float:
+    """Roughly the numbers that one step of every model handles."""
+    per_row = (training.n_features**2 / 2 + 30) * (1 if training.points is None else 10)
+    components = sum(count * len(types) for count, types in wanted.items())
+    return training.rows.n_rows * per_row * components * (1 + options.n_init)
 
 
 def _with_helpers(training: Training, types: Ints) -> Ints:
@@ -299,6 +369,56 @@ def _best_by_bic(training: Training, fits: Fits, most: int = 1) -> list[Paramete
     return [take(fits.parameters, at) for at in order[:most] if fits.sound[at]]
 
 
+def _bic_table(training: Training, by_count: list[Fits]) -> Floats:
+    table = np.full((len(by_count), len(TYPES)), -np.inf)
+    for row, fits in zip(table, by_count, strict=True):
+        row[fits.types] = _scores(training, fits)[0]
+    return table
+
+
+def _worth_starting(training: Training, types: Ints, table: Floats) -> Ints:
+    """By the BIC at each smaller K: the best type at the last, those near the best of all, and the scouts.
+
+    A scout that is far behind retires once its BIC falls with K.
+    """
+    near = table[-1] >= min(table.max() - _REACH * training.rows.total_weight, table[-1].max())
+    scouting = np.isin(np.arange(len(TYPES)), _SCOUTS) & (len(table) < 2 or table[-1] > table[-2])
+    worth = (near & (len(table) > 1) | scouting)[types]
+    return types[worth] if worth.any() else types
+
+
+def _from_best_partition(
+    training: Training, count: int, types: Ints, fits: Fits, best_bic: float, stopping: Stopping
+) -> Fits:
+    """`fits`, and `types` from the best of them, for as long as they could come near `best_bic`."""
+    target, scores = training.target(count), _scores(training, fits)[0]
+    with np.errstate(all="ignore"):
+        moments = target.rows.expect(take(fits.parameters, [scores.argmax()]), target.objective).moments
+    runs = climb(target, starts_from(target.objective, moments, [types], passes=1), _NO_STEP)
+    if not runs.sound.all():
+        # That partition may have a cluster too small for these types.
+        even = training.starter.k_means(count, np.random.default_rng(count), target.objective)
+        moments = training.starter.moments([even], target.objective)
+        starts = starts_from(target.objective, moments, [types[~runs.sound]], passes=1)
+        runs = best_of(runs, climb(target, starts, _NO_STEP))
+    reach = _REACH * training.rows.total_weight
+    needed, gains = best_bic - reach, np.full(runs.size, 2 * reach)
+    for steps in _ROUNDS:
+        before = _scores(training, runs)[0]
+        if not (going := before + _ROUNDS_AHEAD * gains > needed).any():
+            break
+        runs = _run_types(training, count, runs.types[going], runs, stopping._replace(max_steps=steps))
+        with np.errstate(invalid="ignore"):
+            gains = np.where(runs.status == Status.UNFINISHED, _scores(training, runs)[0] - before, -np.inf)
+    return restart_trailing(target, best_of(fits, runs), stopping._replace(max_steps=1), revive=False)
+
+
+def _on_all_rows(training: Training, count: int, fits: Fits) -> Fits:
+    return climb(training.target(count), Starts(fits.types, fits.parameters), _NO_STEP)._replace(
+        tally=fits.tally
+    )
+
+
 def _first_starts(training: Training, count: int, types: Ints, stopping: Stopping, seed: int) -> Fits:
     starter, rng = training.starter, np.random.default_rng([seed, count])
     shares = (
@@ -307,9 +427,7 @@ def _first_starts(training: Training, count: int, types: Ints, stopping: Stoppin
         else [starter.merged(count), starter.k_means(count, rng, training.objective(count))]
     )
     if count > 1 and not training.n_features:
-        shares += [
-            starter.k_means(count, rng, training.objective(count)) for _ in range(_LATENT_CLASS_STARTS)
-        ]
+        shares += [starter.k_means(count, rng, training.objective(count)) for _ in range(LATENT_CLASS_STARTS)]
     return short_em(training, shares, types, _SHORT_STEPS, stopping)
 
 
@@ -340,7 +458,7 @@ def _more_starts(
     )
     shares = [starter.responsibilities(parent, objective) for parent in _best_by_bic(training, fits, 4)]
     for parent in _best_by_bic(training, smaller):
-        shares += starter.split(parent, objective, thorough=True)
+        shares += starter.split(parent, objective, thorough=True, halos=not SHARED[types].all())
     shares += [starter.k_means(count, rng, objective, sphered=bool(at % 2)) for at in range(n_random)]
     return run_to_convergence(
         training, short_em(training, shares, types, _SHORT_STEPS + 3, stopping), stopping, fits
@@ -367,7 +485,7 @@ def _better_start(training: Training, count: int, on_points: Fits, diagonal: Fit
     target, best = training.target(count), [_scores(training, diagonal)[0].argmax()]
     from_diagonal = starts_from(target.objective, take(diagonal.expectation.moments, best), [on_points.types])
     starts = join([Starts(on_points.types, on_points.parameters), from_diagonal])
-    return best_of(climb(target, starts, Stopping(0, 1, max_iter=1)))
+    return best_of(climb(target, starts, _NO_STEP))
 
 
 def _continue(training: Training, count: int, types: Ints, fits: Fits, stopping: Stopping) -> Fits:

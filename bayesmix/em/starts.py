@@ -106,11 +106,13 @@ class Starter:
             np.maximum(log_joint - np.logaddexp(log_sum_exp(log_joint, 0), log_noise), LOG_NEGLIGIBLE)
         )
 
-    def split(self, parent: Parameters, objective: Objective, *, thorough: bool) -> list[Floats]:
+    def split(
+        self, parent: Parameters, objective: Objective, *, thorough: bool, halos: bool = True
+    ) -> list[Floats]:
         """Starts with one component more than a single fit."""
         shares = self.responsibilities(parent, objective)
         values = np.vstack([self._values / self._scales[:, None], self._standard.T[len(self._scales) :]])
-        proposals = splits.propose(values, self._weights, shares, thorough=thorough)
+        proposals = splits.propose(values, self._weights, shares, thorough=thorough, halos=halos)
         if objective.noise_widths is not None:
             unexplained = np.zeros(shares.shape[1])
             unexplained[self._dense] = np.maximum(1 - shares.sum(axis=0), 0)[self._dense]
@@ -128,8 +130,11 @@ class Starter:
         means = masses @ self._filled.T / (masses @ self._observed.T + 1e-300)
         scatters = np.empty((*means.shape, means.shape[2]))
         for start in range(len(masses)):
-            residuals = (self._filled - means[start, ..., None]) * self._observed
-            scatters[start] = (residuals * masses[start, :, None]) @ residuals.mT
+            # Splits of one fit have most of their components in common.
+            new = (masses[start] != masses[start - 1]).any(axis=1) | (start == 0)
+            residuals = (self._filled - means[start, new, :, None]) * self._observed
+            scatters[start] = scatters[start - 1]
+            scatters[start, new] = (residuals * masses[start, new, None]) @ residuals.mT
         average = scatters.sum(axis=1, keepdims=True) / counts.sum(axis=1)[:, None, None, None]
         average = average * (1 + 0.01 * np.eye(means.shape[2])) + np.diag(1e-20 * self._scales**2)
         total, row = self._weights.sum(), min(1.0, self._weights.mean())

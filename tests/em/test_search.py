@@ -99,3 +99,38 @@ def test_a_collapse_on_a_few_close_rows_is_rejected_but_a_tight_group_is_not():
     x = rng.normal(size=200)
     assert fit(np.append(x, 0.3 + 1e-3 * rng.normal(size=3)), [1, 2, 3], "V").n_components_ == 1
     assert fit(np.append(x, 0.3 + 1e-3 * rng.normal(size=40)), [1, 2, 3], "V").n_components_ == 2
+
+
+def test_in_a_wide_table_clusters_that_differ_only_in_covariance_are_found():
+    rng = np.random.default_rng(0)
+    roots = np.eye(12) + rng.standard_normal((3, 12, 12)) / 4
+    X = np.vstack([rng.standard_normal((400, 12)) @ root for root in roots])
+    fit = bm.EMMixture(range(1, 7), random_state=0).fit(X)
+    assert fit.n_components_ == 3
+    assert fit.bic_table_.notna().all(axis=None)
+    alone = bm.EMMixture(3, fit.covariance_type_, n_init=3, random_state=0).fit(X)
+    assert fit.bic_ == pytest.approx(alone.bic_, abs=0.1)
+
+
+@pytest.mark.parametrize("noise", [False, True])
+def test_the_short_e_steps_of_a_wide_table_give_the_same_fits(noise, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1200, 10)) + 2 * rng.integers(2, size=(1200, 1))
+    model = bm.EMMixture(2, ["EII", "VVI", "EEE"], noise=noise, random_state=0)
+    weights = rng.uniform(0.5, 2, len(X))
+    short = model.fit(X, sample_weight=weights).bic_table_.to_numpy()
+    monkeypatch.setattr("bayesmix.em.expectation._CONSTRAINED_FEATURES", 100)
+    assert model.fit(X, sample_weight=weights).bic_table_.to_numpy() == pytest.approx(short, abs=1e-3)
+
+
+def test_among_many_rows_the_search_reaches_the_maximum_on_all_of_them():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((15_000, 2)) + np.array([[0, 0], [5, 0], [5, 2]])[rng.integers(3, size=15_000)]
+    fit = bm.EMMixture(range(1, 6), ["EII", "VVV"], random_state=0).fit(X)
+    assert (fit.n_components_, fit.covariance_type_) == (3, "EII")
+    assert fit.bic_ == pytest.approx(bm.EMMixture(3, "EII", random_state=0).fit(X).bic_, abs=0.1)
+
+
+def test_all_cores_start_no_workers_for_a_short_search(monkeypatch):
+    monkeypatch.setattr("joblib._parallel_backends.LokyBackend.configure", None)
+    assert bm.EMMixture([1, 2], "VVV", n_jobs=-1).fit(bm.datasets.load("faithful")).n_components_ == 2
