@@ -1,4 +1,4 @@
-"""The Bayesian fit: choose a covariance structure, sample it, and check that the chains classify alike."""
+"""The Bayesian fit: sample the chosen structure, and check that the chains classify alike."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from bayesmix.core.arrays import evenly_spaced
@@ -14,9 +13,6 @@ from bayesmix.core.cells import Observed
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.draws import Draws
 from bayesmix.core.run import Run
-from bayesmix.core.runtime import progress_bar
-from bayesmix.discriminant.choice import candidates, choose
-from bayesmix.discriminant.starts import starting_classes
 from bayesmix.posterior.diagnostics import Diagnosis, diagnose
 from bayesmix.posterior.result import Posterior
 from bayesmix.posterior.settling import settle
@@ -41,15 +37,6 @@ class Length(NamedTuple):
     draws: int | None
     tune: int | None
     max_sweeps: int | None = None
-
-
-class BayesFit(NamedTuple):
-    """The best candidate and its posterior, and the table of all candidates."""
-
-    chosen: Specification
-    posterior: Posterior
-    diagnosis: Diagnosis
-    table: pd.DataFrame
 
 
 def _sized_chains(spec: Specification, run: Run, length: Length) -> GibbsChains:
@@ -99,12 +86,8 @@ def _judged(spec: Specification, columns: Sequence[str], draws: Draws) -> tuple[
     return posterior, diagnosis.with_parts(probabilities=error <= _WORST_ERROR)
 
 
-def fit_bayes(spec: Specification, run: Run, length: Length, columns: Sequence[str]) -> BayesFit:
-    """Choose among the candidates, and sample the best until its chains settle."""
-    listed = candidates(spec)
-    spec = spec.with_start(starting_classes(spec.labelled, spec.widths, run.seed))
-    with progress_bar("Choosing a model", 1.0, run.progress if listed[1:] else False) as advance:
-        best, table = choose(spec, listed, run, advance)
-    chosen = spec.narrowed(*best)
-    posterior, diagnosis = settle(_sized_chains(chosen, run, length), partial(_judged, chosen, columns))
-    return BayesFit(chosen, posterior, diagnosis, table)
+def fit_bayes(
+    spec: Specification, run: Run, length: Length, columns: Sequence[str]
+) -> tuple[Posterior, Diagnosis]:
+    """Sample one candidate until its chains settle."""
+    return settle(_sized_chains(spec, run, length), partial(_judged, spec, columns))

@@ -2,9 +2,13 @@
 
 Each candidate is sampled briefly on four fifths of the rows and scored on the rest, fold by fold (Geisser &
 Eddy 1979). Candidates that are clearly behind drop out after each fold (Maron & Moore 1994).
+
+With many columns, mixtures nearly always predict the density better than one Gaussian a class, yet they may classify
+worse. There the winner also meets its own form with one component, on the class probabilities alone.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +20,10 @@ from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
 from bayesmix.core.class_mixtures import ClassMixtures, log_likelihoods
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.run import Run
+from bayesmix.core.runtime import progress_bar
 from bayesmix.data.labelled import Labelled
+from bayesmix.discriminant.starts import starting_classes
+from bayesmix.em.search import is_wide
 from bayesmix.sampling.gibbs.sampler import sample_gibbs
 from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.class_priors import leaves_dof_open
@@ -34,6 +41,9 @@ _CLEARLY_BEHIND = 0.9975
 _FEWEST_TO_JUDGE = 8  # rows, below which a standard error means little
 # The density is the steadier guide, but it is the probabilities that a classifier is for.
 _CLASS_WEIGHT = 3.0
+_CLEAR_GAIN = 2.5  # standard errors, after which further folds are spared
+_NEGLIGIBLE_GAIN = 0.05  # of log loss. One component must gain more, since short chains undersell a mixture.
+_WORST_LOSS = 5.0  # of a row, so that a few strays do not hide the difference
 
 
 class Candidate(NamedTuple):
@@ -42,6 +52,15 @@ class Candidate(NamedTuple):
     covariance_type: CovarianceType
     sharing: str
     dof: float | None
+
+
+class Choice(NamedTuple):
+    """The best candidate, a table of them all, the class that each row starts in, and whether one component wins."""
+
+    best: Candidate
+    table: pd.DataFrame
+    start: Ints
+    single: bool
 
 
 def candidates(spec: Specification) -> list[Candidate]:
@@ -108,14 +127,43 @@ def _contenders(scores: Floats) -> Bools:
     return gaps.mean(axis=1) <= special.stdtrit(spare, _CLEARLY_BEHIND) * gaps.std(axis=1) / np.sqrt(spare)
 
 
-def choose(
-    spec: Specification, listed: list[Candidate], run: Run, advance: Callable[[float], None]
-) -> tuple[Candidate, pd.DataFrame]:
-    """The best candidate, and a table of them all, best first."""
+def choose(spec: Specification, run: Run, *, may_be_single: bool) -> Choice:
+    """Cross-validate the candidates."""
+    listed, start = candidates(spec), starting_classes(spec.labelled, spec.widths, run.seed)
+    wide = is_wide(*spec.X.shape)
+    may_be_single &= wide and int(spec.widths.max()) > 1 and not spec.labelled.semi_supervised
     used, folds = _folds(spec.labelled, np.random.default_rng(run.seed))
-    spec = spec.take(used)
-    scores, remaining = np.full((len(listed), 2, len(used)), np.nan), np.arange(len(listed))
-    done = np.zeros(len(used), dtype=bool)
+    spec = spec.with_start(start).take(used)
+    if wide:
+        spec = spec.without_rounding()
+    with progress_bar("Choosing a model", 1.0, run.progress if listed[1:] else False) as advance:
+        best, scores = _race(spec, folds, listed, run, advance)
+    single = may_be_single and _one_classifies_better(spec, folds, listed[best], scores[best, 1], run.seed)
+    return Choice(listed[best], _table(listed, scores, best), start, single)
+
+
+def _one_classifies_better(
+    spec: Specification, folds: Ints, best: Candidate, known: Floats, seed: int
+) -> bool:
+    """`known` holds the mixtures' log P(class | x), for the rows that they have been scored on."""
+    single, gains = replace(spec, log_count_priors=(np.array([-np.inf, 0.0]),) * len(spec.classes)), []
+    for fold in range(_FOLDS):
+        held = folds == fold
+        theirs = _held_out(spec, held, best, seed + fold)[1] if np.isnan(known[held]).any() else known[held]
+        ours = _held_out(single, held, best, seed + fold)[1]
+        gains += (np.maximum(ours, -_WORST_LOSS) - np.maximum(theirs, -_WORST_LOSS)).tolist()
+        gain, error = np.mean(gains), np.std(gains) / np.sqrt(len(gains))
+        if abs(gain) > _CLEAR_GAIN * error:
+            break
+    return bool(gain > max(error, _NEGLIGIBLE_GAIN))
+
+
+def _race(
+    spec: Specification, folds: Ints, listed: list[Candidate], run: Run, advance: Callable[[float], None]
+) -> tuple[int, Floats]:
+    """The position of the best candidate, and the scores (candidates, 2, rows), with NaN once one is out."""
+    scores, remaining = np.full((len(listed), 2, len(folds)), np.nan), np.arange(len(listed))
+    done = np.zeros(len(folds), dtype=bool)
     with Parallel(run.n_jobs, prefer="threads") as parallel:
         for fold in np.unique(folds[folds != _ALWAYS_FITTED]).tolist():
             if len(remaining) > 1:
@@ -126,8 +174,7 @@ def choose(
                 done |= held
                 remaining = remaining[_contenders(scores[remaining][..., done])]
             advance(1 / _FOLDS)
-    best = int(remaining[_merit(scores[remaining][..., done]).sum(axis=1).argmax()])
-    return listed[best], _table(listed, scores, best)
+    return int(remaining[_merit(scores[remaining][..., done]).sum(axis=1).argmax()]), scores
 
 
 def _table(listed: list[Candidate], scores: Floats, best: int) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from bayesmix.em.batch import type_index
 from bayesmix.em.cases import Cases
 from bayesmix.em.fitting import SAME_SCORE, Estimate, Results, fit_cases
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.search import Options
+from bayesmix.em.search import Options, is_wide
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
 
@@ -68,6 +68,7 @@ class Search:
     def within(self, code: int, counts: list[int], types: Sequence[CovarianceType]) -> Results:
         """Mixtures for one class alone."""
         own = self.spec.take(self.homes == code)
+        own = own.without_rounding() if is_wide(*self.spec.X.shape) else own
         objectives = {count: self._objective(code, count) for count in counts}
         options = Options(_CLASS_TOL, _CLASS_STEPS, self.options.seed, thorough=False)
         return fit_cases(
@@ -223,7 +224,7 @@ def fit_models(search: Search) -> list[Model]:
     counts, sharings, options = search.spec.counts, search.spec.sharings, search.options
     steps = _ROUGH_STEPS if search.spec.cells is None else _ROUGH_INEXACT_STEPS
     loose = options._replace(tol=max(options.tol, _ROUGH_TOL), max_iter=min(options.max_iter, steps))
-    rough = replace(search, options=loose)
+    rough = replace(search, options=loose._replace(thorough=False))
     with Parallel(options.n_jobs, prefer="threads") as parallel:
         own = [Results({}, {})] * len(counts)
         if "class" in sharings or max(each[-1] for each in counts) > 1:

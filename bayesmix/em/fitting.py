@@ -27,6 +27,7 @@ from bayesmix.spec.specification import Marks
 Model = tuple[int, str]  # K, and a type's code
 SAME_SCORE = 1e-6  # scores this close are one model under several names, and the first name wins
 _PASSES_FROM_PARTITION = 200  # a user's partition gets its exact M-step, as in mclust
+_ROUGH_PASSES = 10
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ def fit_models(training: Training, types: Sequence[CovarianceType], options: Opt
         if training.start is not None:
             for count, tried in wanted.items():
                 target = training.target(count)
-                starts = starts_from(target.objective, training.start, [tried], _PASSES_FROM_PARTITION)
+                passes = _PASSES_FROM_PARTITION if options.thorough else _ROUGH_PASSES
+                starts = starts_from(target.objective, training.start, [tried], passes)
                 fits = best_of(climb(target, starts, options.stopping(training)))
                 _record(results, training, fits, types, [True] * fits.size)
         elif wanted:

@@ -1,13 +1,14 @@
 """Discriminant analysis in which each class is a Gaussian mixture."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core.arguments import whole_number
+from bayesmix.core.arguments import is_auto, whole_number
+from bayesmix.core.arrays import Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.run import Run
@@ -29,6 +30,9 @@ from bayesmix.spec.classes import ClassArguments, cost_matrix
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
 
+if TYPE_CHECKING:
+    from bayesmix.discriminant.choice import Choice
+
 _RIVALS_SHOWN = 5
 
 
@@ -41,7 +45,7 @@ class MixtureDiscriminant(DiscriminantBase):
     ----------
     n_components : int, iterable of int or "auto", or a mapping from class to one of those
         The components of each class. Several are averaged over, or under EM chosen from. "auto" is 1 to 6, or
-        fewer for a small class. A class that a mapping leaves out has 1.
+        fewer for a small class, or 1 in a wide table where Bayes finds that mixtures classify worse. A class that a mapping leaves out has 1.
     covariance_type : str, iterable of str or "auto"
         Bayes chooses among the six conjugate types by cross-validation, and EM among all 14 by BIC.
     inference : {"bayes", "em"}
@@ -160,33 +164,21 @@ class MixtureDiscriminant(DiscriminantBase):
         y = known_labels(X, y, self.unlabelled, "y")
         if not isinstance(self.inference, str) or self.inference not in ("bayes", "em"):
             raise ValueError(f"inference={self.inference!r} must be 'bayes' or 'em'.")
-        by_em, given = self.inference == "em", any_given(self.prior)
-        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
-        options["categorical"] = offered(self.categorical)
-        single = isinstance(self.n_components, int | np.integer) and self.n_components == 1
-        sample, classes, codes = read_labelled(
-            X,
-            y,
-            given_prior=given,
-            as_recorded=bool(single) and (by_em or given),
-            errors=errors,
-            intervals=True,
-            **options,
-        )
-        spec = specify(
-            sample,
-            self.n_components,
-            self.covariance_type,
-            self.prior,
-            inference=self.inference,
-            n_components_prior=self.n_components_prior,
-            by_class=ClassArguments(classes, codes, self.sharing, self.class_prior, self.class_concentration),
-        )
+        sample, classes, codes, spec = self._specify(X, y, errors, self.n_components, self.rounding)
         cost_matrix(self.cost, classes.tolist())
-        seed, kept = resolve_seed(self.random_state), KeptRows.of(sample, spec)
-        self._warn_about(sample)
+        seed = resolve_seed(self.random_state)
         with single_threaded_blas():
-            model, doubts = self._by_em(spec, seed) if by_em else self._by_bayes(spec, sample, seed)
+            if self.inference == "em":
+                self._warn_about(sample)
+                model: EstimatedClasses | SampledClasses
+                model, doubts = self._by_em(spec, seed)
+            else:
+                choice = self._choice(spec, seed)
+                if choice.single:  # which cannot mistake the values of a grid for clusters
+                    rounding = None if is_auto(self.rounding) else self.rounding
+                    sample, classes, codes, spec = self._specify(X, y, errors, 1, rounding)
+                self._warn_about(sample)
+                model, doubts = self._by_bayes(spec, sample, seed, choice)
             assigned, unknown = codes.copy(), codes == UNLABELLED
             if unknown.any():
                 assigned[unknown] = model.predictive.log_joint(sample.observed[unknown]).argmax(axis=1)
@@ -199,28 +191,70 @@ class MixtureDiscriminant(DiscriminantBase):
                 notes=(*sample.notes, *doubts),
                 seed=seed,
                 model=model,
-                kept=kept,
+                kept=KeptRows.of(sample, spec),
                 labels=assigned,
             )
         )
 
-    def _by_bayes(self, spec: Specification, sample: Sample, seed: int) -> tuple[SampledClasses, list[str]]:
-        # Numba loads here, so that a fit by EM never pays for it.
-        from bayesmix.discriminant import bayes
+    def _specify(
+        self, X: Any, y: Any, errors: Any, n_components: Any, rounding: Any
+    ) -> tuple[Sample, np.ndarray, Ints, Specification]:
+        """The sample, the classes, each input row's code, and the model."""
+        given = any_given(self.prior)
+        single = isinstance(n_components, int | np.integer) and n_components == 1
+        sample, classes, codes = read_labelled(
+            X,
+            y,
+            given_prior=given,
+            as_recorded=bool(single) and (self.inference == "em" or given),
+            errors=errors,
+            intervals=True,
+            rounding=rounding,
+            categorical=offered(self.categorical),
+            **{name: getattr(self, name) for name in ("columns", "screen", "censoring")},
+        )
+        spec = specify(
+            sample,
+            n_components,
+            self.covariance_type,
+            self.prior,
+            inference=self.inference,
+            n_components_prior=self.n_components_prior,
+            by_class=ClassArguments(classes, codes, self.sharing, self.class_prior, self.class_concentration),
+        )
+        return sample, classes, codes, spec
 
+    def _run(self, seed: int) -> tuple[Run, tuple[int | None, ...]]:
+        """And the draws, tune and max_sweeps, which may be left open."""
         draws, thin, tune, max_sweeps = (
             None if getattr(self, name) is None else whole_number(getattr(self, name), name, least)
             for name, least in (("draws", 1), ("thin", 1), ("tune", 0), ("max_sweeps", 1))
         )
         chains = whole_number(self.chains, "chains")
         run = Run(chains=chains, thin=thin, seed=seed, n_jobs=self.n_jobs, progress=self.progress)
-        length = bayes.Length(draws, tune, max_sweeps)
-        chosen, posterior, diagnosis, table = bayes.fit_bayes(spec, run, length, sample.schema.columns)
+        return run, (draws, tune, max_sweeps)
+
+    def _choice(self, spec: Specification, seed: int) -> "Choice":
+        # Numba loads here, so that a fit by EM never pays for it.
+        from bayesmix.discriminant.choice import choose
+
+        left_open = is_auto(self.n_components) and self.n_components_prior is None
+        return choose(spec, self._run(seed)[0], may_be_single=left_open and not any_given(self.prior))
+
+    def _by_bayes(
+        self, spec: Specification, sample: Sample, seed: int, choice: "Choice"
+    ) -> tuple[SampledClasses, list[str]]:
+        from bayesmix.discriminant import bayes
+
+        run, length = self._run(seed)
+        start = spec.labels if choice.single else choice.start
+        chosen = spec.with_start(start).narrowed(*choice.best)
+        posterior, diagnosis = bayes.fit_bayes(chosen, run, bayes.Length(*length), sample.schema.columns)
         model = SampledClasses(
             covariance_types=(chosen.covariance_type.code,) * len(spec.classes),
             sharing=chosen.sharing,
             prior=self._one_or_each(chosen),
-            table=table,
+            table=choice.table,
             posterior=posterior,
             families=spec.families,
             diagnosis=diagnosis,

@@ -251,6 +251,15 @@ class Specification:
             self.with_rows(self.X, self.labels, start), cells=self.cells, categories=self.categories
         )
 
+    def without_rounding(self) -> Self:
+        """For a rough fit: if every interval is bounded and no cell has an error, `X` stands in for the cells."""
+        cells = self.cells
+        return (
+            self
+            if cells is None or cells.errors is not None or cells.at_limit.any()
+            else replace(self, cells=None)
+        )
+
     def with_count(self, count: int) -> Self:
         """The same mixture with K known."""
         return replace(self, log_count_priors=(np.append(np.full(count, -np.inf), 0.0),))
