@@ -13,6 +13,7 @@ from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summarised, Summary, count_of
+from bayesmix.data.categorical import Levels, category_names, side_by_side
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.em_mixture import EMMixture
 
@@ -24,7 +25,8 @@ class Bootstrap(Summarised):
     Attributes
     ----------
     estimates, standard_errors : dict of arrays
-        "weights" (K,), "means" and "standard_deviations" (K, d), and "covariances" (K, d, d).
+        "weights" (K,), "means" and "standard_deviations" (K, d), and "covariances" (K, d, d). Categorical columns
+        add "category_probabilities" (K, categories), in the order of `categories`.
     replicates : dict of arrays
         The same with a first axis of replicates, for any other function of the parameters.
     intervals : dict of arrays
@@ -43,6 +45,7 @@ class Bootstrap(Summarised):
     n_failed: int
     notes: tuple[str, ...]
     seed: int
+    categories: tuple[str, ...] = ()
 
     @property
     def standard_errors(self) -> dict[str, Floats]:
@@ -57,15 +60,16 @@ class Bootstrap(Summarised):
     def table(self) -> pd.DataFrame:
         errors, intervals, rows = self.standard_errors, self.intervals, {}
         for name, estimates in self.estimates.items():
+            columns = self.categories if name == "category_probabilities" else self.columns
             for at in np.ndindex(estimates.shape):
                 if len(at) < 3 or at[1] <= at[2]:
-                    key = name, at[0], ", ".join(self.columns[j] for j in at[1:])
+                    key = name, at[0], ", ".join(columns[j] for j in at[1:])
                     rows[key] = estimates[at], errors[name][at], *intervals[name][:, *at]
         index = pd.MultiIndex.from_tuples(list(rows), names=["parameter", "cluster", "column"])
         return pd.DataFrame(list(rows.values()), index, ["estimate", "standard_error", "lower", "upper"])
 
     def summary(self) -> Summary:
-        """The weights, means and standard deviations."""
+        """The weights, means, standard deviations and category probabilities."""
         failures = f" Another {self.n_failed} could not be fitted." * bool(self.n_failed)
         return Summary(
             f"Standard errors by the {self.method} bootstrap",
@@ -119,17 +123,19 @@ def bootstrap(
     notes = failure_notes(len(found.weights), n_replicates, result.n_components)
     for note in notes:
         warn(note, ConvergenceWarning)
-    estimates = {name: values[0] for name, values in _parameters(result.mixtures).items()}
-    n_failed = n_replicates - len(found.weights)
+    columns, levels = result.schema.columns, result.schema.levels
+    estimates = {name: values[0] for name, values in _parameters(result.mixtures, levels).items()}
+    n_failed, categories = n_replicates - len(found.weights), tuple(category_names(levels))
     return Bootstrap(
-        estimates, _parameters(found), result.schema.columns, method, prob, n_failed, (*notes,), seed
+        estimates, _parameters(found, levels), columns, method, prob, n_failed, (*notes,), seed, categories
     )
 
 
-def _parameters(mixtures: Mixtures) -> dict[str, Floats]:
-    return {
-        "weights": mixtures.weights,
-        "means": mixtures.means,
-        "standard_deviations": np.sqrt(diagonal(mixtures.scales)),
-        "covariances": mixtures.scales,
-    }
+def _parameters(mixtures: Mixtures, levels: Levels) -> dict[str, Floats]:
+    found = {"weights": mixtures.weights}
+    if mixtures.means.size:
+        deviations = np.sqrt(diagonal(mixtures.scales))
+        found |= {"means": mixtures.means, "standard_deviations": deviations, "covariances": mixtures.scales}
+    if mixtures.probabilities is not None:
+        found["category_probabilities"] = side_by_side(mixtures.probabilities, levels)
+    return found

@@ -7,7 +7,8 @@ import numpy as np
 
 from bayesmix.analysis.resampling import Resampler, failure_notes
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Observed, values_of
+from bayesmix.core.categories import EMPTY
+from bayesmix.core.cells import Cells, Observed, values_of
 from bayesmix.core.mixture import Mixtures
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
@@ -55,7 +56,10 @@ class Classified:
         shares = source.predict_proba(X, errors=errors)
         count = fit.n_components_ if groups is None else groups.n_groups
         used = shares.argmax(axis=1) < count if groups is None else groups.predict(X, errors=errors) >= 0
-        used &= ~np.isnan(values_of(rows)).all(axis=1)
+        measured = ~np.isnan(values_of(rows)).all(axis=1)
+        if isinstance(rows, Cells) and rows.categories is not None:
+            measured |= (rows.categories.codes != EMPTY).any(axis=1)
+        used &= measured
         shares = shares[:, :count] / np.maximum(shares[:, :count].sum(axis=1, keepdims=True), 1e-300)
         weights, known = np.ones(len(rows)), np.full(len(rows), -1)
         if own:

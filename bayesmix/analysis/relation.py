@@ -17,6 +17,7 @@ from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Block, Summarised, Summary, count_of, listing
 from bayesmix.em.table import relative_entropy
+from bayesmix.estimators.base import result_of
 
 # Below it, three-step estimates are biased in all but very large samples (Vermunt 2010).
 _LOW_ENTROPY = 0.45
@@ -183,7 +184,7 @@ def _check_clusters(shares: Floats, reference: int, unit: str) -> None:
 
 def _doubts(rows: Classified, names: list[str], entropy: float) -> list[str]:
     notes = []
-    if fitted := [name for name in names if name in rows.fit.columns_]:
+    if fitted := [name for name in names if name in result_of(rows.fit).schema.used]:
         notes.append(
             f"The clusters were fitted to {listing(fitted)}, so a relation to them is circular. Fit again with "
             "columns= that leaves out the covariates and outcomes."

@@ -9,6 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from bayesmix.core.arrays import Floats
+from bayesmix.core.categories import EMPTY
 from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
@@ -57,7 +58,9 @@ class Resampler:
         schema, recordings = result.schema, result.screening.recordings or {}
         points = stand_ins(kept.values[kept.fitted], schema.columns, recordings)
         rows = pd.RangeIndex(len(kept.values)), kept.values, kept.fitted, points, np.zeros(points.shape[1])
-        sample = Sample(schema, *rows, {}, result.screening.outliers, (), recordings, kept.errors)
+        sample = Sample(
+            schema, *rows, {}, result.screening.outliers, (), recordings, kept.errors, kept.categories
+        )
         model = (
             range(result.n_components, result.n_components + 1 + larger),
             result.covariance_type,
@@ -105,7 +108,11 @@ class Resampler:
 
     def _simulated(self, cases: Cases, rng: np.random.Generator) -> Cases:
         """With the empty cells, errors, rounding and limits of the fitted rows."""
-        screening, values = self.result.screening, self.result.mixtures.sample(len(cases.X), rng)
+        screening, drawn = self.result.screening, Cells.of(self.result.mixtures.simulate(len(cases.X), rng))
+        if (own := cases.categories) is not None and drawn.categories is not None:
+            codes = np.where(own.codes == EMPTY, EMPTY, drawn.categories.codes)
+            cases = cases._replace(categories=replace(own, codes=codes))
+        values = drawn.values
         values[np.isnan(cases.X)] = np.nan
         if cases.cells is None:
             return cases._replace(X=values)

@@ -18,7 +18,7 @@ from bayesmix.em.loop import Stopping, climb
 from bayesmix.em.mixture import training_of
 from bayesmix.em.multistart import starts_from
 from bayesmix.em.replicates import replicate_rows
-from bayesmix.em.search import MAX_ITER
+from bayesmix.em.search import LATENT_CLASS_STARTS, MAX_ITER
 from bayesmix.em.training import Training
 from bayesmix.spec.specification import Specification
 
@@ -41,14 +41,20 @@ class Refitter:
     def of(cls, spec: Specification, covariance_type: CovarianceType, fit: Mixtures) -> Self:
         cases, training = training_of(spec, spec.counts[0])
         means, noise = fit.means - training.origin, np.array([fit.noise_weight])
-        estimate = Parameters(
-            fit.weights, noise, means, fit.scales, *invert(fit.scales), principal_axes(fit.scales)
-        )
+        inverted = invert(fit.scales) if spec.n_features else (fit.scales, 0 * fit.weights)
+        axes = principal_axes(fit.scales)
+        estimate = Parameters(fit.weights, noise, means, fit.scales, *inverted, axes, fit.probabilities)
         return cls(cases, training, np.array([type_index(covariance_type)]), estimate)
 
     @property
     def n_components(self) -> int:
         return self.estimate.weights.shape[1]
+
+    @property
+    def _n_locations(self) -> int:
+        """A component's means and free probabilities."""
+        categories = self.cases.categories
+        return self.cases.X.shape[1] + (0 if categories is None else int((categories.sizes - 1).sum()))
 
     def estimates(self, tables: Sequence[Cases]) -> Fits:
         """The maximum that EM reaches on each table from the original estimate."""
@@ -61,7 +67,8 @@ class Refitter:
             fits.means + self.training.origin,
             (fits.covariances + fits.covariances.mT) / 2,
         )
-        return Mixtures(*gaussians, noise_weight=float(fits.noise.mean()), noise_box=self.training.noise_box)
+        noise, box = float(fits.noise.mean()), self.training.noise_box
+        return Mixtures(*gaussians, noise_weight=noise, noise_box=box, probabilities=fits.probabilities)
 
     def ratio_statistics(self, tables: Sequence[Cases], observed: float, rng: np.random.Generator) -> Floats:
         """Twice what one more component gains on each table, or NaN where the smaller model fails.
@@ -80,7 +87,7 @@ class Refitter:
         if len(sound):
             shared = self._starts(self.cases, take(self.estimate, 0), rng, thorough=False)
             found[sound] = statistics(sound, [shared] * len(sound))
-            reach = max(np.quantile(found[sound], 0.95), 2 * self.cases.X.shape[1] + 4)
+            reach = max(np.quantile(found[sound], 0.95), 2 * self._n_locations + 4)
             if len(near := np.flatnonzero((found < observed) & (found + reach > observed))):
                 own = [
                     self._starts(tables[at], take(null.parameters, at), rng, thorough=True)
@@ -104,9 +111,10 @@ class Refitter:
         count = self.n_components + 1
         starter, objective = self.training.starter_for(table, rng), self.training.objective(count)
         shares = starter.split(parent, objective, thorough=thorough)
+        n_random = _RANDOM_STARTS if table.X.shape[1] else LATENT_CLASS_STARTS
         shares += [
             starter.k_means(count, rng, objective, sphered=bool(at % 2))
-            for at in range(_RANDOM_STARTS if thorough else 1)
+            for at in range(n_random if thorough else 1)
         ]
         return starter.moments(shares, objective)
 

@@ -99,7 +99,7 @@ class Training:
         """For another table like this one, from as many of its rows as a subsample holds."""
         some = cases.take(rng.permutation(len(cases.X))[: _SUBSAMPLE_ROWS[1]])
         points = some._replace(X=some.X - self.origin).as_points()
-        return Starter(*points[:3], rng, noise=self.noise_box is not None)
+        return Starter(*points[:3], rng, noise=self.noise_box is not None, categories=points.categories)
 
     def with_start(self, start_moments: Callable[[Floats, Floats], Moments]) -> Self:
         """The rows that the partition leaves out start as noise."""
