@@ -77,7 +77,7 @@ class Trees:
                 )
                 dips = measure_dips(some, rows)
                 if some.probabilities is not None:
-                    apart = category_depths(some.probabilities, dips.pairs, own_sizes)
+                    apart = category_depths(some, dips.pairs, own_sizes)
                     dips = dips._replace(depths=np.maximum(dips.depths, apart))
                 joins = _join(dips, own_sizes, share, n_classes)
                 gaps[batch, : count - 1], partitions[batch, :count, :count] = _levels(joins)

@@ -1,12 +1,20 @@
 """What a posterior says about its own model and data, as warnings for the user."""
 
-from bayesmix.core.arrays import diagonal
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from bayesmix.core.arrays import diagonal, evenly_spaced
+from bayesmix.core.categories import EMPTY
+from bayesmix.core.cells import with_categories
 from bayesmix.core.draws import Draws
-from bayesmix.core.summary import count_of
+from bayesmix.core.summary import count_of, listing
 from bayesmix.data.sample import Sample
 from bayesmix.posterior.result import Posterior
 
 _PILED = 0.05  # so much probability at the limit suggests as much again beyond it
+_FEWEST_EVEN, _JUDGED_ROWS, _BY_CHANCE = 4, 5000, 0.001
 
 
 def piles_at_limit(draws: Draws, most: int) -> bool:
@@ -44,12 +52,47 @@ def _scarcity(posterior: Posterior, n_rows: int, n_features: int) -> list[str]:
     ]
 
 
+def _idleness(posterior: Posterior, sample: Sample) -> list[str]:
+    """Columns of evenly used categories that are unrelated to what the other columns say of a row's cluster.
+
+    The average of K uniform Dirichlet draws lies nearer to even shares than one does, so such a column of L
+    categories favours K clusters by about K^((L − 1) / 2).
+    """
+    if posterior.fixed or posterior.n_clusters == 1 or sample.categories is None:
+        return []
+    rows = sample.fitted[evenly_spaced(len(sample.fitted), _JUDGED_ROWS)]
+    categories, names = sample.categories[rows], []
+    for column, (name, size) in enumerate(zip(sample.schema.levels, categories.sizes, strict=True)):
+        marks = (categories.codes[:, column, None] == np.arange(size)).astype(float)
+        shares = marks.sum(axis=0) / max(marks.sum(), 1)
+        # Less uneven than the average of two draws from the prior.
+        if size < _FEWEST_EVEN or not shares.all() or size**2 * shares.var() > (size - 1) / (size + 1) / 2:
+            continue
+        others = replace(
+            categories, codes=np.where(np.arange(len(categories.sizes)) == column, EMPTY, categories.codes)
+        )
+        seen = marks.any(axis=1)
+        log_joint = posterior.estimate.log_joint(with_categories(sample.observed[rows], others)[seen])
+        memberships = special.softmax(log_joint, axis=1)
+        axes, spreads, _ = np.linalg.svd(memberships - memberships.mean(axis=0), full_matrices=False)
+        axes = axes[:, spreads > 1e-3 * max(spreads[0], 1e-3)]
+        statistic = ((axes.T @ marks[seen]) ** 2 / shares).sum()
+        # Twice the degrees of freedom, since the memberships were fitted with this column too.
+        if statistic <= special.chdtri(2 * max(axes.shape[1], 1) * (size - 1), _BY_CHANCE):
+            names.append(name)
+    return [
+        f"Categorical column {listing(names)} seems unrelated to the other columns, and its categories are evenly "
+        "used. The posterior then splits clusters for nothing. Go by the groups, or leave it out of categorical=."
+    ] * bool(names)
+
+
 def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> dict[str, str]:
     """Each note under its topic, by which a stream knows what it has already said."""
     found = {
         "few rows": _scarcity(posterior, n_rows, sample.training.shape[1]),
         "limit on K": _piling(posterior),
         "empty components": _emptiness(posterior, n_rows),
+        "idle categories": _idleness(posterior, sample),
         "ties": sample.collapse_notes(diagonal(posterior.draws.covariances), posterior.draws.counts),
     }
     return {topic: note for topic, notes in found.items() for note in notes}

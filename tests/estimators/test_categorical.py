@@ -119,11 +119,24 @@ def test_categories_part_groups_that_no_number_does():
     assert groups.n_groups == 2 and adjusted_rand_score(TRUTH, groups.labels) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
 def test_idle_categories_do_not_part_the_clusters_of_a_skewed_group():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(4, size=(800, 3))).assign(x=rng.gamma(3, size=800))
     fit = bm.BayesMixture(categorical=range(3), **SHORT).fit(X)
     assert fit.n_components_ > 1 and fit.groups().n_groups == 1
+
+
+def test_a_column_of_even_shares_gets_a_warning_and_no_groups_unless_it_tells_something():
+    rng, model = np.random.default_rng(0), bm.BayesMixture(categorical="month", **SHORT)
+    truth = np.arange(1000) % 2
+    X = pd.DataFrame({"x": rng.normal(6 * truth), "month": rng.integers(12, size=1000)})
+    with pytest.warns(bm.DataWarning, match="month seems unrelated"):
+        groups = model.fit(X).groups()
+    assert groups.n_groups == 2 and adjusted_rand_score(truth, groups.labels) > 0.9
+    assert not any(
+        "unrelated" in note for note in model.fit(X.assign(month=X["month"] % 6 + 6 * truth)).notes_
+    )
 
 
 def test_several_types_are_compared_without_an_evidence():
