@@ -3,6 +3,7 @@
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 
 import bayesmix as bm
 
@@ -21,6 +22,10 @@ def reversible_jump(X):
     bm.BayesMixture(sampler="rjmcmc", **BRIEF).fit(X.iloc[:, :1])
 
 
+def pymc_kernels(X):
+    import_module("bayesmix.symbolic.kernels")
+
+
 def run(engine):
     warnings.simplefilter("ignore", bm.BayesmixWarning)
     engine(bm.datasets.load("faithful").head(40))
@@ -28,4 +33,4 @@ def run(engine):
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(int(sys.argv[1])) as pool:
-        list(pool.map(run, [gibbs, particles, reversible_jump]))
+        list(pool.map(run, [gibbs, particles, reversible_jump, pymc_kernels]))

@@ -55,7 +55,7 @@ def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tu
         independent = _independent if cells.errors is None else _independent_with_errors
         yield from independent(cells, means, diagonal(covariances))
         return
-    precisions = None if cells.errors is not None else _inverse(covariances)
+    precisions = None if cells.errors is not None else inverse_and_log_det(covariances)
     for layout in cells.layouts:
         numbers = max(d, layout.patterns.shape[1] ** 2) if precisions else d * d
         for block in _slices(len(layout.rows), min(_BLOCK_PAIRS, _BLOCK_NUMBERS // numbers) // n_gaussians):
@@ -78,7 +78,7 @@ def _part_of(layout: Layout, block: slice) -> Layout:
 
 
 @np.errstate(all="ignore")
-def _inverse(matrices: Floats) -> tuple[Floats, Floats]:
+def inverse_and_log_det(matrices: Floats) -> tuple[Floats, Floats]:
     """The inverses and the log determinants. Going by the correlations keeps very different units accurate."""
     if matrices.shape[-1] == 1:
         return 1 / matrices, np.log(np.where(matrices > 0, matrices, np.nan)[..., 0, 0])
@@ -172,7 +172,7 @@ def _complete(
 
 def _without_errors(cells: Cells, part: Layout, means: Floats, precisions: Floats, log_det: Floats) -> Latent:
     across, down = part.patterns[:, :, None], part.patterns[:, None, :]
-    given, lost = _inverse(precisions[:, across, down])
+    given, lost = inverse_and_log_det(precisions[:, across, down])
     by_row = given.transpose(2, 3, 0, 1)
     by_row = by_row if len(part.patterns) == 1 else np.take(by_row, part.pattern_of, axis=3)
     offsets = _exact_offsets(cells, part.rows, means)
@@ -207,10 +207,10 @@ def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats)
     """Complete the row as it was measured, with its errors, and regress the true row on that."""
     errors = cells[part.rows].error_covariances
     assert errors is not None
-    precisions, log_det = _inverse(covariances[:, None] + errors)
+    precisions, log_det = inverse_and_log_det(covariances[:, None] + errors)
     columns, rows = part.patterns[part.pattern_of], np.arange(len(part.rows))[:, None, None]
     inexact = (slice(None), rows, columns[:, :, None], columns[:, None, :])
-    given, lost = _inverse(precisions[inexact])
+    given, lost = inverse_and_log_det(precisions[inexact])
     offsets = _exact_offsets(cells, part.rows, means)
     pulls = np.einsum("mnij,mjn->min", precisions, offsets)
     log_density, box = _complete(

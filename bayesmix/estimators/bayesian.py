@@ -197,4 +197,7 @@ def _as_prior(fit: BayesianMixtureBase, n_terms: int) -> PosteriorAsPrior:
     terms = fit._conjugate_terms(positions[evenly_spaced(len(positions), n_terms)])
     weights = None if fit.weights is None else np.divide(fit.weights, np.sum(fit.weights))
     covariance_type = CovarianceType(fit.covariance_type_)
-    return PosteriorAsPrior(terms, covariance_type, weights, fit.classes_, fit._schema, fit.unlabelled)
+    recordings = result_of(fit).screening.recordings
+    return PosteriorAsPrior(
+        terms, covariance_type, weights, fit.classes_, fit._schema, fit.unlabelled, recordings
+    )

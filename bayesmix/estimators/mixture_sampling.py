@@ -145,7 +145,7 @@ class MixtureSampling:
 
 def _sample_by_nuts(spec: Specification, run: Run) -> Draws:
     from bayesmix.em.fitting import quick_fit
-    from bayesmix.models.nuts import sample_nuts
+    from bayesmix.symbolic.nuts import sample_nuts
 
     known = spec.labels if spec.start is None else spec.start
     first = quick_fit(spec.X, spec.most_components, spec.covariance_type, run.seed, known)

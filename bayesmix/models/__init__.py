@@ -1,9 +1,22 @@
-"""The mixtures as PyMC models, and the blocks to build other models from."""
+"""The mixtures as PyMC models, the blocks to build other models from, and ways to sample and read them."""
 
 from bayesmix.models.blocks import Blocks
 from bayesmix.models.classes import discriminant
 from bayesmix.models.known_count import mixture
 from bayesmix.models.product_space import n_components_posterior, unknown_components
 from bayesmix.models.sequential import updated
+from bayesmix.models.step import MixtureStep
+from bayesmix.models.traces import groups, membership, relabel
 
-__all__ = ["Blocks", "discriminant", "mixture", "n_components_posterior", "unknown_components", "updated"]
+__all__ = [
+    "Blocks",
+    "MixtureStep",
+    "discriminant",
+    "groups",
+    "membership",
+    "mixture",
+    "n_components_posterior",
+    "relabel",
+    "unknown_components",
+    "updated",
+]

@@ -7,15 +7,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesmix.data.categorical import offered
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
-from bayesmix.models import likelihood
-from bayesmix.models.algebra import Tensor
-from bayesmix.models.initial_fit import Components, fit_from_clusters, ward_partition
-from bayesmix.models.inputs import allowed_by, read, sample_coords
-from bayesmix.models.variables import ComponentVariables, proportions
+from bayesmix.models.observation import ObservedTable, TableModel, read
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.priors import is_given
 from bayesmix.spec.resolver import specify
+from bayesmix.symbolic.algebra import Tensor
+from bayesmix.symbolic.initial_fit import Components, fit_from_clusters, ward_partition
+from bayesmix.symbolic.likelihood import allowed_by
+from bayesmix.symbolic.variables import ComponentVariables
 
 
 class Blocks:
@@ -26,16 +27,16 @@ class Blocks:
     Attributes
     ----------
     X : (n, d)
-        The rows that the model observes.
+        The numeric columns of the rows that the model observes, with NaN for an empty cell.
     coords : dict
-        The labels of `component`, `feature`, `feature_bis` and `row`.
+        The labels of `component`, `feature`, `feature_bis` and `row`, and of any `column` and `category`.
     prior : Prior
         The prior, with whatever it takes from the data filled in.
 
     Examples
     --------
     >>> blocks = Blocks(X, 2)
-    >>> with pm.Model(coords=blocks.coords):
+    >>> with blocks.model():
     ...     covariances = blocks.covariances()
     ...     blocks.observe(blocks.weights(), blocks.means(covariances), covariances)
     """
@@ -54,22 +55,40 @@ class Blocks:
         columns: Iterable[object] | None = None,
         screen: bool = True,
         rounding: Any = "auto",
+        censoring: Any = "auto",
+        errors: Any = None,
+        categorical: Any = None,
     ) -> None:
         labels = known_labels(X, labels, unlabelled)
         warn_if_rows_reordered(X, start=start)
-        sample = read(X, is_given(prior), columns=columns, screen=screen, rounding=rounding)
+        options = {
+            "rounding": rounding,
+            "censoring": censoring,
+            "errors": errors,
+            "categorical": offered(categorical),
+        }
+        sample = read(X, is_given(prior), columns=columns, screen=screen, **options)
         spec = specify(
             sample, n_components, covariance_type, prior, labels=labels, weights=weights, start=start
         )
         check_engine("pymc", spec)
         count, parts = spec.most_components, Components.of(spec.prior, spec.covariance_type)
-        self.X, self.prior = spec.X, spec.stated_priors[0]
-        self.coords = {"component": list(range(count)), **sample_coords(sample)}
-        self._spec, self._allowed = spec, allowed_by(spec.labels, np.arange(count))
-        clusters = ward_partition(spec.X, count) if spec.start is None else np.eye(count)[spec.start]
-        self._variables = ComponentVariables(
-            parts, fit_from_clusters(spec.X, clusters, parts, self._allowed, spec.weights)
+        self._spec, self._table = spec, ObservedTable.of(sample)
+        self._allowed = allowed_by(spec.labels, np.arange(count))
+        self.X, self.prior = self._table.values, spec.stated_priors[0]
+        self.coords = {"component": list(range(count)), **self._table.coords}
+        clusters = (
+            ward_partition(spec.X, count, spec.categories)
+            if spec.start is None
+            else np.eye(count)[spec.start]
         )
+        self._variables = ComponentVariables(
+            parts, fit_from_clusters(spec.X, clusters, parts, self._allowed, spec.weights, spec.categories)
+        )
+
+    def model(self) -> pm.Model:
+        """An empty model with `coords`, in which `pm.set_data({"X": table})` reads a table as this one was read."""
+        return TableModel.of(self._table, component=self.coords["component"])
 
     def _declare_coords(self) -> None:
         model = pm.modelcontext(None)
@@ -82,58 +101,107 @@ class Blocks:
                     f"needs {len(values)}. Give the other dimension another name."
                 )
 
+    def _marked(self, variable: Tensor, role: str) -> Tensor:
+        """So that `MixtureStep` can find it."""
+        variable.tag.spec, variable.tag.role = self._spec, role
+        return variable
+
     def weights(self) -> Tensor:
         """Add `weights` (K,): Dirichlet, or the known ones."""
         self._declare_coords()
-        return proportions("weights", self._spec.prior.concentration, "component", self._spec.weights)
+        return self._marked(self._variables.weights(self._spec.weights), "weights")
 
     def covariances(self) -> Tensor:
         """Add `covariances` (K, d, d), and `scale` if the prior leaves it unknown."""
         self._declare_coords()
-        return self._variables.covariances()
+        if not self._spec.n_features:
+            return pt.as_tensor(self._spec.prior.scale)
+        return self._marked(self._variables.covariances(), "covariances")
 
-    def means(self, covariances: Tensor) -> Tensor:
-        """Add `means` (K, d) given any `covariances`, and `shrinkage` if the prior leaves it unknown."""
+    def means(self, covariances: Tensor, prior_mean: Tensor = None) -> Tensor:
+        """Add `means` (K, d) given any `covariances`, and `shrinkage` if the prior leaves it unknown.
+
+        `prior_mean`, (d,) or (K, d), replaces the prior's, and may be a variable with a prior of its own.
+        """
         self._declare_coords()
-        return self._variables.means(self._checked_covariances(covariances))
+        count, d = self._spec.prior.mean.shape
+        if not d:
+            return pt.as_tensor(self._spec.prior.mean)
+        if prior_mean is not None:
+            prior_mean = self._shaped(prior_mean, "prior_mean", (count, d), shared=True)
+        covariances = self._shaped(covariances, "covariances", (count, d, d), shared=True)
+        return self._marked(self._variables.means(covariances, prior_mean), "means")
 
-    def observe(self, weights: Tensor, means: Tensor, covariances: Tensor) -> Tensor:
-        """Add the observed rows `X`, with their components summed out.
+    def category_probabilities(self) -> Tensor:
+        """Add `category_probabilities` (K, categories): uniform on the simplex, for each categorical column."""
+        if self._spec.categories is None:
+            raise ValueError("These Blocks have no categorical columns. Name some with categorical=.")
+        self._declare_coords()
+        return self._marked(
+            self._variables.category_probabilities(self._spec.categories), "category_probabilities"
+        )
+
+    def observe(
+        self, weights: Tensor, means: Tensor, covariances: Tensor, category_probabilities: Tensor = None
+    ) -> Tensor:
+        """Add the observed rows `X`, with their components and their empty cells summed out.
 
         Parameters
         ----------
         weights : (K,), or (n, K) to differ by row
             They are divided by their sum.
         means : (K, d), or (n, K, d) to differ by row
-        covariances : (K, d, d), or (d, d) for all components
+        covariances : (K, d, d), (d, d) for all components, or (n, K, d, d) to differ by row
             Under a diagonal or spherical `covariance_type`, only the diagonals are read.
+        category_probabilities : (K, categories), optional
+            Those of each column must sum to 1. By default those of `category_probabilities()`, if any are needed.
         """
         self._declare_coords()
-        (n, d), count = self.X.shape, self._spec.most_components
-        weights = _shaped(weights, "weights", (count,), (n, count))
-        weights = weights / weights.sum(axis=-1, keepdims=True)
-        return likelihood.observe(
-            "X",
-            self.X,
-            self._spec.covariance_type.form,
-            weights if self._allowed.all() else weights * self._allowed,
-            _shaped(means, "means", (count, d), (n, count, d)),
-            self._checked_covariances(covariances),
+        (count, d), probabilities = self._spec.prior.mean.shape, category_probabilities
+        weights = self._shaped(weights, "weights", (count,), by_row=True)
+        if not hasattr(weights.tag, "role"):
+            weights = weights / weights.sum(axis=-1, keepdims=True)
+        covariances = self._shaped(covariances, "covariances", (count, d, d), shared=True, by_row=True)
+        if self._spec.categories is not None:
+            probabilities = self.category_probabilities() if probabilities is None else probabilities
+            probabilities = self._shaped(
+                probabilities, "category_probabilities", (count, len(self.coords["category"]))
+            )
+        elif probabilities is not None:
+            raise ValueError("category_probabilities needs categorical columns. Name some with categorical=.")
+        form = self._spec.covariance_type.form
+        observed = self._table.observe(
+            form,
+            weights,
+            self._shaped(means, "means", (count, d), by_row=True),
+            covariances,
+            probabilities,
+            allowed=self._allowed,
+            exchangeable=self._spec.exchangeable(),
         )
+        return self._marked(observed, "X")
 
-    def _checked_covariances(self, covariances: Tensor) -> Tensor:
-        count, d = self._spec.prior.mean.shape
-        checked = _shaped(covariances, "covariances", (count, d, d), (d, d))
-        return checked if checked.ndim == 3 else pt.broadcast_to(checked, (count, d, d))
+    def _shaped(
+        self, value: Tensor, name: str, shape: tuple[int, ...], *, shared: bool = False, by_row: bool = False
+    ) -> Tensor:
+        """`value` as a tensor of that shape. It may be `shared` by the components, or have an axis for the row.
 
-
-def _shaped(value: Tensor, name: str, *shapes: tuple[int, ...]) -> Tensor:
-    """`value` as a tensor of one of the shapes. Lengths that PyTensor does not know yet are checked at run time."""
-    tensor = pt.as_tensor(value).astype("float64")
-    found = tensor.type.shape
-    for shape in shapes:
-        if len(shape) == len(found) and all(
-            has in (None, needs) for has, needs in zip(found, shape, strict=True)
+        Lengths that PyTensor does not know yet are checked at run time, and the rows' is left free for `pm.set_data`.
+        """
+        tensor = pt.as_tensor(value).astype("float64")
+        found, shapes = tensor.type.shape, [shape, *[shape[1:]] * shared, *[(len(self.X), *shape)] * by_row]
+        if not any(
+            len(each) == len(found)
+            and all(has in (None, needs) for has, needs in zip(found, each, strict=True))
+            for each in shapes
         ):
-            return pt.specify_shape(tensor, shape)
-    raise ValueError(f"{name} has shape {found}, but must have shape {' or '.join(map(str, shapes))}.")
+            raise ValueError(
+                f"{name} has shape {found}, but must have shape {' or '.join(map(str, shapes))}."
+            )
+        if len(found) < len(shape):
+            return pt.broadcast_to(pt.specify_shape(tensor, shape[1:]), shape)
+        return (
+            tensor
+            if found[-len(shape) :] == shape
+            else pt.specify_shape(tensor, (None, *shape)[-len(found) :])
+        )

@@ -12,17 +12,17 @@ from bayesmix.core.arrays import Bools, Ints
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.labelled import read_labelled
 from bayesmix.data.labels import known_labels
-from bayesmix.models import likelihood
-from bayesmix.models.algebra import Tensor
-from bayesmix.models.initial_fit import Components, fit_from_clusters, ward_partition
-from bayesmix.models.inputs import allowed_by, check, sample_coords
-from bayesmix.models.variables import ComponentVariables, constant, proportions
+from bayesmix.models.observation import ObservedTable, TableModel, noted
 from bayesmix.spec.class_priors import any_given
 from bayesmix.spec.classes import ClassArguments
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
+from bayesmix.symbolic.algebra import Tensor
+from bayesmix.symbolic.initial_fit import Components, fit_from_clusters, ward_partition
+from bayesmix.symbolic.likelihood import allowed_by
+from bayesmix.symbolic.variables import ComponentVariables, constant, proportions
 
 
 def discriminant(
@@ -39,6 +39,8 @@ def discriminant(
     columns: Iterable[object] | None = None,
     screen: bool = True,
     rounding: Any = "auto",
+    censoring: Any = "auto",
+    errors: Any = None,
 ) -> pm.Model:
     """The model of `MixtureDiscriminant` in PyMC.
 
@@ -57,7 +59,7 @@ def discriminant(
         The Dirichlet prior of class proportions that are not known.
     sharing : "all" or "class"
         Whether EII, EEI and EEE have one covariance for all classes, or one for each.
-    unlabelled, columns, screen, rounding
+    unlabelled, columns, screen, rounding, censoring, errors
         How the labels and the table are read, as in `MixtureDiscriminant`.
 
     Returns
@@ -69,10 +71,11 @@ def discriminant(
     y = known_labels(X, y, unlabelled, "y")
     given = any_given(prior)
     options: dict[str, Any] = {"columns": columns, "screen": screen, "rounding": rounding}
+    options |= {"censoring": censoring, "errors": errors, "intervals": True}
     sample, found, codes = read_labelled(
         X, y, given_prior=given, as_recorded=given and n_components == 1, **options
     )
-    check(sample)
+    table = ObservedTable.of(noted(sample))
     by_class = ClassArguments(found, codes, sharing, class_prior, class_concentration)
     spec = specify(sample, n_components, covariance_type, prior, by_class=by_class)
     check_engine("pymc", spec)
@@ -82,16 +85,21 @@ def discriminant(
     coords = {
         "class": classes,
         "component": _component_names(classes, spec.widths.tolist()),
-        **sample_coords(sample),
     }
-    with pm.Model(coords=coords) as model:
+    with TableModel.of(table, **coords) as model:
         shares = proportions(
             "class_proportions", np.asarray(spec.class_concentration), "class", spec.proportions
         )
         weights = _weights(spec)
         means, covariances = _components(spec, families)
-        joint = shares[spec.class_of] * weights * allowed_by(spec.labels, spec.class_of)
-        likelihood.observe("X", spec.X, spec.covariance_type.form, joint, means, covariances)
+        table.observe(
+            spec.covariance_type.form,
+            shares[spec.class_of] * weights,
+            means,
+            covariances,
+            allowed=allowed_by(spec.labels, spec.class_of),
+            exchangeable=spec.exchangeable(),
+        )
     return model
 
 

@@ -21,12 +21,16 @@ def mixture(
     columns: Iterable[object] | None = None,
     screen: bool = True,
     rounding: Any = "auto",
+    censoring: Any = "auto",
+    errors: Any = None,
+    categorical: Any = None,
 ) -> pm.Model:
     """The prior and likelihood of `BayesMixture` as a PyMC model, with the allocations summed out.
 
     Parameters
     ----------
-    X : table with no missing cells
+    X : table
+        Empty cells are integrated out. `pm.set_data({"X": table})` puts other rows in its place.
     covariance_type : EII, VII, EEI, VVI, EEE or VVV
     prior : HierarchicalPrior (the default), ConjugatePrior or IndependentPrior
     labels : (n,), optional
@@ -35,14 +39,14 @@ def mixture(
         Known mixing weights.
     start : (n,) or a fitted clusterer, optional
         A partition near which sampling starts; by default Ward's. It does not change the posterior.
-    unlabelled, columns, screen, rounding
+    unlabelled, columns, screen, rounding, censoring, errors, categorical
         How the labels and the table are read, as in the estimators.
 
     Returns
     -------
     pm.Model
         With `weights`, `means` and `covariances` in the user's units, `scale` and `shrinkage` where the prior
-        leaves them unknown, and the observed `X`.
+        leaves them unknown, any `category_probabilities`, and the observed `X`.
     """
     blocks = Blocks(
         X,
@@ -56,8 +60,11 @@ def mixture(
         columns=columns,
         screen=screen,
         rounding=rounding,
+        censoring=censoring,
+        errors=errors,
+        categorical=categorical,
     )
-    with pm.Model(coords=blocks.coords) as model:
+    with blocks.model() as model:
         shares, covariances = blocks.weights(), blocks.covariances()
         blocks.observe(shares, blocks.means(covariances), covariances)
     return model

@@ -19,13 +19,13 @@ from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Bools, Floats
 from bayesmix.core.exceptions import ConvergenceWarning, warn
-from bayesmix.models import likelihood
-from bayesmix.models.algebra import Tensor, log_or_minus_infinity, log_sum_exp
-from bayesmix.models.initial_fit import Components, InitialFit, refined_fit, ward_partition
-from bayesmix.models.inputs import read, sample_coords
-from bayesmix.models.variables import ComponentVariables, proportions
+from bayesmix.models.observation import ObservedTable, TableModel, read
 from bayesmix.spec.priors import is_given
 from bayesmix.spec.resolver import specify
+from bayesmix.symbolic.algebra import Tensor, log_or_minus_infinity, log_sum_exp
+from bayesmix.symbolic.initial_fit import Components, InitialFit, refined_fit, ward_partition
+from bayesmix.symbolic.likelihood import parameters_of
+from bayesmix.symbolic.variables import ComponentVariables, proportions
 
 # Up to here every subset is listed, so that any component can be dropped. Beyond, only the last one can.
 _MOST_FOR_SUBSETS = 6
@@ -46,6 +46,8 @@ def unknown_components(
     columns: Iterable[object] | None = None,
     screen: bool = True,
     rounding: Any = "auto",
+    censoring: Any = "auto",
+    errors: Any = None,
 ) -> pm.Model:
     """A mixture whose number of components is unknown. Read p(K | X) from its trace with `n_components_posterior`.
 
@@ -62,7 +64,15 @@ def unknown_components(
         With `n_components`, and `n_components_probability`, its distribution given the continuous variables.
         `weights` is zero for the components that are not in use.
     """
-    sample = read(X, is_given(prior), columns=columns, screen=screen, rounding=rounding)
+    sample = read(
+        X,
+        is_given(prior),
+        columns=columns,
+        screen=screen,
+        rounding=rounding,
+        censoring=censoring,
+        errors=errors,
+    )
     if is_auto(n_components) and not isinstance(n_components_prior, Mapping):
         n_components = range(1, _MOST_FOR_SUBSETS + 1)
     spec = specify(sample, n_components, covariance_type, prior, n_components_prior=n_components_prior)
@@ -75,8 +85,8 @@ def unknown_components(
     subsets, log_prior = _subsets(counts.tolist(), spec.log_count_prior)
     parts = Components.of(spec.prior, spec.covariance_type)
     variables = ComponentVariables(parts, _loose_fit(spec.X, parts))
-    coords = {"component": range(counts[-1]), "count": counts.tolist(), **sample_coords(sample)}
-    with pm.Model(coords=coords) as model:
+    table = ObservedTable.of(sample)
+    with TableModel.of(table, component=range(counts[-1]), count=counts.tolist()) as model:
         shares = proportions("shares", spec.prior.concentration, "component")
         covariances = variables.covariances()
         means = variables.means(covariances)
@@ -84,10 +94,9 @@ def unknown_components(
         in_use = pt.as_tensor(subsets.astype(float))[subset]
         weights = pm.Deterministic("weights", shares * in_use / (shares * in_use).sum(), dims="component")
         pm.Deterministic("n_components", pt.as_tensor(subsets.sum(axis=1))[subset])
-        likelihood.observe("X", spec.X, parts.form, weights, means, covariances)
-        densities = likelihood.MixtureRows(parts.form, spec.X.shape).log_components(
-            spec.X, means, covariances
-        )
+        observed = table.observe(parts.form, weights, means, covariances)
+        unweighted = np.ones(counts[-1]), *parameters_of(observed)[1:]
+        densities = observed.tag.rows.log_terms(model.rvs_to_values[observed], *unweighted)[1].T
         of_size = subsets.sum(axis=1) == counts[:, None]
         probabilities = (of_size * _subset_probabilities(subsets, log_prior, shares, densities)).sum(axis=1)
         pm.Deterministic("n_components_probability", probabilities, dims="count")

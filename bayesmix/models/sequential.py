@@ -17,30 +17,33 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
-from bayesmix.data.table import Table
-from bayesmix.models import distributions, likelihood
-from bayesmix.models.algebra import Tensor
-from bayesmix.models.initial_fit import Components, refined_fit
-from bayesmix.models.inputs import allowed_by, require_complete, table_coords
-from bayesmix.models.variables import ComponentVariables, proportions
+from bayesmix.data.recording import stand_ins
+from bayesmix.models.observation import ObservedTable, TableModel
 from bayesmix.spec.priors import PriorParameters
 from bayesmix.spec.updating import posterior_as_prior
+from bayesmix.symbolic import distributions
+from bayesmix.symbolic.algebra import Tensor
+from bayesmix.symbolic.initial_fit import Components, refined_fit
+from bayesmix.symbolic.likelihood import allowed_by
+from bayesmix.symbolic.variables import ComponentVariables
 
 _FIELDS = ("mean", "shrinkage", "dof", "scale", "concentration")
 
 
-def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200) -> pm.Model:
+def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200, errors: Any = None) -> pm.Model:
     """A model of new rows whose prior is the joint posterior of `fit`.
 
     Parameters
     ----------
     fit : a fitted BayesMixture or RecursiveMixture
         With K unknown, the model is conditional on its `n_components_`.
-    X_new : table with the fit's columns and no missing cells
+    X_new : table with the fit's columns
+        They are taken as rounded and censored as the fit's were.
     labels : (n,), optional
         Known classes, among the fit's `classes_`, with None or NaN where unknown.
     n_terms : int
         The most conjugate posteriors that the prior is a mixture of.
+    errors : of the new rows, as in `fit`
 
     Returns
     -------
@@ -49,17 +52,18 @@ def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200) -> 
     """
     prior = posterior_as_prior(fit, whole_number(n_terms, "n_terms"))
     labels = known_labels(X_new, labels, prior.unlabelled)
-    table, terms = prior.schema.read(X_new), [term.for_type(prior.covariance_type) for term in prior.terms]
+    table = ObservedTable.read(X_new, prior.schema, prior.recordings or {}, errors)
+    terms = [term.for_type(prior.covariance_type) for term in prior.terms]
     kept, components = _measured_rows(table), np.arange(len(terms[0].dof))
-    X, parts = table.values[kept], Components.of(_average(terms), prior.covariance_type)
+    X = stand_ins(table.values[kept], prior.schema.columns, table.recordings)
+    parts = Components.of(_average(terms), prior.covariance_type)
     allowed = allowed_by(_components_of_labels(prior.classes, labels, len(table.values))[kept], components)
     initial = refined_fit(X, np.zeros(allowed.shape), parts, allowed, prior.weights)
-    coords = {"component": components.tolist(), **table_coords(table.index, kept, table.columns)}
-    with pm.Model(coords=coords) as model:
-        weights, means, covariances = _joint_prior(terms, ComponentVariables(parts, initial), prior.weights)
-        likelihood.observe(
-            "X", X, parts.form, weights if allowed.all() else weights * allowed, means, covariances
-        )
+    table = table.take(kept)
+    with TableModel.of(table, component=components.tolist()) as model:
+        parameters = _joint_prior(terms, ComponentVariables(parts, initial), prior.weights)
+        # The old rows tell all components apart.
+        table.observe(parts.form, *parameters, allowed=allowed, exchangeable=components)
     return model
 
 
@@ -71,14 +75,13 @@ def _components_of_labels(classes: np.ndarray, labels: Any, n_rows: int) -> Ints
     return in_class_order(*encode_labels(labels, n_rows), tuple(classes.tolist()))[1]
 
 
-def _measured_rows(table: Table) -> Ints:
+def _measured_rows(table: ObservedTable) -> Ints:
     empty = np.isnan(table.values).all(axis=1)
     if empty.all():
         raise ValueError("X_new has no row with a measurement.")
-    require_complete(table.values[~empty], table.index[~empty], table.columns)
     if empty.any():
         rows = f"{count_of(int(empty.sum()), 'row')} with no measurement"
-        warn(f"Left out of the model: {rows}, at row {listing(table.index[empty])}.", DataWarning)
+        warn(f"Left out of the model: {rows}, at row {listing(table.rows[empty])}.", DataWarning)
     return np.flatnonzero(~empty)
 
 
@@ -99,22 +102,11 @@ def _joint_prior(
     )
     log_probabilities = pt.as_tensor(np.full(len(terms), -np.log(len(terms))))
     if known is None and concentration.shape[1] > 1:
-        distribution, counts = (
-            distributions.MixtureOf(distributions.Dirichlet(), 1),
-            concentration.mean(axis=0) + variables.initial.counts,
-        )
-        simplex = pm.distributions.transforms.simplex
-        weights = distributions.register(
-            "weights",
-            distribution,
-            [log_probabilities, concentration],
-            counts / counts.sum(),
-            simplex,
-            ["component"],
-        )
+        distribution = distributions.MixtureOf(distributions.Dirichlet(), 1)
+        weights = variables.weights_under(distribution, [log_probabilities, concentration])
         log_probabilities = distribution.given(weights, log_probabilities, concentration)
     else:
-        weights = proportions("weights", concentration[0], "component", known)
+        weights = variables.weights(known)
     distribution = distributions.MixtureOf(variables.covariance_distribution(), 2)
     covariances = variables.covariances_under(distribution, [log_probabilities, dof, scale])
     if not terms[0].pinned_covariances.all():

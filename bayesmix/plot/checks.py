@@ -138,7 +138,12 @@ def _tables(idata: Any, *names: str) -> list[xr.DataArray]:
             raise ValueError(
                 f"The ArviZ data have no X in {name}. Pass the fit or its complete_idata(), or have PyMC add that group."
             )
-        found.append(groups[name][variables[0]].reset_coords(drop=True))
+        table = groups[name][variables[0]].reset_coords(drop=True)
+        if "column" in table.dims:
+            # A PyMC model's table ends with the codes of its categorical columns.
+            n_coded = groups["constant_data"][f"{variables[0]}_sizes"].size
+            table = table.isel(column=slice(-n_coded)).rename(column="feature")
+        found.append(table)
     return found
 
 

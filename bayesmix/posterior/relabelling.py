@@ -63,17 +63,17 @@ def match(shares: Floats, profiles: Floats, allowed: Bools) -> Ints:
     return chosen
 
 
-def _interchangeable(exchangeable: Ints, n_draws: int) -> Bools:
+def interchangeable(exchangeable: Ints, n_draws: int) -> Bools:
     return np.broadcast_to(
         exchangeable[:, None] == exchangeable, (n_draws, len(exchangeable), len(exchangeable))
     )
 
 
-def _learn_profiles(mixtures: Mixtures, pivot: Mixtures, anchors: Observed, exchangeable: Ints) -> Floats:
-    shares = classify(mixtures.take(evenly_spaced(len(mixtures.weights), _LEARNING_DRAWS)), anchors)
-    profiles, previous = classify(pivot, anchors)[0], None
+def learn_profiles(shares: Floats, profiles: Floats, exchangeable: Ints) -> Floats:
+    """The average of the matched `shares` (S, K, anchors), from a first guess at it."""
+    previous = None
     for _ in range(_MOST_PASSES):
-        chosen = match(shares, profiles, _interchangeable(exchangeable, len(shares)))
+        chosen = match(shares, profiles, interchangeable(exchangeable, len(shares)))
         if previous is not None and (chosen == previous).all():
             break
         profiles, previous = np.take_along_axis(shares, chosen[:, :, None], axis=1).mean(axis=0), chosen
@@ -85,7 +85,7 @@ def _match_by_means(
 ) -> tuple[Ints, Bools]:
     """Each draw's order by where `pivot` puts its means, and whether that leaves no doubt. It needs no covariance."""
     n_draws, count, d = mixtures.means.shape
-    pivot = permuted(pivot, match(classify(pivot, anchors), profiles, _interchangeable(exchangeable, 1)))
+    pivot = permuted(pivot, match(classify(pivot, anchors), profiles, interchangeable(exchangeable, 1)))
     shares = classify(pivot, mixtures.means.reshape(n_draws * count, d))[0].reshape(count, n_draws, count)
     orders = shares.argmax(axis=2).T
     sure = (shares.max(axis=2).T > _SURE) & (exchangeable[orders] == exchangeable)
@@ -104,7 +104,7 @@ def matched_to(pivot: Mixtures, mixtures: Mixtures, anchors: Observed, exchangea
     anchors = joined([anchors, pivot.means[0]])
     profiles = classify(pivot, anchors)[0]
     orders = [
-        match(shares, profiles, _interchangeable(exchangeable, len(shares)))
+        match(shares, profiles, interchangeable(exchangeable, len(shares)))
         for _, shares in classify_in_batches(gaussians, anchors)
     ]
     ordered = permuted(gaussians, np.concatenate(orders))
@@ -147,9 +147,10 @@ def relabel(
     pivot = mixtures.take(np.array([fit.argmax()]))
     # A small cluster may have no row among the anchors.
     anchors = joined([anchors, pivot.means[0]])
-    profiles = _learn_profiles(mixtures, pivot, anchors, exchangeable)
+    some = classify(mixtures.take(evenly_spaced(len(mixtures.weights), _LEARNING_DRAWS)), anchors)
+    profiles = learn_profiles(some, classify(pivot, anchors)[0], exchangeable)
     orders, plain = _match_by_means(mixtures, pivot, anchors, profiles, exchangeable)
     doubtful = np.flatnonzero(~plain)
     for batch, shares in classify_in_batches(mixtures.take(doubtful), anchors):
-        orders[doubtful[batch]] = match(shares, profiles, _interchangeable(exchangeable, len(shares)))
+        orders[doubtful[batch]] = match(shares, profiles, interchangeable(exchangeable, len(shares)))
     return orders[:, _stable_order(mixtures, orders, profiles, anchors, exchangeable, previous)]

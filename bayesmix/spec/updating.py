@@ -1,4 +1,4 @@
-"""A fit's posterior in the form of a prior, for an engine that lies below the estimators and cannot import them."""
+"""A fit's posterior in the form of a prior, for a model of further rows."""
 
 from functools import singledispatch
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.data.recording import Recordings
 from bayesmix.data.sample import Schema
 from bayesmix.spec.parameters import PriorParameters
 
@@ -20,6 +21,7 @@ class PosteriorAsPrior(NamedTuple):
     classes: np.ndarray
     schema: Schema
     unlabelled: Any = "warn"  # the mark of a row with no label
+    recordings: Recordings | None = None
 
 
 @singledispatch

@@ -1,12 +1,13 @@
-import pytensor
 import pytest
+
+from tests.models.oracle import interpreted
 
 
 @pytest.fixture(autouse=True)
 def _interpreted(request):
-    """Skip PyTensor's compilers, which take minutes. The slow tests use them."""
+    """Only the slow tests use PyTensor's compilers."""
     if request.node.get_closest_marker("slow"):
         yield
         return
-    with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+    with interpreted():
         yield

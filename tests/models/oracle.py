@@ -1,6 +1,8 @@
 """The models' densities written directly in SciPy, and ways to evaluate a model beside them."""
 
 import numpy as np
+import pymc as pm
+import pytensor
 from scipy import special, stats
 
 import bayesmix as bm
@@ -117,3 +119,15 @@ def assert_agree(ours, theirs):
         a, b = (ours - centre) ** power, (theirs - centre) ** power
         gap = a.mean(axis=(0, 1)) - b.mean(axis=(0, 1))
         assert np.abs(gap / np.sqrt(squared_error(a) + squared_error(b))).max() < 4
+
+
+def interpreted():
+    """Skip PyTensor's compilers, which take minutes over many models."""
+    return pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
+
+
+def sample(model, draws, tune, **options):
+    quiet = {"progressbar": False, "compute_convergence_checks": False}
+    return pm.sample(
+        draws, tune=tune, model=model, **{"chains": 2, "cores": 1, "random_seed": 0} | quiet | options
+    )

@@ -122,9 +122,6 @@ def test_bad_input():
         bm.models.mixture(X, [1, 2])
     with pytest.raises(ValueError, match="start has 3 groups"):
         bm.models.mixture(X, 2, start=np.arange(9) % 3)
-    X.loc[4, "b"] = np.nan
-    with pytest.raises(ValueError, match=r"missing cells.*row 4.*'b'"):
-        bm.models.mixture(X, 2)
 
 
 @pytest.mark.slow

@@ -74,8 +74,8 @@ def test_labels_name_the_classes_of_the_fit():
 def test_bad_input():
     with pytest.raises(TypeError, match="BayesMixture or a RecursiveMixture"):
         bm.models.updated(SimpleNamespace(), X)
-    with pytest.raises(ValueError, match="missing cells"):
-        bm.models.updated(KnownPosterior(TERMS), X.mask(np.eye(9, 2, dtype=bool)))
+    with pytest.raises(ValueError, match="no row with a measurement"):
+        bm.models.updated(KnownPosterior(TERMS), X * np.nan)
 
 
 @pytest.mark.slow

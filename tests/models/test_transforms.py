@@ -4,8 +4,8 @@ import pytensor.tensor as pt
 import pytest
 
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
-from bayesmix.models import transforms
-from bayesmix.models.layout import Layout
+from bayesmix.symbolic import transforms
+from bayesmix.symbolic.layout import Layout
 from tests.models.oracle import scale_matrix
 
 CENTRES = np.array([scale_matrix(3) * factor for factor in (1.0, 2.0, 5.0, 5.0)])
@@ -51,3 +51,9 @@ def test_means(form):
     centres = np.arange(12.0).reshape(4, 3)
     transform = transforms.Means(centres, ROWS, Layout.of(centres, PINNED), form)
     check(transform, (3, 3), lambda means: means[~PINNED], pt.as_tensor(CENTRES))
+
+
+def test_log_ratios():
+    masses = np.arange(1.0, 13).reshape(2, 6)
+    check(transforms.LogRatios(masses, (3, 1, 2)), (2, 3), lambda stack: stack[:, [0, 1, 4]])
+    check(transforms.LogRatios(masses[0], (6,)), (1, 5), lambda weights: weights[:5])

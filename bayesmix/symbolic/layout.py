@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from bayesmix.core.arrays import Bools, Floats, Ints
-from bayesmix.models.algebra import Tensor
+from bayesmix.symbolic.algebra import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Layout:
         return stack if self._all_free else pt.take(stack, self.free, axis=axis % stack.ndim)
 
     def expand(self, unknown: Tensor, known: Floats | None = None) -> Tensor:
-        """The whole stack. `known` replaces the pinned values, for instance by their roots."""
+        """The whole stack. `known` replaces the pinned values."""
         if self._all_free:
             return unknown
         if len(self.known):

@@ -18,13 +18,12 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar, single_threaded_blas
-from bayesmix.models import likelihood
-from bayesmix.models.initial_fit import Components, InitialFit, fit_from_clusters
-from bayesmix.models.inputs import allowed_by
-from bayesmix.models.variables import ComponentVariables, proportions
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
+from bayesmix.symbolic.initial_fit import Components, InitialFit, fit_from_clusters
+from bayesmix.symbolic.likelihood import MixtureRows, Parameters, allowed_by
+from bayesmix.symbolic.variables import ComponentVariables
 
 _Trace = dict[str, np.ndarray]
 
@@ -105,20 +104,16 @@ def _model(spec: Specification, start: Mixtures) -> tuple[pm.Model, InitialFit]:
     variables = ComponentVariables(parts, fit_from_clusters(spec.X, clusters, parts, allowed, spec.weights))
     coords = {"component": range(count), "row": range(n), "feature": range(d), "feature_bis": range(d)}
     with pm.Model(coords=coords) as model:
-        weights = proportions("weights", spec.prior.concentration, "component", spec.weights)
+        weights = variables.weights(spec.weights)
         covariances = variables.covariances()
-        joint = weights if allowed.all() else weights * allowed
-        likelihood.observe("X", spec.X, parts.form, joint, variables.means(covariances), covariances)
+        parameters = weights, variables.means(covariances), covariances, allowed, np.zeros((1, d, d))
+        MixtureRows(parts.form).observe(spec.X, Parameters(*parameters))
     return model, variables.initial
 
 
 def _start_unwhitened(model: pm.Model, prior: PriorParameters, initial: InitialFit) -> dict[str, Floats]:
     """Start the variables that keep PyMC's own transforms at the initial fit, and return the spread of each."""
     spreads = {}
-    if model["weights"] in model.free_RVs:
-        rows = initial.counts + prior.concentration
-        model.set_initval(model["weights"], rows / rows.sum())
-        spreads["weights"] = 1 / np.sqrt(1 + rows[:-1])
     if prior.shrinkage_shape is not None:
         model.set_initval(model["shrinkage"], initial.shrinkage[0])
         spreads["shrinkage"] = 1 / np.sqrt(prior.shrinkage_shape + initial.means.size / 2)

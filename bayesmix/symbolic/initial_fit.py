@@ -8,9 +8,11 @@ from scipy import optimize, special
 from scipy.cluster import hierarchy
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced, outer
+from bayesmix.core.categories import Categories
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.scaling import Scaling
+from bayesmix.spec.categorical import posterior_mean
 from bayesmix.spec.gaussian import SufficientStats, covariance_at_mean_precision, update, wishart_dof
 from bayesmix.spec.parameters import PriorParameters
 
@@ -64,16 +66,29 @@ class InitialFit:
     covariance_dof: Floats
     scale: Floats
     shrinkage: Floats
+    category_counts: Floats | None = None
 
 
-def ward_partition(X: Floats, n_clusters: int) -> Floats:
+def ward_partition(X: Floats, n_clusters: int, categories: Categories | None = None) -> Floats:
     """Memberships (n, n_clusters) by Ward's method on the standardised rows, or on a spread of them if many."""
     memberships, rows = np.zeros((len(X), n_clusters)), evenly_spaced(len(X), _MOST_LINKED_ROWS)
     if len(X) <= n_clusters:
         return np.eye(len(X), n_clusters)
-    tree = hierarchy.ward(Scaling.of(X).apply(X[rows]))
+    points = np.nan_to_num(Scaling.of(X).apply(X[rows])) if X.shape[1] else X[rows]
+    tree = hierarchy.ward(points if categories is None else np.hstack([points, categories[rows].as_points()]))
     memberships[rows, hierarchy.fcluster(tree, n_clusters, "maxclust") - 1] = 1.0
     return memberships
+
+
+def _filled(X: Floats, prior: PriorParameters, fit: InitialFit | None) -> Floats:
+    """With each empty cell at its expected value under the fit, or before there is one at its column's mean."""
+    empty = np.isnan(X)
+    if not empty.any():
+        return X
+    if fit is None:
+        return np.where(empty, np.nanmean(np.vstack([X, prior.mean[0]]), axis=0), X)
+    shares = fit.counts + prior.concentration
+    return Mixtures(shares[None] / shares.sum(), fit.means[None], fit.covariances[None]).impute(X)[0]
 
 
 def _fit_given(
@@ -86,7 +101,7 @@ def _fit_given(
         # The conjugate prior that is about as wide.
         spread = np.trace(np.linalg.solve(prior.mean_covariance, scale), axis1=1, axis2=2)
         shrinkage = spread / prior.dof / X.shape[1]
-    stats = SufficientStats.weighted(X, memberships)
+    stats = SufficientStats.weighted(_filled(X, prior, last), memberships)
     after = update(
         replace(finite, scale=scale, shrinkage=shrinkage), parts.covariance_type, stats, parts.owners
     )
@@ -131,14 +146,24 @@ def _matched(
 
 
 def fit_from_clusters(
-    X: Floats, clusters: Floats, parts: Components, allowed: Bools, weights: Floats | None = None
+    X: Floats,
+    clusters: Floats,
+    parts: Components,
+    allowed: Bools,
+    weights: Floats | None = None,
+    categories: Categories | None = None,
 ) -> InitialFit:
     """`refined_fit`, from memberships in clusters that may come in any order."""
-    return refined_fit(X, _matched(X, clusters, parts, allowed, weights), parts, allowed, weights)
+    return refined_fit(X, _matched(X, clusters, parts, allowed, weights), parts, allowed, weights, categories)
 
 
 def refined_fit(
-    X: Floats, memberships: Floats, parts: Components, allowed: Bools, weights: Floats | None = None
+    X: Floats,
+    memberships: Floats,
+    parts: Components,
+    allowed: Bools,
+    weights: Floats | None = None,
+    categories: Categories | None = None,
 ) -> InitialFit:
     """Alternate between the fit and the memberships, as EM does, within each row's `allowed` components."""
     fit = None
@@ -148,5 +173,9 @@ def refined_fit(
         fit = _fit_given(X, memberships, parts, fit)
         shares = fit.counts + parts.prior.concentration if weights is None else weights
         log_joint = _log_joint(X, shares, fit.means, fit.covariances)
+        if categories is not None:
+            probabilities = posterior_mean(categories.counts(memberships.T), categories.places)
+            log_joint += categories.log_likelihoods(probabilities).T
         memberships = special.softmax(np.where(allowed, log_joint, -np.inf), axis=1)
-    return _fit_given(X, memberships, parts, fit)
+    counts = None if categories is None else categories.counts(memberships.T)
+    return replace(_fit_given(X, memberships, parts, fit), category_counts=counts)

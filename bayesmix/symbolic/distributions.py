@@ -15,8 +15,8 @@ import pytensor.tensor as pt
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import FULL, SPHERICAL
-from bayesmix.models.algebra import Roots, Tensor, diagonal, gram, log_sum_exp
-from bayesmix.models.layout import Layout
+from bayesmix.symbolic.algebra import Roots, Tensor, diagonal, gram, log_determinants, log_kernel, log_sum_exp
+from bayesmix.symbolic.layout import Layout
 
 
 class Distribution(Protocol):
@@ -68,8 +68,9 @@ def _bartlett(dof: Tensor, count: int, d: int) -> Tensor:
     return pm.Normal.dist(size=(count, d, d)) * np.tri(d, k=-1) + pivots[..., None] * np.eye(d)
 
 
-def _log_multigamma(half_dof: Tensor, d: int) -> Tensor:
-    return pt.gammaln(half_dof[..., None] - np.arange(d) / 2).sum(axis=-1) + d * (d - 1) / 4 * np.log(np.pi)
+def _log_wishart_constant(dof: Tensor, d: int) -> Tensor:
+    gammas = pt.gammaln((dof[..., None] - np.arange(d)) / 2).sum(axis=-1)
+    return gammas + d * (d - 1) / 4 * np.log(np.pi) + dof * d / 2 * np.log(2)
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,8 @@ class Wishart(_Matrices):
             shape, x = dof / 2, self.variances(value)
             rate = shape / self.variances(mean)
             return (shape * pt.log(rate) - pt.gammaln(shape) + (shape - 1) * pt.log(x) - rate * x).sum()
-        twice = Roots(2 * mean / dof, FULL)
-        normaliser = dof * twice.log_determinant + _log_multigamma(dof / 2, self.d)
-        trace = (twice.inverse.mT @ twice.inverse * value).sum()
-        return (dof - self.d - 1) * Roots(value, FULL).log_determinant - trace - normaliser
+        terms = log_kernel(value, mean / dof, -dof / 2) + log_determinants(value, (dof - self.d - 1) / 2)
+        return terms[0] - _log_wishart_constant(dof, self.d)
 
     def draw(self, dof: Tensor, mean: Tensor) -> Tensor:
         if self.form != FULL:
@@ -122,16 +121,10 @@ class InverseWishart(_Matrices):
             x = self.layout.select(self.variances(value))
             terms = shape * pt.log(rate) - pt.gammaln(shape) - (shape + 1) * pt.log(x) - rate / x
             return terms.sum(axis=(-2, -1))
-        # Factorising the whole stack lets the means and the likelihood reuse the result.
-        roots = Roots(value, FULL)
-        precisions = self.layout.select(roots.inverse.mT @ roots.inverse)
-        terms = (
-            dof * (Roots(scale, FULL).log_determinant - self.d / 2 * np.log(2))
-            - _log_multigamma(dof / 2, self.d)
-            - (dof + self.d + 1) * self.layout.select(roots.log_determinant)
-            - (scale * precisions).sum(axis=(-2, -1)) / 2
-        )
-        return terms.sum(axis=-1)
+        terms = log_kernel(scale, self.layout.select(value), -(dof + self.d + 1) / 2)
+        # One scale for all is factorised once.
+        scales = log_determinants(scale, dof.sum() / 2 if scale.ndim == 2 else dof / 2)
+        return terms.sum(axis=-1) + scales.sum(axis=-1) - _log_wishart_constant(dof, self.d).sum(axis=-1)
 
     def draw(self, dof: Tensor, scale: Tensor) -> Tensor:
         (dof, scale), count = self._unknown(dof, scale), len(self.layout.free)
@@ -151,12 +144,13 @@ class Normal(_Matrices):
     layout: Layout
 
     def log_density(self, value: Tensor, mean: Tensor, shrinkage: Tensor, covariances: Tensor) -> Tensor:
-        offsets = (value - mean) * pt.sqrt(shrinkage)[..., None]
-        # Alternatives stand where rows would, so that all of them share one matrix product.
-        rows = offsets[:, None] if mean.ndim == 2 else offsets.swapaxes(0, 1)
-        terms = Roots(covariances, self.form).log_normal(rows).T + self.d / 2 * pt.log(shrinkage)
-        totals = self.layout.select(terms, -1).sum(axis=-1)
-        return totals[0] if mean.ndim == 2 else totals
+        offsets, precision = value - mean, shrinkage[..., None]
+        if self.form == FULL:
+            terms = log_kernel((precision * offsets)[..., None] * offsets[..., None, :], covariances, -0.5)
+        else:
+            variances = diagonal(covariances)
+            terms = -(precision * offsets**2 / variances + pt.log(variances)).sum(axis=-1) / 2
+        return self.layout.select(terms + self.d / 2 * pt.log(shrinkage / (2 * np.pi)), -1).sum(axis=-1)
 
     def draw(self, mean: Tensor, shrinkage: Tensor, covariances: Tensor) -> Tensor:
         noise = pm.Normal.dist(size=(len(self.layout.source), 1, self.d))

@@ -7,16 +7,53 @@ moves and where it starts, but not the posterior.
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
+from scipy import special
 
 from bayesmix.core import arrays
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import FULL, SPHERICAL
-from bayesmix.models.algebra import Roots, Tensor, diagonal, gram
-from bayesmix.models.layout import Layout
+from bayesmix.symbolic.algebra import (
+    Roots,
+    Tensor,
+    coloured,
+    diagonal,
+    from_ratios,
+    from_triangles,
+    log_determinants,
+)
+from bayesmix.symbolic.layout import Layout
 
 
 class _Whitened(Transform):
     name = "whitened"
+
+
+class LogRatios(_Whitened):
+    """Simplices of these `sizes` side by side, as log ratios to the last entry of each.
+
+    The centres and spreads are those under a Dirichlet of `masses`, which is one such row or a stack of them.
+    """
+
+    def __init__(self, masses: Floats, sizes: tuple[int, ...]) -> None:
+        self.sizes, self.is_stack, masses = sizes, masses.ndim == 2, np.atleast_2d(masses)
+        last = np.repeat(np.cumsum(sizes) - 1, sizes)
+        self.free = np.flatnonzero(last != np.arange(len(last)))
+        self.last = last[self.free]
+        self.centres = np.log(masses[:, self.free] / masses[:, self.last])
+        # With few rows the ratio has a long tail, along which a start one spread away would be lost.
+        variances = special.polygamma(1, np.maximum(masses, 1.0))
+        self.spread = np.sqrt(variances[:, self.free] + variances[:, self.last])
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        value = value if self.is_stack else value[None]
+        return (pt.log(value[:, self.free] / value[:, self.last]) - self.centres) / self.spread
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        (stack,) = from_ratios(value, self.centres, self.spread, self.sizes)
+        return stack if self.is_stack else stack.squeeze(0)
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.log(self.backward(value)).sum() + np.log(self.spread).sum()
 
 
 class Variances(_Whitened):
@@ -66,13 +103,7 @@ class Triangles(_Whitened):
         return square[:, self.rows, self.columns] / self.spread
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        position = np.zeros((self.d, self.d), dtype=np.intp)
-        position[self.rows, self.columns] = np.arange(len(self.rows))
-        square = (value * self.spread)[:, position]
-        log_pivots = (square * np.eye(self.d)).sum(axis=-1)
-        below = square * np.tri(self.d, k=-1) * self._stretch(log_pivots)
-        roots = self.roots @ (below + pt.exp(log_pivots)[:, :, None] * np.eye(self.d))
-        return gram(self.layout.expand(roots, np.linalg.cholesky(self.layout.known)))
+        return self.layout.expand(from_triangles(value * self.spread, self.roots, [self.inverse])[0])
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         # TTᵀ gives Tᵢᵢ the power d − i, the exponential adds one, and the stretch d − 1.
@@ -115,20 +146,32 @@ class Means(_Whitened):
         self.centres, self.layout, self.form, self.fixed = centres, layout, form, fixed
         self.spread = 1 / np.sqrt(n_rows[:, None])
 
-    def _roots(self, inputs: tuple[Tensor, ...]) -> Roots:
+    def _covariances(self, inputs: tuple[Tensor, ...]) -> Tensor:
         last = [tensor for tensor in inputs if isinstance(tensor, pt.TensorVariable)][-1]
-        return Roots(last if self.fixed is None else pt.as_tensor(self.fixed), self.form)
+        return last if self.fixed is None else pt.as_tensor(self.fixed)
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return self.layout.select(
-            self._roots(inputs).whiten((value - self.centres)[:, None])[:, 0] / self.spread
+            Roots(self._covariances(inputs), self.form).whiten((value - self.centres)[:, None])[:, 0]
+            / self.spread
         )
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         # A pinned mean is its centre.
         white = self.layout.expand(value, np.zeros_like(self.layout.known)) * self.spread
-        return self.centres + self._roots(inputs).colour(white[:, None])[:, 0]
+        covariances = self._covariances(inputs)
+        if self.form == FULL:
+            return self.centres + coloured(white, covariances)[0]
+        return self.centres + white * Roots(covariances, self.form).pivots
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        terms = self._roots(inputs).log_determinant + self.centres.shape[1] * np.log(self.spread[:, 0])
-        return self.layout.select(terms).sum()
+        covariances = self._covariances(inputs)
+        roots = (
+            log_determinants(covariances, 0.5)
+            if self.form == FULL
+            else Roots(covariances, self.form).log_determinant
+        )
+        return (
+            self.layout.select(roots).sum()
+            + self.centres.shape[1] * np.log(self.spread[self.layout.free]).sum()
+        )

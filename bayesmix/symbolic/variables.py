@@ -7,11 +7,14 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmix.core.arrays import Floats
+from bayesmix.core.categories import Categories
 from bayesmix.core.covariance_types import FULL
-from bayesmix.models import distributions, transforms
-from bayesmix.models.algebra import Tensor
-from bayesmix.models.initial_fit import Components, InitialFit
-from bayesmix.models.layout import Layout
+from bayesmix.spec.categorical import CONCENTRATION
+from bayesmix.symbolic import distributions, transforms
+from bayesmix.symbolic.algebra import Tensor
+from bayesmix.symbolic.categorical import Columns
+from bayesmix.symbolic.initial_fit import Components, InitialFit
+from bayesmix.symbolic.layout import Layout
 
 _MATRIX = ("feature", "feature_bis")
 
@@ -51,19 +54,46 @@ class ComponentVariables:
         form = self.parts.form if prior.mean_covariance is None else FULL
         return distributions.Normal(form, self._d, Layout.of(prior.mean, prior.pinned_means))
 
+    def weights(self, known: Floats | None) -> Tensor:
+        concentration = self.parts.prior.concentration
+        if known is not None or len(concentration) == 1:
+            return proportions("weights", concentration, self.dim, known)
+        return self.weights_under(distributions.Dirichlet(), [concentration])
+
+    def weights_under(self, distribution: distributions.Distribution, parameters: list[Tensor]) -> Tensor:
+        masses = self.parts.prior.concentration + self.initial.counts
+        transform = transforms.LogRatios(masses, (len(masses),))
+        return distributions.register(
+            "weights", distribution, parameters, masses / masses.sum(), transform, [self.dim]
+        )
+
     def covariances(self) -> Tensor:
         prior = self.parts.prior.finite()
         scale = prior.scale if prior.scale_dof is None else self._scale()
         return self.covariances_under(self.covariance_distribution(), [prior.dof, scale])
 
-    def means(self, covariances: Tensor) -> Tensor:
+    def means(self, covariances: Tensor, mean: Tensor = None) -> Tensor:
         prior = self.parts.prior.finite()
         shrinkage = prior.shrinkage
         if prior.shrinkage_shape is not None:
             rate = prior.shrinkage_shape / shrinkage[0]
             shrinkage = pm.Gamma(f"{self.prefix}shrinkage", alpha=prior.shrinkage_shape, beta=rate)
         spread = covariances if prior.mean_covariance is None else prior.mean_covariance
-        return self.means_under(self.mean_distribution(), [prior.mean, shrinkage, spread])
+        return self.means_under(
+            self.mean_distribution(), [prior.mean if mean is None else mean, shrinkage, spread]
+        )
+
+    def category_probabilities(self, categories: Categories) -> Tensor:
+        name, dims = f"{self.prefix}category_probabilities", (self.dim, "category")
+        assert self.initial.category_counts is not None
+        columns = Columns(tuple(categories.sizes.tolist()))
+        counts = self.initial.category_counts[:, categories.places]
+        start, masses = columns.normalised(counts + CONCENTRATION), np.full(counts.shape, CONCENTRATION)
+        if max(columns.sizes) == 1:
+            return constant(name, start, dims)
+        return distributions.register(
+            name, columns, [masses], start, transforms.LogRatios(counts + CONCENTRATION, columns.sizes), dims
+        )
 
     def covariances_under(self, distribution: distributions.Distribution, parameters: list[Tensor]) -> Tensor:
         name, dims, layout = (

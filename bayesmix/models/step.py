@@ -1,0 +1,168 @@
+"""The compiled Gibbs sweep as a PyMC step method."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.step_methods.compound import BlockedStep, StepMethodState
+from pymc.util import get_random_generator
+from pytensor.compile import Mode
+
+from bayesmix.core.cells import Cells
+from bayesmix.core.compiled import announce_compile
+from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.recording import observe, stand_ins
+from bayesmix.models.blocks import Blocks
+from bayesmix.models.dependence import conjugate_variables, uncopied
+from bayesmix.models.observation import log_terms, mixture_in, split_cells
+from bayesmix.models.sweep import Given, OpenSweep
+from bayesmix.spec.specification import Specification
+from bayesmix.symbolic.algebra import Tensor
+from bayesmix.symbolic.likelihood import MixtureRows, Parameters, parameters_of
+
+_PYTHON = Mode("py", None)
+_AHEAD = 20
+
+
+class MixtureStep(BlockedStep):
+    """Gibbs sampling of the variables that `Blocks` added, given the rest of the model, which PyMC gives to NUTS.
+
+    It takes the weights, covariances and category probabilities if they reach `observe` unchanged, and the means if they reach it with at
+    most something added. It leaves any of them on which another part of the model depends. `vars` lists those taken.
+
+    Each step draws every row's component, and then the parameters (Diebolt & Robert 1994). Unless the weights differ
+    by row, or the components' means by different amounts, it also makes the jumps of `BayesMixture` between modes.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        Take no others. The model, or its `Blocks`, may stand here too.
+    model : pm.Model, default the current one
+    var_name : str, optional
+        The observed mixture, if there are several.
+
+    Examples
+    --------
+    >>> with model:
+    ...     idata = bm.models.relabel(pm.sample(step=bm.models.MixtureStep()))
+    """
+
+    name = "mixture"
+    stats_dtypes_shapes: ClassVar[dict[str, Any]] = {}
+    stats_dtypes: ClassVar[list[dict[str, Any]]] = [{}]
+    _state_class = StepMethodState
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        # PyMC's own would split the variables among several steps, and needs a current model.
+        return object.__new__(cls)
+
+    def __getnewargs_ex__(self) -> tuple[tuple[()], dict[str, Any]]:
+        return (), {}
+
+    def __init__(
+        self, vars: Any = None, *, model: Any = None, var_name: str | None = None, rng: Any = None
+    ) -> None:
+        model = pm.modelcontext(vars if isinstance(vars, pm.Model) else model).root
+        observed, among = mixture_in(model, var_name), model.free_RVs
+        if not hasattr(observed.tag, "spec"):
+            raise ValueError(
+                "MixtureStep needs a model from models.mixture or Blocks. Sample this one by NUTS."
+            )
+        if not (vars is None or isinstance(vars, pm.Model | Blocks)):
+            asked = [
+                model.values_to_rvs.get(each, each)
+                for each in (vars if isinstance(vars, list | tuple) else [vars])
+            ]
+            among = [each for each in among if each in asked]
+        self._drawn = conjugate_variables(model, observed, among)
+        if not self._drawn:
+            raise ValueError(
+                "MixtureStep can draw none of these variables. It needs the weights, means or covariances of Blocks, "
+                "passed to observe as they are and used nowhere else. Leave out step=, to sample by NUTS."
+            )
+        self.vars = [model.rvs_to_values[each] for each in self._drawn.values()]
+        self.var_names = [each.name for each in self.vars]
+        self.rng = get_random_generator(rng)
+        self._inputs, given = [each.name for each in model.value_vars], Parameters(*parameters_of(observed))
+        self._rows = (
+            observed.tag.spec,
+            observed.tag.rows,
+            model.rvs_to_values[observed],
+            given.allowed,
+            given.errors,
+        )
+        # With no other variables, the model is read only at the start of a chain, which is not worth a compile.
+        self._is_alone = len(self.vars) == len(self._inputs)
+        self._read = _reader(model, observed, self._drawn, _PYTHON if self._is_alone else None)
+        self._write = _writer(model, self._drawn)
+        self._drawn = dict.fromkeys(self._drawn)
+        self.reset_tuning()
+
+    def reset_tuning(self) -> None:
+        """PyMC calls this before each chain."""
+        self._sweep: OpenSweep | None = None
+        self._last = b""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A sweep holds addresses in this process.
+        return self.__dict__ | {"_sweep": None, "_last": b""}
+
+    def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        if self._sweep is None or self._sweep.rng is not self.rng:
+            self._sweep = OpenSweep(
+                _present_spec(*self._rows), self._drawn, self.rng, _AHEAD if self._is_alone else 1
+            )
+            with announce_compile("the Gibbs sampler"):
+                return self.step(point)
+        sweep, values = self._sweep, [point[name] for name in self._inputs]
+        if not (sweep.is_free and self._as_bytes(point) == self._last):
+            sweep.load(Given(*self._read(*values)))
+        drawn = sweep.draw()
+        raw = self._write(*(drawn[role] for role in self._drawn), *values)
+        point = point | dict(zip(self.var_names, raw, strict=True))
+        self._last = self._as_bytes(point)
+        return point, [{}]
+
+    def _as_bytes(self, point: dict[str, Any]) -> bytes:
+        return b"".join([point[name].tobytes() for name in self._inputs])
+
+
+def _present_spec(spec: Specification, rows: MixtureRows, data: Tensor, *by_row: Tensor) -> Specification:
+    """The specification, with the rows that the model holds now."""
+    values, categories = split_cells(data.get_value(), rows.sizes)
+    allowed, errors = (each.eval(mode=_PYTHON) for each in by_row)
+    names = list(map(str, range(values.shape[1])))
+    recordings = dict(zip(names, rows.recordings, strict=False))
+    cells = observe(values, names, recordings, errors if errors.any() else None)
+    labels = np.full(len(values), np.where(allowed.all(axis=1), UNLABELLED, allowed.argmax(axis=1)))
+    spec = spec.with_rows(stand_ins(Cells.of(cells).values, names, recordings), labels)
+    return replace(spec, cells=cells if isinstance(cells, Cells) else None, categories=categories)
+
+
+def _reader(model: pm.Model, observed: Tensor, drawn: dict[str, Tensor], mode: Any) -> Any:
+    """A function from PyMC's point to a `Given`."""
+    zero = pt.zeros(())
+    means = [drawn["means"], *parameters_of(drawn["means"])[:2]] if "means" in drawn else [zero] * 3
+    scale = parameters_of(drawn["covariances"])[1] if "covariances" in drawn else zero
+    outputs = [log_terms(model, observed)[1], *parameters_of(observed)[:3], *means, scale]
+    return pytensor.function(
+        model.value_vars, model.replace_rvs_by_values(outputs), mode=mode, on_unused_input="ignore"
+    )
+
+
+def _writer(model: pm.Model, drawn: dict[str, Tensor]) -> Any:
+    """A function from the drawn values and PyMC's point to those values in PyMC's coordinates."""
+    new = {each: each.type() for each in drawn.values()}
+    raw = []
+    for variable, value in new.items():
+        # The means' coordinates follow the covariances, which may be new too.
+        inputs = [new.get(uncopied(each), each) for each in parameters_of(variable)]
+        transform = model.rvs_to_transforms[variable]
+        raw.append(value if transform is None else transform.forward(value, *inputs))
+    raw = model.replace_rvs_by_values(raw)
+    function = pytensor.function([*new.values(), *model.value_vars], raw, on_unused_input="ignore")
+    function.trust_input = True
+    return function
