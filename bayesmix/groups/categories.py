@@ -53,10 +53,11 @@ def _explained(probabilities: Floats, shares: Floats) -> Floats:
 
 def _probabilities_in_place(mixtures: Mixtures) -> Floats:
     """The category probabilities of the whole mixture, where each cluster's numeric cells lie."""
+    assert mixtures.probabilities is not None
     gaussians = Mixtures(mixtures.weights, mixtures.means, mixtures.scales)
     points = gaussians.sample(_POINTS, np.random.default_rng(0))
     shares = np.concatenate([block for _, block in gaussians.responsibilities(points)], axis=2)
-    overlaps = shares @ shares.mT + 1e-9 * np.eye(shares.shape[1])
+    overlaps: Floats = shares @ shares.mT + 1e-9 * np.eye(shares.shape[1])
     return np.einsum("sab,sbcl->sacl", overlaps / overlaps.sum(axis=2, keepdims=True), mixtures.probabilities)
 
 

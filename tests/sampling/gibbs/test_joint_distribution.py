@@ -96,7 +96,12 @@ def largest_z(
         before = statistics(
             X, weights, means, covariances, np.bincount(labels, minlength=MOST), scale, shrinkage
         )
-        after = statistics(X, *(part[0] for part in record[:4]), record.scales[0, 0], record.shrinkages[0, 0])
+        after = statistics(
+            X,
+            *(part[0] for part in (*record[:3], record.counts)),
+            record.scales[0, 0],
+            record.shrinkages[0, 0],
+        )
         changes.append(np.subtract(after, before))
     errors = np.std(changes, axis=0) / np.sqrt(n_replicates)
     return np.abs(np.mean(changes, axis=0) / np.maximum(errors, 1e-9)).max()

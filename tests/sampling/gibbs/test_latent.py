@@ -104,7 +104,11 @@ def largest_z(prior, code, errors, n_replicates, n_sweeps=4):
             state.parameters.shrinkages[:] = truth["shrinkage"][replicate]
         run_sweeps(model, rows, state, schedule, n_sweeps, record, rng)
         before = statistics(true, weights, means, covariances, np.bincount(labels, minlength=MOST))
-        changes.append(np.subtract(statistics(rows.values.T, *(part[0] for part in record[:4])), before))
+        changes.append(
+            np.subtract(
+                statistics(rows.values.T, *(part[0] for part in (*record[:3], record.counts))), before
+            )
+        )
     return np.abs(np.mean(changes, axis=0) / np.std(changes, axis=0).clip(1e-9)).max() * np.sqrt(n_replicates)
 
 
