@@ -152,13 +152,13 @@ class OpenSweep:
 
     def _shift_rows(self, shift: Floats) -> None:
         (values, low, high), latent = self.unshifted, self.rows.latent
-        last = slice(len(shift) - len(low), None)
-        self.rows.values[:], latent.low[:], latent.high[:] = (
-            values - shift.T,
-            low - shift[last],
-            high - shift[last],
-        )
-        latent.measured[:] = np.clip(latent.measured + (self.shift - shift)[last], latent.low, latent.high)
+        self.rows.values[:] = values - shift.T
+        if len(low):
+            last = slice(-len(low), None)
+            latent.low[:], latent.high[:] = low - shift[last], high - shift[last]
+            latent.measured[:] = np.clip(
+                latent.measured + (self.shift - shift)[last], latent.low, latent.high
+            )
         self.shift = shift
 
     def _set_parameters(self, given: Given) -> None:

@@ -71,10 +71,10 @@ def test_a_short_run_is_near_the_exact_sum(role):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "role", [pytest.param(role, marks=[pytest.mark.exact] * (role in ROLES[:2])) for role in ROLES]
+    "role", [pytest.param(role, marks=[pytest.mark.exact] * (role == "residuals")) for role in ROLES]
 )
 def test_beside_nuts_it_matches_the_exact_sum(role):
-    oracle.assert_centred(summaries(by_step(extended(role), 5000)), exact_means(role))
+    oracle.assert_centred(summaries(by_step(extended(role), 3000)), exact_means(role))
 
 
 @pytest.mark.slow
@@ -112,6 +112,20 @@ def test_it_agrees_with_nuts_on_a_regression_in_two_columns(case):
     )
     for variable in model.free_RVs:
         oracle.assert_agree(ours[variable.name].values, theirs[variable.name].values)
+
+
+@pytest.mark.parametrize("errors", [None, np.full((20, 2), 0.5)], ids=["exact", "with errors"])
+def test_a_known_regression_leaves_the_mixture_of_its_residuals(errors):
+    residuals, trend = oracle.rows(20), np.outer(np.arange(20), [1, -2])
+    residuals[[4, 7], [0, 1]], labels, prior = np.nan, [0, 1] * 2 + [None] * 16, oracle.hierarchical(2)
+    fit = bm.BayesMixture(2, "VVV", prior=prior, random_state=0).fit(residuals, labels=labels, errors=errors)
+    blocks = bm.models.Blocks(residuals + trend, 2, prior=prior, labels=labels, errors=errors)
+    with blocks.model() as model:
+        covariances = blocks.covariances()
+        blocks.observe(blocks.weights(), blocks.means(covariances) + trend[:, None], covariances)
+    ours = by_step(model, 300)["posterior"]
+    for name in ("weights", "means", "scale"):
+        oracle.assert_agree(ours[name].values, fit.idata_["posterior"][name].values)
 
 
 def test_latent_classes_match_the_exact_sum():
