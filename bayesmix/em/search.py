@@ -485,7 +485,7 @@ def _better_start(training: Training, count: int, on_points: Fits, diagonal: Fit
     target, best = training.target(count), [_scores(training, diagonal)[0].argmax()]
     from_diagonal = starts_from(target.objective, take(diagonal.expectation.moments, best), [on_points.types])
     starts = join([Starts(on_points.types, on_points.parameters), from_diagonal])
-    return best_of(climb(target, starts, _NO_STEP))
+    return best_of(climb(target, starts, _NO_STEP))._replace(tally=on_points.tally)
 
 
 def _continue(training: Training, count: int, types: Ints, fits: Fits, stopping: Stopping) -> Fits:
