@@ -2,7 +2,7 @@
 
 1. At each K, every type runs a few steps from an agglomeration and from k-means++.
 2. Splits of the best fit with one component fewer join them, and each type climbs to a maximum.
-3. The leading models get many more starts.
+3. The leading models get many more starts. With many columns, the best also has its components moved in turn.
 4. The leaders run to the full tolerance, and the best is restarted with unequal weights.
 
 Two things keep a large search short. With many columns, a type that is far behind at one K starts at the next
@@ -63,10 +63,11 @@ _ROUNDS, _ROUNDS_AHEAD = (1, 3, 6, 12, 24), 10
 _LOOSER_IF_INEXACT = 100
 _NO_STEP = Stopping(0, 1, max_iter=1)  # only the E-step of a start
 # With so many times the subsample's rows, a step on all of them costs more than a whole run on the subsample.
-_MANY_SUBSAMPLES = 6
+_MANY_SUBSAMPLES = 3
 # From so many features, and rows times their square, it is arithmetic that takes the time, and not calls.
 _WIDE, _COSTLY_STEP = 8, 100_000
 _COUNTS_AT_ONCE = 2
+_MOST_SWAP_ROUNDS, _SWAPS_A_ROUND = 6, 8  # with more components than swaps, one round may well miss
 _WORTH_WORKERS = 1e9  # of `_work`: about five seconds, of which starting the workers takes two
 _REACH = 0.25  # of BIC a row
 # One type for each way in which clusters can differ. Among them they find the partitions for the rest.
@@ -267,6 +268,10 @@ class Search:
             if count > 1
         }
         self.fits |= self._each(_more_starts, arguments)
+        if self.training.points is None and is_wide(self.training.rows.n_rows, self.training.n_features):
+            for count, types in _by_count(self._leaders(0)[:1]).items():
+                swapping = types, self.fits[count], stopping, self.options.seed
+                self.fits[count] = _with_swaps(self.training, count, *swapping)
 
     def _add_random_starts(self) -> None:
         arguments = {
@@ -457,12 +462,32 @@ def _more_starts(
         np.random.default_rng([seed, 0, count]),
     )
     shares = [starter.responsibilities(parent, objective) for parent in _best_by_bic(training, fits, 4)]
+    # Where the components differ only in place, swaps will do more for a wide table than many splits.
+    thorough = not (SHARED[types].all() and is_wide(training.rows.n_rows, training.n_features))
     for parent in _best_by_bic(training, smaller):
-        shares += starter.split(parent, objective, thorough=True, halos=not SHARED[types].all())
-    shares += [starter.k_means(count, rng, objective, sphered=bool(at % 2)) for at in range(n_random)]
+        shares += starter.split(parent, objective, thorough=thorough)
+    turns = range(n_random if thorough else 2)
+    shares += [starter.k_means(count, rng, objective, sphered=bool(at % 2)) for at in turns]
     return run_to_convergence(
         training, short_em(training, shares, types, _SHORT_STEPS + 3, stopping), stopping, fits
     )
+
+
+def _with_swaps(
+    training: Training, count: int, types: Ints, fits: Fits, stopping: Stopping, seed: int
+) -> Fits:
+    """Rounds of starts that each move one component of the best fit so far, for as long as they help."""
+    rng, failures = np.random.default_rng([seed, 2, count]), 0
+    for _ in range(min(count - 1, _MOST_SWAP_ROUNDS)):
+        best = _of_types(fits, types)
+        shares = training.starter.swapped(take(best.parameters, 0), rng)
+        fits = run_to_convergence(
+            training, short_em(training, shares, types, _SHORT_STEPS + 3, stopping), stopping, fits
+        )
+        failures = 0 if _of_types(fits, types).objective[0] > best.objective[0] + 1 else failures + 1
+        if failures > count // _SWAPS_A_ROUND:
+            break
+    return fits
 
 
 def _random_starts(

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
 from bayesmix.cluster.seeding import seeded_partition
@@ -22,6 +23,9 @@ from bayesmix.spec.gaussian import SufficientStats
 
 LEAST_NOISE = 0.01  # the noise's share at the start, since EM cannot raise a share of 0
 _MOST_MERGED_ROWS = 500  # the agglomeration costs their square, and more give no better start
+_MANY_FEATURES = 16  # from which it costs more than the climb that follows, and takes half as many
+_FEW_CELLS = 5000  # below it, calls cost more than arithmetic
+_MOST_MOVED = 4
 _JITTER = 1e-4  # in standard deviations: far above rounding error, and far below any structure
 _NOISE_NEIGHBOUR = 10  # near enough to be in a row's own cluster, and far enough for a steady distance
 
@@ -53,6 +57,7 @@ class Starter:
             marks = categories.as_points()
             self._standard = np.hstack([self._standard, marks + _JITTER * rng.standard_normal(marks.shape)])
         self._dense = self._rows_unlike_noise() if noise else np.arange(len(X))
+        self._merged_rows = self._dense[: _MOST_MERGED_ROWS // (1 if X.shape[1] < _MANY_FEATURES else 2)]
         self._tree: Floats | None = None
 
     @property
@@ -62,14 +67,14 @@ class Starter:
     def prepare(self, most_components: int) -> None:
         """Agglomerate some rows (Banfield & Raftery 1993), once for every K. Categories alone do not repay it."""
         if most_components > 1 and len(self._scales) and len(self._dense) > 1 and self._tree is None:
-            self._tree = likelihood_linkage(self._half_sphered[self._dense[:_MOST_MERGED_ROWS]])
+            self._tree = likelihood_linkage(self._half_sphered[self._merged_rows])
 
     def whole(self) -> Floats:
         return self._from_labels(self._dense, np.zeros(len(self._dense), dtype=int), 1)
 
     def merged(self, n_components: int) -> Floats:
         """A cut of the agglomeration that `prepare` made."""
-        rows = self._dense[:_MOST_MERGED_ROWS]
+        rows = self._merged_rows
         if n_components > len(rows) or self._tree is None:
             return self._from_labels(rows, np.arange(len(rows)) % n_components, n_components)
         shares = self._from_labels(rows, cut_at_counts(self._tree, [n_components])[0], n_components)
@@ -106,18 +111,35 @@ class Starter:
             np.maximum(log_joint - np.logaddexp(log_sum_exp(log_joint, 0), log_noise), LOG_NEGLIGIBLE)
         )
 
-    def split(
-        self, parent: Parameters, objective: Objective, *, thorough: bool, halos: bool = True
-    ) -> list[Floats]:
+    def split(self, parent: Parameters, objective: Objective, *, thorough: bool) -> list[Floats]:
         """Starts with one component more than a single fit."""
         shares = self.responsibilities(parent, objective)
         values = np.vstack([self._values / self._scales[:, None], self._standard.T[len(self._scales) :]])
-        proposals = splits.propose(values, self._weights, shares, thorough=thorough, halos=halos)
+        proposals = splits.propose(values, self._weights, shares, thorough=thorough)
         if objective.noise_widths is not None:
             unexplained = np.zeros(shares.shape[1])
             unexplained[self._dense] = np.maximum(1 - shares.sum(axis=0), 0)[self._dense]
             proposals.append(np.concatenate([shares, unexplained[None]]))
         return proposals
+
+    def swapped(self, fit: Parameters, rng: np.random.Generator) -> list[Floats]:
+        """Starts in which one of the least needed components of a single fit has moved (Fränti & Kivijärvi 2000).
+
+        Distances are by the fit's mean covariance, under which directions that part no clusters count for little.
+        """
+        within = np.einsum("k,kij->ij", fit.weights, fit.covariances) / np.outer(self._scales, self._scales)
+        spreads, axes = np.linalg.eigh(within)
+        whiten, count = axes / np.sqrt(np.maximum(spreads, 1e-10)), len(fit.weights)
+        points, weights = self._standard[self._dense, : len(spreads)] @ whiten, self._weights[self._dense]
+        centres = fit.means / self._scales @ whiten
+        distances = cdist(points, centres, "sqeuclidean")
+        nearest, second = np.partition(distances, 1, axis=1).T[:2]
+        needs = np.bincount(distances.argmin(axis=1), weights * (second - nearest), count)
+        partitions = (
+            seeded_partition(points, count, rng, np.delete(centres, moved, axis=0), weights, trials=5)
+            for moved in np.repeat(np.argsort(needs)[:_MOST_MOVED], 2)
+        )
+        return [self._from_labels(self._dense, labels, count) for labels in partitions]
 
     def unequal(self, fit: Parameters, objective: Objective) -> list[Floats]:
         """Starts with very unequal weights for two components of a single fit that overlap."""
@@ -132,9 +154,8 @@ class Starter:
         for start in range(len(masses)):
             # Splits of one fit have most of their components in common.
             new = (masses[start] != masses[start - 1]).any(axis=1) | (start == 0)
-            residuals = (self._filled - means[start, new, :, None]) * self._observed
             scatters[start] = scatters[start - 1]
-            scatters[start, new] = (residuals * masses[start, new, None]) @ residuals.mT
+            scatters[start, new] = self._scatters(masses[start, new], means[start, new])
         average = scatters.sum(axis=1, keepdims=True) / counts.sum(axis=1)[:, None, None, None]
         average = average * (1 + 0.01 * np.eye(means.shape[2])) + np.diag(1e-20 * self._scales**2)
         total, row = self._weights.sum(), min(1.0, self._weights.mean())
@@ -146,6 +167,17 @@ class Starter:
             noise,
             starting_counts(self.categories, masses),
         )
+
+    def _scatters(self, masses: Floats, means: Floats) -> Floats:
+        if self._filled.size < _FEW_CELLS or np.count_nonzero(masses) > masses.shape[1]:
+            residuals = (self._filled - means[..., None]) * self._observed
+            return (residuals * masses[:, None]) @ residuals.mT
+        # In a partition, each component needs only its own rows.
+        scatters = np.empty((*means.shape, means.shape[1]))
+        for k, rows in enumerate(masses > 0):
+            residuals = (self._filled[:, rows] - means[k, :, None]) * self._observed[:, rows]
+            scatters[k] = (residuals * masses[k, rows]) @ residuals.T
+        return scatters
 
     def _arranged(self, shares: Floats, objective: Objective) -> Floats:
         """Give each cluster the component whose labels, known weight or prior suit it best."""
