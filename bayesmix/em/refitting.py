@@ -9,7 +9,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
-from bayesmix.em.batch import Fits, Moments, Parameters, Starts, join, take, type_index
+from bayesmix.em.batch import SHARED, Fits, Moments, Parameters, Starts, join, take, type_index
 from bayesmix.em.cases import Cases
 from bayesmix.em.covariances import principal_axes
 from bayesmix.em.expectation import RowsByFit
@@ -110,7 +110,7 @@ class Refitter:
         """Of one component more than `parent`."""
         count = self.n_components + 1
         starter, objective = self.training.starter_for(table, rng), self.training.objective(count)
-        shares = starter.split(parent, objective, thorough=thorough)
+        shares = starter.split(parent, objective, thorough=thorough, halos=not SHARED[self.types[0]])
         n_random = _RANDOM_STARTS if table.X.shape[1] else LATENT_CLASS_STARTS
         shares += [
             starter.k_means(count, rng, objective, sphered=bool(at % 2))

@@ -50,7 +50,7 @@ def replicate_rows(tables: Sequence[Cases], origin: Floats) -> RowsByFit:
         values = np.nan_to_num(np.ascontiguousarray((X[:, rows] - origin).mT))
         expands = block.gaps is None and len(origin) <= _MOST_EXPANDED_FEATURES
         terms = np.array([row_blocks.expand(each) for each in values]) if expands else None
-        blocks.append((block._replace(values=values[:, None]), terms))
+        blocks.append((block._replace(values=values[:, None], coarse=True), terms))
     return _Stacked(*sizes, blocks)
 
 

@@ -21,6 +21,7 @@ from bayesmix.em.maximisation import Objective
 _LOG_2PI = float(np.log(2 * np.pi))
 CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
 LOG_NEGLIGIBLE = -200.0  # exp is several times slower where it underflows
+_LOG_NEGLIGIBLE_IF_COARSE = -80.0
 
 
 class Gaps(NamedTuple):
@@ -39,6 +40,7 @@ class Block(NamedTuple):
     log_allowed: Floats | None  # (K, n), 0 or −inf
     gaps: Gaps | None
     categories: Categories | None = None
+    coarse: bool = False  # whether seven digits of each responsibility will do, which halves their cost
 
 
 def find_gaps(missing: np.ndarray) -> Gaps:
@@ -181,14 +183,14 @@ def _normalise_block(
     if objective.masked and block.log_allowed is not None:
         log_joint += block.log_allowed[: log_joint.shape[1]]
     if objective.noise_widths is None:
-        return normalise(log_joint, None, block.weights)
+        return normalise(log_joint, None, block.weights, coarse=block.coarse)
     return normalise(
         log_joint, np.log(noise_weights)[:, None] + _log_noise_density(block, objective), block.weights
     )
 
 
 def normalise(
-    log_joint: Floats, log_noise: Floats | None, weights: Floats
+    log_joint: Floats, log_noise: Floats | None, weights: Floats, *, coarse: bool = False
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Turn (B, K, n) log densities, in place, into responsibilities times row weights.
 
@@ -198,7 +200,8 @@ def normalise(
     if log_noise is not None:
         np.maximum(peak, log_noise, out=peak)
     log_joint -= peak[:, None]
-    shares = np.exp(np.clip(log_joint, LOG_NEGLIGIBLE, 0.0, out=log_joint), out=log_joint)
+    least, precision = (_LOG_NEGLIGIBLE_IF_COARSE, np.float32) if coarse else (LOG_NEGLIGIBLE, np.float64)
+    shares = np.exp(np.clip(log_joint, least, 0.0, out=log_joint), out=log_joint, dtype=precision)
     totals = shares.sum(axis=1)
     noise = np.zeros(len(totals))
     if log_noise is not None:

@@ -465,7 +465,7 @@ def _more_starts(
     # Where the components differ only in place, swaps will do more for a wide table than many splits.
     thorough = not (SHARED[types].all() and is_wide(training.rows.n_rows, training.n_features))
     for parent in _best_by_bic(training, smaller):
-        shares += starter.split(parent, objective, thorough=thorough)
+        shares += starter.split(parent, objective, thorough=thorough, halos=not SHARED[types].all())
     turns = range(n_random if thorough else 2)
     shares += [starter.k_means(count, rng, objective, sphered=bool(at % 2)) for at in turns]
     return run_to_convergence(

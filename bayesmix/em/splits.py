@@ -10,13 +10,15 @@ _OVERLAPPING = 0.2  # below it the likelihood has no ridge; the chance that a ro
 _TAIL = 0.05  # the smaller share of an unequal cut: past the middle maximum, and still some rows
 
 
-def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) -> list[Floats]:
+def propose(
+    values: Floats, weights: Floats, shares: Floats, *, thorough: bool, halos: bool = True
+) -> list[Floats]:
     """Responsibilities (K + 1, n) that split one of the K components in `shares`.
 
     `values` is (d, n), in the units that define a component's long axis, with NaN for a missing cell.
     The two quick proposals cut the widest component across its long axis, and the least Gaussian one along its
     most bimodal direction, which finds two thin, parallel clusters. A thorough list cuts many components in both
-    ways, and also into a core and a halo.
+    ways, and with `halos` also into a core and a halo, which equal covariances cannot keep apart.
     """
     masses = shares * weights
     counts = masses.sum(axis=1) + 1e-300
@@ -44,7 +46,7 @@ def propose(values: Floats, weights: Floats, shares: Floats, *, thorough: bool) 
         :most
     ]
     cuts = [(k, long_sides[k]) for k in widest] + [(k, bimodal_sides[k]) for k in least_gaussian]
-    if thorough:
+    if thorough and halos:
         cuts += [(k, radii[k] > len(values)) for k in widest]
     return [_cut(shares, int(k), side) for k, side in cuts]
 

@@ -111,11 +111,13 @@ class Starter:
             np.maximum(log_joint - np.logaddexp(log_sum_exp(log_joint, 0), log_noise), LOG_NEGLIGIBLE)
         )
 
-    def split(self, parent: Parameters, objective: Objective, *, thorough: bool) -> list[Floats]:
+    def split(
+        self, parent: Parameters, objective: Objective, *, thorough: bool, halos: bool = True
+    ) -> list[Floats]:
         """Starts with one component more than a single fit."""
         shares = self.responsibilities(parent, objective)
         values = np.vstack([self._values / self._scales[:, None], self._standard.T[len(self._scales) :]])
-        proposals = splits.propose(values, self._weights, shares, thorough=thorough)
+        proposals = splits.propose(values, self._weights, shares, thorough=thorough, halos=halos)
         if objective.noise_widths is not None:
             unexplained = np.zeros(shares.shape[1])
             unexplained[self._dense] = np.maximum(1 - shares.sum(axis=0), 0)[self._dense]

@@ -5,6 +5,12 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.em.batch import Parameters
+from bayesmix.em.cases import Cases
+from bayesmix.em.loop import Stopping, climb
+from bayesmix.em.maximisation import Objective
+from bayesmix.em.multistart import starts_from
+from bayesmix.em.training import Training
 from tests.reference import MCLUST, load, two_groups
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -134,3 +140,20 @@ def test_among_many_rows_the_search_reaches_the_maximum_on_all_of_them():
 def test_all_cores_start_no_workers_for_a_short_search(monkeypatch):
     monkeypatch.setattr("joblib._parallel_backends.LokyBackend.configure", None)
     assert bm.EMMixture([1, 2], "VVV", n_jobs=-1).fit(bm.datasets.load("faithful")).n_components_ == 2
+
+
+def test_a_swap_moves_the_needless_component_to_the_cluster_that_lacks_one():
+    rng, centres = np.random.default_rng(0), 8 * np.eye(4)
+    training = Training.of(Cases(centres[np.arange(400) % 4] + rng.standard_normal((400, 4)), np.ones(400)))
+    means = (
+        np.array([centres[0] - 0.3, centres[0] + 0.3, centres[1], centres[2:].mean(axis=0)]) - training.origin
+    )
+    unit = np.tile(np.eye(4), (4, 1, 1))
+    stuck = Parameters(np.full(4, 0.25), np.zeros(()), means, unit, unit, np.zeros(4), unit[0])
+    starts = starts_from(
+        Objective(),
+        training.starter.moments(training.starter.swapped(stuck, rng)[:1], Objective()),
+        [np.array([0])],
+    )
+    found = climb(training.target(4), starts, Stopping(1e-6, 1, 100))
+    assert found.parameters.weights[0] == pytest.approx(0.25, abs=0.01)
