@@ -12,7 +12,6 @@ from pymc.util import get_random_generator
 from pytensor.compile import Mode
 
 from bayesmix.core.cells import Cells
-from bayesmix.core.compiled import announce_compile
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.recording import observe, stand_ins
 from bayesmix.models.blocks import Blocks
@@ -115,8 +114,6 @@ class MixtureStep(BlockedStep):
             self._sweep = OpenSweep(
                 _present_spec(*self._rows), self._drawn, self.rng, _AHEAD if self._is_alone else 1
             )
-            with announce_compile("the Gibbs sampler"):
-                return self.step(point)
         sweep, values = self._sweep, [point[name] for name in self._inputs]
         if not (sweep.is_free and self._as_bytes(point) == self._last):
             sweep.load(Given(*self._read(*values)))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.compiled import announce_compile
 from bayesmix.core.covariance_types import FULL, parse_type
 from bayesmix.sampling.gibbs.allocation import allocate_incomplete
 from bayesmix.sampling.gibbs.arrays import Observations
@@ -109,7 +110,8 @@ class OpenSweep:
         self.mirror = ..., np.maximum(rows, columns), np.minimum(rows, columns)
 
     def _table(self, moves: list[Move]) -> Ints:
-        return move_table(moves, self.model, self.rows, self.state, self.rng)
+        with announce_compile("the Gibbs sampler"):
+            return move_table(moves, self.model, self.rows, self.state, self.rng)
 
     @cached_property
     def _whole_sweep(self) -> Ints:
