@@ -215,7 +215,7 @@ class _Tables:
         design = np.hstack([each.values[:, bool(each.levels) :] for each in variables])
         names = ["intercept", *(term for own in terms for term in own)]
         standard = (design - design.mean(axis=0)) / design.std(axis=0)
-        left = abs(np.linalg.qr(standard, mode="r").diagonal()) / np.sqrt(len(design))
+        left = abs(np.linalg.qr(standard).R.diagonal()) / np.sqrt(len(design))
         if len(design) <= design.shape[1] or left.min() < 1e-7:
             raise ValueError(
                 f"The covariate {names[1 + left.argmin()]} follows from the others. Leave it out."
@@ -255,7 +255,7 @@ class _Tables:
 
     def _complete(self, variables: list[Variable]) -> tuple[Assignment, list[Variable]]:
         """On the rows that have all of them."""
-        complete = ~np.isnan(np.hstack([each.values for each in variables])).any(axis=1)
+        complete = np.isnan(np.hstack([each.values for each in variables])).sum(axis=1) == 0
         assignment, kept = self.assignment.of_rows(complete), [each.on(complete) for each in variables]
         if not complete.all():
             gappy = listing(each.name for each in variables if np.isnan(each.values).any())

@@ -71,7 +71,7 @@ def _pair_sum(points: np.ndarray, codes: Ints, between: Callable[[Any, Any], Flo
     for code in range(codes.max() + 1):
         members = points[codes == code]
         for block in np.array_split(members, min(len(members), 1 + len(members) ** 2 // _BLOCK_NUMBERS)):
-            total += between(block, members).sum() / (2 * len(members))
+            total += float(between(block, members).sum()) / (2 * len(members))
     return float(total)
 
 

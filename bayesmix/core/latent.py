@@ -51,7 +51,8 @@ def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tu
     arrangement.
     """
     n_gaussians, d = means.shape
-    if np.ndim(cells.errors) < 3 and np.count_nonzero(covariances) == n_gaussians * d:
+    independent_errors = cells.errors is None or cells.errors.ndim < 3
+    if independent_errors and np.count_nonzero(covariances) == n_gaussians * d:
         independent = _independent if cells.errors is None else _independent_with_errors
         yield from independent(cells, means, diagonal(covariances))
         return
@@ -189,7 +190,7 @@ def _without_errors(cells: Cells, part: Layout, means: Floats, precisions: Float
         else:
             sums -= np.add.reduceat(np.einsum("kimn,kjmn->mnij", weighted, box.columns), firsts, axis=1)
         total = np.zeros_like(precisions)
-        np.add.at(total, (slice(None), across, down), sums)
+        np.add.at(total, np.s_[:, across, down], sums)  # type: ignore[arg-type]
         return total
 
     def variances() -> Floats:

@@ -60,7 +60,7 @@ class InexactRows:
         cells = replace(cases.cells, categories=cases.categories)
         firsts, sets = cells.distinct
         centred = cells[firsts].rescaled(Scaling(origin, np.ones_like(origin)))
-        self._parts.append(_Labelled(centred, np.bincount(sets, cases.weights), allowed))
+        self._parts.append(_Labelled(centred, np.bincount(sets, cases.weights).astype(float), allowed))
 
     def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
         def on_fits(some: Parameters) -> Expectation:
@@ -68,7 +68,7 @@ class InexactRows:
             return sum(parts[1:], parts[0])
 
         # Diagonal covariances have a much quicker form, but only in a batch of their own.
-        correlated = np.triu(parameters.covariances, 1).any(axis=(1, 2, 3))
+        correlated = np.count_nonzero(np.triu(parameters.covariances, 1), axis=(1, 2, 3)) > 0
         inexact = in_two_parts(parameters, correlated, on_fits, on_fits)
         return inexact if self._plain is None else inexact + self._plain.expect(parameters, objective)
 

@@ -329,7 +329,7 @@ class MixtureDiscriminant(DiscriminantBase):
         n_chains, n_draws = self._posterior.draws.log_likelihood.shape
         return (
             f"{model}\n{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. The Monte Carlo error of 98% "
-            f"of the rows' probabilities is at most {self.monte_carlo_error_:.3f}. {self._result.model.diagnosis}"
+            f"of the rows' probabilities is at most {self.monte_carlo_error_:.3f}. {self._sampled('summary').diagnosis}"
         )
 
     def _class_table(self) -> pd.DataFrame:

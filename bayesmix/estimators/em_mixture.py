@@ -347,7 +347,7 @@ class EMMixture(MixtureBase):
         for note in doubted_weights:
             report(note, DataWarning)
         # Weights that are too large make every further component look better.
-        inflated = bool(doubted_weights) and np.mean(spec.marks.weights) > 1
+        inflated = bool(doubted_weights) and spec.marks.weights is not None and spec.marks.weights.mean() > 1
         widen = is_auto(self.n_components) and not spec.fixed and not inflated
         with progress_bar("EM", 1.0, self.progress) as advance:
             options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)

@@ -78,7 +78,7 @@ class _Table:
         """`prior` and `prior_predictive`, with K `given` or drawn. `prior` has `shown` components, or all."""
         self.check_room(n_draws := n_chains * len(draws))
         counts = np.full(n_draws, given) if given else prior.draw_counts(n_draws, rng)
-        values: dict[str, Any] = prior.draw(max(counts.max(), shown or 0), n_draws, rng)
+        values: dict[str, Any] = prior.draw(max(int(counts.max()), shown or 0), n_draws, rng)
         weights = _normalised(values["weights"] * (np.arange(values["weights"].shape[1]) < counts[:, None]))
         probabilities = None
         if self.categories is not None:

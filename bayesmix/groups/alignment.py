@@ -113,7 +113,7 @@ def median_tree(trees: Trees, probes: Probes) -> Floats:
     real = np.arange(places.shape[1]) < trees.n_clusters[:, None]
     n_shared = ((places[..., None] == places[..., None, :]) & real[..., None, None]).sum(axis=1)
     # A linkage must be finite, so classes join above all else.
-    top = 2 * np.max(trees.gaps, initial=PLAIN_GAP, where=np.isfinite(trees.gaps))
+    top = 2 * float(np.max(trees.gaps, initial=PLAIN_GAP, where=np.isfinite(trees.gaps)))
     gaps = np.pad(np.nan_to_num(trees.gaps, posinf=top), [(0, 0), (0, 1)])
     joins = gaps[np.arange(len(gaps))[:, None, None], n_shared - 1]
     return hierarchy.linkage(squareform(np.median(joins, axis=0), checks=False), "average")

@@ -152,7 +152,7 @@ def _window_counts(places: Floats, shares: Floats) -> Floats:
     n_bins = len(_CENTRES) + 2
     bins = ((places + _HALF_WIDTH) / _BIN + 1).clip(0, n_bins - 1).astype(np.intp)
     bins += n_bins * np.arange(n_draws * n_pairs).reshape(n_draws, n_pairs, 1)
-    totals = np.bincount(bins.ravel(), shares.ravel(), n_draws * n_pairs * n_bins)
+    totals = np.bincount(bins.ravel(), shares.ravel(), n_draws * n_pairs * n_bins).astype(float)
     return totals.reshape(n_draws, n_pairs, n_bins)[..., 1:-1] @ _WINDOWS
 
 

@@ -70,7 +70,7 @@ class Groups:
 
     def _checked(self, n_groups: int) -> int:
         count, n_classes = whole_number(n_groups, "n_groups"), len(self._clusters.classes)
-        most = max(min(self._clusters.count, self._trees.n_clusters.max()), int(self.posterior.idxmax()))
+        most = max(min(self._clusters.count, int(self._trees.n_clusters.max())), int(self.posterior.idxmax()))
         if count > most:
             raise ValueError(
                 f"n_groups={count} is more than the fit's {count_of(most, 'cluster')}, and clusters are only "

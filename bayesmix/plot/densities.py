@@ -117,7 +117,7 @@ def _noise_level(view: View, pair: list[int]) -> float:
 def _band(ax: Axes, x: Floats, y: Floats, lower: Floats, upper: Floats, height: float) -> None:
     """Shade where `upper` is above the height and `lower` is not, however thin that is beside the grid."""
     outer, inner = (
-        ax.contourf(x, y, surface, [height, max(surface.max(), height) + 1]) for surface in (upper, lower)
+        ax.contourf(x, y, surface, [height, surface.max(initial=height) + 1]) for surface in (upper, lower)
     )
     # An outline that runs the other way round cuts a hole.
     holes = [Path(ring[::-1], closed=True) for ring in _outlines(inner)]

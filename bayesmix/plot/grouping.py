@@ -166,6 +166,6 @@ def _levels(ax: Axes, heights: Floats, count: int, alternatives: tuple[int, ...]
         ax.axhspan(heights[count], heights[count - 1], zorder=0, **band)
         entries.append(("the level reported", Patch(**band)))
     for other in (each for each in alternatives if each < len(heights)):
-        ax.axhline(heights[other - 1 : other + 1].mean(), color=GREY, linestyle=":", linewidth=1.2)
+        ax.axhline(float(heights[other - 1 : other + 1].mean()), color=GREY, linestyle=":", linewidth=1.2)
         entries.append((f"{other} is natural too", key(color=GREY, linestyle=":")))
     return entries

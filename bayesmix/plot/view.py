@@ -78,7 +78,7 @@ class View:
 
     def limits(self, position: int, reach: float = 2.4) -> tuple[float, float]:
         """A range that holds the rows, and `reach` standard deviations of each component that is not tiny."""
-        sizeable = self.weights >= min(0.02, self.weights.max())
+        sizeable = self.weights >= min(0.02, float(self.weights.max()))
         centres, spreads = (
             self.means[sizeable, position],
             np.sqrt(self.covariances[sizeable, position, position]),

@@ -5,7 +5,7 @@ section 3.6. `sampling.gibbs.conjugate` is the compiled twin, which updates a ro
 """
 
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def observations_per_variance(form: int, n_features: int) -> int:
     return n_features if form == SPHERICAL else 1
 
 
-def wishart_dof(dof: Floats, form: int, n_features: int) -> Floats:
+def wishart_dof(dof: Floats | float, form: int, n_features: int) -> Any:
     """The degrees of freedom of the precision: of one Wishart, or of each variance's chi-square."""
     return dof if form == FULL else dof - (n_features - 1)
 

@@ -1,7 +1,7 @@
 """The one form in which every prior reaches every engine."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -74,7 +74,12 @@ class PriorParameters:
     def followed_by(self, other: Self) -> Self:
         """One conjugate prior for the components of two."""
         pairs = zip(_TRAITS, self.traits, other.traits, strict=True)
-        return replace(self, **{name: np.concatenate(both) for name, *both in pairs if both[0] is not None})
+        joined: dict[str, Any] = {
+            name: np.concatenate([own, theirs])
+            for name, own, theirs in pairs
+            if own is not None and theirs is not None
+        }
+        return replace(self, **joined)
 
     def for_type(self, covariance_type: CovarianceType) -> Self:
         """Check that the prior suits a type, and reduce `scale` to its form: diagonal, or trace/d times I."""

@@ -70,7 +70,7 @@ def _tightest_count(X: Floats, fewest: int, most: int, rng: np.random.Generator)
 
     def score(count: int) -> float:
         labels = np.unique(seeded_partition(rows, count, rng), return_inverse=True)[1]
-        stats = SufficientStats.of(rows, labels, labels.max() + 1)
+        stats = SufficientStats.of(rows, labels, int(labels.max()) + 1)
         error = max(np.einsum("kjj->", stats.scatters), np.finfo(float).tiny)
         fit = stats.counts @ np.log(stats.counts) - n_rows * d / 2 * np.log(error)
         return float(fit - count * (d + 1) / 2 * np.log(n_rows))

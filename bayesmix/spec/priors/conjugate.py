@@ -69,7 +69,8 @@ class ConjugatePrior(Prior):
         values = measurements(X).values
         if (~np.isnan(values)).sum(axis=0).min() < 2:
             raise ValueError("from_data needs at least two values in each column.")
-        return fraley_raftery(*mean_and_covariance(values), whole_number(n_components, "n_components"))
+        prior = fraley_raftery(*mean_and_covariance(values), whole_number(n_components, "n_components"))
+        return cls(**prior._arguments())
 
     @classmethod
     def from_labelled(
