@@ -96,19 +96,25 @@ class Resampler:
         )
         return found[~np.isnan(found)]
 
-    def table(self, method: str, rng: np.random.Generator) -> Cases:
+    def tables(self, method: str, size: int, rng: np.random.Generator) -> list[Cases]:
         cases = self.refitter.cases
-        if method == "parametric":
-            return self._simulated(cases, rng)
+        if method != "parametric":
+            return [self._reweighted(cases, method, rng) for _ in range(size)]
+        n_rows = len(cases.X)
+        drawn = Cells.of(self.result.mixtures.simulate(size * n_rows, rng))
+        return [self._recorded(cases, drawn[at * n_rows : (at + 1) * n_rows], rng) for at in range(size)]
+
+    @staticmethod
+    def _reweighted(cases: Cases, method: str, rng: np.random.Generator) -> Cases:
         # Whole weights count rows, each of which is drawn alone. Others, as in a survey, stay with their row.
         counts = cases.weights if (cases.weights % 1 == 0).all() else np.ones(len(cases.X))
         total = round(counts.sum())
         drawn = rng.gamma(counts) if method == "weighted" else rng.multinomial(total, counts / total)
         return cases._replace(weights=drawn * (total / drawn.sum()) * (cases.weights / counts))
 
-    def _simulated(self, cases: Cases, rng: np.random.Generator) -> Cases:
-        """With the empty cells, errors, rounding and limits of the fitted rows."""
-        screening, drawn = self.result.screening, Cells.of(self.result.mixtures.simulate(len(cases.X), rng))
+    def _recorded(self, cases: Cases, drawn: Cells, rng: np.random.Generator) -> Cases:
+        """The `drawn` rows, with the empty cells, errors, rounding and limits of the fitted rows."""
+        screening = self.result.screening
         if (own := cases.categories) is not None and drawn.categories is not None:
             codes = np.where(own.codes == EMPTY, EMPTY, drawn.categories.codes)
             cases = cases._replace(categories=replace(own, codes=codes))
@@ -135,11 +141,11 @@ class Resampler:
 
 
 def _estimates(resampler: Resampler, size: int, method: str, rng: np.random.Generator) -> Any:
-    return resampler.refitter.estimates([resampler.table(method, rng) for _ in range(size)])
+    return resampler.refitter.estimates(resampler.tables(method, size, rng))
 
 
 def _statistics(resampler: Resampler, size: int, observed: float, rng: np.random.Generator) -> Floats:
-    tables = [resampler.table("parametric", rng) for _ in range(size)]
+    tables = resampler.tables("parametric", size, rng)
     return resampler.refitter.ratio_statistics(tables, observed, rng)
 
 

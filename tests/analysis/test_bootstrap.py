@@ -57,7 +57,7 @@ def test_a_batch_gives_what_each_replicate_gives_alone(change, options):
     X = change(two_groups())
     found = bm.EMMixture(2, "VVV", random_state=0, **options).fit(X)
     resampler, rng = Resampler.of(found, 0, None, False), np.random.default_rng(0)
-    tables = [resampler.table("nonparametric", rng) for _ in range(3)]
+    tables = resampler.tables("nonparametric", 3, rng)
     batch = resampler.refitter.as_mixtures(resampler.refitter.estimates(tables).parameters)
     for table, means in zip(tables, batch.means, strict=True):
         alone = bm.EMMixture(2, "VVV", **options).fit(X, start=found.labels_, sample_weight=table.weights)
