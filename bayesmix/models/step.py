@@ -127,10 +127,10 @@ class MixtureStep(BlockedStep):
         return b"".join([point[name].tobytes() for name in self._inputs])
 
 
-def _present_spec(spec: Specification, rows: MixtureRows, data: Tensor, *by_row: Tensor) -> Specification:
+def _present_spec(spec: Specification, rows: MixtureRows, *data: Tensor) -> Specification:
     """The specification, with the rows that the model holds now."""
-    values, categories = split_cells(data.get_value(), rows.sizes)
-    allowed, errors = (each.eval(mode=_PYTHON) for each in by_row)
+    table, allowed, errors = (each.eval(mode=_PYTHON) for each in data)
+    values, categories = split_cells(np.asarray(table, dtype=float), rows.sizes)
     names = list(map(str, range(values.shape[1])))
     recordings = dict(zip(names, rows.recordings, strict=False))
     cells = observe(values, names, recordings, errors if errors.any() else None)

@@ -170,7 +170,8 @@ class _Trace:
             )
         self.shape = self.posterior.sizes["chain"], self.posterior.sizes["draw"]
         names = [str(each) for each in self.groups.get("observed_data", xr.Dataset()).variables]
-        names = [each for each in names if each.split("::")[-1] == "X" and var_name in (None, each)]
+        self.prefixes = [each.removesuffix("X") for each in names if each.split("::")[-1] == "X"]
+        names = [f"{each}X" for each in self.prefixes if var_name in (None, f"{each}X")]
         if len(names) > 1 or (var_name and not names):
             raise ValueError(
                 f"var_name={var_name!r} must name one observed mixture, such as 'X' or 'first::X'."
@@ -209,6 +210,8 @@ class _Trace:
         for each in (f"{self.prefix}X_{name}", self.prefix + name):
             if each in self.posterior and set(self.posterior[each].dims) == {*_DRAW, *dims}:
                 return self.flat(self.posterior[each], dims)
+        if (fixed := self.constant(name)) is not None:  # as by pm.do
+            return np.broadcast_to(fixed.to_numpy(), (self.shape[0] * self.shape[1], *fixed.shape))
         raise ValueError(
             f"The posterior has no {self.prefix}{name} over {dims}. Sample a model that calls Blocks.observe, and "
             "keep its variables whose names start with X_."
@@ -314,6 +317,8 @@ class _Trace:
         changed, membership = {}, f"{self.prefix}X_membership"
         group = group.reset_coords(membership) if membership in group.coords else group
         for name, value in group.items():
+            if max(filter(str(name).startswith, self.prefixes), key=len, default=self.prefix) != self.prefix:
+                continue  # another mixture's
             dims = [str(dim) for dim in value.dims if dim in ("component", "component_bis")]
             if not dims and any(
                 value.shape == each.shape and np.allclose(value, each.values, 1e-12, 0) for each in parameters

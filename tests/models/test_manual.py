@@ -1,5 +1,4 @@
 import re
-from functools import partial
 from pathlib import Path
 
 import pymc as pm
@@ -15,8 +14,11 @@ PAGE = Path(__file__).parents[2] / "docs" / "pymc.md"
 @pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 def test_the_blocks_that_sample_run_too(monkeypatch):
     """The page fences them as `py`, to keep them out of the quick test of the docs."""
-    brief = {"draws": 8, "tune": 4, "chains": 2, "cores": 1, "nuts": {"max_treedepth": 3}, "random_seed": 0}
-    monkeypatch.setattr(pm, "sample", partial(pm.sample, **brief, progressbar=False))
+    brief, sample = (
+        {"draws": 8, "tune": 4, "chains": 2, "cores": 1, "random_seed": 0, "progressbar": False},
+        pm.sample,
+    )
+    monkeypatch.setattr(pm, "sample", lambda **options: sample(**brief, **options))
     names = {}
     with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
         for block in re.findall(r"```py(?:thon)?\n(.*?)```", PAGE.read_text(encoding="utf-8"), flags=re.S):

@@ -58,6 +58,21 @@ def test_membership_and_groups_agree_with_the_estimator(plain):
     assert "3 groups" in str(groups.summary())
 
 
+def test_rows_align_with_those_of_a_fit_under_a_reversed_index():
+    rows = X[["a", "b"]]
+    idata = (
+        bm.BayesMixture(3, "VVV", draws=50, random_state=0)
+        .fit(rows)
+        .compute_log_likelihood()
+        .isel(draw=slice(3))
+    )
+    theirs = pm.compute_log_likelihood(
+        idata, model=bm.models.mixture(rows, 3), extend_inferencedata=False, progressbar=False
+    )
+    gap = theirs["X"] - idata["log_likelihood"]["X"]
+    assert gap.sizes["row"] == 60 and abs(gap).max() < 1e-8
+
+
 def test_two_components_of_one_gaussian_are_one_group():
     rows = np.random.default_rng(0).normal(size=(100, 2))
     assert bm.models.groups(sample(bm.models.mixture(rows, 2))).n_groups == 1
@@ -111,6 +126,24 @@ def test_weights_that_differ_by_row(dims):
     assert "X_membership" not in tidy["posterior"].data_vars
     np.testing.assert_allclose(bm.models.membership(again), bm.models.membership(idata, model), atol=1e-6)
     assert pd.crosstab(bm.models.groups(tidy).labels, TRUTH[::-1]).max().sum() >= 59
+
+
+def test_one_of_two_mixtures_is_relabelled_alone(plain):
+    def twice(group):
+        return xr.merge([group.rename({name: f"{each}::{name}" for name in group}) for each in "ab"])
+
+    before = inference_data({name: twice(group) for name, group in groups_of(switched(plain[1])).items()})
+    after = bm.models.relabel(before, var_name="a::X")["posterior"]
+    np.testing.assert_array_equal(after["a::weights"], plain[1]["posterior"]["weights"])
+    assert after["b::weights"].equals(before["posterior"]["b::weights"])
+    with pytest.raises(ValueError, match="must name one"):
+        bm.models.relabel(before)
+
+
+def test_a_model_that_pymc_has_changed():
+    rows = oracle.rows()
+    model = pm.observe(pm.do(bm.models.mixture(rows, 2), {"weights": np.array([1.0, 0])}), {"X": rows + 1})
+    assert bm.models.membership(sample(model)).max().tolist() == [1, 0]
 
 
 def test_what_is_no_mixtures_trace_is_refused(plain):
