@@ -21,7 +21,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.discriminant import likelihood
 from bayesmix.discriminant.fitted import EstimatedClasses, SampledClasses
 from bayesmix.discriminant.starts import starting_classes
-from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
+from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping, is_wide
 from bayesmix.estimators.discriminant_base import DiscriminantBase, DiscriminantResult
 from bayesmix.estimators.results import KeptRows, Screening
 from bayesmix.posterior.pooling import pool
@@ -169,6 +169,8 @@ class MixtureDiscriminant(DiscriminantBase):
         seed = resolve_seed(self.random_state)
         with single_threaded_blas():
             if self.inference == "em":
+                if is_auto(self.rounding) and _is_wide_and_only_rounded(spec):
+                    sample, classes, codes, spec = self._specify(X, y, errors, self.n_components, None)
                 self._warn_about(sample)
                 model: EstimatedClasses | SampledClasses
                 model, doubts = self._by_em(spec, seed)
@@ -355,3 +357,8 @@ class MixtureDiscriminant(DiscriminantBase):
             "BIC" if self._posterior is None else "their cross-validated log score a row, less the best one's"
         )
         return [f"The leading models by {rule}:", self.model_table_.head(_RIVALS_SHOWN)]
+
+
+def _is_wide_and_only_rounded(spec: Specification) -> bool:
+    """Rounding can then hide all the variance of some direction, and maximum likelihood crawls towards none."""
+    return is_wide(*spec.X.shape) and spec.cells is not None and spec.without_rounding().cells is None
