@@ -56,6 +56,8 @@ def test_json_says_the_same(penguins):
     assert found["bayes"]["n_clusters_posterior"]["3"] == result.table["posterior_probability"][3]
 
 
+@pytest.mark.slow
+@pytest.mark.exact
 def test_model_probabilities_match_the_exact_sums():
     case = EXACT[1]
     options = {

@@ -207,7 +207,7 @@ def test_what_is_known_gets_no_panel_and_each_prior_a_curve(table, figure):
         (lambda r, X: bm.plot.clusters(r, columns=[1, 1]), ValueError, "none twice"),
         (lambda r, X: bm.plot.clusters(r, method="em"), ValueError, "method='em'"),
         (lambda r, X: bm.plot.density(r, columns=[0, 1, 2]), ValueError, "at most 2 columns"),
-        (lambda r, X: bm.plot.pairs(bm.EMMixture(1, "VVV").fit(X)), ValueError, "keeps no rows"),
+        (lambda r, X: bm.plot.pairs(bm.cluster.Agglomerative(2).fit(X)), ValueError, "keeps no rows"),
     ],
 )
 def test_mistakes_are_named(call, error, words, result, table):
