@@ -269,6 +269,14 @@ def packed(record: Record) -> Record:
     """With the slots that each draw uses first and in their order, and without the room that no draw needs."""
     unused = record.weights == 0
     order = np.argsort(unused, axis=1, kind="stable")[:, : (~unused).sum(axis=1).max(initial=1)]
-    draws = np.arange(len(order))[:, None]
+    return _at_slots(record, (np.arange(len(order))[:, None], order))
+
+
+def trimmed(record: Record) -> Record:
+    """Without the last slots, if no draw uses them. The others keep their places."""
+    return _at_slots(record, np.s_[:, : np.flatnonzero(record.weights.any(axis=0)).max(initial=0) + 1])
+
+
+def _at_slots(record: Record, index: Any) -> Record:
     by_slot = (name for name, declared in Record.__annotations__.items() if "M" in get_args(declared))
-    return record._replace(**{name: getattr(record, name)[draws, order] for name in by_slot})
+    return record._replace(**{name: getattr(record, name)[index] for name in by_slot})

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmix.core.arrays import Ints
 from bayesmix.core.draws import Draws
-from bayesmix.sampling.gibbs.arrays import packed
+from bayesmix.sampling.gibbs.arrays import trimmed
 from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.smc.densities import conjugate_update
@@ -58,7 +58,8 @@ def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
         (blank(model, 0, 1, 0), record),
         stream.generator("drawing"),
     )
-    draws = to_draws(model, [[packed(record)]], spec.units, stream.log_jacobian if with_rows else np.nan)
+    # `conjugate_posteriors` finds a draw's clusters in its particle by their slots.
+    draws = to_draws(model, [[trimmed(record)]], spec.units, stream.log_jacobian if with_rows else np.nan)
     width = draws.weights.shape[2]
     for slot in np.flatnonzero(spec.prior.pinned_means[:width]):
         draws.means[:, :, slot] = spec.units.undo(spec.prior.mean[slot])
