@@ -1,5 +1,7 @@
 """The `bayesmix` command. A command imports what it computes with only when it runs, so that help is instant."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -48,6 +50,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A summary has Greek letters, which a Windows pipe cannot encode.
         sys.stdout.reconfigure(errors="replace")
+    # Searching the libraries' objects for cycles at exit takes a good part of a second, and frees nothing of use.
+    atexit.register(gc.freeze)
     app = typer.Typer(
         callback=_overview,
         no_args_is_help=True,

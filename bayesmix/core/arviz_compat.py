@@ -2,6 +2,9 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -19,8 +22,14 @@ def _arviz() -> Any:
     return arviz
 
 
+@cache
 def _is_legacy() -> bool:
-    return bool(_arviz().__version__.startswith("0."))
+    return version("arviz").startswith("0.")
+
+
+def _statistics() -> Any:
+    """ArviZ 1 keeps them in a package of their own, which spares every fit the loading of matplotlib."""
+    return _arviz() if _is_legacy() else import_module("arviz_stats")
 
 
 def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:
@@ -47,7 +56,7 @@ def _diagnose(statistic: str, series: Floats, **options: Any) -> Floats:
         {"x": (("chain", "draw", "quantity"), series.reshape(*series.shape[:2], -1).astype(float))}
     )
     with np.errstate(all="ignore"):
-        return getattr(_arviz(), statistic)(flat, **options)["x"].to_numpy().reshape(series.shape[2:])
+        return getattr(_statistics(), statistic)(flat, **options)["x"].to_numpy().reshape(series.shape[2:])
 
 
 def rhat(series: Floats) -> Floats:
