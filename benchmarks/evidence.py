@@ -40,7 +40,7 @@ def references():
 def jumps():
     for name, counts in (("faithful", [2, 3]), ("iris", [3, 4])):
         X = load(name)[0]
-        fit = bm.BayesMixture(range(1, 9), n_components_prior="uniform", random_state=0).fit(X)
+        fit = bm.BayesMixture(range(1, 9), "VVV", n_components_prior="uniform", random_state=0).fit(X)
         table = fit.n_components_table_.loc[counts]
         by_jumps = -2 * np.diff(np.log(table["probability"]))[0]
         error = 2 * (table["mc_error"] / table["probability"]).sum()

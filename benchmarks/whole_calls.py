@@ -68,8 +68,13 @@ def compared(name, rows, peer, target):
     if EM_ONLY:
         seconds, answer = by_em(X, repeats)
         return [line(f"EM of `compare`, {name}", seconds, peer(X), 0.4 * target, answer)]
-    seconds, groups = timed(lambda: bm.compare(X, random_state=0, progress=False).groups, repeats)
-    answer = f"{groups.n_groups} groups, {'settled' if groups.converged else 'unsettled'}"
+
+    def answered():
+        result = bm.compare(X, random_state=0, progress=False)
+        return result.groups.n_groups, result.bayes.diagnostics_.can_quote("groups")
+
+    seconds, (count, settled) = timed(answered, repeats)
+    answer = f"{count} groups, {'settled' if settled else 'unsettled'}"
     return [line(f"`compare`, {name}", seconds, peer(X), target, answer)]
 
 

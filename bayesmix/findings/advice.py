@@ -9,7 +9,7 @@ from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.groups.result import Groups, chains_concur, clusters_of, is_bayesian, stated, was_asked
 
 # Counts stated with at least this probability are nearly always right in docs/study.md.
-_SURE = 0.8
+_SURE = 0.9  # below it, a count of groups is right less often than stated (docs/study.md)
 _CREDIBLE = 0.9
 
 
