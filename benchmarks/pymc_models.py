@@ -112,7 +112,7 @@ def main() -> None:
         f"PyMC {pm.__version__}. Targets: MixtureStep at 10× on the plain model, and NUTS from cold in 45 s.\n"
     )
     print_table(["Model", "Sampler", "Least bulk ESS", "CPU s", "ESS/s", "Ratio"], rates())
-    print_table(["First sample", "From cold, s", "In a later session, s"], cold_starts())
+    print_table(["First sample", "From cold, s", "With filled caches, s"], cold_starts())
 
 
 if __name__ == "__main__":

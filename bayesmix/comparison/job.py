@@ -61,7 +61,7 @@ def compare(
     ----------
     X : array, table, or the path of a CSV, TSV or Excel file
     n_components : iterable of int or "auto"
-        The candidates. "auto" is 1 to 9 for BIC, and 1 to 30 for the posterior.
+        The candidates. "auto" is 1 to 9 for BIC, and 1 to 30 for the posterior; each widens if it needs to.
     covariance_type : None, "auto", a type or several
         By default BIC searches all 14 types and the posterior averages as `BayesMixture` does. With "auto" or a
         list, each conjugate type is fitted and weighed by its evidence. `models` gives the probability of each.

@@ -65,10 +65,10 @@ def fit_table(
     With a criterion to `widen_by`, larger K are added for as long as its best K is at or near the largest.
     """
     table = _fit_counts(spec, spec.counts[0], blocks, options)
-    edge = table.counts[-1]
+    # With too few components for many clear clusters, BIC rises by fits and starts.
+    edge = table.counts[3 * len(table.counts) // 4]
     # Each turn raises the largest K, and `_wider` ends at `MAX_COMPONENTS`.
     while widen_by and table.best(widen_by)[0] >= edge and (counts := _wider(spec, table)):
-        # With too few components for many clear clusters, BIC rises by fits and starts.
         edge = counts[len(counts) // 2]
         more = _fit_counts(
             spec.with_count(counts[-1]), counts, blocks, options._replace(advance=Options().advance)

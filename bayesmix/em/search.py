@@ -45,6 +45,7 @@ from bayesmix.em.training import Training
 
 TOL = 1e-8
 MAX_ITER = 1000
+_MANY_COMPONENTS = 15
 # Simpler types often find the partition that a richer one misses. These follow any change of a column's units,
 # so their help does not cost the richer type that property.
 _HELPERS = np.array([[each.code for each in TYPES].index(code) for code in ("EEI", "VVI", "EEE")])
@@ -268,8 +269,13 @@ class Search:
             if count > 1
         }
         self.fits |= self._each(_more_starts, arguments)
-        if self.training.points is None and is_wide(self.training.rows.n_rows, self.training.n_features):
-            for count, types in _by_count(self._leaders(0)[:1]).items():
+        if self.training.points is not None:
+            return
+        wide = is_wide(self.training.rows.n_rows, self.training.n_features)
+        for best, types in _by_count(self._leaders(0)[:1]).items():
+            # Among dozens of clusters a start seldom has a component in each, and a spare one makes up for it.
+            counts = [best - 1, best] if best > _MANY_COMPONENTS else [best] * wide
+            for count in (each for each in counts if each in self.wanted):
                 swapping = types, self.fits[count], stopping, self.options.seed
                 self.fits[count] = _with_swaps(self.training, count, *swapping)
 

@@ -81,7 +81,7 @@ class EMMixture(MixtureBase):
     Parameters
     ----------
     n_components : int, iterable of int or "auto"
-        The candidates; "auto" is 1 to 9, and more for as long as the largest is the best.
+        The candidates; "auto" is 1 to 9, and more for as long as the best is near the largest.
     covariance_type : str, iterable of str or "auto"
         Any of mclust's 14 codes or scikit-learn's four names; "auto" is all 14.
     prior : None, "auto" or ConjugatePrior
