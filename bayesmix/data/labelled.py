@@ -19,7 +19,7 @@ from bayesmix.data.columns import redundant_columns
 from bayesmix.data.labels import UNLABELLED, encode_labels
 from bayesmix.data.reading import Rules, Tally, with_piles
 from bayesmix.data.recording import Recording, stand_ins, without_codes
-from bayesmix.data.rows import FAR, gross_outliers
+from bayesmix.data.rows import FAR, NEARBY, gross_outliers
 from bayesmix.data.sample import (
     Sample,
     Screened,
@@ -33,7 +33,6 @@ from bayesmix.data.table import Table, as_table
 
 # So many equal values in a class, and no other, would draw its variance to zero.
 _FEWEST_FLAT_ROWS = 4
-_NEARBY = 0.25  # of a far row's distance from the table's middle
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ def _outliers(rows: Labelled) -> Ints:
         median, spread = robust_spread(X)
         points = np.nan_to_num((X[far] - median) / np.where(spread > 0, spread, np.inf))
         gaps = KDTree(points[~unlabelled & ~lost[far]]).query(points[unlabelled])[0]
-        lost[far[unlabelled]] = gaps > _NEARBY * np.linalg.norm(points[unlabelled], axis=1)
+        lost[far[unlabelled]] = gaps > NEARBY * np.linalg.norm(points[unlabelled], axis=1)
     return far[lost[far]]
 
 

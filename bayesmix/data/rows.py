@@ -8,6 +8,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.scaling import robust_spread
 
 FAR = 20.0
+NEARBY = 0.25  # of a far row's distance from the table's middle
 _SMALLEST_GROUP = 5
 HANDFUL = 5  # more far rows than this are part of the population
 _FEWEST_COPIES = 10
@@ -27,12 +28,15 @@ def gross_outliers(X: Floats) -> Ints:
 def far_and_alone(X: Floats, median: Floats, spread: Floats) -> Ints:
     """`gross_outliers`, by a given centre and spread. A column whose spread is 0 is not judged."""
     spread = np.where(spread > 0, spread, np.inf)
-    far = np.flatnonzero(((median + FAR * spread < X) | (median - FAR * spread > X)).any(axis=1))
-    if len(far) < _SMALLEST_GROUP:
-        return _past_the_tail(far, X, median, spread)
-    points = np.nan_to_num((X[far] - median) / spread)
-    distances = np.linalg.norm(points, axis=1)
-    alone = KDTree(points).query(points, k=[_SMALLEST_GROUP])[0][:, 0] > 0.25 * distances
+    beyond = (median + FAR * spread < X) | (median - FAR * spread > X)
+    far, columns = np.flatnonzero(beyond.any(axis=1)), beyond.any(axis=0)
+    if not len(far):
+        return far
+    # A group may straddle the line, and the columns in which no row is far would only hide it in their noise.
+    points = np.nan_to_num((X[:, columns] - median[columns]) / spread[columns])
+    reach = np.linalg.norm(points, axis=1)
+    distances, company = reach[far], KDTree(points[reach >= (1 - NEARBY) * FAR])
+    alone = company.query(points[far], k=[_SMALLEST_GROUP])[0][:, 0] > NEARBY * distances
     if alone.sum() > HANDFUL:
         # So many make a wide group, and only a row far beyond that is a slip.
         alone &= distances > FAR * np.sort(distances[alone])[-HANDFUL - 1]

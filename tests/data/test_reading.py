@@ -142,6 +142,14 @@ def test_a_wide_group_is_not_screened_away_but_a_slip_beyond_it_is(n_columns):
     assert read(np.vstack([X, np.full(n_columns, 1e6)])).outliers.tolist() == [500]
 
 
+@pytest.mark.parametrize("n_columns", [1, 40])
+def test_a_small_group_that_straddles_the_line_for_outliers_stays(n_columns):
+    X = np.random.default_rng(0).normal(size=(2000, n_columns))
+    X[:6, 0] = [18.5, 19, 19.5, 21.5, 22, 22.5]
+    assert not len(read(X).outliers)
+    assert read(X[3:]).outliers.tolist() == [0, 1, 2]
+
+
 FRAME = pd.DataFrame({"name": "a", "u": B[:, 0], "v": B[:, 1]})
 SIZES = np.tile([0.5, 0.0], (200, 1))
 
