@@ -2,7 +2,7 @@
 
 A row's exact cells contribute their density, and its other cells the probability of their box given those. Known
 errors add to the covariance (Bovy, Hogg & Roweis 2011). The result is exact for a diagonal covariance and for a
-row with one interval; `core.truncated` says how it is approximated otherwise.
+row with one interval; `core.truncated` and `_on_grid` say how it is approximated otherwise.
 """
 
 from collections.abc import Callable, Iterator
@@ -55,7 +55,20 @@ def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tu
     if independent_errors and np.count_nonzero(covariances) == n_gaussians * d:
         independent = _independent if cells.errors is None else _independent_with_errors
         yield from independent(cells, means, diagonal(covariances))
-        return
+    elif cells.errors is None and cells.grids:
+        for rows, some, widths in cells.grids:
+            blocks = (
+                _in_boxes(some, means, covariances)
+                if widths is None
+                else _on_grid(some, widths, means, covariances)
+            )
+            yield from ((rows[block], latent) for block, latent in blocks)
+    else:
+        yield from _in_boxes(cells, means, covariances)
+
+
+def _in_boxes(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tuple[Ints, Latent]]:
+    n_gaussians, d = means.shape
     precisions = None if cells.errors is not None else inverse_and_log_det(covariances)
     for layout in cells.layouts:
         numbers = max(d, layout.patterns.shape[1] ** 2) if precisions else d * d
@@ -65,6 +78,57 @@ def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tu
                 yield part.rows, _without_errors(cells, part, means, *precisions)
             else:
                 yield part.rows, _with_errors(cells, part, means, covariances)
+
+
+def _on_grid(
+    cells: Cells, widths: Floats, means: Floats, covariances: Floats
+) -> Iterator[tuple[Ints, Latent]]:
+    """Where no cell is wider than its standard deviation given the others, rounding acts as a Gaussian error.
+
+    Its variance is width² / 12 (Sheppard 1898) in every row, so a row costs no more than a point. The fourth
+    cumulant, left out, moves a cell's log probability by about 0.002 at that limit. Narrower Gaussians need boxes.
+    """
+    errors, log_volume = widths**2 / 12, np.log(widths[widths > 0]).sum()
+    true_precisions, true_log_det = inverse_and_log_det(covariances)
+    wide = (diagonal(true_precisions) * widths**2 <= 1).all(axis=1) & np.isfinite(true_log_det)
+    narrow = np.flatnonzero(~wide)
+    precisions, log_det = inverse_and_log_det(covariances + np.diag(errors))
+    within = np.diag(errors) - precisions * outer(errors)
+
+    @np.errstate(all="ignore")
+    def as_errors(rows: Ints) -> Latent:
+        offsets = (cells.low[rows] + widths / 2).T - means[:, :, None]
+        pulls = precisions @ offsets
+        distances = np.einsum("mjn,mjn->mn", offsets, pulls)
+        return Latent(
+            log_volume - 0.5 * (distances + log_det[:, None] + len(widths) * _LOG_TWO_PI),
+            offsets - errors[:, None] * pulls,
+            lambda weights: within * weights.sum(axis=1)[:, None, None],
+            lambda: np.repeat(diagonal(within)[:, :, None], len(rows), axis=2),
+        )
+
+    if len(narrow):
+        for rows, boxed in _in_boxes(cells, means[narrow], covariances[narrow]):
+            yield rows, _replaced(as_errors(rows), narrow, boxed)
+    else:
+        for block in _slices(len(cells), _BLOCK_NUMBERS // means.size):
+            rows = np.arange(*block.indices(len(cells)))
+            yield rows, as_errors(rows)
+
+
+def _replaced(whole: Latent, gaussians: Ints, part: Latent) -> Latent:
+    """`whole`, changed in place to have `part` for some of its Gaussians."""
+
+    def put(values: Floats, theirs: Floats) -> Floats:
+        values[gaussians] = theirs
+        return values
+
+    return Latent(
+        put(whole.log_density, part.log_density),
+        put(whole.offsets, part.offsets),
+        lambda weights: put(whole.uncertainty(weights), part.uncertainty(weights[gaussians])),
+        lambda: put(whole.variances(), part.variances()),
+    )
 
 
 def _slices(total: int, size: int) -> list[slice]:

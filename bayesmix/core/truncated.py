@@ -19,7 +19,7 @@ _UNBOUNDED = 1e100  # stands for infinity, so that a product with a zero density
 _LEAST_VARIANCE = 1e-6  # of the variance before truncation, so that a site can be divided out again
 # A second pass lets each cell see those after it, and a third would change a log probability by under 0.002.
 # The second costs three times the first, so a box of more cells than this gets the first alone.
-_MOST_REFINED = 8
+MOST_REFINED = 8
 
 
 class Truncated(NamedTuple):
@@ -102,7 +102,7 @@ def in_box(mean: Floats, covariance: Floats, low: Floats, high: Floats) -> Box:
     A step gives one cell the moments that its interval implies, and keeps the others' regression on it. Only the
     column of the covariance that the next step needs is ever worked out.
     """
-    n_steps = len(mean) * (2 if 1 < len(mean) <= _MOST_REFINED else 1)
+    n_steps = len(mean) * (2 if 1 < len(mean) <= MOST_REFINED else 1)
     log_probability, mean = np.zeros(mean.shape[1:]), mean.copy()
     columns, shrinkages = np.empty((n_steps, *mean.shape)), np.empty((n_steps, *mean.shape[1:]))
     sites: list[_Site | None] = [None] * len(mean)

@@ -154,3 +154,65 @@ def test_a_mixture_scores_exact_repeated_and_student_rows():
             0.7,
         ]
         np.testing.assert_allclose(Mixtures(*parts, dof).log_density(cells), np.log(chances), atol=slack)
+
+
+def one_factor(d, deviations):
+    """Gaussians whose cells are independent given one factor, so that a box is an integral over that alone."""
+    loadings = np.linspace(0.5, 2.0, d) * np.array(deviations)[:, None]
+    means = np.random.default_rng(0).normal(scale=0.2, size=loadings.shape)
+    return (
+        means,
+        loadings,
+        loadings[:, :, None] * loadings[:, None] + np.multiply.outer(np.square(deviations), np.eye(d)),
+    )
+
+
+def over_the_factor(low, high, mean, loadings, deviation):
+    """One row's log probability, and its first two moments about the mean."""
+    factor = np.linspace(-8, 8, 4001)[:, None]
+    cells = in_interval(mean + factor * loadings, np.full((len(factor), len(mean)), deviation**2), low, high)
+    masses = np.exp(cells.log_probability.sum(axis=1)) * stats.norm.pdf(factor[:, 0]) * 0.004
+    shares, offsets = masses / masses.sum(), cells.mean - mean
+    second = (offsets.T * shares) @ offsets + np.diag(shares @ cells.variance)
+    return np.log(masses.sum()), shares @ offsets, second
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-7, 1e9])
+@pytest.mark.parametrize("deviation", [1.0, 3.0])
+def test_many_fine_intervals_agree_with_integration(deviation, unit):
+    means, loadings, covariances = one_factor(12, [deviation])
+    X = np.random.default_rng(1).multivariate_normal(means[0], covariances[0], 20).round()
+    cells = cells_of((X - 0.5) * unit, (X + 0.5) * unit)
+    logs, first, second = under(cells, means * unit, covariances * unit**2)
+    exact = [over_the_factor(row - 0.5, row + 0.5, means[0], loadings[0], deviation) for row in X]
+    # Each of the 12 cells is off by He₄(z) / 2880 / σ⁴, whose standard deviation is 0.0017 / σ⁴.
+    tolerance = 4 * np.sqrt(12) * 0.0017 / deviation**4
+    np.testing.assert_allclose(logs[0], [each[0] for each in exact], atol=tolerance)
+    for power, sums in ((1, first), (2, second)):
+        expected = np.mean([each[power] for each in exact], axis=0)
+        np.testing.assert_allclose(sums[0] / unit**power / 20, expected, atol=tolerance * deviation**power)
+
+
+def test_a_row_on_a_grid_scores_alike_whatever_rows_and_gaussians_come_with_it():
+    means, _, covariances = one_factor(12, [2.0, 0.3, 1.5])
+    X = np.random.default_rng(1).multivariate_normal(means[1], covariances[1], 6).round()
+    low, high = X - 0.5, X + 0.5
+    high[0, 0], low[1, 3], high[1, 3], high[2, 5] = INF, -INF, INF, low[2, 5]
+    cells = cells_of(low, high)
+    together = under(cells, means, covariances)
+    for at in range(3):
+        alone = [under(cells[[row]], means[[at]], covariances[[at]]) for row in range(6)]
+        np.testing.assert_allclose(together[0][at], [each[0].item() for each in alone])
+        for moment in (1, 2):
+            np.testing.assert_allclose(
+                together[moment][at], sum(each[moment][0] for each in alone), atol=1e-9
+            )
+    for _, latent in latent_rows(cells, means, covariances):
+        sums = latent.uncertainty(np.ones_like(latent.log_density))
+        np.testing.assert_allclose(latent.variances().sum(axis=2), sums.diagonal(0, 1, 2), atol=1e-9)
+
+
+def test_a_gaussian_within_one_cell_of_a_grid_has_a_probability_of_one():
+    _, _, covariances = one_factor(12, [0.02])
+    logs = under(cells_of(np.full(12, -0.5), np.full(12, 0.5)), np.zeros((1, 12)), covariances)[0]
+    assert logs.item() == pytest.approx(0, abs=1e-6)
