@@ -181,13 +181,18 @@ def over_the_factor(low, high, mean, loadings, deviation):
 @pytest.mark.parametrize("deviation", [1.0, 3.0])
 def test_many_fine_intervals_agree_with_integration(deviation, unit):
     means, loadings, covariances = one_factor(12, [deviation])
-    X = np.random.default_rng(1).multivariate_normal(means[0], covariances[0], 20).round()
+    # The eigenvalues repeat, so the default factor, and the rows with it, would vary between builds of LAPACK.
+    X = np.random.default_rng(1).multivariate_normal(means[0], covariances[0], 20, method="cholesky").round()
     cells = cells_of((X - 0.5) * unit, (X + 0.5) * unit)
     logs, first, second = under(cells, means * unit, covariances * unit**2)
     exact = [over_the_factor(row - 0.5, row + 0.5, means[0], loadings[0], deviation) for row in X]
     # Each of the 12 cells is off by He₄(z) / 2880 / σ⁴, whose standard deviation is 0.0017 / σ⁴.
     tolerance = 4 * np.sqrt(12) * 0.0017 / deviation**4
-    np.testing.assert_allclose(logs[0], [each[0] for each in exact], atol=tolerance)
+    # That error has heavy tails, so take it out row by row. The sixth cumulant's is under a tenth of it.
+    precision = np.linalg.inv(covariances[0] + np.eye(12) / 12)
+    z = (X - means[0]) @ precision / np.sqrt(precision.diagonal())
+    left_out = (z**4 - 6 * z**2 + 3) @ precision.diagonal() ** 2 / 2880
+    np.testing.assert_allclose(logs[0] - left_out, [each[0] for each in exact], atol=tolerance / 10)
     for power, sums in ((1, first), (2, second)):
         expected = np.mean([each[power] for each in exact], axis=0)
         np.testing.assert_allclose(sums[0] / unit**power / 20, expected, atol=tolerance * deviation**power)
