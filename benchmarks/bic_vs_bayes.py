@@ -22,7 +22,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import bayesmix as bm
-from bayesmix.comparison.tables import implied_probabilities
+from bayesmix.analysis.comparison.tables import implied_probabilities
 from bayesmix.core.runtime import progress_bar
 from benchmarks.shapes import SEEN, UNSEEN, make_shape
 from benchmarks.simulation import Design, designs, simulate

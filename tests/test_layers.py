@@ -17,14 +17,12 @@ LAYERS = [
     {"core"},
     {"data", "datasets"},
     {"spec", "cluster"},
-    {"em", "sampling", "symbolic"},
+    {"em", "sampling"},
     {"posterior"},
-    {"discriminant", "groups"},
+    {"models"},
     {"estimators"},
-    {"findings", "analysis", "models"},
     {"plot"},
-    {"report"},
-    {"comparison"},
+    {"analysis"},
     {"storage"},
     {"cli"},
     {"__init__", "__main__"},
@@ -45,10 +43,18 @@ TREES = {file: ast.parse(file.read_text(encoding="utf-8")) for file in PACKAGE.r
 MODULES = set(map(module_of, TREES))
 
 
-def imported_modules(file):
+def nodes_that_run(node):
+    """All but the imports that only annotations need."""
+    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from nodes_that_run(child)
+
+
+def imported_modules(file, walk=ast.walk):
     """The package's own, wherever in the file the import stands."""
     package, found = ".".join(file.relative_to(PACKAGE.parent).parent.parts), set()
-    for node in ast.walk(TREES[file]):
+    for node in walk(TREES[file]):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
@@ -96,7 +102,7 @@ def test_imports_run_down_the_layers():
 
 
 def test_no_modules_import_one_another_in_a_cycle():
-    graph = {module_of(file): imported_modules(file) for file in TREES}
+    graph = {module_of(file): imported_modules(file, nodes_that_run) for file in TREES}
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
 
 

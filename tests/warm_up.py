@@ -23,7 +23,7 @@ def reversible_jump(X):
 
 
 def pymc_kernels(X):
-    import_module("bayesmix.symbolic.kernels")
+    import_module("bayesmix.models.symbolic.kernels")
 
 
 def run(engine):

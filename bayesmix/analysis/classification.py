@@ -13,7 +13,7 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.em_mixture import EMMixture
-from bayesmix.groups.result import Groups, clusters_of, merged_draws
+from bayesmix.posterior.groups.result import Groups, clusters_of, merged_draws
 from bayesmix.posterior.result import NO_CLUSTER
 
 

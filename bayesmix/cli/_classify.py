@@ -45,8 +45,8 @@ def classify(
     from bayesmix.cli import _results as results
     from bayesmix.cli import _saving as saving
     from bayesmix.cli._tables import Input, check_outputs
-    from bayesmix.estimators.discriminant import MixtureDiscriminant
-    from bayesmix.estimators.discriminant_validation import cross_validate
+    from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
+    from bayesmix.estimators.classifier.validation import cross_validate
 
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 for no cross-validation.")

@@ -58,9 +58,9 @@ def compare(
         data.arguments(rows.table.columns) | run.arguments(),
     )
 
+    from bayesmix.analysis.comparison import job
     from bayesmix.cli import _results as results
     from bayesmix.cli import _saving as saving
-    from bayesmix.comparison import job
 
     result = job.compare(
         rows.table,
@@ -83,7 +83,7 @@ def compare(
     if output:
         rows.write(results.predictions(result, rows, own_rows=True), output)
     if report:
-        from bayesmix.report import write_report
+        from bayesmix.analysis.report import write_report
 
         seed = ["--seed", str(result.bayes.seed_)] if run.seed is None else []
         write_report(result, report, command=shlex.join(["bayesmix", *sys.argv[1:], *seed]))

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmix.analysis.comparison.advice import advised_groups
+from bayesmix.analysis.comparison.result import Comparison
 from bayesmix.cli._tables import Input
-from bayesmix.comparison.result import Comparison
 from bayesmix.core.arrays import Floats
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
-from bayesmix.estimators.discriminant_base import DiscriminantBase
-from bayesmix.findings.advice import advised_groups
-from bayesmix.groups.result import Groups
+from bayesmix.estimators.classifier.base import DiscriminantBase
+from bayesmix.posterior.groups.result import Groups
 from bayesmix.storage import load
 
 

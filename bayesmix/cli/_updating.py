@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bayesmix.analysis.comparison.job import compare
+from bayesmix.analysis.comparison.result import Comparison
 from bayesmix.cli._flags import RunFlags
 from bayesmix.cli._results import estimator_of, values_for
-from bayesmix.comparison.job import compare
-from bayesmix.comparison.result import Comparison
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.categorical import decode
 from bayesmix.data.labels import UNLABELLED

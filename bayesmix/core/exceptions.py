@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from types import FrameType
+from typing import Any, Self
 
 
 class BayesmixWarning(UserWarning):
@@ -16,6 +17,21 @@ class DataWarning(BayesmixWarning):
 
 class ConvergenceWarning(BayesmixWarning):
     """An optimiser or a sampler may not have reached its answer."""
+
+
+class Note(str):
+    """A sentence about a fit, for people. Code reads its `topic` and `values`, and never the text."""
+
+    topic: str
+    values: dict[str, Any]
+
+    def __new__(cls, topic: str, text: str, **values: Any) -> Self:
+        note = super().__new__(cls, text)
+        note.topic, note.values = topic, values
+        return note
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.topic, str(self)
 
 
 # Takes each doubt as it arises: `warn`, or a function of a caller that runs several fits and speaks for them all.

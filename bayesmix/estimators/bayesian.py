@@ -21,9 +21,9 @@ from bayesmix.data.recording import stand_ins
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.grouping import groups_of_posterior
 from bayesmix.estimators.workflow import WorkflowBase
-from bayesmix.groups.result import Groups
 from bayesmix.posterior import inference_data, partitions
 from bayesmix.posterior.diagnostics import LEAST_ESS
+from bayesmix.posterior.groups.result import Groups
 from bayesmix.posterior.result import NO_CLUSTER
 from bayesmix.spec.gaussian import after_partition, given_hyperparameters
 from bayesmix.spec.priors import Prior, PriorParameters

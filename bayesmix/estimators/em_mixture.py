@@ -28,7 +28,7 @@ from bayesmix.em.table import ModelTable
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
 from bayesmix.estimators.grouping import groups_of_estimate
 from bayesmix.estimators.results import KeptRows, Result, Screening
-from bayesmix.groups.result import Groups
+from bayesmix.posterior.groups.result import Groups
 from bayesmix.spec.priors.conjugate import ConjugatePrior
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification

@@ -12,7 +12,6 @@ from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlocks
 from bayesmix.data.sample import Sample
 from bayesmix.estimators.results import KeptRows, Screening
-from bayesmix.groups.merging import group_counts
 from bayesmix.posterior.cautions import piles_at_limit
 from bayesmix.posterior.diagnostics import (
     Diagnosis,
@@ -20,6 +19,7 @@ from bayesmix.posterior.diagnostics import (
     density_has_settled,
     diagnose,
 )
+from bayesmix.posterior.groups.merging import group_counts
 from bayesmix.posterior.result import Posterior
 from bayesmix.posterior.settling import settle
 from bayesmix.spec.priors import count_log_prior
@@ -145,7 +145,7 @@ class MixtureSampling:
 
 def _sample_by_nuts(spec: Specification, run: Run) -> Draws:
     from bayesmix.em.fitting import quick_fit
-    from bayesmix.symbolic.nuts import sample_nuts
+    from bayesmix.models.symbolic.nuts import sample_nuts
 
     known = spec.labels if spec.start is None else spec.start
     first = quick_fit(spec.X, spec.most_components, spec.covariance_type, run.seed, known)

@@ -10,13 +10,13 @@ import pytensor.tensor as pt
 from bayesmix.data.categorical import offered
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.models.observation import ObservedTable, TableModel, read
+from bayesmix.models.symbolic.algebra import Tensor
+from bayesmix.models.symbolic.initial_fit import Components, fit_from_clusters, ward_partition
+from bayesmix.models.symbolic.likelihood import allowed_by
+from bayesmix.models.symbolic.variables import ComponentVariables
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.priors import is_given
 from bayesmix.spec.resolver import specify
-from bayesmix.symbolic.algebra import Tensor
-from bayesmix.symbolic.initial_fit import Components, fit_from_clusters, ward_partition
-from bayesmix.symbolic.likelihood import allowed_by
-from bayesmix.symbolic.variables import ComponentVariables
 
 
 class Blocks:

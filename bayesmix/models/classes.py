@@ -13,16 +13,16 @@ from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.labelled import read_labelled
 from bayesmix.data.labels import known_labels
 from bayesmix.models.observation import ObservedTable, TableModel, noted
+from bayesmix.models.symbolic.algebra import Tensor
+from bayesmix.models.symbolic.initial_fit import Components, fit_from_clusters, ward_partition
+from bayesmix.models.symbolic.likelihood import allowed_by
+from bayesmix.models.symbolic.variables import ComponentVariables, constant, proportions
 from bayesmix.spec.class_priors import any_given
 from bayesmix.spec.classes import ClassArguments
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
-from bayesmix.symbolic.algebra import Tensor
-from bayesmix.symbolic.initial_fit import Components, fit_from_clusters, ward_partition
-from bayesmix.symbolic.likelihood import allowed_by
-from bayesmix.symbolic.variables import ComponentVariables, constant, proportions
 
 
 def discriminant(

@@ -8,9 +8,9 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 
+from bayesmix.models.symbolic.algebra import Tensor
+from bayesmix.models.symbolic.likelihood import PARAMETERS, Parameters, parameters_of
 from bayesmix.spec.priors.base import DIMS
-from bayesmix.symbolic.algebra import Tensor
-from bayesmix.symbolic.likelihood import PARAMETERS, Parameters, parameters_of
 
 # Operations that leave their first input's values as they are.
 _COPIES = ("ViewOp", "Identity", "SpecifyShape")

@@ -33,9 +33,9 @@ from bayesmix.data.recording import Recording, Recordings, without_codes
 from bayesmix.data.row_labels import row_names
 from bayesmix.data.sample import Sample, Schema, prepare
 from bayesmix.models.dependence import tells_components_apart
+from bayesmix.models.symbolic.algebra import Tensor
+from bayesmix.models.symbolic.likelihood import PARAMETERS, MixtureRows, Parameters, parameters_of
 from bayesmix.spec.priors.base import DIMS
-from bayesmix.symbolic.algebra import Tensor
-from bayesmix.symbolic.likelihood import PARAMETERS, MixtureRows, Parameters, parameters_of
 
 
 def read(X: Any, given_prior: bool, **options: Any) -> Sample:

@@ -20,12 +20,12 @@ from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Bools, Floats
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.models.observation import ObservedTable, TableModel, read
+from bayesmix.models.symbolic.algebra import Tensor, log_or_minus_infinity, log_sum_exp
+from bayesmix.models.symbolic.initial_fit import Components, InitialFit, refined_fit, ward_partition
+from bayesmix.models.symbolic.likelihood import parameters_of
+from bayesmix.models.symbolic.variables import ComponentVariables, proportions
 from bayesmix.spec.priors import is_given
 from bayesmix.spec.resolver import specify
-from bayesmix.symbolic.algebra import Tensor, log_or_minus_infinity, log_sum_exp
-from bayesmix.symbolic.initial_fit import Components, InitialFit, refined_fit, ward_partition
-from bayesmix.symbolic.likelihood import parameters_of
-from bayesmix.symbolic.variables import ComponentVariables, proportions
 
 # Up to here every subset is listed, so that any component can be dropped. Beyond, only the last one can.
 _MOST_FOR_SUBSETS = 6

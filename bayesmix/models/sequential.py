@@ -19,13 +19,13 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
 from bayesmix.data.recording import stand_ins
 from bayesmix.models.observation import ObservedTable, TableModel
+from bayesmix.models.symbolic import distributions
+from bayesmix.models.symbolic.algebra import Tensor
+from bayesmix.models.symbolic.initial_fit import Components, refined_fit
+from bayesmix.models.symbolic.likelihood import allowed_by
+from bayesmix.models.symbolic.variables import ComponentVariables
 from bayesmix.spec.priors import PriorParameters
 from bayesmix.spec.updating import posterior_as_prior
-from bayesmix.symbolic import distributions
-from bayesmix.symbolic.algebra import Tensor
-from bayesmix.symbolic.initial_fit import Components, refined_fit
-from bayesmix.symbolic.likelihood import allowed_by
-from bayesmix.symbolic.variables import ComponentVariables
 
 _FIELDS = ("mean", "shrinkage", "dof", "scale", "concentration")
 

@@ -18,9 +18,9 @@ from bayesmix.models.blocks import Blocks
 from bayesmix.models.dependence import conjugate_variables, uncopied
 from bayesmix.models.observation import log_terms, mixture_in, split_cells
 from bayesmix.models.sweep import Given, OpenSweep
+from bayesmix.models.symbolic.algebra import Tensor
+from bayesmix.models.symbolic.likelihood import MixtureRows, Parameters, parameters_of
 from bayesmix.spec.specification import Specification
-from bayesmix.symbolic.algebra import Tensor
-from bayesmix.symbolic.likelihood import MixtureRows, Parameters, parameters_of
 
 _PYTHON = Mode("py", None)
 _AHEAD = 20

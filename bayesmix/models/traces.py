@@ -21,14 +21,14 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Schema
 from bayesmix.estimators.results import KeptRows, Screening
-from bayesmix.groups.clusters import Clusters
-from bayesmix.groups.merging import merge_draws
-from bayesmix.groups.result import Groups
 from bayesmix.models.observation import log_terms, mixture_in, recordings_from, split_cells
+from bayesmix.models.symbolic.likelihood import PARAMETERS
 from bayesmix.posterior import relabelling
+from bayesmix.posterior.groups.clusters import Clusters
+from bayesmix.posterior.groups.merging import merge_draws
+from bayesmix.posterior.groups.result import Groups
 from bayesmix.posterior.result import Posterior, mean_of
 from bayesmix.spec.priors.base import DIMS
-from bayesmix.symbolic.likelihood import PARAMETERS
 
 _ANCHORS, _LEARNING_DRAWS, _BATCH_NUMBERS = 300, 400, 2**21
 # Memberships are averaged over so many draws of all chains, which leaves an error of about 0.01 at worst.

@@ -14,10 +14,9 @@ from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of
 from bayesmix.estimators.workflow import WorkflowBase
-from bayesmix.findings.result import Findings
 from bayesmix.plot.canvas import Entries, Targets, add_legend, key, label, panels
 from bayesmix.plot.palette import ACCENT, INK
-from bayesmix.plot.view import positions_of
+from bayesmix.plot.view import Compared, positions_of
 
 _MOST_COLUMNS, _TABLES, _CURVES, _BINS = 24, 200, 12, 400
 _BAND: dict[str, Any] = {"color": ACCENT, "alpha": 0.2, "linewidth": 0}
@@ -47,7 +46,7 @@ def predictive_check(
         By default the posterior, unless there is none or `X` is given.
     columns : names or positions, default the first 24
     """
-    source = fit.bayes if isinstance(fit, Findings) else fit
+    source = fit.bayes if isinstance(fit, Compared) else fit
     group = _group_for(source, X, group)
     if isinstance(source, WorkflowBase) and group == "prior" and (X is not None or not _is_fitted(source)):
         source = source.sample_prior_predictive(X, _TABLES, random_state=random_state)
@@ -78,7 +77,7 @@ def loo_pit(fit: Any, *, columns: Any = None, random_state: Seed = 0, ax: Target
 
     `fit` is a Bayesian mixture, a `Comparison`, or ArviZ data with `log_likelihood` and `posterior_predictive`.
     """
-    source, rng = fit.bayes if isinstance(fit, Findings) else fit, generator(random_state)
+    source, rng = fit.bayes if isinstance(fit, Compared) else fit, generator(random_state)
     if isinstance(source, WorkflowBase):
         source = source.complete_idata(random_state=rng)
     observed, simulated, log_likelihood = _tables(

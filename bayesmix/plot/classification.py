@@ -13,9 +13,9 @@ from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels
-from bayesmix.discriminant.scores import Scores
 from bayesmix.estimators.base import NOISE, Columns, TableEstimator, result_of
-from bayesmix.estimators.discriminant_base import DiscriminantBase
+from bayesmix.estimators.classifier.base import DiscriminantBase
+from bayesmix.estimators.classifier.scores import Scores
 from bayesmix.plot import marks
 from bayesmix.plot.canvas import Entries, Target, add_legend, cluster_keys, key, label, panel
 from bayesmix.plot.palette import GREY, INK, cluster_color, cluster_marker

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 
 from bayesmix.core.arrays import Floats, diagonal
 from bayesmix.estimators.base import Columns
-from bayesmix.groups.result import Groups
 from bayesmix.plot.canvas import add_legend, cluster_keys, key, label, name_ticks, panel, panels
 from bayesmix.plot.palette import GREY, PALE, cluster_color, cluster_marker
 from bayesmix.plot.view import View, schema_of, view_of
+from bayesmix.posterior.groups.result import Groups
 
 MOST_PROFILED, _MOST_CATEGORIES = 12, 20
 

@@ -15,14 +15,14 @@ from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import count_of
 from bayesmix.estimators.base import Columns
-from bayesmix.groups.merging import RIPPLE_GAP
-from bayesmix.groups.result import clusters_of, is_bayesian, stated
 from bayesmix.plot.canvas import Entries, Target, add_legend, cluster_keys, key, label, panel, whole_ticks
 from bayesmix.plot.palette import ACCENT, GREY, PALE, cluster_color, cluster_marker
 from bayesmix.plot.scatter import clusters, draw_view
 from bayesmix.plot.selection import VISIBLE, error_bars
 from bayesmix.plot.trees import node_clusters
 from bayesmix.plot.view import View, group_names, groups_of, view_of
+from bayesmix.posterior.groups.merging import RIPPLE_GAP
+from bayesmix.posterior.groups.result import clusters_of, is_bayesian, stated
 
 # Differences in covariance get a tenth of the weight of differences in mean, since they are far noisier.
 _WEIGHT_OF_MEANS = 0.9

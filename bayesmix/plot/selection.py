@@ -14,10 +14,9 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.em_mixture import EMMixture
-from bayesmix.findings.result import Findings
 from bayesmix.plot.canvas import Entries, Target, Targets, add_legend, key, label, panel, panels, whole_ticks
 from bayesmix.plot.palette import ACCENT, GREY, INK, PALE
-from bayesmix.plot.view import fit_of
+from bayesmix.plot.view import Compared, fit_of
 
 # Types are not clusters, so they have colours of their own, and hollow markers.
 _TYPE_COLORS = (INK, "#BB5566", "#44AA99", "#997700")
@@ -110,7 +109,7 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
     the number of components, which counts empty ones too.
     """
     bayes = fit_of(fit, BayesianMixtureBase, "a Bayesian mixture or a Comparison")
-    table = fit.table if isinstance(fit, Findings) else _count_table(bayes)
+    table = fit.table if isinstance(fit, Compared) else _count_table(bayes)
     visible = table.index[table.filter(like="probability").max(axis=1) >= VISIBLE]
     table = table.loc[: max(visible.max() + 1, bayes.n_components_ + 2)]
     posterior, places, ax = table["posterior_probability"], table.index.to_numpy(), panel(ax)
@@ -165,9 +164,9 @@ def _count_table(fit: Any) -> pd.DataFrame:
     return pd.DataFrame(columns).sort_index()
 
 
-def bic_and_posterior(result: Findings, *, ax: Targets = None) -> np.ndarray:
+def bic_and_posterior(result: Compared, *, ax: Targets = None) -> np.ndarray:
     """`bic` beside `counts`, on two axes."""
-    if not isinstance(result, Findings):
+    if not isinstance(result, Compared):
         raise TypeError(f"This plot needs what bm.compare returns, not {type(result).__name__}.")
     axes = panels(ax, 2, 2, (5.0, 3.9))
     bic(result, ax=axes[0])

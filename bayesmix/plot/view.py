@@ -1,7 +1,7 @@
 """Any fit with its rows, in the one form that the plots draw from."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,8 @@ from bayesmix.data.categorical import decode, encode
 from bayesmix.data.rows import gross_outliers
 from bayesmix.data.sample import Schema
 from bayesmix.estimators.base import NOISE, Columns, MixtureBase, TableEstimator, result_of
-from bayesmix.estimators.discriminant_base import DiscriminantBase
-from bayesmix.findings.result import Findings
-from bayesmix.groups.result import Groups, clusters_of, densities
+from bayesmix.estimators.classifier.base import DiscriminantBase
+from bayesmix.posterior.groups.result import Groups, clusters_of, densities
 
 MOST_POINTS = 3000  # more would only hide one another
 _OUTLINE_DRAWS = 20  # enough to smooth the seams between clusters
@@ -134,11 +133,25 @@ def telling_columns(view: View, most: int) -> list[int]:
     return sorted(chosen)
 
 
+@runtime_checkable
+class Compared(Protocol):
+    """What the plots read of a `Comparison`, which lies in a higher layer since its report draws them."""
+
+    @property
+    def em(self) -> Any: ...
+
+    @property
+    def bayes(self) -> Any: ...
+
+    @property
+    def table(self) -> pd.DataFrame: ...
+
+
 def fit_of(source: Any, expected: Any, needs: str, method: str = "bayes") -> Any:
     """The fitted estimator that `source` is or holds, which must be of the `expected` class."""
     if method not in ("bayes", "bic"):
         raise ValueError(f"method={method!r} must be 'bayes' or 'bic'.")
-    fit = (source.bayes if method == "bayes" else source.em) if isinstance(source, Findings) else source
+    fit = (source.bayes if method == "bayes" else source.em) if isinstance(source, Compared) else source
     if not isinstance(fit, expected):
         raise TypeError(f"This plot needs {needs}, not {type(source).__name__}.")
     check_is_fitted(fit)
@@ -156,8 +169,8 @@ def cluster_names(fit: Any) -> dict[int, str]:
 
 def groups_of(source: Any, *, of_posterior: bool = False) -> Groups:
     """The groups that `source` is or has. A comparison has those that it advises, and those of its posterior."""
-    if isinstance(source, Findings):
-        return source.bayes.groups() if of_posterior else source.groups
+    if isinstance(source, Compared):
+        return source.bayes.groups() if of_posterior else source.groups  # type: ignore[attr-defined]
     if isinstance(source, Groups):
         return source
     if not isinstance(source, MixtureBase) or not hasattr(source, "groups"):
@@ -231,7 +244,7 @@ def view_of(
         densities=densities(fit, _OUTLINE_DRAWS) if grouped else (),
         categories=None if categories is None else categories[shown],
     )
-    return _in_bayes_colours(view, source) if isinstance(source, Findings) and method == "bic" else view
+    return _in_bayes_colours(view, source) if isinstance(source, Compared) and method == "bic" else view
 
 
 def _rows(source: Any, fit: Any, X: Any, needed: bool) -> Observed:
@@ -239,7 +252,7 @@ def _rows(source: Any, fit: Any, X: Any, needed: bool) -> Observed:
     if X is not None:
         table = schema.read(X, name)
         return with_categories(table.values, encode(table.categorical, schema.levels))
-    rows = _kept_rows(source.bayes if isinstance(source, Findings) else fit)
+    rows = _kept_rows(source.bayes if isinstance(source, Compared) else fit)
     if rows is None and (needed or isinstance(fit, Clusterer)):
         raise ValueError(f"This {name} keeps no rows. Pass the rows to draw as X.")
     return np.empty((0, len(schema.columns))) if rows is None else rows
@@ -300,7 +313,7 @@ def _components(fit: Any, values: Floats) -> tuple[Floats, Floats, Floats, Ints]
     return fit.weights_, fit.means_, fit.covariances_, np.arange(fit.n_components_)
 
 
-def _in_bayes_colours(view: View, result: Findings) -> View:
+def _in_bayes_colours(view: View, result: Compared) -> View:
     """Each of BIC's clusters takes the look of the posterior's cluster that it overlaps, or else a spare one."""
     count = result.em.n_components_
     shared = np.zeros((count, max(count, result.bayes.n_components_)))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
-from bayesmix.estimators.discriminant_validation import cross_validate
+from bayesmix.estimators.classifier.validation import cross_validate
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 LDA = "--inference em -k 1 --covariance-type EEE --seed 0"

@@ -33,7 +33,7 @@ def failing_with(error, monkeypatch):
     def fail(*args, **options):
         raise error
 
-    monkeypatch.setattr("bayesmix.comparison.job.compare", fail)
+    monkeypatch.setattr("bayesmix.analysis.comparison.job.compare", fail)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

@@ -105,7 +105,9 @@ def test_the_report_has_a_command_that_repeats_the_run(run, table):
     ],
 )
 def test_a_mistake_is_refused_before_the_fit(run, table, monkeypatch, words, cause):
-    monkeypatch.setattr("bayesmix.comparison.job.compare", lambda *args, **options: pytest.fail("It fitted."))
+    monkeypatch.setattr(
+        "bayesmix.analysis.comparison.job.compare", lambda *args, **options: pytest.fail("It fitted.")
+    )
     Path("link.csv").symlink_to("table.csv")
     assert cause in run(f"compare {words}").error
     assert sorted(path.name for path in Path().iterdir()) == ["link.csv", "table.csv"]

@@ -7,8 +7,8 @@ from bayesmix.core import arviz_compat
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
+from bayesmix.models.symbolic.nuts import sample_nuts
 from bayesmix.spec.resolver import specify
-from bayesmix.symbolic.nuts import sample_nuts
 from tests.models import oracle
 from tests.reference import EXACT, load
 

@@ -12,7 +12,7 @@ import bayesmix as bm
 from bayesmix.core import arviz_compat
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.sample import prepare
-from bayesmix.symbolic import algebra
+from bayesmix.models.symbolic import algebra
 from tests.models import oracle
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")

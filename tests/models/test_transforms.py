@@ -4,8 +4,8 @@ import pytensor.tensor as pt
 import pytest
 
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
-from bayesmix.symbolic import transforms
-from bayesmix.symbolic.layout import Layout
+from bayesmix.models.symbolic import transforms
+from bayesmix.models.symbolic.layout import Layout
 from tests.models.oracle import scale_matrix
 
 CENTRES = np.array([scale_matrix(3) * factor for factor in (1.0, 2.0, 5.0, 5.0)])

@@ -6,7 +6,7 @@ from matplotlib.contour import ContourSet
 from matplotlib.path import Path
 
 import bayesmix as bm
-from bayesmix.groups.merging import RIPPLE_GAP
+from bayesmix.posterior.groups.merging import RIPPLE_GAP
 from tests.plot.test_mixture_plots import dots, legend
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")

@@ -1,6 +1,6 @@
 """`Comparison`."""
 
-from bayesmix.comparison.result import Comparison
+from bayesmix.analysis.comparison.result import Comparison
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.storage.estimator import Estimator

@@ -1,9 +1,9 @@
 """`MixtureDiscriminant`."""
 
 from bayesmix.core.class_mixtures import ClassMixtures
-from bayesmix.discriminant.fitted import EstimatedClasses, SampledClasses
-from bayesmix.estimators.discriminant import MixtureDiscriminant
-from bayesmix.estimators.discriminant_base import DiscriminantResult
+from bayesmix.estimators.classifier.base import DiscriminantResult
+from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
+from bayesmix.estimators.classifier.fitted import EstimatedClasses, SampledClasses
 from bayesmix.storage.estimator import Estimator
 from bayesmix.storage.fields import Array, Either, Field, Items, Record, Value
 from bayesmix.storage.layout.bayes_mixture import DIAGNOSIS, POSTERIOR

@@ -1,6 +1,6 @@
 """`Evidence` and `BayesFactor`."""
 
-from bayesmix.comparison.evidence import BayesFactor, Evidence
+from bayesmix.analysis.evidence import BayesFactor, Evidence
 from bayesmix.storage.fields import PriorGroup, Record, Value
 
 

@@ -1,0 +1,278 @@
+"""What a fitted discriminant model can do, given its class densities."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import ClassifierMixin
+
+from bayesmix.core.arguments import fraction
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.class_mixtures import log_likelihoods
+from bayesmix.core.limits import check_stored
+from bayesmix.data.categorical import probability_tables
+from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels, warn_if_rows_reordered
+from bayesmix.estimators.base import TableEstimator, result_of
+from bayesmix.estimators.classifier.fitted import EstimatedClasses, SampledClasses
+from bayesmix.estimators.classifier.novelty import novelty
+from bayesmix.estimators.classifier.scores import Scores, least_cost
+from bayesmix.estimators.results import KeptRows, Result
+from bayesmix.posterior import inference_data
+from bayesmix.posterior.result import Posterior
+from bayesmix.spec.classes import class_codes, class_proportions, cost_matrix
+
+# The most draws behind an interval and a novelty score, past which their Monte Carlo error is not visible.
+_INTERVAL_DRAWS, _NOVELTY_DRAWS = 1000, 200
+_NOVEL_BELOW = 0.001
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DiscriminantResult(Result):
+    """`labels` has each input row's class code: its own, or the predicted one if it had none."""
+
+    model: EstimatedClasses | SampledClasses
+    kept: KeptRows
+    labels: Ints
+
+
+class DiscriminantBase(ClassifierMixin, TableEstimator):
+    """What is read from a `DiscriminantResult`.
+
+    Wherever `class_prior` is taken, it replaces the fit's class proportions for that call: "uniform", a sequence
+    in the order of `classes_`, or a mapping. A class given 0 is ruled out. `cost` likewise replaces the fit's.
+    `errors` are the known errors of `X`, as for `fit`.
+    """
+
+    cost: Any
+    unlabelled: Any
+    _result: DiscriminantResult
+
+    def _adopt(self, result: DiscriminantResult) -> Self:
+        model = result.model
+        self.labels_ = result.classes[result.labels]
+        self.class_prior_ = model.predictive.proportions.mean(axis=0)
+        types = pd.Series(model.covariance_types, pd.Index(result.classes.tolist(), name="class"))
+        self.covariance_type_ = types.iloc[0] if types.nunique() == 1 else types.rename("covariance_type")
+        self.sharing_, self.model_table_, self.prior_ = model.sharing, model.table, model.prior
+        self.category_probabilities_ = probability_tables(model.estimate.mixtures, result.schema.levels)
+        self.n_iter_, self.converged_ = model.n_iter, model.converged
+        return super()._adopt(result)
+
+    @property
+    def _model(self) -> EstimatedClasses | SampledClasses:
+        return result_of(self).model
+
+    @property
+    def _posterior(self) -> Posterior | None:
+        return self._model.posterior if isinstance(self._model, SampledClasses) else None
+
+    def _proportions(self, class_prior: Any) -> Floats | None:
+        return class_proportions(class_prior, self.classes_.tolist(), zeros=True)
+
+    def _cost(self, cost: Any) -> Floats:
+        return cost_matrix(self.cost if cost is None else cost, self.classes_.tolist())
+
+    def _sampled(self, purpose: str) -> SampledClasses:
+        if not isinstance(self._model, SampledClasses):
+            raise AttributeError(f"{purpose} needs a posterior. Fit with inference='bayes'.")
+        return self._model
+
+    def _estimated(self, purpose: str) -> EstimatedClasses:
+        if not isinstance(self._model, EstimatedClasses):
+            raise AttributeError(f"{purpose} belongs to a fit with inference='em'.")
+        return self._model
+
+    @property
+    def log_likelihood_(self) -> float:
+        return self._estimated("log_likelihood_").log_likelihood
+
+    @property
+    def bic_(self) -> float:
+        return self._estimated("bic_").bic
+
+    @property
+    def n_parameters_(self) -> int:
+        return self._estimated("n_parameters_").n_parameters
+
+    @property
+    def monte_carlo_error_(self) -> float:
+        return self._sampled("monte_carlo_error_").monte_carlo_error
+
+    @property
+    def n_components_(self) -> pd.Series:
+        counts = np.bincount(self._model.estimate.class_of)
+        return pd.Series(counts, pd.Index(self.classes_, name="class"), name="n_components")
+
+    @property
+    def component_classes_(self) -> np.ndarray:
+        class_of = self._model.estimate.class_of
+        return self.classes_[class_of]
+
+    @property
+    def weights_(self) -> Floats:
+        estimate = self._model.estimate
+        return estimate.mixtures.weights[0] / estimate.proportions[0, estimate.class_of]
+
+    @property
+    def means_(self) -> Floats:
+        return self._model.estimate.mixtures.means[0]
+
+    @property
+    def covariances_(self) -> Floats:
+        return self._model.estimate.mixtures.scales[0]
+
+    def _count_posterior(self, of: str) -> pd.DataFrame:
+        posterior = self._sampled(f"n_{of}_posterior_").posterior
+        shares = [posterior.shares(of, code).mean(axis=(0, 1)) for code in range(len(self.classes_))]
+        width = max(map(len, shares))
+        padded = np.array([np.pad(each, (0, width - len(each))) for each in shares])
+        table = pd.DataFrame(padded, pd.Index(self.classes_.tolist(), name="class"))
+        return table.iloc[:, 1:].rename_axis(columns=f"n_{of}")
+
+    @property
+    def n_components_posterior_(self) -> pd.DataFrame:
+        """p(K | D), class by K. It counts empty components too."""
+        return self._count_posterior("components")
+
+    @property
+    def n_clusters_posterior_(self) -> pd.DataFrame:
+        """The same for the components that hold rows."""
+        return self._count_posterior("clusters")
+
+    @property
+    def diagnostics_(self) -> pd.DataFrame:
+        """R-hat and bulk ESS of the log-likelihood, and of each class's proportion, clusters and mean."""
+        return self._sampled("diagnostics_").diagnosis.table
+
+    @property
+    def _coords(self) -> dict[str, Any]:
+        labels = {**self._result.kept.coords, "class": self.classes_.tolist()}
+        return inference_data.column_coords(self.columns_, self._schema.levels) | labels
+
+    def _base_datasets(self) -> dict[str, xr.Dataset]:
+        model, kept = self._sampled("idata_"), self._result.kept
+        observed = kept.fitted_cells | {"labels": kept.known[kept.fitted]}
+        datasets = inference_data.posterior_datasets(
+            model.posterior, self._coords, self._schema.levels, model.families
+        )
+        return datasets | {"observed_data": inference_data.dataset(observed, self._coords, ())}
+
+    @property
+    def idata_(self) -> Any:
+        """The draws for ArviZ, relabelled within each class and pooled onto its most probable clusters."""
+        return inference_data.with_datasets(self._sampled("idata_").posterior, self._base_datasets)
+
+    def compute_log_likelihood(self) -> Any:
+        """Add each fitted row's log p(x, class) under each draw to `idata_`, for `az.loo`, and return that."""
+        model, kept = self._sampled("compute_log_likelihood"), self._result.kept
+        shape = (*model.posterior.draws.log_likelihood.shape, len(kept.fitted))
+        check_stored(
+            np.prod(shape, dtype=float) * 3 * len(self.classes_), "The log-likelihood", "Fit fewer draws."
+        )
+        joint = model.some_draws(shape[0] * shape[1]).log_joint_by_draw(
+            kept.observed(self._result.screening)[kept.fitted]
+        )
+        values = log_likelihoods(joint, kept.known[kept.fitted]).reshape(shape)
+        pointwise = inference_data.dataset({"X": values}, self._coords)
+        return inference_data.with_datasets(model.posterior, self._base_datasets, log_likelihood=pointwise)
+
+    def predict_log_proba(self, X: Any, *, class_prior: Any = None, errors: Any = None) -> Floats:
+        """The logarithm of `predict_proba`."""
+        rows = self._observe(X, errors)
+        return self._model.predictive.log_probabilities(rows, self._proportions(class_prior))
+
+    def predict_proba(self, X: Any, *, class_prior: Any = None, errors: Any = None) -> Floats:
+        """P(class | x) for each row, (n, classes), with empty cells integrated out."""
+        return np.exp(self.predict_log_proba(X, class_prior=class_prior, errors=errors))
+
+    def predict(self, X: Any, *, class_prior: Any = None, errors: Any = None, cost: Any = None) -> np.ndarray:
+        """The most probable class of each row, or with a cost matrix the one of least expected cost."""
+        probabilities = self.predict_proba(X, class_prior=class_prior, errors=errors)
+        return self.classes_[least_cost(probabilities, self._cost(cost))]
+
+    def predict_interval(
+        self, X: Any, prob: float = 0.9, *, class_prior: Any = None, errors: Any = None
+    ) -> tuple[Floats, Floats]:
+        """The lower and upper ends, each (n, classes), of a central credible interval on P(class | x, θ)."""
+        rows = self._observe(X, errors)
+        if not isinstance(self._model, SampledClasses):
+            raise ValueError("A credible interval needs a posterior. Fit with inference='bayes'.")
+        draws = self._model.some_draws(_INTERVAL_DRAWS)
+        lower, upper = draws.interval(rows, fraction(prob, "prob"), self._proportions(class_prior))
+        return lower, upper
+
+    def score_samples(self, X: Any, *, errors: Any = None) -> Floats:
+        """The log density of each row's measured cells, over all classes."""
+        rows = self._observe(X, errors)
+        return self._model.predictive.mixtures.log_density(rows)
+
+    def novelty_score(self, X: Any, *, errors: Any = None) -> Floats:
+        """How unlike every class each row is: at 3, fewer than 1 in 10³ rows of any class lie so far out."""
+        rows = self._observe(X, errors)
+        if isinstance(self._model, SampledClasses):
+            return novelty(self._model.some_draws(_NOVELTY_DRAWS, occupied=True), rows)
+        return novelty(self._model.predictive, rows)
+
+    def is_novel(self, X: Any, alpha: float = _NOVEL_BELOW, *, errors: Any = None) -> Bools:
+        """Whether each row lies farther out than all but a share `alpha` of every class."""
+        return self.novelty_score(X, errors=errors) > -np.log10(fraction(alpha, "alpha"))
+
+    def classify(
+        self,
+        X: Any,
+        *,
+        class_prior: Any = None,
+        errors: Any = None,
+        cost: Any = None,
+        alpha: float = _NOVEL_BELOW,
+    ) -> pd.DataFrame:
+        """A table of each row's `class`, a column `p_<class>` for each, its `novelty`, and whether it is `novel`."""
+        probabilities, scores = (
+            self.predict_proba(X, class_prior=class_prior, errors=errors),
+            self.novelty_score(X, errors=errors),
+        )
+        columns = {
+            "class": self.classes_[least_cost(probabilities, self._cost(cost))],
+            **{f"p_{label}": column for label, column in zip(self.classes_, probabilities.T, strict=True)},
+            "novelty": scores,
+            "novel": scores > -np.log10(fraction(alpha, "alpha")),
+        }
+        return pd.DataFrame(columns, index_of(X, len(scores)))
+
+    def _codes_of(self, X: Any, y: Any, n_rows: int) -> Ints:
+        return class_codes(known_labels(X, y, self.unlabelled, "y"), n_rows, self.classes_.tolist())
+
+    def evaluate(
+        self, X: Any, y: Any, *, class_prior: Any = None, errors: Any = None, cost: Any = None
+    ) -> Scores:
+        """The `error`, `log_loss`, `brier`, `cost` and `confusion` table on the rows that `y` labels."""
+        probabilities = self.predict_proba(X, class_prior=class_prior, errors=errors)
+        codes, index = self._codes_of(X, y, len(probabilities)), index_of(X, len(probabilities))
+        return Scores.of(probabilities, codes, self.classes_.tolist(), self._cost(cost), index)
+
+    def _training_scores(self) -> Scores:
+        kept = self._result.kept
+        probabilities = np.exp(
+            self._model.predictive.log_probabilities(kept.observed(self._result.screening))
+        )
+        index = pd.RangeIndex(len(probabilities))
+        return Scores.of(probabilities, kept.known, self.classes_.tolist(), self._cost(None), index)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, errors: Any = None) -> float:
+        """The accuracy on the rows that `y` labels."""
+        predicted = self.predict(X, errors=errors)
+        warn_if_rows_reordered(X, sample_weight=sample_weight)
+        found, codes = encode_labels(known_labels(X, y, self.unlabelled, "y"), len(predicted), "y")
+        known = codes != UNLABELLED
+        if not known.any():
+            raise ValueError("y has no labelled row to score.")
+        right = found.astype(object)[codes[known]] == predicted.astype(object)[known]
+        return float(
+            np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight)[known])
+        )
+
+
+def index_of(X: Any, n_rows: int) -> pd.Index:
+    return X.index if isinstance(X, pd.DataFrame | pd.Series) else pd.RangeIndex(n_rows)

@@ -1,0 +1,309 @@
+"""What `fit.groups()` returns."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core.arguments import whole_number
+from bayesmix.core.arrays import Floats, Ints, evenly_spaced
+from bayesmix.core.mixture import Mixtures
+from bayesmix.core.summary import Summary, count_of, listing
+from bayesmix.data.categorical import probability_blocks, probability_tables
+from bayesmix.posterior.diagnostics import convergence_table, count_has_settled, count_table
+from bayesmix.posterior.groups import alignment
+from bayesmix.posterior.groups.alignment import NO_GROUP
+from bayesmix.posterior.groups.clusters import Clusters
+from bayesmix.posterior.groups.membership import Membership
+from bayesmix.posterior.groups.merging import Trees
+from bayesmix.posterior.pooling import pool
+from bayesmix.posterior.result import mean_of
+
+_LEAST_SHOWN = 0.005
+_NO_CEILING = 1e12
+
+
+class Groups:
+    """A fit's groups. A group is one or more clusters that overlap, with no real dip in the density between them.
+
+    Make one with `fit.groups()`. A Bayesian fit is merged within each of a few hundred draws.
+
+    Attributes
+    ----------
+    n_groups : int
+        The most probable count, or the one that was asked for.
+    posterior : Series
+        The probability of each count. An EM fit is a single draw, so it has a 1 that says nothing of certainty.
+    table : DataFrame
+        The same with each probability's Monte Carlo error, R-hat and ESS.
+    r_hat, ess, converged : of the count
+        The first two are NaN if it never varied. `converged` is whether its probabilities can be quoted.
+    labels, uncertainty : arrays of shape (n,)
+        Each row's most probable group, or −1 for a stray or noise, and the probability that it is another group.
+    strays : ndarray
+        The positions of the rows that are in no group.
+    weights, means, covariances : arrays of shape (G,), (G, d) and (G, d, d)
+        Each group's share of the rows that are in one, and its moments.
+    category_probabilities : dict
+        For each categorical column, a DataFrame of the groups by its categories.
+    cluster_groups : array of shape (K,)
+        The group that holds most of each of the fit's clusters, or −1.
+    tree : array of shape (K − 1, 4)
+        A SciPy linkage of the fit's clusters. Its heights are gaps, or their posterior medians.
+    alternatives : tuple of int
+        Other counts at which the tree also parts naturally.
+    """
+
+    def __init__(self, clusters: Clusters, trees: Trees, n_groups: int | None = None) -> None:
+        self._clusters, self._trees, self._asked = clusters, trees, n_groups is not None
+        self._counts = trees.n_groups.reshape(max(clusters.n_chains, 1), -1)
+        shares = np.bincount(self._counts.ravel())[1:] / self._counts.size
+        self.posterior = pd.Series(
+            shares, pd.RangeIndex(1, len(shares) + 1, name="n_groups"), name="probability"
+        )
+        self.n_groups = int(self.posterior.idxmax()) if n_groups is None else self._checked(n_groups)
+        self._probes = alignment.probe(trees, clusters.estimate, len(clusters.classes))
+        self._cut = alignment.cut_trees(trees, self._probes, self.n_groups)
+        self.cluster_groups = self._cut.cluster_groups
+
+    def _checked(self, n_groups: int) -> int:
+        count, n_classes = whole_number(n_groups, "n_groups"), len(self._clusters.classes)
+        most = max(min(self._clusters.count, int(self._trees.n_clusters.max())), int(self.posterior.idxmax()))
+        if count > most:
+            raise ValueError(
+                f"n_groups={count} is more than the fit's {count_of(most, 'cluster')}, and clusters are only "
+                f"merged. Fit again with n_components={count} or more."
+            )
+        if count < min(n_classes, most):
+            raise ValueError(
+                f"n_groups={count} would merge labelled classes, of which the fit has {n_classes}. Ask for at "
+                "least so many, or fit without labels."
+            )
+        return count
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        counts = self.posterior.index.to_numpy()
+        return count_table(np.eye(counts.max() + 1)[self._counts], counts, "n_groups")
+
+    @cached_property
+    def _convergence(self) -> pd.Series:
+        return convergence_table({"n_groups": self._counts * 1.0}).iloc[0]
+
+    @property
+    def r_hat(self) -> float:
+        return float(self._convergence["r_hat"])
+
+    @property
+    def ess(self) -> float:
+        return float(self._convergence["ess_bulk"])
+
+    @property
+    def converged(self) -> bool:
+        if not is_bayesian(self):
+            return True
+        chains = self._clusters.diagnosis
+        if chains is not None and "groups" in chains.settled:
+            return chains.can_quote("groups")
+        return count_has_settled(self._counts)
+
+    @cached_property
+    def tree(self) -> Floats:
+        return alignment.median_tree(self._trees, self._probes)
+
+    @cached_property
+    def alternatives(self) -> tuple[int, ...]:
+        # With no ceiling, so that a wide gap above a plain one counts too.
+        lifetimes = self._trees.lifetimes(_NO_CEILING).mean(axis=0)
+        if n_classes := len(self._clusters.classes):
+            lifetimes[:n_classes] = self._trees.lifetimes().mean(axis=0)[:n_classes]
+        rivals = np.flatnonzero(lifetimes >= lifetimes[self.posterior.idxmax() - 1] / 2) + 1
+        return tuple(count for count in rivals.tolist() if count != self.n_groups)
+
+    @cached_property
+    def _membership(self) -> Membership:
+        return Membership.of(self._cut, self._clusters)
+
+    @cached_property
+    def _assigned(self) -> tuple[Ints, Floats]:
+        return self._membership.assign(self._clusters, self.cluster_groups)
+
+    @property
+    def labels(self) -> Ints:
+        return self._assigned[0]
+
+    @property
+    def uncertainty(self) -> Floats:
+        return self._assigned[1]
+
+    @property
+    def strays(self) -> Ints:
+        return np.flatnonzero(self.labels == NO_GROUP)
+
+    @cached_property
+    def _moments(self) -> Mixtures:
+        mixtures, owners = self._cut.mixtures, self._cut.owners
+        return pool(
+            mixtures,
+            (owners[..., None] == np.arange(self.n_groups)) * (mixtures.weights[..., None] > 0) * 1.0,
+        )
+
+    @property
+    def weights(self) -> Floats:
+        return self._moments.weights.mean(axis=0)
+
+    @property
+    def means(self) -> Floats:
+        return self._moments.means.mean(axis=0)
+
+    @property
+    def covariances(self) -> Floats:
+        return self._moments.scales.mean(axis=0)
+
+    @property
+    def category_probabilities(self) -> dict[str, pd.DataFrame]:
+        return probability_tables(mean_moments(self), self._clusters.schema.levels, "group")
+
+    def predict_proba(self, X: Any, *, errors: Any = None) -> Floats:
+        """The probability of each group for each row, given that it is in one, (n, G)."""
+        return self._classify(X, errors)[1]
+
+    def predict(self, X: Any, *, errors: Any = None) -> Ints:
+        """The most probable group of each row, or −1 for one that lies with the strays or the noise."""
+        return self._classify(X, errors)[0]
+
+    def _classify(self, X: Any, errors: Any) -> tuple[Ints, Floats]:
+        clusters = self._clusters
+        return self._membership.classify(clusters.schema.observe(X, clusters.recordings, errors, "Groups"))
+
+    def summary(self) -> Summary:
+        """The count and how sure it is, the groups, any other natural count, and any strays."""
+        bayesian = is_bayesian(self)
+        counts = self.table.query(f"probability >= {_LEAST_SHOWN}").round(3) if bayesian else pd.DataFrame()
+        return Summary(
+            "Groups of clusters that overlap",
+            "\n".join([headline(self), *remarks(self)]),
+            counts,
+            group_table(self),
+            *category_blocks(self),
+            diagnosis(self)
+            if bayesian
+            else "This is one fit, so the count has no probability. BayesMixture gives one.",
+        )
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def group_table(groups: Groups) -> pd.DataFrame:
+    table = pd.DataFrame(groups.means, columns=[f"mean {name}" for name in groups._clusters.schema.columns])
+    members = [listing(np.flatnonzero(groups.cluster_groups == group), 6) for group in table.index]
+    table.insert(0, "clusters", members)
+    table.insert(0, "weight", groups.weights)
+    table.insert(0, "rows", np.bincount(groups.labels - NO_GROUP, minlength=groups.n_groups + 1)[1:])
+    if len(groups._clusters.classes):
+        table.insert(
+            0, "class", pd.Series(map(str, groups._clusters.classes)).reindex(table.index, fill_value="")
+        )
+    return table.rename_axis(columns="group")
+
+
+def mean_moments(groups: Groups) -> Mixtures:
+    """The groups as one mixture."""
+    return mean_of(groups._moments)
+
+
+def category_blocks(groups: Groups) -> list[Any]:
+    return probability_blocks(mean_moments(groups), groups._clusters.schema.levels, "group")
+
+
+def stated(probability: float) -> str:
+    return "above 0.99" if probability > 0.995 else f"{probability:.2f}"
+
+
+def headline(groups: Groups) -> str:
+    """The count in a sentence."""
+    count, n_clusters = groups.n_groups, groups._clusters.count
+    words = count_of(count, "group")
+    if groups._asked:
+        words += ", as asked"
+    elif is_bayesian(groups) and groups.converged:
+        words += f", with posterior probability {stated(groups.posterior[count])}"
+    if n_clusters <= count:
+        return f"{words}."
+    parts = groups._clusters.schema.component_name
+    return f"{words}. {'It takes' if count == 1 else 'They take'} {n_clusters} {parts} to describe."
+
+
+def remarks(groups: Groups) -> list[str]:
+    """Sentences on the other natural counts and on the strays, if there are any."""
+    found, others = [], [count for count in groups.alternatives if count != groups.posterior.idxmax()]
+    if groups.n_groups != groups.posterior.idxmax():
+        found.append(f"The data alone suggest {groups.posterior.idxmax()}.")
+    if others:
+        found.append(
+            f"It is also natural to count {' or '.join(map(str, others))}: pass n_groups={others[-1]} to see that level."
+        )
+    if len(strays := groups.strays):
+        noun = "stray row" if groups._clusters.estimate.noise_box is None else "stray or noise row"
+        found.append(
+            f"{count_of(len(strays), noun)} {'is' if len(strays) == 1 else 'are'} in no group, with the label −1."
+        )
+    return found
+
+
+def diagnosis(groups: Groups) -> str:
+    """Whether the draws agree on the count, in a sentence."""
+    n_draws, chains = groups._counts.size, groups._clusters.diagnosis
+    figures = (
+        ""
+        if np.isnan(groups.ess)
+        else f": R-hat {groups.r_hat:.3f}, bulk ESS {groups.ess:,.0f} of {n_draws} draws"
+    )
+    if not groups.converged:
+        remedy = "Raise n_particles." if chains is None else chains.advice
+        return f"The count of groups has not settled, so do not quote its probability{figures}. {remedy}"
+    if figures:
+        return f"The count of groups has settled{figures}."
+    return f"All {n_draws} draws that were merged have the same number of groups."
+
+
+def weight_draws(groups: Groups) -> Floats:
+    """Each merged draw's weights of the groups, (S, G)."""
+    return groups._moments.weights
+
+
+def merged_draws(groups: Groups, most_draws: int) -> tuple[Mixtures, Ints]:
+    """Some of the draws, and the group of each one's components, (S, K)."""
+    some = evenly_spaced(len(groups._cut.owners), most_draws)
+    return replace(groups._cut.mixtures.take(some), noise_box=None), groups._cut.owners[some]
+
+
+def densities(groups: Groups, most_draws: int) -> tuple[Mixtures, ...]:
+    """Each group's part of the density, averaged over some draws."""
+    mixtures, owners = merged_draws(groups, most_draws)
+    return tuple(mixtures.pooled((owners == group) * 1.0) for group in range(groups.n_groups))
+
+
+def clusters_of(groups: Groups) -> Clusters:
+    return groups._clusters
+
+
+def is_bayesian(groups: Groups) -> bool:
+    return groups._clusters.n_chains > 0
+
+
+def was_asked(groups: Groups) -> bool:
+    """Whether the count is the user's."""
+    return groups._asked
+
+
+def chains_concur(groups: Groups) -> bool:
+    """Whether the chains are long enough to judge, and each has the most probable count most often."""
+    favourites = {int(np.bincount(chain).argmax()) for chain in groups._counts}
+    return len(favourites) == 1 and not groups.table["mc_error"].isna().any()

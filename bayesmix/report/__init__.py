@@ -1,5 +1,0 @@
-"""A comparison as one web page that needs no other file."""
-
-from bayesmix.report.page import write_report
-
-__all__ = ["write_report"]

@@ -1,0 +1,150 @@
+import json
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import bayesmix as bm
+from bayesmix.analysis.comparison import advice
+from bayesmix.analysis.comparison.checks import widened
+from tests.reference import EXACT, two_groups
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+QUICK = {"draws": 250, "tune": 100, "thin": 2, "random_state": 0}
+
+
+@pytest.fixture(scope="module")
+def penguins():
+    frame = bm.datasets.load("penguins")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = bm.compare(frame.set_axis(frame.index + 1000), random_state=0)
+    return result, [str(each.message) for each in caught if issubclass(each.category, bm.BayesmixWarning)]
+
+
+def test_the_penguins_as_published(penguins):
+    result, warned = penguins
+    assert result.bayes.columns_ == result.em.columns_ == list(bm.datasets.load("penguins").columns[2:6])
+    assert result.n_clusters == 3 and result.bayes.converged_
+    assert result.labels.index.tolist() == list(range(1000, 1344))
+    assert warned == list(result.notes) and len(set(warned)) == len(warned) == 2
+    assert all(words in str(result) for words in ("higher is better", "year", "R-hat", "Time:", "MC error"))
+
+
+def test_the_table_holds_both_answers(penguins):
+    result = penguins[0]
+    table = result.table
+    np.testing.assert_allclose(table[["bic_probability", "posterior_probability"]].sum(), 1)
+    assert table["bic"].idxmax() == result.em.n_components_ and table["bic"].max() == pytest.approx(
+        result.em.bic_
+    )
+    odds = table["bic_probability"][4] / table["bic_probability"][3]
+    assert 2 * np.log(odds) == pytest.approx(table["bic"][4] - table["bic"][3])
+    assert table["mc_error"][3] == pytest.approx(result.bayes.n_clusters_table_["mc_error"][3])
+
+
+def test_json_says_the_same(penguins):
+    result = penguins[0]
+    found = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert (found["n_rows"], found["bayes"]["n_clusters"]) == (344, 3)
+    assert (
+        found["bic"]["value"] == result.em.bic_
+        and found["bic"]["covariance_type"] == result.em.covariance_type_
+    )
+    assert found["bayes"]["n_clusters_posterior"]["3"] == result.table["posterior_probability"][3]
+
+
+@pytest.mark.slow
+@pytest.mark.exact
+def test_model_probabilities_match_the_exact_sums():
+    case = EXACT[1]
+    options = {
+        "prior": bm.ConjugatePrior(**case["prior"]),
+        "n_components_prior": "uniform",
+        "random_state": 0,
+    }
+    codes = ["EII", "VVI", "VVV"]
+    result = bm.compare(case["X"], range(1, 5), codes, evidence=True, **options)
+    log_evidence = np.array([case["answers"][code]["log_evidence"] for code in codes])
+    sampled = result.models["posterior_probability"].unstack().loc[codes]
+    np.testing.assert_allclose(sampled, special.softmax(log_evidence), atol=0.01)
+    found = result.table["log_evidence"].dropna()
+    expected = log_evidence[codes.index(result.bayes.covariance_type_)][found.index - 1]
+    np.testing.assert_allclose(found, expected, atol=0.02)
+    assert "type, K" in str(result)
+
+
+def test_loo_and_prior_sensitivity_on_request():
+    result = bm.compare(two_groups()[0], loo=True, sensitivity=True, **QUICK)
+    table = result.table
+    assert (
+        table["elpd_loo"].dropna().index.tolist() == [1, 2, 3]
+        and table["elpd_loo"][2] > table["elpd_loo"][1] + 50
+    )
+    np.testing.assert_allclose(table[["wider_prior", "narrower_prior"]].sum(), 1)
+    assert table["wider_prior"][2] > table["narrower_prior"][2]
+    assert "same count" in result.advice and "checks" in result.seconds
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        bm.ConjugatePrior(0, 0.1, 9, 1),
+        bm.IndependentPrior(0, 4, 9, 1),
+        bm.HierarchicalPrior(mean=0, scale_mean=1),
+    ],
+)
+def test_a_wider_prior_spreads_the_means(prior):
+    before, after = (each.sample(1, draws=20, random_state=0)["means"] for each in (prior, widened(prior, 9)))
+    np.testing.assert_allclose(after, 3 * before)
+
+
+def test_one_gaussian_in_one_flat_array():
+    result = bm.compare(np.random.default_rng(0).normal(size=200), iter(range(1, 6)), **QUICK)
+    assert result.answer.startswith("BIC and full Bayes both find 1 group,")
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "by_bic", "converged", "words"),
+    [
+        ([0, 0.95, 0.05, 0], 2, True, "Report 2 groups"),
+        ([0, 0.6, 0.35, 0.05], 2, True, "allow 2 or 3"),
+        ([0, 0.3, 0.4, 0.3], 2, True, "allow 2 to 4"),
+        ([0, 0.99, 0.01, 0], 3, True, "plot them first, since BIC's fit has 3"),
+        ([0, 0.95, 0.05, 0], 3, False, "do not quote"),
+    ],
+)
+def test_the_advice_follows_the_two_answers(probabilities, by_bic, converged, words):
+    assert words in advice.on_the_count(pd.Series(probabilities, range(1, 5)), by_bic, converged)
+
+
+def test_the_groups_lead_and_the_types_are_explained(penguins):
+    result = penguins[0]
+    text, found = str(result), result.to_dict()["groups"]
+    assert result.groups.n_groups == found["n_groups"] == 3
+    assert found["posterior"]["3"] == result.groups.posterior[3] > 0.9
+    assert text.index("3 groups") < text.index("Columns used") < text.index("best type")
+    assert "VEE: ellipsoidal, varying volume, equal shape, equal orientation" in text
+
+
+def test_one_skewed_group_takes_several_gaussians():
+    result = bm.compare(np.random.default_rng(0).gamma(2, size=800), range(1, 7), "VVV", **QUICK)
+    assert result.groups.n_groups == 1 < result.n_clusters
+    assert f"It takes {result.n_clusters} Gaussians to describe" in result.answer
+
+
+def test_chains_too_short_to_judge_leave_the_answer_to_bic():
+    result = bm.compare(two_groups()[0], range(1, 4), "VVV", draws=4, tune=0, random_state=0)
+    assert result.answer.startswith("BIC's fit has 2 groups") and "do not quote" in result.advice
+    np.testing.assert_array_equal(result.groups.labels, result.em.labels_)
+    assert result.to_dict()["groups"]["method"] == "bic"
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_known_count_is_given_even_past_the_posteriors_clusters(count):
+    result = bm.compare(two_groups()[0], range(1, 4), "VVV", n_groups=count, **QUICK)
+    assert result.n_clusters == 2 and result.groups.n_groups == count and "as asked" in result.answer
+    with pytest.raises(ValueError, match="n_groups=4"):
+        bm.compare(two_groups()[0], range(1, 4), n_groups=4)
