@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from bayesmix.cluster import descent
 from bayesmix.cluster.base import CentreClusterer, cluster_count
@@ -14,7 +14,7 @@ from bayesmix.cluster.scatter import scatter_root, singular
 from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.exceptions import ConvergenceWarning, warn
-from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
+from bayesmix.core.runtime import Seed, in_parallel, progress_bar, resolve_seed, single_threaded_blas
 from bayesmix.data.labels import encode_partition, warn_if_rows_reordered
 from bayesmix.data.table import Table
 
@@ -132,9 +132,8 @@ class IterativeOptimizer(CentreClusterer):
         affordable = 200 if len(points) <= 20 else min(50, max(1, 30_000 // len(points)))
         n_starts = affordable if is_auto(self.n_init) else whole_number(self.n_init, "n_init")
         seed = resolve_seed(self.random_state)
-        runs = Parallel(self.n_jobs, return_as="generator")(
-            delayed(_restart)(points, n_clusters, seed, number, options) for number in range(n_starts)
-        )
+        calls = (delayed(_restart)(points, n_clusters, seed, number, options) for number in range(n_starts))
+        runs = in_parallel(calls, self.n_jobs)
         with progress_bar("Starts", n_starts, self.progress) as advance:
             best = next(runs)
             for run in runs:

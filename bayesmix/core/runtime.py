@@ -2,7 +2,7 @@
 
 import html
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
@@ -10,6 +10,7 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
+from joblib.parallel import Parallel, get_active_backend
 from threadpoolctl import ThreadpoolController
 
 Seed = int | np.random.Generator | np.random.RandomState | None
@@ -82,6 +83,12 @@ def progress_bar(description: str, total: float, show: bool | None) -> Iterator[
     with Progress(console=console, transient=show is None, redirect_stdout=False) as progress:
         task = progress.add_task(escape(description), total=total)
         yield lambda amount: progress.advance(task, amount)
+
+
+def in_parallel(calls: Iterable[Any], n_jobs: int | None, prefer: str | None = None) -> Iterator[Any]:
+    """The results of joblib's `delayed` calls in order, each as soon as the backend can give it."""
+    one_by_one = get_active_backend(prefer)[0].supports_return_generator
+    return iter(Parallel(n_jobs, prefer=prefer, return_as="generator" if one_by_one else "list")(calls))
 
 
 @cache

@@ -7,8 +7,8 @@ from statistics import mode
 
 import pandas as pd
 
-from bayesmix.data.numerals import NUMBER_LIKE
-
+# A number under any convention for its decimal and thousands marks.
+NUMBER_LIKE = re.compile(r"[+\-−]?(?:\d+(?:[.,'’ \xa0\u202f]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
 SAMPLE_ROWS = 200  # enough to reach past any titles, and quick in a long file
 ONE_COLUMN = "\x1f"  # a control character, which as a separator leaves each line whole
 TAB_RUNS = "\t+"

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from bayesmix.data.numerals import NUMBER_LIKE
+from bayesmix.data.file_cells import NUMBER_LIKE
 
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|median):?")
 _EITHER_WAY = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from bayesmix.core.atomic import atomic_path
-from bayesmix.data.numerals import NUMBER_LIKE
+from bayesmix.data.file_cells import NUMBER_LIKE
 
 _SHEET_ROWS, _CELL_LENGTH = 1_048_575, 32_767  # Excel's limits
 _NOT_WRITTEN = ".xls .xlsm .ods .parquet .arff .dta .sav .json .nc .html .gz .zip"

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +15,16 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import evenly_spaced
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data import file_layout as layout
-from bayesmix.data.file_cells import ONE_COLUMN, SAMPLE_ROWS, TAB_RUNS, find_separator, text_cells
+from bayesmix.data.file_cells import (
+    NUMBER_LIKE,
+    ONE_COLUMN,
+    SAMPLE_ROWS,
+    TAB_RUNS,
+    find_separator,
+    text_cells,
+)
 from bayesmix.data.file_formats import TYPED_READERS, read_file
 from bayesmix.data.file_writing import write_table
-from bayesmix.data.numerals import NUMBER_LIKE
 
 __all__ = ["read_table", "write_table"]
 
@@ -34,6 +41,17 @@ class _Options(NamedTuple):
     thousands: str | None
     header: bool | None
     missing: set[str]
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """A name that is repeated gets a number, as pandas gives it: Notes, Notes.1."""
+    taken, found = set(names), {}
+    for name in names:
+        numbered = (f"{name}.{number}" for number in count(1))
+        found[next(n for n in numbered if n not in taken and n not in found) if name in found else name] = (
+            None
+        )
+    return list(found)
 
 
 def _parse(text: pd.Series, decimal: str, thousands: str | None, missing: set[str]) -> pd.Series:

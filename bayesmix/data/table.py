@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import narwhals as nw
@@ -17,8 +18,8 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.summary import listing
 from bayesmix.data.categorical import categorical_names
-from bayesmix.data.files import read_table
-from bayesmix.data.numerals import NUMBER_LIKE
+from bayesmix.data.file_cells import NUMBER_LIKE
+from bayesmix.data.files import distinct_names, read_table
 
 _LARGEST = 1e150  # past this, sums of squares overflow
 NOT_CHOSEN = "it was not chosen"
@@ -80,9 +81,11 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
         X = pd.DataFrame(_as_matrix(X), copy=False)
     named = list(X.columns) != list(range(X.shape[1]))
     names = [str(name) if named else f"x{name}" for name in X.columns]
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise ValueError(f"More than one column is named {listing(map(repr, repeated))}. Rename them.")
+    if len(set(names)) < len(names):
+        numeric = Counter(compress(names, map(types.is_numeric_dtype, X.dtypes)))
+        if repeated := [name for name, count in numeric.items() if count > 1]:
+            raise ValueError(f"More than one column is named {listing(map(repr, repeated))}. Rename them.")
+        names = distinct_names(names)
     return X.set_axis(names, axis=1), named
 
 
@@ -104,6 +107,8 @@ def _column(column: "nw.Series[Any]") -> Any:
     # Not by `to_pandas`, for which Polars needs PyArrow.
     if column.dtype in (nw.Categorical, nw.Enum):
         return pd.Categorical(column.to_list())
+    if column.dtype.is_nested():
+        return pd.Series(column.to_list(), dtype=object)
     return pd.array(column.to_list(), dtype="boolean") if column.dtype == nw.Boolean else column.to_numpy()
 
 
@@ -141,6 +146,8 @@ def _numbers(column: pd.Series, *, required: bool) -> Floats | str:
         return _CATEGORICAL
     if types.infer_dtype(column).startswith(("date", "time", "period", "interval")):
         return "it holds dates or times"
+    if not required and all(isinstance(cell, bytes) or types.is_list_like(cell) for cell in column.dropna()):
+        return "it holds bytes, lists or records" if column.notna().any() else np.full(len(column), np.nan)
     return _numbers_from_text(column, required=required)
 
 

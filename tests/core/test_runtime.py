@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from joblib import delayed, parallel_config
 
-from bayesmix.core.runtime import progress_bar, resolve_seed
+from bayesmix.core.runtime import in_parallel, progress_bar, resolve_seed
 
 
 @pytest.mark.parametrize("make", [int, np.int32, np.random.default_rng, np.random.RandomState])
@@ -52,3 +53,9 @@ def test_quick_work_in_a_notebook_shows_a_bar_only_if_asked(show, notebook, monk
     with progress_bar("work", 2, show) as advance:
         advance(2)
     assert len(notebook) == bool(show)
+
+
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+def test_results_come_in_order_under_any_backend(backend):
+    with parallel_config(backend):
+        assert list(in_parallel((delayed(abs)(-number) for number in range(5)), 2)) == [0, 1, 2, 3, 4]

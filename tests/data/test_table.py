@@ -159,3 +159,23 @@ def test_numbered_columns_in_another_order_are_pointed_out():
             schema.read(later)
         for same in (first, later[first.columns], first.to_numpy()):
             np.testing.assert_array_equal(schema.read(same).values, first)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        pl.Series([{"u": 1.5, "v": 2.5}, None]),
+        pl.Series([[1.5, 2.5], [0.5, 1.0]], dtype=pl.Array(pl.Float64, 2)),
+        pl.Series([[1.5], [2.5]]),
+        pl.Series([b"\xff\x00", b"12"]),
+    ],
+)
+def test_a_column_of_bytes_lists_or_records_is_left_out(other):
+    frame = pl.DataFrame({"a": [1.0, 2.0], "other": other})
+    for X in (frame, frame.to_arrow(), frame.to_pandas(), frame.to_pandas(use_pyarrow_extension_array=True)):
+        assert as_table(X).left_out == {"other": "it holds bytes, lists or records"}
+
+
+def test_columns_of_text_may_share_a_name():
+    frame = pd.DataFrame([["x", 1.5, "y"], ["x", 2.5, "z"]], columns=["Notes", "a", "Notes"])
+    assert list(as_table(frame).left_out) == ["Notes", "Notes.1"]

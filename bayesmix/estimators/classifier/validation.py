@@ -4,13 +4,13 @@ import warnings
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 from sklearn.base import clone
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
-from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
+from bayesmix.core.runtime import Seed, in_parallel, progress_bar, resolve_seed
 from bayesmix.core.summary import listing
 from bayesmix.data.errors import errors_of_rows
 from bayesmix.data.labelled import read_classes
@@ -63,9 +63,7 @@ def cross_validate(
     probabilities, doubtful = np.zeros((len(codes), len(classes))), 0
     with progress_bar("Cross-validating", len(held_out), progress) as advance:
         jobs = (delayed(_fold)(model, frame, labels, errors, held) for held in held_out)
-        for held, (found, converged) in zip(
-            held_out, Parallel(n_jobs, return_as="generator")(jobs), strict=True
-        ):
+        for held, (found, converged) in zip(held_out, in_parallel(jobs, n_jobs), strict=True):
             probabilities[held], doubtful = found, doubtful + (not converged)
             advance(1)
     if doubtful:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from bayesmix.core.compiled import announce_compile
-from bayesmix.core.runtime import progress_bar, single_threaded_blas
+from bayesmix.core.runtime import in_parallel, progress_bar, single_threaded_blas
 from bayesmix.sampling.smc import bridge
 from bayesmix.sampling.smc.filter import Island
 from bayesmix.sampling.smc.particles import Particles, is_discrete
@@ -42,7 +42,7 @@ class Workers:
             single_threaded_blas(),
             progress_bar(description, len(calls), self.progress) as report,
         ):
-            for result in Parallel(self.n_jobs, prefer="threads", return_as="generator")(calls):
+            for result in in_parallel(calls, self.n_jobs, "threads"):
                 results.append(result)
                 report(1)
         return results
