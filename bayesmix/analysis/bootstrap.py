@@ -115,7 +115,7 @@ def bootstrap(
     n_replicates, prob = whole_number(n_replicates, "n_replicates", 2), fraction(prob, "prob")
     result, seed = result_of(fit), resolve_seed(random_state)
     resampler = Resampler.of(fit, seed, n_jobs, progress)
-    if X is not None and not result.rows.holds(X, result.screening):
+    if X is not None and not result.rows.holds(X, result.schema):
         raise ValueError(
             "X is not the table that the fit was fitted to. Pass that, or fit the model to X first."
         )

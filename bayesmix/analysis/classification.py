@@ -49,10 +49,10 @@ class Classified:
                 f"{type(source).__name__}."
             )
         result = result_of(fit)
-        own = result.kept if result.kept is not None and result.kept.holds(X, result.screening) else None
+        own = result.kept if result.kept is not None and result.kept.holds(X, result.schema) else None
         if own and own.errors is not None and errors is None:
             errors = np.sqrt(own.errors) if own.errors.ndim == 2 else own.errors
-        rows = result.schema.observe(X, result.screening.recordings, errors, "relate")
+        rows = result.schema.observe(X, errors, "relate")
         shares = source.predict_proba(X, errors=errors)
         count = fit.n_components_ if groups is None else groups.n_groups
         used = shares.argmax(axis=1) < count if groups is None else groups.predict(X, errors=errors) >= 0

@@ -109,13 +109,13 @@ class BayesFactor:
 
 def _fingerprint(sample: Sample, spec: Specification) -> str:
     """Of the rows as they were given: how rounded ones are spread depends on their order."""
-    rows = np.nan_to_num(sample.values[sample.fitted], nan=np.inf) + 0.0
+    rows = np.nan_to_num(sample.rows.values[sample.rows.fitted], nan=np.inf) + 0.0
     columns = np.argsort(
         [hashlib.sha256(np.sort(column).tobytes()).hexdigest() for column in rows.T], kind="stable"
     )
     table = np.column_stack([rows[:, columns], spec.labels])
     digest = hashlib.sha256(table[np.lexsort(table.T)].tobytes())
-    digest.update(repr((table.shape, sorted(sample.rounding.values()))).encode())
+    digest.update(repr((table.shape, sorted(sample.schema.rounding.values()))).encode())
     return digest.hexdigest()[:16]
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 
 from bayesmix.core.arrays import Floats
@@ -15,8 +14,8 @@ from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import progress_bar, single_threaded_blas
 from bayesmix.core.summary import count_of
-from bayesmix.data.recording import as_recorded, stand_ins
 from bayesmix.data.sample import Sample
+from bayesmix.data.schema import Rows
 from bayesmix.em.batch import join, take
 from bayesmix.em.cases import Cases
 from bayesmix.em.mixture import interchangeable
@@ -55,12 +54,8 @@ class Resampler:
                 "This fit keeps no rows to resample: it is of a Dask array, or was saved by an earlier version. "
                 "Fit it again, to rows in memory."
             )
-        schema, recordings = result.schema, result.screening.recordings or {}
-        points = stand_ins(kept.values[kept.fitted], schema.columns, recordings)
-        rows = pd.RangeIndex(len(kept.values)), kept.values, kept.fitted, points, np.zeros(points.shape[1])
-        sample = Sample(
-            schema, *rows, {}, result.screening.outliers, (), recordings, kept.errors, kept.categories
-        )
+        points = kept.points(result.schema)
+        sample = Sample(result.schema, kept, points, np.zeros(points.shape[1]), result.outliers, ())
         model = (
             range(result.n_components, result.n_components + 1 + larger),
             result.covariance_type,
@@ -114,7 +109,7 @@ class Resampler:
 
     def _recorded(self, cases: Cases, drawn: Cells, rng: np.random.Generator) -> Cases:
         """The `drawn` rows, with the empty cells, errors, rounding and limits of the fitted rows."""
-        screening = self.result.screening
+        schema, like = self.result.schema, self.result.kept.take(self.result.kept.fitted)
         if (own := cases.categories) is not None and drawn.categories is not None:
             codes = np.where(own.codes == EMPTY, EMPTY, drawn.categories.codes)
             cases = cases._replace(categories=replace(own, codes=codes))
@@ -122,10 +117,8 @@ class Resampler:
         values[np.isnan(cases.X)] = np.nan
         if cases.cells is None:
             return cases._replace(X=values)
-        recorded = as_recorded(
-            values[None].copy(), cases.cells, screening.schema.columns, screening.recordings or {}, rng
-        )
-        return cases._replace(X=values, cells=Cells.of(screening.observe(recorded[0], cases.cells.errors)))
+        recorded = Rows(schema.recorded(values.copy(), rng, like), errors=like.errors)
+        return cases._replace(X=values, cells=Cells.of(recorded.observed(schema)))
 
     def _in_batches(self, title: str, total: int, job: Callable[..., _Found], option: Any) -> list[_Found]:
         size = batch_size(self.refitter.cases)

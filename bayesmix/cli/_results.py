@@ -23,7 +23,7 @@ from bayesmix.storage import load
 
 def load_fit(path: Path) -> Any:
     fit = load(path)
-    if not isinstance(fit, Comparison | MixtureBase | DiscriminantBase):
+    if not isinstance(fit, Comparison | MixtureBase):
         raise ValueError(
             f"{path} holds a saved {type(fit).__name__}, which is no fit. Pass a mixture, a classifier or a comparison."
         )

@@ -15,9 +15,9 @@ from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.categorical import decode
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.schema import Rows
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
-from bayesmix.estimators.results import KeptRows
 from bayesmix.spec.engines import takes_intervals
 from bayesmix.spec.priors import is_given
 
@@ -66,7 +66,7 @@ def _continued(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunF
     return fit.set_params(**changes).partial_fit(rows, labels=labels)
 
 
-def _kept_rows(fit: BayesMixture) -> KeptRows:
+def _kept_rows(fit: BayesMixture) -> Rows:
     kept = result_of(fit).kept
     if kept is None:
         raise ValueError(
@@ -101,9 +101,9 @@ def _all_rows(fit: BayesMixture, rows: pd.DataFrame) -> Sample:
         intervals=takes_intervals(fit.sampler),
         given_prior=is_given(fit.prior),
     )
-    return replace(
-        sample, schema=replace(schema, levels=sample.schema.levels), index=pd.RangeIndex(1, len(cited) + 1)
-    )
+    found = {name: getattr(sample.schema, name) for name in ("levels", "rounding", "recordings")}
+    numbered = replace(sample.rows, index=pd.RangeIndex(1, len(cited) + 1))
+    return replace(sample, schema=replace(schema, **found), rows=numbered).with_map(schema.column_map)
 
 
 def _settings(fit: BayesMixture, run: RunFlags) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from bayesmix.cluster.scatter import cluster_means
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Ints
 from bayesmix.core.exceptions import DataWarning, warn
-from bayesmix.data.sample import Schema
+from bayesmix.data.schema import Schema
 from bayesmix.data.table import Table
 
 

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp, missing_patterns, root_of_draw
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, log_sum_exp, missing_patterns, root_of_draw
 from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells, Observed, numeric_part, values_of, with_categories
 from bayesmix.core.latent import latent_rows
@@ -211,34 +211,43 @@ class Mixtures:
                 )
         return rows, labels
 
-    def true_rows(self, X: Observed) -> tuple[Floats, Floats]:
-        """The mean and standard deviation of each cell's true value given its row, for Gaussian components."""
+    def true_rows(self, X: Observed, logged: Bools | bool = False) -> tuple[Floats, Floats]:
+        """The mean and standard deviation of each cell's true value given its row, for Gaussian components.
+
+        For the `logged` columns (d,), they are those of its exponential.
+        """
         flat, cells = self.pooled(), Cells.of(X)
         centre, log_weights = np.median(flat.means[0], axis=0), np.log(flat.weights[0])[:, None]
         first, second = np.zeros(cells.shape), np.zeros(cells.shape)
-        clutter = self._clutter(cells)
+        clutter, logged = self._clutter(cells), np.broadcast_to(logged, centre.shape)
         for rows, latent in latent_rows(cells, flat.means[0], flat.scales[0]):
             terms = np.fmax(latent.log_density, -_FARTHEST) + log_weights
             if cells.categories is not None and flat.probabilities is not None:
                 terms += cells.categories[rows].log_likelihoods(flat.probabilities[0])
             shares = special.softmax(np.vstack([terms, clutter[rows]]), axis=0)
             guesses = (flat.means[0] - centre)[:, :, None] + latent.offsets
-            first[rows] = np.einsum("kn,kjn->nj", shares[:-1], guesses)
-            second[rows] = np.einsum("kn,kjn->nj", shares[:-1], guesses**2 + latent.variances())
+            variances = np.broadcast_to(latent.variances(), guesses.shape)
+            means, squares = guesses.copy(), guesses**2 + variances
+            means[:, logged] = np.exp(guesses[:, logged] + variances[:, logged] / 2)
+            squares[:, logged] = np.exp(2 * (guesses[:, logged] + variances[:, logged]))
+            first[rows] = np.einsum("kn,kjn->nj", shares[:-1], means)
+            second[rows] = np.einsum("kn,kjn->nj", shares[:-1], squares)
             if self.noise_box is not None:
                 low, high = (
                     np.clip(ends, cells.low[rows], cells.high[rows]) - centre for ends in self.noise_box
                 )
+                low, high = (np.where(logged, np.exp(ends * logged), ends) for ends in (low, high))
                 first[rows] += shares[-1, :, None] * (low + high) / 2
                 second[rows] += shares[-1, :, None] * (low**2 + low * high + high**2) / 3
-        return first + centre, np.sqrt(np.maximum(second - first**2, 0))
+        unit = np.exp(centre * logged)
+        return first * unit + centre * ~logged, unit * np.sqrt(np.maximum(second - first**2, 0))
 
-    def impute(self, X: Observed) -> tuple[Floats, Floats]:
+    def impute(self, X: Observed, logged: Bools | bool = False) -> tuple[Floats, Floats]:
         """`true_rows` for the empty cells. The others stay as they were recorded."""
         filled, spread = values_of(X).copy(), np.zeros(X.shape)
         empty = np.isnan(filled)
         if len(rows := np.flatnonzero(empty.any(axis=1))):
-            filled[empty], spread[empty] = (part[empty[rows]] for part in self.true_rows(X[rows]))
+            filled[empty], spread[empty] = (part[empty[rows]] for part in self.true_rows(X[rows], logged))
         return filled, spread
 
     def _clutter(self, cells: Cells) -> Floats:

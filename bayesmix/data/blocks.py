@@ -84,9 +84,11 @@ class RowBlocks:
     @property
     def _reader(self) -> Callable[[Floats, int], tuple[Floats, Cells | None]]:
         names = self.sample.schema.columns
-        if self.sample.recordings:
-            return partial(_as_intervals, names, self.sample.recordings)
-        return partial(_as_points, {names.index(name): step for name, step in self.sample.rounding.items()})
+        if self.sample.schema.recordings:
+            return partial(_as_intervals, names, self.sample.schema.recordings)
+        return partial(
+            _as_points, {names.index(name): step for name, step in self.sample.schema.rounding.items()}
+        )
 
 
 def is_dask_array(X: Any) -> bool:
@@ -110,6 +112,7 @@ def refuse_for_dask(**arguments: Any) -> None:
 
 def prepare_blocks(X: Any, *, screen: bool = True, given_prior: bool = False, **options: Any) -> RowBlocks:
     """`prepare` for a Dask array, in two passes. Columns, grids and ties are judged on a subsample."""
+    refuse_for_dask(**{name: options.get(name) for name in ("log_columns", "reduce")})
     X = _whole_rows(X)
     firsts = np.cumsum([0, *X.chunks[0]])
     positions = subsample_positions(X.shape[0])
@@ -119,12 +122,12 @@ def prepare_blocks(X: Any, *, screen: bool = True, given_prior: bool = False, **
     sample = prepare(frame, screen=screen, given_prior=given_prior, **options)
     used = [sample.schema.input_columns.index(name) for name in sample.schema.columns]
     values = X.map_blocks(
-        partial(_used_columns, used, sample.schema.columns, sample.recordings),
+        partial(_used_columns, used, sample.schema.columns, sample.schema.recordings),
         chunks=(X.chunks[0], len(used)),
         meta=np.empty((0, 0)),
     )
     if len(positions) == X.shape[0]:
-        aside = np.setdiff1d(positions, sample.fitted)
+        aside = np.setdiff1d(positions, sample.rows.fitted)
     else:
         sample, aside = _screen_all(values, firsts, sample, screen=screen, keep_outliers=given_prior)
     by_block = np.split(aside, np.searchsorted(aside, firsts[1:-1]))
@@ -170,18 +173,18 @@ def _screen_all(
     values: Any, firsts: Ints, sample: Sample, *, screen: bool, keep_outliers: bool
 ) -> tuple[Sample, Ints]:
     """Find in every block what `prepare` found in the subsample. Returns the positions of the rows to set aside."""
-    ties = [rows[0] for rows in heavy_ties(sample.values)] if screen else []
+    ties = [rows[0] for rows in heavy_ties(sample.rows.values)] if screen else []
     ties = [row for row in ties if Cells.of(sample.observed[[row]]).exact.any()]
-    centre, spread = robust_spread(sample.values)
-    finder = partial(_suspects, centre, spread * screen, sample.values[ties])
+    centre, spread = robust_spread(sample.rows.values)
+    finder = partial(_suspects, centre, spread * screen, sample.rows.values[ties])
     found = _run([partial(finder, first) for first in firsts[:-1]], values)
     outliers, unusable = (np.concatenate(each) for each in zip(*found, strict=True))
     aside = np.union1d(
-        np.setdiff1d(unusable, sample.index[ties]), outliers[:0] if keep_outliers else outliers
+        np.setdiff1d(unusable, sample.rows.index[ties]), outliers[:0] if keep_outliers else outliers
     )
     notes = list(sample.notes)
     if len(aside) or len(outliers):
-        notes = [f"In a subsample of {len(sample.values):,} rows: {note}" for note in notes]
+        notes = [f"In a subsample of {len(sample.rows.values):,} rows: {note}" for note in notes]
         far = f" (row {listing(outliers)})" if len(outliers) else ""
         notes.append(
             f"The whole array has {count_of(len(outliers), 'outlier')} over {FAR:.0f} robust standard deviations "

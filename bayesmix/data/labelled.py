@@ -141,7 +141,7 @@ def read_labelled(
     check_columns(table, given_prior)
     notes[:0] = left_out_notes(table.left_out, categorical)
     sample = read_cells(Screened(table, used, outliers, coded, notes), rules, errors, codes)
-    rows = Labelled(sample.values[sample.fitted], codes[sample.fitted], everything.classes)
+    rows = Labelled(sample.rows.values[sample.rows.fitted], codes[sample.rows.fitted], everything.classes)
     if not rows.sizes.all():
         raise ValueError(f"No row of class {rows.classes[rows.sizes.argmin()]!r} has a measurement. Drop it.")
     if as_recorded:
@@ -195,7 +195,7 @@ def _without_redundant(table: Table, rows: Labelled) -> Table:
 
 def _with_flat_classes(sample: Sample, rows: Labelled, rules: Rules) -> Sample:
     """Where a class has one exact value in a column, that value is a pile like any other."""
-    recordings, training, found = dict(sample.recordings), sample.training.copy(), []
+    recordings, training, found = dict(sample.schema.recordings), sample.training.copy(), []
     for column, name in enumerate(sample.schema.columns):
         tally, flat = Tally.of(rows.X[:, column]), _constant_values(training[:, column], rows)
         if flat and len(tally.levels) > 1:
@@ -211,7 +211,8 @@ def _with_flat_classes(sample: Sample, rows: Labelled, rules: Rules) -> Sample:
         "class keeps a variance. Check that the column is a measurement, and not a code for the class."
     )
     recordings = recordings if rules.intervals else {}
-    return replace(sample, training=training, recordings=recordings, notes=(*sample.notes, note))
+    schema = replace(sample.schema, recordings=recordings)
+    return replace(sample, schema=schema, training=training, notes=(*sample.notes, note))
 
 
 def _constant_values(column: Floats, rows: Labelled) -> dict[Any, float]:

@@ -1,7 +1,7 @@
 """From a user's table to the rows that an engine fits, with a record of all that was set aside."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,141 +10,93 @@ import pandas as pd
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.categories import EMPTY, Categories
-from bayesmix.core.cells import Cells, Observed, with_categories
+from bayesmix.core.cells import Cells, Observed, numeric_part
 from bayesmix.core.limits import check_size
 from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import count_of, listing
+from bayesmix.data import column_choice
 from bayesmix.data.categorical import encode, find_levels
 from bayesmix.data.codes import find_codes
+from bayesmix.data.column_map import ColumnMap
 from bayesmix.data.columns import bookkeeping_reason, redundant_columns, suspicion
 from bayesmix.data.errors import read_errors
 from bayesmix.data.reading import Rules, notes_on_columns, read_columns
-from bayesmix.data.recording import Recording, Recordings, observe, stand_ins, without_codes
+from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
 from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, surplus_copies
+from bayesmix.data.schema import Rows, Schema
 from bayesmix.data.table import (
     CATEGORY_LIKE,
     NOT_CHOSEN,
     Table,
-    as_frame,
     as_table,
-    warn_if_columns_reordered,
 )
 
 _POPULATION = 0.2  # one row that makes this share of the table is a group of its own, and no slip
+_FEW_EMPTY = 0.02  # of a wide table's cells, which then hardly blur its leading directions
 _FEWEST_TIES, _SPREAD_ROWS = 5, 2000
 
 
 @dataclass(frozen=True)
-class Schema:
-    """Which columns a fit was given and which it used, so that it can read later tables alike.
-
-    `columns` are the numeric ones, and `levels` has the categories of each categorical one.
-    """
-
-    input_columns: tuple[str, ...]
-    columns: tuple[str, ...]
-    named: bool
-    left_out: dict[str, str]
-    levels: dict[str, tuple[Any, ...]] = field(default_factory=dict)
-
-    @property
-    def used(self) -> tuple[str, ...]:
-        """The columns of both kinds. With categorical ones, they are in the input's order."""
-        both = {*self.columns, *self.levels}
-        return tuple(name for name in self.input_columns if name in both) if self.levels else self.columns
-
-    @property
-    def model_name(self) -> str:
-        return "Gaussian mixture" if self.columns else "latent class model"
-
-    @property
-    def component_name(self) -> str:
-        """In the plural."""
-        return "Gaussians" if self.columns else "latent classes"
-
-    def read(self, X: Any, reader: str = "the fit") -> Table:
-        """The used columns of `X`: by name where both tables have names, and else by position."""
-        frame, named = as_frame(X)
-        if named and self.named:
-            return as_table(frame, self.columns, list(self.levels))
-        for names in (self.input_columns, self.used):
-            if frame.shape[1] == len(names):
-                warn_if_columns_reordered(X, frame.columns, names)
-                return as_table(frame.set_axis(names, axis=1), self.columns, list(self.levels))
-        raise ValueError(
-            f"X has {frame.shape[1]} features, but {reader} is expecting {len(self.input_columns)} features as "
-            f"input ({listing(self.input_columns)}). Reshape your data with X.reshape(1, -1) if it is one row."
-        )
-
-    def observe(
-        self, X: Any, recordings: Recordings | None, errors: Any, reader: str = "the fit"
-    ) -> Observed:
-        """`read`, with each cell rounded and censored as in the fitted rows, and with any known `errors`."""
-        table = self.read(X, reader)
-        known = read_errors(errors, table.values, table.index, self.columns, self.input_columns)
-        rows = observe(table.values, self.columns, recordings or {}, known)
-        return with_categories(rows, encode(table.categorical, self.levels))
-
-    def describe(self) -> str:
-        lines = [f"Columns used: {listing(self.columns, 40)}."] if self.columns else []
-        if self.levels:
-            lines.append(f"Categorical columns: {listing(self.levels, 40)}.")
-        if self.left_out:
-            lines.append(
-                f"Left out: {listing((f'{name} ({why})' for name, why in self.left_out.items()), 40)}."
-            )
-        return "\n".join(lines)
-
-
-@dataclass(frozen=True)
 class Sample:
-    """A table made ready for an engine. Everything is in the user's units, and NaN is an empty cell.
+    """A table made ready for an engine.
 
     Attributes
     ----------
-    values : (n, d)
-        Every input row, in the used columns. Labels are computed from these, as `observed`.
-    fitted : (m,)
-        Positions of the rows that inform the fit.
-    training : (m, d)
-        Those rows, with a plausible point in place of each interval: for starts and priors, and for the engines
-        that cannot take `cells`.
-    grid : (d,)
-        The step of each column that lies on a grid and is yet taken as exact, or 0.
-    rounding : the step of each column that is taken as rounded
+    rows : every input row, in the used columns
+    training : (m, r)
+        The fitted rows in the model's columns, with a plausible point in place of each interval: for starts and
+        priors, and for the engines that cannot take `cells`.
+    grid : (r,)
+        The step of each of those columns that lies on a grid and is yet taken as exact, or 0.
     outliers : positions of the gross outliers
     notes : sentences for the user on all of the above
-    recordings : how each column that is not exact was recorded; none if the engine takes points only
-    errors : None, or the known error variances (n, d) or covariances (n, d, d)
-    categories : every input row's cells in any categorical columns
+    takes_cells : whether the engine does
     """
 
     schema: Schema
-    index: pd.Index
-    values: Floats
-    fitted: Ints
+    rows: Rows
     training: Floats
     grid: Floats
-    rounding: dict[str, float]
     outliers: Ints
     notes: tuple[str, ...]
-    recordings: dict[str, Recording] = field(default_factory=dict)
-    errors: Floats | None = None
-    categories: Categories | None = None
+    takes_cells: bool = True
 
     @cached_property
-    def _numeric(self) -> Observed:
-        return observe(self.values, self.schema.columns, self.recordings, self.errors)
-
-    @property
     def observed(self) -> Observed:
-        """Every input row."""
-        return with_categories(self._numeric, self.categories)
+        """Every input row as the model sees it."""
+        return self.rows.observed(self.schema)
 
-    @property
+    @cached_property
     def cells(self) -> Cells | None:
         """The fitted rows, unless `training` says all that is known of their numeric cells."""
-        return self._numeric[self.fitted] if isinstance(self._numeric, Cells) else None
+        rows, projection = self.rows, self.schema.column_map.projection
+        if not self.takes_cells:
+            return None
+        if projection and rows.errors is None:
+            points = self.schema.points(rows.values[rows.fitted])
+            cells = projection.apply(points)[0] if np.isnan(points).mean() > _FEW_EMPTY else None
+        else:
+            cells = numeric_part(self.observed)[rows.fitted]
+        return cells if isinstance(cells, Cells) else None
+
+    def mapped(self, log_columns: Any, reduce: Any) -> "Sample":
+        """With the column map that the two arguments ask for, found from the fitted rows."""
+        values = self.rows.values[self.rows.fitted]
+        column_map = ColumnMap(column_choice.log_floors(values, self.schema.columns, log_columns))
+        points = replace(self.schema, column_map=column_map).points(values) if column_map else self.training
+        return self.with_map(replace(column_map, projection=column_choice.projection(points, reduce)))
+
+    def with_map(self, column_map: ColumnMap) -> "Sample":
+        if not column_map:
+            return self
+        schema = replace(self.schema, column_map=column_map)
+        training = self.rows.points(schema)
+        grid = (
+            np.zeros(training.shape[1])
+            if column_map.projection
+            else self.grid * ~column_map.logged(len(self.grid))
+        )
+        return replace(self, schema=schema, training=training, grid=grid)
 
     def collapse_notes(self, variances: Floats, sizes: Floats | Ints) -> list[str]:
         """Whether clusters, in a stack (..., K, d) with sizes (..., K), sit on tied values that are taken as exact.
@@ -157,8 +109,8 @@ class Sample:
         resolution = np.maximum(self.grid / 5, 1e-8 * robust_spread(some)[1])
         narrow = (variances < resolution**2) & (sizes >= _FEWEST_TIES)[..., None]
         shares = narrow.any(axis=-2).reshape(-1, len(self.grid)).mean(axis=0)
-        intervals = {name for name, each in self.recordings.items() if each.step or each.piles}
-        names = [name for name, share in zip(self.schema.columns, shares, strict=True) if share > 0.01]
+        intervals = {name for name, each in self.schema.recordings.items() if each.step or each.piles}
+        names = [name for name, share in zip(self.schema.modelled, shares, strict=True) if share > 0.01]
         if not (names := [name for name in names if name not in intervals]):
             return []
         return [
@@ -176,6 +128,8 @@ def prepare(
     censoring: Any = "auto",
     errors: Any = None,
     categorical: Any = None,
+    log_columns: Any = None,
+    reduce: Any = None,
     intervals: bool = False,
     given_prior: bool = False,
     min_rows: int = 2,
@@ -194,6 +148,7 @@ def prepare(
         Known standard deviations of cells, or covariances of rows.
     categorical : names, optional
         The columns to read as categories. An engine that takes them passes its user's list, or an empty one.
+    log_columns, reduce : as for `EMMixture`
     intervals : bool
         Whether the engine takes `Sample.cells`. Stated limits and errors give cells in any case, for it to refuse.
     given_prior : bool
@@ -223,7 +178,9 @@ def prepare(
     table = replace(table, values=values, columns=tuple(names), left_out=left_out)
     check_columns(table, given_prior)
     notes[:0] = left_out_notes(left_out, categorical)
-    return read_cells(Screened(table, used, outliers, coded, notes), rules, errors)
+    return read_cells(Screened(table, used, outliers, coded, notes), rules, errors).mapped(
+        log_columns, reduce
+    )
 
 
 def left_out_notes(left_out: Mapping[str, str], categorical: Any) -> list[str]:
@@ -272,19 +229,16 @@ def read_cells(screened: Screened, rules: Rules, errors: Any, classes: Ints | No
     notes += notes_on_columns(_rows(values, used), names, recordings, rules)
     for name in set(coded) & set(names):
         recordings[name] = replace(recordings.get(name, Recording()), codes=coded[name].codes)
+    steps = {name: each.step for name, each in recordings.items() if each.step}
+    kept = recordings if rules.intervals else {}
     return Sample(
-        Schema(table.input_columns, names, table.named, table.left_out, levels),
-        table.index,
-        values,
-        np.flatnonzero(used),
+        Schema(table.input_columns, names, table.named, table.left_out, levels, steps, kept),
+        Rows(values, fitted=np.flatnonzero(used), errors=known, categories=categories, index=table.index),
         stand_ins(_rows(values, used), names, recordings),
         grid,
-        {name: each.step for name, each in recordings.items() if each.step},
         outliers,
         tuple(notes),
-        recordings if rules.intervals else {},
-        known,
-        categories,
+        rules.intervals,
     )
 
 

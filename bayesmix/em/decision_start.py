@@ -43,7 +43,7 @@ def specify_learner(
 ) -> Specification:
     """The model, with no rows. "auto" takes K from the weights, the prior, the labels or the start."""
     prior = _fixed_prior(prior, sample.training)
-    n_classes = 0 if labels is None else len(encode_labels(labels, len(sample.values))[0])
+    n_classes = 0 if labels is None else len(encode_labels(labels, len(sample.rows.values))[0])
     if n_classes < (prior.n_components or 0):
         # Too few to be matched with the prior's components, so they are its classes or its components' numbers.
         labels = None

@@ -58,7 +58,9 @@ def training_on_workers(blocks: RowBlocks, spec: Specification, subsample: Cases
 def assign_on_workers(mixtures: Mixtures, blocks: RowBlocks, known: Ints | None) -> tuple[Ints, Floats]:
     """As `assign`. The two arrays come back to the client, so they are held in six bytes a row."""
     sample = blocks.sample
-    parts = blocks.collect(partial(_assign_compactly, mixtures, sample.schema.columns, sample.recordings))
+    parts = blocks.collect(
+        partial(_assign_compactly, mixtures, sample.schema.columns, sample.schema.recordings)
+    )
     labels, uncertainty = (np.concatenate(each) for each in zip(*parts, strict=True))
     if known is not None:
         labels[known >= 0], uncertainty[known >= 0] = known[known >= 0], 0

@@ -108,7 +108,7 @@ def training_of(spec: Specification, counts: list[int]) -> tuple[Cases, Training
 
 
 def _training(spec: Specification, blocks: RowBlocks | None, seed: int) -> tuple[Cases, Training]:
-    positions = spec.fitted if blocks is None else blocks.sample.index.to_numpy()[spec.fitted]
+    positions = spec.fitted if blocks is None else blocks.sample.rows.index.to_numpy()[spec.fitted]
     cases = Cases.of(spec.X, spec.marks.take(positions), spec.most_components, spec.cells, spec.categories)
     if not len(cases.X):
         raise ValueError("sample_weight is zero for every row that could be fitted. Give some rows a weight.")

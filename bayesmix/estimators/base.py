@@ -1,33 +1,42 @@
 """What every fitted mixture can do, given its density and its classifier."""
 
-from collections.abc import Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize, special
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core.arguments import fraction, whole_number
+from bayesmix.core.arguments import fraction, is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, diagonal
-from bayesmix.core.cells import Cells, Observed, values_of
+from bayesmix.core.cells import Cells, Observed, values_of, with_categories
 from bayesmix.core.exceptions import DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
-from bayesmix.core.summary import Summary, listing
-from bayesmix.data.categorical import decode
-from bayesmix.data.sample import Sample, Schema
+from bayesmix.core.summary import Block, Summary, listing
+from bayesmix.data.categorical import decode, probability_blocks
+from bayesmix.data.column_map import ColumnMap
+from bayesmix.data.sample import Sample
+from bayesmix.data.schema import Schema
 from bayesmix.data.table import as_table
 from bayesmix.estimators.results import Result
+from bayesmix.spec.priors import Prior
 
 NOISE = -1
 Columns = str | int | Iterable[str | int] | None
 
 
-class TableEstimator(BaseEstimator):
-    """An estimator that remembers which columns it used, and shows its summary in Jupyter.
+_Result = TypeVar("_Result", bound=Result)
+
+
+class MixtureBase(BaseEstimator, Generic[_Result]):
+    """A fitted mixture: how it reads a table, its predictions and its density, all in the table's own columns.
+
+    A subclass gives `_mixtures` and `_estimate`, which are in the model's columns.
 
     Attributes
     ----------
@@ -43,13 +52,18 @@ class TableEstimator(BaseEstimator):
         The step of each column that was treated as rounded.
     censoring_ : dict
         The (low, high) of each column that was treated as censored, or as a rating scale; None is no limit.
+    log_columns_ : list of str
+        The columns that were fitted on a log scale. `means_` and `covariances_` describe their logs.
+    n_directions_ : int or None
+        How many directions the mixture was fitted in, if the table was reduced.
     notes_ : list of str
         Every warning about the fit.
     """
 
-    _result: Any
+    _result: _Result
+    labels_: Any
 
-    def _adopt(self, result: Any) -> Self:
+    def _adopt(self, result: _Result) -> Self:
         """Take a `Result`, once the fit has succeeded. A subclass extends this to set its own attributes."""
         self._result, schema = result, result.schema
         self.n_features_in_ = len(schema.input_columns)
@@ -59,9 +73,10 @@ class TableEstimator(BaseEstimator):
             del self.feature_names_in_
         self.columns_, self.left_out_ = list(schema.columns), dict(schema.left_out)
         self.categories_ = {name: list(known) for name, known in schema.levels.items()}
-        self.outliers_, self.rounding_ = result.screening.outliers, dict(result.screening.rounding)
-        recordings = result.screening.recordings or {}
-        self.censoring_ = {name: each.limits for name, each in recordings.items() if each.has_limit}
+        self.outliers_, self.rounding_ = result.outliers, dict(result.schema.rounding)
+        self.censoring_ = {name: each.limits for name, each in schema.recordings.items() if each.has_limit}
+        self.log_columns_ = schema.logged
+        self.n_directions_ = len(schema.modelled) if schema.column_map.projection else None
         self.classes_, self.notes_, self.seed_ = result.classes, list(result.notes), result.seed
         return self
 
@@ -78,12 +93,39 @@ class TableEstimator(BaseEstimator):
     def _schema(self) -> Schema:
         return result_of(self).schema
 
-    def _read(self, X: Any) -> Floats:
-        return values_of(self._observe(X))
-
     def _observe(self, X: Any, errors: Any = None) -> Observed:
-        """New rows, rounded and censored as the fitted ones were."""
-        return self._schema.observe(X, result_of(self).screening.recordings, errors, type(self).__name__)
+        """New rows, read as the fitted ones were, in the model's columns."""
+        return self._schema.observe(X, errors, type(self).__name__)
+
+    @property
+    def _mixtures(self) -> Mixtures:
+        """The density of a new row."""
+        return self._estimate
+
+    @property
+    def _estimate(self) -> Mixtures:
+        """The one Gaussian mixture that sums up the fit."""
+        raise NotImplementedError
+
+    @property
+    def _column_estimate(self) -> Mixtures:
+        """`_estimate` in the table's columns, after any logs."""
+        return self._schema.column_map.marginal(self._estimate, range(len(self.columns_)))
+
+    @property
+    def weights_(self) -> Floats:
+        """(K,)."""
+        return self._estimate.weights[0]
+
+    @property
+    def means_(self) -> Floats:
+        """(K, d). Of the logs for `log_columns_`, and of the true values behind any rounding or limit."""
+        return self._column_estimate.means[0]
+
+    @property
+    def covariances_(self) -> Floats:
+        """(K, d, d), on the scale of `means_`."""
+        return self._column_estimate.scales[0]
 
     def summary(self) -> Summary:
         raise NotImplementedError
@@ -105,32 +147,6 @@ class TableEstimator(BaseEstimator):
     def _repr_html_(self) -> Any:
         return self.summary()._repr_html_ if self.__sklearn_is_fitted__() else super()._repr_html_
 
-
-_Estimator = TypeVar("_Estimator", bound=TableEstimator)
-
-
-def result_of(fit: TableEstimator) -> Any:
-    """A fitted estimator's `Result`. These three functions are how the package's other layers reach it."""
-    check_is_fitted(fit)
-    return fit._result
-
-
-def restored(estimator: _Estimator, result: Result) -> _Estimator:
-    """The estimator, fitted with a `Result` that was worked out earlier."""
-    return estimator._adopt(result)
-
-
-def fitted_to(estimator: _Estimator, sample: Sample, report: Report) -> _Estimator:
-    """Fit a sample whose notes the user has seen, and pass any further doubts to `report`."""
-    return estimator._fit_sample(sample, report)
-
-
-class MixtureBase(DensityMixin, TableEstimator):
-    """Predictions and densities. A subclass sets `_mixtures`, and may override the three hooks below."""
-
-    _mixtures: Mixtures
-    labels_: Ints
-
     def _log_joint(self, rows: Observed) -> Floats:
         """log p(x, cluster) up to a constant a row, with noise last."""
         return self._mixtures.log_joint(rows)
@@ -143,10 +159,25 @@ class MixtureBase(DensityMixin, TableEstimator):
         """Add `lower` and `upper`, where there is a posterior. `by_draw` maps `Mixtures` to (S, n) values."""
         return table
 
-    def _deviations(self, covariances: Floats) -> pd.DataFrame:
-        """For `summary`: each cluster's standard deviations."""
-        table = pd.DataFrame(np.sqrt(diagonal(covariances)), columns=[f"sd {name}" for name in self.columns_])
-        return table.rename_axis(columns="cluster")
+    def _cluster_tables(self, **further: Any) -> list[Block]:
+        """For `summary`: each cluster's rows, weight and means, its standard deviations, and its categories."""
+        estimate, schema = self._column_estimate, self._schema
+        names, count = schema.column_map.labels(schema.columns), estimate.weights.size
+        table = pd.DataFrame(estimate.means[0], columns=[f"mean {name}" for name in names])
+        table = pd.concat([pd.DataFrame({"weight": estimate.weights[0], **further}), table], axis=1)
+        if estimate.noise_box is not None:
+            table = table.reindex([*range(count), NOISE]).fillna({"weight": estimate.noise_weight})
+        table.insert(0, "rows", np.bincount(self.labels_ - NOISE, minlength=count + 1)[table.index - NOISE])
+        if len(self.classes_):
+            table.insert(0, "class", pd.Series(map(str, self.classes_)).reindex(table.index, fill_value=""))
+        deviations = pd.DataFrame(
+            np.sqrt(diagonal(estimate.scales[0])), columns=[f"sd {name}" for name in names]
+        )
+        return [
+            table.rename(index={NOISE: "noise"}).rename_axis(columns="cluster"),
+            deviations.rename_axis(columns="cluster"),
+            *probability_blocks(estimate, schema.levels, "cluster"),
+        ]
 
     def _label_of(self, column: Ints) -> Ints:
         if self._mixtures.noise_box is None:
@@ -177,8 +208,8 @@ class MixtureBase(DensityMixin, TableEstimator):
 
         A rounded or censored cell contributes the probability of its interval.
         """
-        rows = self._observe(X, errors)
-        return self._mixtures.log_density(rows)
+        rows, log_change = self._schema.rows(X, errors, type(self).__name__).mapped(self._schema)
+        return self._mixtures.log_density(rows) + log_change
 
     def score(self, X: Any, y: Any = None, *, errors: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -191,7 +222,7 @@ class MixtureBase(DensityMixin, TableEstimator):
         rows = self._mixtures.simulate(whole_number(n_samples, "n_samples"), rng)
         log_joint = self._log_joint(rows)
         labels = self._label_of((log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1))
-        table = pd.DataFrame(values_of(rows), columns=self.columns_)
+        table = pd.DataFrame(self._schema.recorded(values_of(rows), rng), columns=self.columns_)
         if isinstance(rows, Cells) and rows.categories is not None:
             table = table.join(decode(rows.categories, self._schema.levels))[list(self._schema.used)]
         return (table if self._schema.named else table.to_numpy(copy=True)), labels
@@ -203,10 +234,17 @@ class MixtureBase(DensityMixin, TableEstimator):
         DataFrames if `X` is one.
         """
         check_is_fitted(self)
-        table = self._schema.read(X, type(self).__name__)
-        results: Any = self._gaussians().impute(self._observe(X, errors))
+        schema, column_map = self._schema, self._schema.column_map
+        rows = schema.rows(X, errors, type(self).__name__)
+        # The mean of an exponential would be ruled by the rare draws that have a vast variance.
+        mixtures = self._column_estimate if column_map else self._gaussians()
+        cells = replace(column_map, projection=None).apply(schema.cells(rows.values, rows.errors))[0]
+        filled, spread = mixtures.impute(
+            with_categories(cells, rows.categories), column_map.logged(len(self.columns_))
+        )
+        results: Any = np.where(np.isnan(rows.values), filled, rows.values), spread
         if isinstance(X, pd.DataFrame):
-            results = tuple(pd.DataFrame(cells, table.index, self.columns_) for cells in results)
+            results = tuple(pd.DataFrame(each, rows.index, self.columns_) for each in results)
         return results if return_std else results[0]
 
     def density(self, points: Any, columns: Columns = None, *, prob: float = 0.9) -> pd.DataFrame:
@@ -218,13 +256,29 @@ class MixtureBase(DensityMixin, TableEstimator):
             `density`, and for a Bayesian fit `lower` and `upper`: a pointwise credible band of mass `prob`.
         """
         positions = self._positions(columns)
-        rows = self._read(points) if columns is None else self._marginal_rows(points, positions)
-        table = pd.DataFrame({"density": np.exp(self._mixtures.marginal(positions).log_density(rows))})
-        return self._with_bands(
-            table,
-            lambda draws: np.exp(draws.marginal(positions).log_density_by_draw(rows)),
-            fraction(prob, "prob"),
+        values = (
+            self._schema.rows(points).values if columns is None else self._marginal_rows(points, positions)
         )
+
+        def by_draw(mixtures: Mixtures) -> Floats:
+            return self._densities(mixtures, values, positions)
+
+        table = pd.DataFrame({"density": by_draw(self._density_for(positions).pooled())[0]})
+        return self._with_bands(table, by_draw, fraction(prob, "prob"))
+
+    def _density_for(self, positions: list[int]) -> Mixtures:
+        """`_mixtures`, unless its Student components would have to be mixed with the Gaussian of the other directions."""
+        partial = self._schema.column_map.projection and positions != list(range(len(self.columns_)))
+        return self._gaussians() if partial else self._mixtures
+
+    def _densities(self, mixtures: Mixtures, values: Floats, positions: list[int]) -> Floats:
+        """Of points in some of the table's columns, under each mixture, (S, n)."""
+        column_map = self._schema.column_map
+        if positions != list(range(len(self.columns_))):
+            column_map, mixtures = column_map.of_columns(positions), column_map.marginal(mixtures, positions)
+        rows, log_change = column_map.apply(values)
+        possible = ~(values[:, column_map.logged(len(positions))] <= 0).any(axis=1)
+        return np.exp(mixtures.log_density_by_draw(rows) + log_change) * possible
 
     def density_levels(
         self, probs: Iterable[float] = (0.5, 0.9), columns: Columns = None, *, random_state: Seed = 0
@@ -234,20 +288,22 @@ class MixtureBase(DensityMixin, TableEstimator):
         By the quantile method of Hyndman 1996, on 10,000 simulated rows, so a mass is good to about 0.005.
         """
         masses = [fraction(prob, "probs") for prob in np.atleast_1d(np.asarray(probs)).tolist()]
-        positions = self._positions(columns)
-        marginal = self._mixtures.marginal(positions)
-        heights = marginal.log_density(marginal.sample(10_000, generator(random_state)))
-        levels = np.exp(np.quantile(heights, 1 - np.array(masses)))
+        positions, rng = self._positions(columns), generator(random_state)
+        values = self._schema.column_map.undo(self._mixtures.sample(10_000, rng), rng)[:, positions]
+        heights = self._densities(self._density_for(positions).pooled(), values, positions)[0]
+        levels = np.quantile(heights, 1 - np.array(masses))
         return pd.Series(levels, pd.Index(masses, name="prob"), name="density")
 
     def cdf(self, x: ArrayLike, column: str | int | None = None) -> Floats:
         """P(X ≤ x) for a one-feature fit, or for one `column` of any fit."""
-        marginal = self._one_column(column)
-        return marginal.cdf_by_draw(np.ravel(np.asarray(x, dtype=float)))[0].reshape(np.shape(x))
+        marginal, column_map = self._one_column(column)
+        points = np.asarray(x, dtype=float).reshape(-1, 1)
+        possible = ~(column_map.logged(1) & (points[:, 0] <= 0))
+        return (marginal.cdf_by_draw(column_map.logs(points)[:, 0])[0] * possible).reshape(np.shape(x))
 
     def quantile(self, q: ArrayLike, column: str | int | None = None) -> Floats:
         """The inverse of `cdf`."""
-        marginal = self._one_column(column)
+        marginal, column_map = self._one_column(column)
         centre, spread = np.median(marginal.means), np.sqrt(np.median(marginal.scales))
 
         def excess(z: float, level: float) -> float:
@@ -255,7 +311,7 @@ class MixtureBase(DensityMixin, TableEstimator):
 
         levels = [fraction(level, "q") for level in np.ravel(q).tolist()]
         roots = [optimize.brentq(excess, -60, 60, args=(level,)) for level in levels]
-        return (centre + spread * np.sinh(roots)).reshape(np.shape(q))
+        return column_map.without_logs(centre + spread * np.sinh(roots)[:, None]).reshape(np.shape(q))
 
     def _positions(self, columns: Columns) -> list[int]:
         check_is_fitted(self)
@@ -281,10 +337,43 @@ class MixtureBase(DensityMixin, TableEstimator):
             )
         return table.values
 
-    def _one_column(self, column: str | int | None) -> Mixtures:
+    def _one_column(self, column: str | int | None) -> tuple[Mixtures, ColumnMap]:
         positions = self._positions(column)
         if len(positions) != 1:
             raise ValueError(
                 f"This needs one feature. Choose it with column=, from {listing(self.columns_, 30)}."
             )
-        return self._mixtures.marginal(positions).pooled()
+        column_map = self._schema.column_map
+        return column_map.marginal(self._density_for(positions), positions).pooled(), column_map.of_columns(
+            positions
+        )
+
+
+_Estimator = TypeVar("_Estimator", bound=MixtureBase[Any])
+
+
+def result_of(fit: MixtureBase[_Result]) -> _Result:
+    """A fitted estimator's `Result`. It and the functions below are how the package's other layers reach it."""
+    check_is_fitted(fit)
+    return fit._result
+
+
+def restored(estimator: _Estimator, result: Result) -> _Estimator:
+    """The estimator, fitted with a `Result` that was worked out earlier."""
+    return estimator._adopt(result)
+
+
+def fitted_to(estimator: _Estimator, sample: Sample, report: Report) -> _Estimator:
+    """Fit a sample whose notes the user has seen, and pass any further doubts to `report`."""
+    return estimator._fit_sample(sample, report)
+
+
+def reading_of(estimator: MixtureBase[Any], errors: Any = None) -> dict[str, Any]:
+    """An estimator's arguments to `prepare`. A prior or errors are in the table's units, so "auto" keeps those."""
+    names = ("columns", "screen", "rounding", "censoring", "log_columns", "reduce")
+    options = {name: value for name, value in estimator.get_params(deep=False).items() if name in names}
+    has_prior = isinstance(estimator.prior, Prior | Mapping)
+    for name, kept in (("log_columns", has_prior or errors is not None), ("reduce", has_prior)):
+        if kept and is_auto(options.get(name)):
+            options[name] = None
+    return options

@@ -18,13 +18,14 @@ from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks, refuse_for_dask
-from bayesmix.data.categorical import offered, probability_blocks, probability_tables
+from bayesmix.data.categorical import offered, probability_tables
 from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.estimators.base import result_of
+from bayesmix.data.schema import Rows
+from bayesmix.estimators.base import reading_of, result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.mixture_sampling import MixtureSampling
-from bayesmix.estimators.results import KeptRows, Result, Screening
+from bayesmix.estimators.results import Result, kept_rows
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.diagnostics import Diagnosis, count_table
 from bayesmix.posterior.result import Posterior
@@ -49,7 +50,6 @@ class BayesResult(Result):
     prior: Prior
     covariance_type: str
     sampler: str
-    kept: KeptRows | None
     labels: Ints
     uncertainty: Floats
     covariance_types: tuple[str, ...] = ()
@@ -60,7 +60,7 @@ class BayesResult(Result):
         return self.posterior.predictive
 
 
-class BayesMixture(BayesianMixtureBase):
+class BayesMixture(BayesianMixtureBase[BayesResult]):
     """A Gaussian mixture's full posterior, by Markov chain Monte Carlo.
 
     Parameters
@@ -88,7 +88,7 @@ class BayesMixture(BayesianMixtureBase):
     weights : array of shape (K,), optional
         Known mixing weights.
     unlabelled : as for `EMMixture`
-    columns, categorical, screen, rounding, censoring : as for `EMMixture`
+    columns, categorical, screen, rounding, censoring, log_columns, reduce : as for `EMMixture`
         Only Gibbs sampling of rows in memory takes intervals and categories. The other samplers spread
         rounded values. A column's category probabilities have a uniform Dirichlet prior in each component.
     random_state : int, generator or None
@@ -141,6 +141,8 @@ class BayesMixture(BayesianMixtureBase):
         screen: bool = True,
         rounding: Any = "auto",
         censoring: Any = "auto",
+        log_columns: Any = None,
+        reduce: Any = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -162,6 +164,8 @@ class BayesMixture(BayesianMixtureBase):
         self.screen = screen
         self.rounding = rounding
         self.censoring = censoring
+        self.log_columns = log_columns
+        self.reduce = reduce
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
@@ -187,14 +191,14 @@ class BayesMixture(BayesianMixtureBase):
         warn_if_rows_reordered(X, start=start)
         sample, blocks = self._prepare(X, errors)
         spec = self._specify(
-            sample, blocks, labels=labels, start=start, n_rows=len((blocks or sample).values)
+            sample, blocks, labels=labels, start=start, n_rows=len((blocks or sample.rows).values)
         )
         run, sampler = self._run(), self._choose_sampler(spec, blocks)
         self._warn_about(sample)
         return self._adopt(self._solve(sample, spec, run, sampler, blocks, warn))
 
     def _prepare(self, X: Any, errors: Any) -> tuple[Sample, RowBlocks | None]:
-        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
+        options = reading_of(self, errors)
         given = is_given(self.prior)
         if not is_dask_array(X):
             options |= {"errors": errors, "intervals": takes_intervals(self.sampler)}
@@ -248,7 +252,7 @@ class BayesMixture(BayesianMixtureBase):
     ) -> BayesResult:
         with single_threaded_blas():
             posterior, diagnosis = self._sampled(sample, spec, run, sampler, blocks)
-            kept = KeptRows.of(sample, spec) if blocks is None else None
+            kept = kept_rows(sample, spec) if blocks is None else None
             labels, uncertainty = _assign(posterior, sample, kept, blocks)
         doubts = [*cautions(posterior, sample, len(spec.X) if blocks is None else blocks.n_fitted).values()]
         # With K unknown, a table too small for two classes leaves the count to the prior.
@@ -259,7 +263,8 @@ class BayesMixture(BayesianMixtureBase):
             report(note, ConvergenceWarning)
         likeliest = _most_probable_structure(spec, posterior.draws)
         return BayesResult(
-            screening=Screening.of(sample),
+            schema=sample.schema,
+            outliers=sample.outliers,
             classes=spec.classes,
             notes=(*sample.notes, *doubts, *diagnosis.problems),
             seed=run.seed,
@@ -338,9 +343,7 @@ class BayesMixture(BayesianMixtureBase):
             f"{model}{covariances * bool(self.columns_)}.",
             self._schema.describe(),
             counts,
-            self._cluster_table(),
-            self._deviations(self.covariances_),
-            *probability_blocks(self._posterior.estimate, self._schema.levels, "cluster"),
+            *self._cluster_tables(),
             f"{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. {self.diagnostics_}"
             + (f"\nMoves accepted: {rates}." if rates else ""),
             f"Prior: {'; '.join(priors)}",
@@ -388,7 +391,7 @@ def _most_probable_structure(spec: Specification, draws: Draws) -> Specification
 
 
 def _assign(
-    posterior: Posterior, sample: Sample, kept: KeptRows | None, blocks: RowBlocks | None
+    posterior: Posterior, sample: Sample, kept: Rows | None, blocks: RowBlocks | None
 ) -> tuple[Ints, Floats]:
     """Each row's most probable cluster, and the probability of the others."""
     if blocks is not None:

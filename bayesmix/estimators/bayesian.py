@@ -1,10 +1,14 @@
 """What every Bayesian mixture offers, given its `Posterior`."""
 
-from typing import Any, Self
+from numbers import Number
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import special
+from sklearn.base import DensityMixin
+from sklearn.exceptions import NotFittedError
 
 from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import whole_number
@@ -17,34 +21,49 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.recording import stand_ins
-from bayesmix.estimators.base import result_of
+from bayesmix.data.sample import Sample
+from bayesmix.data.schema import Rows
+from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.grouping import groups_of_posterior
-from bayesmix.estimators.workflow import WorkflowBase
-from bayesmix.posterior import inference_data, partitions
+from bayesmix.estimators.results import kept_rows
+from bayesmix.estimators.workflow import Replicator
+from bayesmix.posterior import completion, inference_data, partitions
 from bayesmix.posterior.diagnostics import LEAST_ESS
 from bayesmix.posterior.groups.result import Groups
-from bayesmix.posterior.result import NO_CLUSTER
+from bayesmix.posterior.result import NO_CLUSTER, Posterior
 from bayesmix.spec.gaussian import after_partition, given_hyperparameters
+from bayesmix.spec.joint_prior import JointPrior
 from bayesmix.spec.priors import Prior, PriorParameters
+from bayesmix.spec.specification import Specification
+from bayesmix.spec.structures import Structure
 from bayesmix.spec.updating import PosteriorAsPrior, posterior_as_prior
 
+if TYPE_CHECKING:
+    from bayesmix.estimators.bayes_mixture import BayesResult
+    from bayesmix.estimators.recursive_result import RecursiveResult
+
+# `complete_idata` thins to about so many numbers, which take 400 MB, but leaves enough draws for importance sampling.
+_COMPLETE_NUMBERS, _FEWEST_DRAWS = 5e7, 100
 # The most draws behind a credible band and a partition, past which their Monte Carlo error is not visible.
 _BAND_DRAWS, _PARTITION_DRAWS = 1000, 500
 
 
-class BayesianMixtureBase(WorkflowBase):
-    """The summaries, predictions and partitions that are read from a `Posterior`."""
+_Result = TypeVar("_Result", bound="BayesResult | RecursiveResult")
+
+
+class BayesianMixtureBase(DensityMixin, MixtureBase[_Result]):
+    """What a posterior adds: bands, counts, partitions, and the draws and simulated tables for ArviZ."""
 
     unlabelled: Any
+    weights: Any
 
-    def _adopt(self, result: Any) -> Self:
+    def _adopt(self, result: _Result) -> Self:
         self.prior_: Prior = result.prior
         self.covariance_type_: str = result.covariance_type
         return super()._adopt(result)
 
     @property
-    def _mixtures(self) -> Mixtures:  # type: ignore[override]
+    def _mixtures(self) -> Mixtures:
         return self._posterior.predictive
 
     def _log_joint(self, rows: Observed) -> Floats:
@@ -64,19 +83,8 @@ class BayesianMixtureBase(WorkflowBase):
         return self._posterior.n_clusters
 
     @property
-    def weights_(self) -> Floats:
-        """Posterior means, (K,)."""
-        return self._posterior.estimate.weights[0]
-
-    @property
-    def means_(self) -> Floats:
-        """Posterior means, (K, d)."""
-        return self._posterior.estimate.means[0]
-
-    @property
-    def covariances_(self) -> Floats:
-        """Posterior means, (K, d, d)."""
-        return self._posterior.estimate.scales[0]
+    def _estimate(self) -> Mixtures:
+        return self._posterior.estimate
 
     def _count_posterior(self, of: str, counts: Ints) -> pd.Series:
         probabilities = self._posterior.shares(of).mean(axis=(0, 1))[counts]
@@ -118,16 +126,14 @@ class BayesianMixtureBase(WorkflowBase):
         """
         kept = self._rows_for("a partition")
         draws = self._posterior.some_draws(int(np.clip(2e6 / len(kept.values), 50, _PARTITION_DRAWS)))
-        rows = kept.observed(result_of(self).screening)
+        rows = kept.observed(result_of(self).schema)
         samples = partitions.draw_partitions(draws, rows, kept.known, generator(random_state))
         return partitions.least_variation_of_information(samples, self._log_joint(rows).argmax(axis=1))
 
     def co_clustering(self, X: Any = None, *, errors: Any = None) -> Floats:
         """The probability that two rows share a cluster, (n, n), for the fitted table or for `X`."""
-        screening = result_of(self).screening
-        rows = (
-            self._rows_for("co_clustering()").observed(screening) if X is None else self._observe(X, errors)
-        )
+        schema = self._schema
+        rows = self._rows_for("co_clustering()").observed(schema) if X is None else self._observe(X, errors)
         known = self._rows_for("").known if X is None else np.full(len(rows), UNLABELLED)
         check_stored(2.0 * len(rows) ** 2, "The co-clustering matrix", "Pass it some of the rows.")
         return partitions.co_clustering(self._posterior.some_draws(_PARTITION_DRAWS), rows, known)
@@ -158,7 +164,7 @@ class BayesianMixtureBase(WorkflowBase):
     def _conjugate_terms(self, positions: Ints) -> list[PriorParameters]:
         """The posterior given a partition from each of these draws, and given its hyperparameters."""
         kept, posterior = self._rows_for("updating"), self._posterior
-        X = stand_ins(kept.values[kept.fitted], self.columns_, result_of(self).screening.recordings or {})
+        X = kept.points(self._schema)
         known, count = kept.known[kept.fitted], self.n_components_
         if kept.categories is not None:
             raise ValueError("Updating cannot take categorical columns. Fit all the rows at once.")
@@ -178,26 +184,166 @@ class BayesianMixtureBase(WorkflowBase):
             for each, labels in zip(priors, samples, strict=True)
         ]
 
-    def _cluster_table(self) -> pd.DataFrame:
-        """For `summary`: each cluster's rows, weight and means."""
-        table = pd.DataFrame(self.means_, columns=[f"mean {name}" for name in self.columns_])
-        table.insert(0, "weight", self.weights_)
-        table.insert(0, "rows", np.bincount(self.labels_, minlength=len(table)))
-        if len(self.classes_):
-            table.insert(0, "class", pd.Series(map(str, self.classes_)).reindex(table.index, fill_value=""))
-        return table.rename_axis(columns="cluster")
+    def _model_of(self, X: Any, errors: Any) -> tuple[Sample, Specification]:
+        """The rows and the model that a fit of `X` would have."""
+        raise NotImplementedError
+
+    @property
+    def _posterior(self) -> Posterior:
+        return result_of(self).posterior
+
+    @property
+    def _kept(self) -> Rows | None:
+        return result_of(self).kept
+
+    def _rows_for(self, purpose: str) -> Rows:
+        if self._kept is None:
+            raise ValueError(
+                f"This fit keeps no rows, and {purpose} needs them. Fit rows that are held in memory."
+            )
+        return self._kept
+
+    def _table_for(self, purpose: str) -> Replicator:
+        return Replicator(self._rows_for(purpose), result_of(self).schema)
+
+    @property
+    def _joint_prior(self) -> JointPrior:
+        result = result_of(self)
+        only = Structure(CovarianceType(result.covariance_type), result.prior, 1.0)
+        weights = None if self.weights is None else self._posterior.estimate.weights[0]
+        return JointPrior(
+            getattr(result, "structures", ()) or (only,), self._posterior.log_count_prior, weights
+        )
+
+    def _generator(self, random_state: Seed) -> np.random.Generator:
+        return generator(getattr(self, "random_state", None) if random_state is None else random_state)
+
+    @property
+    def _coords(self) -> dict[str, Any]:
+        return inference_data.column_coords(list(self._schema.modelled), self._schema.levels)
+
+    def _base_datasets(self) -> dict[str, xr.Dataset]:
+        found = inference_data.posterior_datasets(self._posterior, self._coords, self._schema.levels)
+        return found if self._kept is None else found | {"observed_data": self._table_for("").observed}
+
+    def _with_datasets(self, **added: xr.Dataset) -> Any:
+        return inference_data.with_datasets(self._posterior, self._base_datasets, **added)
+
+    @property
+    def idata_(self) -> Any:
+        """The relabelled draws for ArviZ. With K unknown each draw is pooled onto the most probable clusters."""
+        return self._with_datasets()
+
+    def _chosen(self, draws: int | None) -> Ints:
+        """So many draws of a chain, or all."""
+        n_draws = self._posterior.draws.log_likelihood.shape[1]
+        return evenly_spaced(n_draws, n_draws if draws is None else whole_number(draws, "draws"))
+
+    def _mixtures_at(self, chosen: Ints) -> tuple[Mixtures, int]:
+        """The `chosen` draws, chain after chain, and the number of chains."""
+        draws = self._posterior.draws
+        n_chains, n_draws = draws.log_likelihood.shape
+        return draws.gaussians.take((np.arange(n_chains)[:, None] * n_draws + chosen).ravel()), n_chains
+
+    def _log_likelihood(self, chosen: Ints) -> xr.Dataset:
+        kept, (mixtures, n_chains) = self._rows_for("the pointwise log-likelihood"), self._mixtures_at(chosen)
+        size = float(len(mixtures.weights)) * len(kept.fitted)
+        check_stored(
+            size, "The pointwise log-likelihood", "Fit fewer draws, or use complete_idata(), which thins."
+        )
+        table = self._table_for("")
+        values = partitions.pointwise_log_likelihood(mixtures, table.rows, kept.known[kept.fitted])
+        return table.dataset({"X": values + table.log_change}, n_chains, chosen)
+
+    def _posterior_predictive(self, chosen: Ints, rng: np.random.Generator) -> xr.Dataset:
+        table, (mixtures, n_chains) = self._table_for("a predictive check"), self._mixtures_at(chosen)
+        table.check_room(len(mixtures.weights))
+        return table.dataset(table.replicates(mixtures, rng)[0], n_chains, chosen)
+
+    def compute_log_likelihood(self) -> Any:
+        """Add each fitted row's log-likelihood under each draw to `idata_`, for `az.loo`, and return that."""
+        return self._with_datasets(log_likelihood=self._log_likelihood(self._chosen(None)))
+
+    def sample_posterior_predictive(self, draws: int | None = None, *, random_state: Seed = None) -> Any:
+        """Add a simulated table for each draw, or for so many a chain, to `idata_`, and return that."""
+        tables = self._posterior_predictive(self._chosen(draws), self._generator(random_state))
+        return self._with_datasets(posterior_predictive=tables)
+
+    def sample_prior_predictive(
+        self, X: Any = None, draws: int = 500, *, errors: Any = None, random_state: Seed = None
+    ) -> Any:
+        """Draw mixtures from the prior, and a table from each, for ArviZ.
+
+        Parameters
+        ----------
+        X : table, optional
+            With it no fit is needed, and the estimator is left as it is. The prior is the one that a fit of `X`
+            would use, with any unknown K drawn too. Without it the draws have `n_components_` components, and are
+            added to `idata_`.
+        errors : as in `fit`, with `X`
+        """
+        if isinstance(X, Number):
+            raise TypeError(f"X={X} must be a table. For so many draws, pass draws={X}.")
+        numbers, rng = np.arange(whole_number(draws, "draws")), self._generator(random_state)
+        if X is not None:
+            sample, spec = self._model_of(X, errors)
+            table = Replicator(kept_rows(sample, spec), sample.schema)
+            groups = table.from_prior(JointPrior.of(spec), 1, numbers, rng)
+            return arviz_compat.inference_data(groups | {"observed_data": table.observed})
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                "Before a fit, pass the table, which sets the size and the units: sample_prior_predictive(X)."
+            )
+        table, count = self._table_for("a predictive check"), self._posterior.n_clusters
+        return self._with_datasets(**table.from_prior(self._joint_prior, 1, numbers, rng, given=count))
+
+    def complete_idata(
+        self, draws: int | None = None, *, var_names: Any = None, random_state: Seed = None
+    ) -> Any:
+        """The draws with every group that ArviZ looks for, all with the same chains and draws. `idata_` stays as it is.
+
+        The groups are `posterior`, `sample_stats`, `log_likelihood`, `log_prior`, `prior`, `prior_predictive`,
+        `posterior_predictive` and `observed_data`. The tables hold each column as a variable, and the whole as `X`.
+        Components run along the dimension `cluster`.
+
+        Parameters
+        ----------
+        draws : int, optional
+            So many evenly spaced draws of each chain. By default all, or as many as fit in about 400 MB.
+        var_names : list of str, optional
+            The parameters that ArviZ is to show; the others stay as coordinates. By default matrices make way
+            where a plot would pass ArviZ's limit of 40 panels.
+        """
+        table, posterior, prior = self._table_for("complete_idata()"), self._posterior, self._joint_prior
+        (n_chains, _, width), (n_rows, d) = posterior.draws.weights.shape, table.rows.shape
+        affordable = _COMPLETE_NUMBERS / (n_rows * 2 * (d + len(table.levels) + 1) + 4 * width * d * d)
+        chosen = self._chosen(-(-int(max(affordable, _FEWEST_DRAWS)) // n_chains) if draws is None else draws)
+        rng, log_prior = self._generator(random_state), prior.log_density(posterior.draws, chosen)
+        groups = {name: arviz_compat.group_of(self.idata_, name) for name in ("posterior", "sample_stats")}
+        groups = {name: group.isel(draw=chosen) for name, group in groups.items()} | {
+            "observed_data": table.observed,
+            "posterior_predictive": self._posterior_predictive(chosen, rng),
+            "log_likelihood": self._log_likelihood(chosen),
+            "log_prior": inference_data.dataset(log_prior, {"draw": chosen}),
+            **table.from_prior(prior, n_chains, chosen, rng, shown=posterior.n_clusters),
+        }
+        return arviz_compat.inference_data(completion.laid_out(groups, var_names))
 
 
 @posterior_as_prior.register
 def _as_prior(fit: BayesianMixtureBase, n_terms: int) -> PosteriorAsPrior:
     """With K unknown, given `n_components_` clusters, and with several types given `covariance_type_`."""
     positions = np.flatnonzero(fit._updatable_draws())
+    if fit._schema.column_map:
+        raise ValueError(
+            "A PyMC model is in the table's own columns. Fit with log_columns=None and reduce=None."
+        )
     if fit.prior_.parameters(fit.n_components_, len(fit.columns_)).mean_covariance is not None:
         raise ValueError("Updating needs a conjugate or hierarchical prior. Fit all the rows at once.")
     terms = fit._conjugate_terms(positions[evenly_spaced(len(positions), n_terms)])
     weights = None if fit.weights is None else np.divide(fit.weights, np.sum(fit.weights))
     covariance_type = CovarianceType(fit.covariance_type_)
-    recordings = result_of(fit).screening.recordings
+    recordings = result_of(fit).schema.recordings
     return PosteriorAsPrior(
         terms, covariance_type, weights, fit.classes_, fit._schema, fit.unlabelled, recordings
     )

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
+from sklearn.base import DensityMixin
 
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
@@ -22,7 +23,7 @@ from bayesmix.em.decision_directed import batch_passes, decide, online_pass, tra
 from bayesmix.em.decision_monitoring import DecisionHistory, DecisionTotals, alarms
 from bayesmix.em.decision_start import label_codes, specify_learner, starting_labels
 from bayesmix.estimators.base import MixtureBase, result_of
-from bayesmix.estimators.results import Result, Screening
+from bayesmix.estimators.results import Result
 from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.priors import Prior, is_given
 from bayesmix.spec.priors.base import DIMS
@@ -70,7 +71,7 @@ class DecisionResult(Result):
         return replace(self, alarms=alarms, notes=(*self.data_notes, *alarms.values()))
 
 
-class DecisionDirected(MixtureBase):
+class DecisionDirected(DensityMixin, MixtureBase[DecisionResult]):
     """Label new rows with the current classifier, and retrain on those labels (Duda, Hart & Stork, chapter 10).
 
     It is cheap and keeps no rows, but it is an approximation: where classes overlap it pushes their means apart
@@ -176,19 +177,17 @@ class DecisionDirected(MixtureBase):
         return self._adopt(self._continue(result_of(self), as_rows(X, self.n_features_in_), labels))
 
     def _adopt(self, result: DecisionResult) -> Self:
-        self._mixtures = mixtures = result.mixtures
         self.n_components_, self.prior_ = result.spec.most_components, result.prior
         self.covariance_type_ = result.spec.covariance_type.code
-        self.weights_, self.means_, self.covariances_ = (
-            mixtures.weights[0],
-            mixtures.means[0],
-            mixtures.scales[0],
-        )
         self.counts_, self.drift_ = result.stats.counts, result.history.drift[-1]
         self.labels_, self.accepted_ = result.labels, result.accepted
         self.n_iter_, self.converged_ = result.n_iter, result.converged
         self.n_samples_seen_ = result.n_rows
         return super()._adopt(result)
+
+    @property
+    def _estimate(self) -> Mixtures:
+        return result_of(self).mixtures
 
     @property
     def history_(self) -> xr.Dataset:
@@ -247,30 +246,34 @@ class DecisionDirected(MixtureBase):
         sample = prepare(
             X, columns=self.columns, screen=self.screen, rounding=None, given_prior=given, min_rows=2 - given
         )
-        n_rows = len(sample.values)
+        n_rows = len(sample.rows.values)
         start = None if start is None else encode_partition(start, n_rows)
         model = self.n_components, self.covariance_type, self.prior
         spec = specify_learner(sample, *model, weights=self.weights, labels=labels, start=start)
         codes = label_codes(labels, n_rows, spec.classes, spec.most_components)
         self._warn_about(sample)
         result = _at_prior(spec, sample, resolve_seed(self.random_state))
-        candidates = np.isin(np.arange(n_rows), sample.fitted)
-        result, usable = _complete_rows(result, sample.values, sample.index, candidates)
+        candidates = np.isin(np.arange(n_rows), sample.rows.fitted)
+        result, usable = _complete_rows(result, sample.rows.values, sample.rows.index, candidates)
         if not (usable.any() or given):
             raise ValueError(
                 "Every row has an empty cell, and DecisionDirected learns only from complete rows. "
                 "Use EMMixture or BayesMixture, which integrate empty cells out."
             )
         provisional = starting_labels(
-            spec, sample.values[usable], codes[usable], None if start is None else start[usable], result.seed
+            spec,
+            sample.rows.values[usable],
+            codes[usable],
+            None if start is None else start[usable],
+            result.seed,
         )
-        return self._learn(result, sample.values, usable, codes, provisional)
+        return self._learn(result, sample.rows.values, usable, codes, provisional)
 
     def _continue(self, result: DecisionResult, X: Any, labels: Any) -> DecisionResult:
         table = self._schema.read(X, type(self).__name__)
         codes = label_codes(labels, len(table.values), self.classes_, self.n_components_)
         far = self._far(table.values) & bool(self.screen)
-        result = replace(result, screening=result.screening._replace(outliers=np.flatnonzero(far)))
+        result = replace(result, outliers=np.flatnonzero(far))
         if far.any():
             message = (
                 f"{count_of(int(far.sum()), 'outlier')} over {FAR:.0f} standard deviations out: row "
@@ -357,7 +360,8 @@ def _at_prior(spec: Specification, sample: Sample, seed: int) -> DecisionResult:
     count, none = spec.most_components, np.arange(0)
     empty = SufficientStats.of(spec.X, none, count)
     return DecisionResult(
-        screening=Screening.of(sample),
+        schema=sample.schema,
+        outliers=sample.outliers,
         classes=spec.classes,
         notes=sample.notes,
         seed=seed,

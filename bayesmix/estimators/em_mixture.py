@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import is_auto, whole_number
@@ -16,18 +17,19 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks, refuse_for_dask
-from bayesmix.data.categorical import offered, probability_blocks, probability_tables
+from bayesmix.data.categorical import offered, probability_tables
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.schema import Rows
 from bayesmix.em.assignment import assign
 from bayesmix.em.distributed import assign_on_workers
 from bayesmix.em.fitting import Estimate, Model
 from bayesmix.em.mixture import check_room, fit_table, weight_notes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable
-from bayesmix.estimators.base import NOISE, MixtureBase, result_of
+from bayesmix.estimators.base import MixtureBase, reading_of, result_of
 from bayesmix.estimators.grouping import groups_of_estimate
-from bayesmix.estimators.results import KeptRows, Result, Screening
+from bayesmix.estimators.results import Result, kept_rows
 from bayesmix.posterior.groups.result import Groups
 from bayesmix.spec.priors.conjugate import ConjugatePrior
 from bayesmix.spec.resolver import specify
@@ -46,7 +48,6 @@ class EMResult(Result):
     covariance_type: str
     criterion: str
     data_notes: tuple[str, ...]
-    kept: KeptRows | None
     labels: Ints
     uncertainty: Floats
 
@@ -63,7 +64,7 @@ class EMResult(Result):
         return self.table.mixtures(self.model)
 
     @property
-    def rows(self) -> KeptRows | None:
+    def rows(self) -> Rows | None:
         """`kept`, unless it is from a file that was written without the rows' weights."""
         kept = self.kept
         return (
@@ -73,7 +74,7 @@ class EMResult(Result):
         )
 
 
-class EMMixture(MixtureBase):
+class EMMixture(DensityMixin, MixtureBase[EMResult]):
     """A Gaussian mixture fitted by EM, and the search of Fraley & Raftery (2002) for its size and shape.
 
     BIC is 2 log L − ν log n, so higher is better, as in mclust.
@@ -112,6 +113,10 @@ class EMMixture(MixtureBase):
         A rounded value stands for its interval.
     censoring : "auto", None, or a mapping from column to (low, high)
         A value at a limit stands for anything from there on. "auto" reads a pile of ties at an end as a limit.
+    log_columns : None, "auto" or names
+        Columns to fit on a log scale. "auto" takes those whose logs have the higher likelihood, with its Jacobian.
+    reduce : None, "auto" or int
+        Fit the mixture in so many leading directions, with one Gaussian for the rest. "auto" reduces wide tables.
     random_state : int, generator or None
     n_jobs : int, optional
         Values of K to fit at once, through joblib. The answer does not depend on it.
@@ -158,6 +163,8 @@ class EMMixture(MixtureBase):
         screen: bool = True,
         rounding: Any = "auto",
         censoring: Any = "auto",
+        log_columns: Any = None,
+        reduce: Any = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -177,6 +184,8 @@ class EMMixture(MixtureBase):
         self.screen = screen
         self.rounding = rounding
         self.censoring = censoring
+        self.log_columns = log_columns
+        self.reduce = reduce
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
@@ -212,7 +221,7 @@ class EMMixture(MixtureBase):
         self._check_options()
         blocks, sample = self._prepare(X, errors)
         by_row = {"labels": labels, "start": start, "sample_weight": sample_weight}
-        spec = self._specify(sample, n_rows=len((blocks or sample).values), **by_row)
+        spec = self._specify(sample, n_rows=len((blocks or sample.rows).values), **by_row)
         self._warn_about(sample)
         return self._adopt(self._solve(sample, spec, blocks, warn))
 
@@ -238,7 +247,7 @@ class EMMixture(MixtureBase):
             return copy(self)._adopt(replace(result, criterion=criterion))
         if result.kept is None:
             raise ValueError(f"A fit to a Dask array keeps no rows to label. Fit EMMixture{model} instead.")
-        rows = result.kept.observed(result.screening)
+        rows = result.kept.observed(result.schema)
         labels, uncertainty = assign(result.table.mixtures(model), rows, result.kept.known)
         selected = replace(
             result,
@@ -278,7 +287,7 @@ class EMMixture(MixtureBase):
                 )
             return table.indices(None, lower_is_better)
         weights = np.ones(len(kept.values)) if kept.weights is None else kept.weights
-        rows = kept.observed(result.screening)[kept.fitted], weights[kept.fitted], kept.known[kept.fitted]
+        rows = kept.observed(result.schema)[kept.fitted], weights[kept.fitted], kept.known[kept.fitted]
         return table.indices(rows, lower_is_better)
 
     def groups(self, n_groups: int | None = None) -> Groups:
@@ -304,9 +313,7 @@ class EMMixture(MixtureBase):
             f"{self._schema.model_name.capitalize()} by EM, at the {'posterior mode' if table.at_mode else 'maximum likelihood'}",
             scores,
             self._schema.describe(),
-            self._clusters(),
-            self._deviations(self.covariances_),
-            *probability_blocks(self._mixtures, self._schema.levels, "cluster"),
+            *self._cluster_tables(),
             *table.rivals(self._result.model, self._result.criterion),
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
@@ -321,7 +328,7 @@ class EMMixture(MixtureBase):
             )
 
     def _prepare(self, X: Any, errors: Any) -> tuple[RowBlocks | None, Sample]:
-        options = {name: getattr(self, name) for name in ("columns", "screen", "rounding", "censoring")}
+        options = reading_of(self, errors)
         options["given_prior"] = isinstance(self.prior, ConjugatePrior)
         if not is_dask_array(X):
             return None, prepare(
@@ -353,6 +360,7 @@ class EMMixture(MixtureBase):
             options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
             options = options._replace(compared=not is_auto(self.n_components), n_init=self.n_init)
             table = fit_table(spec, blocks, options, criterion if widen else None)
+        table = _of_whole_rows(table, sample, spec)
         model = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
         best = table.estimates[model]
@@ -366,10 +374,9 @@ class EMMixture(MixtureBase):
             labels, uncertainty = assign(table.mixtures(model), sample.observed, spec.marks.labels)
         else:
             labels, uncertainty = assign_on_workers(table.mixtures(model), blocks, spec.marks.labels)
-        known = np.full(len(sample.values), -1) if spec.marks.labels is None else spec.marks.labels
-        by_row = sample.errors, spec.marks.weights, sample.categories
         return EMResult(
-            screening=Screening.of(sample),
+            schema=sample.schema,
+            outliers=sample.outliers,
             classes=spec.classes,
             notes=(*sample.notes, *doubted_weights, *data_notes, *doubts, *fit_notes),
             seed=seed,
@@ -378,38 +385,48 @@ class EMMixture(MixtureBase):
             covariance_type=model[1],
             criterion=criterion,
             data_notes=(*sample.notes, *doubted_weights, *data_notes),
-            kept=None if blocks else KeptRows(sample.values.copy(), known, sample.fitted, *by_row),
+            kept=None if blocks else kept_rows(sample, spec),
             labels=labels,
             uncertainty=uncertainty,
         )
 
     def _adopt(self, result: EMResult) -> Self:
         estimate, table = result.estimate, result.table
-        self._mixtures = result.mixtures
         self.n_components_, self.covariance_type_ = result.model
         self.labels_, self.uncertainty_ = result.labels, result.uncertainty
-        self.weights_, self.means_, self.covariances_ = estimate.weights, estimate.means, estimate.covariances
         self.noise_weight_, self.log_likelihood_ = estimate.noise_weight, estimate.log_likelihood
         self.bic_, self.icl_, self.n_parameters_ = estimate.bic, estimate.icl, estimate.n_parameters
         self.n_iter_, self.converged_ = estimate.n_iter, estimate.converged
         self.bic_table_, self.icl_table_ = table.scores("bic"), table.scores("icl")
-        self.category_probabilities_ = probability_tables(self._mixtures, result.schema.levels)
+        self.category_probabilities_ = probability_tables(result.mixtures, result.schema.levels)
         self.reasons_ = table.why_empty()
         return super()._adopt(result)
 
-    def _clusters(self) -> pd.DataFrame:
-        count = self.n_components_
-        sizes = np.asarray(np.bincount(self.labels_ - NOISE, minlength=count + 1))
-        clusters = pd.DataFrame(self.means_, columns=[f"mean {name}" for name in self.columns_])
-        clusters.insert(0, "weight", self.weights_)
-        if self._mixtures.noise_box is not None:
-            clusters = clusters.reindex([*range(count), NOISE]).fillna({"weight": self.noise_weight_})
-        clusters.insert(0, "rows", sizes[clusters.index - NOISE])
-        if len(self.classes_):
-            clusters.insert(
-                0, "class", pd.Series(self.classes_.astype(str)).reindex(clusters.index, fill_value="")
-            )
-        return clusters.rename(index={NOISE: "noise"}).rename_axis(columns="cluster")
+    @property
+    def _estimate(self) -> Mixtures:
+        return result_of(self).mixtures
+
+
+def _of_whole_rows(table: ModelTable, sample: Sample, spec: Specification) -> ModelTable:
+    """With the scores of the table's own columns, so that fits under different column maps can be compared."""
+    schema, weights = sample.schema, spec.marks.weights
+    if not schema.column_map:
+        return table
+    change = (sample.rows.mapped(schema)[1] * (1 if weights is None else weights))[sample.rows.fitted].sum()
+    d, r = len(schema.columns), len(schema.modelled)
+    added = (d * (d + 3) - r * (r + 3)) // 2  # the other directions, and their Gaussian
+    gain = 2 * change - added * np.log(table.total_weight)
+    estimates = {
+        model: replace(
+            each,
+            log_likelihood=each.log_likelihood + change,
+            n_parameters=each.n_parameters + added,
+            bic=each.bic + gain,
+            icl=each.icl + gain,
+        )
+        for model, each in table.estimates.items()
+    }
+    return replace(table, estimates=estimates)
 
 
 def sample_for(estimator: EMMixture, X: Any, errors: Any) -> Sample:

@@ -19,7 +19,7 @@ def groups_of_estimate(fit: Any, total_weight: float, n_groups: int | None) -> G
     mixtures, kept = result.mixtures, result.kept
     # The rows' weights are not kept, and without them a table of frequencies would show no valleys.
     unweighted = kept is not None and total_weight == len(kept.fitted)
-    rows = kept.witnesses(result.screening) if unweighted else None
+    rows = kept.witnesses(result.schema) if unweighted else None
     trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, len(result.classes))
     return Groups(_clusters(fit, mixtures, mixtures, 0), trees, n_groups)
 
@@ -29,7 +29,7 @@ def groups_of_posterior(fit: Any, n_groups: int | None) -> Groups:
     posterior: Posterior = result.posterior
     kept = result.kept
     trees = merge_draws(
-        posterior, None if kept is None else kept.witnesses(result.screening), len(result.classes)
+        posterior, None if kept is None else kept.witnesses(result.schema), len(result.classes)
     )
     clusters = _clusters(fit, posterior.estimate, posterior.classifier(), len(posterior.draws.counts))
     return Groups(clusters, trees, n_groups)
@@ -46,16 +46,15 @@ def _clusters(
     return Clusters(
         fit=copy(fit),
         schema=result.schema,
-        recordings=result.screening.recordings,
         estimate=estimate,
         classifier=classifier,
         classes=result.classes,
         labels=fit.labels_,
         uncertainty=fit.uncertainty_,
-        rows=None if kept is None else kept.observed(result.screening),
+        rows=None if kept is None else kept.observed(result.schema),
         known=None if kept is None else kept.known,
         # Under a prior of the user's, outliers are pointed out but still fitted.
-        outliers=np.arange(0) if kept is None else np.setdiff1d(result.screening.outliers, kept.fitted),
+        outliers=np.arange(0) if kept is None else np.setdiff1d(result.outliers, kept.fitted),
         n_chains=n_chains,
         diagnosis=getattr(result, "diagnosis", None),
     )

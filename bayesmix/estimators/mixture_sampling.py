@@ -11,7 +11,6 @@ from bayesmix.core.limits import MAX_COMPONENTS
 from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlocks
 from bayesmix.data.sample import Sample
-from bayesmix.estimators.results import KeptRows, Screening
 from bayesmix.posterior.cautions import piles_at_limit
 from bayesmix.posterior.diagnostics import (
     Diagnosis,
@@ -106,16 +105,12 @@ class MixtureSampling:
             n_rows,
             inexact=spec.cells is not None,
         )
-        diagnosis = diagnose(posterior, self.sample.schema.columns)
+        diagnosis = diagnose(posterior, self.sample.schema.modelled)
         if not spec.fixed and (spec.start is not None or self.run.chains == 1):
             return posterior, self._controlled(posterior, diagnosis)
         if diagnosis.converged:
             return posterior, diagnosis.with_parts(density=True, groups=True)
-        rows = (
-            KeptRows.of(self.sample, spec).witnesses(Screening.of(self.sample))
-            if self.blocks is None
-            else None
-        )
+        rows = self.sample.rows.witnesses(self.sample.schema) if self.blocks is None else None
         groups = group_counts(posterior, rows, len(spec.classes))
         return posterior, diagnosis.with_parts(
             density=density_has_settled(posterior), groups=count_has_settled(groups)

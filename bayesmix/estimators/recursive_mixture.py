@@ -15,12 +15,12 @@ from bayesmix.core.summary import Summary, count_of
 from bayesmix.data.labels import UNLABELLED, known_labels
 from bayesmix.data.row_labels import row_names
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.schema import Rows
 from bayesmix.data.table import as_rows
 from bayesmix.estimators import recursive_intake as intake
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.recursive_result import RecursiveResult, assign, posterior_of
-from bayesmix.estimators.results import KeptRows, Screening
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.result import Posterior
 from bayesmix.sampling.smc import history, ties
@@ -45,7 +45,7 @@ _FEWEST_SURVIVORS = 3
 _FEWEST_ROWS_TO_CAUTION = 100
 
 
-class RecursiveMixture(BayesianMixtureBase):
+class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
     """p(θ | Dⁿ) ∝ p(xₙ | θ) p(θ | Dⁿ⁻¹), by sequential Monte Carlo over allocations (Fearnhead 2004).
 
     The model's arguments are read at the first batch. Later changes to them take effect at the next `fit`.
@@ -174,7 +174,7 @@ class RecursiveMixture(BayesianMixtureBase):
     def summary(self) -> Summary:
         """The number of clusters, the clusters, the evidence, the prior, and every warning."""
         stream, model = result_of(self).stream, f"{count_of(self.n_components_, 'component')}, fixed"
-        counts, clusters = pd.DataFrame(), self._cluster_table()
+        counts, clusters = pd.DataFrame(), self._cluster_tables()[0]
         if not stream.spec.fixed:
             shares = self.n_clusters_posterior_
             counts = shares[shares >= 0.005].round(3).to_frame()
@@ -219,7 +219,7 @@ class RecursiveMixture(BayesianMixtureBase):
             intake.check_first_batch(X, self.columns)
         sample, spec = self._model_of(X, None)
         batch = intake.complete_part(
-            intake.Batch(sample.values, sample.index, sample.fitted, sample.training)
+            intake.Batch(sample.rows.values, sample.rows.index, sample.rows.fitted, sample.training)
         )
         if not len(batch.fitted):
             raise ValueError(
@@ -227,12 +227,13 @@ class RecursiveMixture(BayesianMixtureBase):
             )
         seed = resolve_seed(self.random_state)
         at_prior = RecursiveResult(
-            screening=Screening.of(sample),
+            schema=sample.schema,
+            outliers=sample.outliers,
             classes=spec.classes,
             notes=sample.notes,
             seed=seed,
             stream=Stream.at_prior(spec, n_particles, not self.streaming, seed),
-            kept=None if self.streaming else KeptRows(sample.values[:0], np.arange(0), np.arange(0)),
+            kept=None if self.streaming else Rows(sample.rows.values[:0], np.arange(0), np.arange(0)),
             grid=sample.grid,
             history={},
             reference=None,
@@ -292,9 +293,8 @@ def _with_rows(
         labels, uncertainty = assign(posterior, batch.values, known)
         return replace(result, latest_labels=labels, latest_uncertainty=uncertainty)
     fitted = np.concatenate([old.fitted, len(old.values) + batch.fitted])
-    earlier = pd.RangeIndex(len(old.values)) if old.index is None else old.index
-    index = row_names(earlier.append(batch.index) if len(earlier) else batch.index)
-    kept = KeptRows(
+    index = row_names(old.index.append(batch.index) if len(old.index) else batch.index)
+    kept = Rows(
         np.vstack([old.values, batch.values]), np.concatenate([old.known, known]), fitted, index=index
     )
     return replace(result, kept=kept)
@@ -320,8 +320,8 @@ def _with_doubts(result: RecursiveResult, posterior: Posterior, cautious: bool) 
     stream, error = result.stream, result.stream.evidence.standard_error
     doubts: dict[str, tuple[str, type[BayesmixWarning]]] = {}
     if cautious:
-        rows, none, rounding = posterior.anchors[: stream.n_rows], np.arange(0), result.screening.rounding
-        sample = Sample(result.schema, pd.Index([]), rows, none, rows, result.grid, rounding, none, ())
+        rows = posterior.anchors[: stream.n_rows]
+        sample = Sample(result.schema, Rows(rows), rows, result.grid, np.arange(0), ())
         for topic, note in cautions(posterior, sample, stream.n_rows).items():
             doubts[topic] = note, DataWarning
     if any(island.met_ties for island in stream.islands):

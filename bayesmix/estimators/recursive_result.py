@@ -10,7 +10,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.estimators.results import KeptRows, Result
+from bayesmix.estimators.results import Result
 from bayesmix.posterior.relabelling import choose_anchors
 from bayesmix.posterior.result import Posterior
 from bayesmix.sampling.smc.draws import draws_of, with_long_chains
@@ -40,7 +40,6 @@ class RecursiveResult(Result):
     """
 
     stream: Stream
-    kept: KeptRows | None
     grid: Floats
     history: dict[str, Floats]
     reference: Mixtures | None

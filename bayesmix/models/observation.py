@@ -31,7 +31,8 @@ from bayesmix.data.categorical import category_names, encode
 from bayesmix.data.errors import read_errors
 from bayesmix.data.recording import Recording, Recordings, without_codes
 from bayesmix.data.row_labels import row_names
-from bayesmix.data.sample import Sample, Schema, prepare
+from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.schema import Schema
 from bayesmix.models.dependence import tells_components_apart
 from bayesmix.models.symbolic.algebra import Tensor
 from bayesmix.models.symbolic.likelihood import PARAMETERS, MixtureRows, Parameters, parameters_of
@@ -64,8 +65,8 @@ class ObservedTable:
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
-        by_row = _labels(sample.index), sample.values, sample.errors, sample.categories
-        return cls(sample.schema, sample.recordings, *by_row).take(sample.fitted)
+        by_row = _labels(sample.rows.index), sample.rows.values, sample.rows.errors, sample.rows.categories
+        return cls(sample.schema, sample.schema.recordings, *by_row).take(sample.rows.fitted)
 
     @classmethod
     def read(cls, X: Any, schema: Schema, recordings: Recordings, errors: Any = None) -> Self:

@@ -19,8 +19,7 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.sample import Schema
-from bayesmix.estimators.results import KeptRows, Screening
+from bayesmix.data.schema import Rows, Schema
 from bayesmix.models.observation import log_terms, mixture_in, recordings_from, split_cells
 from bayesmix.models.symbolic.likelihood import PARAMETERS
 from bayesmix.posterior import relabelling
@@ -124,8 +123,7 @@ def groups(idata: Any, n_groups: int | None = None, *, var_name: str | None = No
     )
     classes, alike = np.arange(table.kept.known.max(initial=UNLABELLED) + 1), not trace.differs_by_row
     clusters = Clusters(
-        schema=table.screening.schema,
-        recordings=table.screening.recordings,
+        schema=table.schema,
         estimate=posterior.estimate,
         classifier=posterior.classifier(),
         classes=classes,
@@ -137,20 +135,20 @@ def groups(idata: Any, n_groups: int | None = None, *, var_name: str | None = No
         n_chains=n_chains,
         diagnosis=None,
     )
-    witnesses = table.kept.witnesses(table.screening) if alike else None
+    witnesses = table.kept.witnesses(table.schema) if alike else None
     return Groups(clusters, merge_draws(posterior, witnesses, len(classes)), n_groups)
 
 
 @dataclass(frozen=True)
 class _Rows:
     index: pd.Index
-    kept: KeptRows
-    screening: Screening
+    kept: Rows
+    schema: Schema
     allowed: Floats
 
     @cached_property
     def observed(self) -> Observed:
-        return self.kept.observed(self.screening)
+        return self.kept.observed(self.schema)
 
 
 class _Trace:
@@ -191,7 +189,7 @@ class _Trace:
             places = np.arange(self.sizes.max()) < self.sizes[:, None]
             probabilities = np.zeros((*weights.shape, *places.shape))
             probabilities[..., places] = self._drawn("category_probabilities")
-            if self.rows is not None and not self.rows.screening.schema.columns:
+            if self.rows is not None and not self.rows.schema.columns:
                 nothing = np.zeros((*weights.shape, 0, 0))
                 return Mixtures(weights, nothing.sum(axis=-1), nothing, probabilities=probabilities)
         return Mixtures(
@@ -245,8 +243,8 @@ class _Trace:
         )
         return _Rows(
             pd.Index(table.get_index("row").to_numpy()),
-            KeptRows(values, known, np.arange(len(table)), variances, categories=categories),
-            Screening(Schema(names, columns, True, {}, levels), np.arange(0), {}, recordings),
+            Rows(values, known, np.arange(len(table)), variances, categories=categories),
+            Schema(names, columns, True, {}, levels, recordings=recordings or {}),
             permitted,
         )
 

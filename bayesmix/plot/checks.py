@@ -13,7 +13,7 @@ from bayesmix.core.arrays import Floats, evenly_spaced
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of
-from bayesmix.estimators.workflow import WorkflowBase
+from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.plot.canvas import Entries, Targets, add_legend, key, label, panels
 from bayesmix.plot.palette import ACCENT, INK
 from bayesmix.plot.view import Compared, positions_of
@@ -48,13 +48,17 @@ def predictive_check(
     """
     source = fit.bayes if isinstance(fit, Compared) else fit
     group = _group_for(source, X, group)
-    if isinstance(source, WorkflowBase) and group == "prior" and (X is not None or not _is_fitted(source)):
+    if (
+        isinstance(source, BayesianMixtureBase)
+        and group == "prior"
+        and (X is not None or not _is_fitted(source))
+    ):
         source = source.sample_prior_predictive(X, _TABLES, random_state=random_state)
     elif X is not None:
         raise ValueError(
             "X is only for the prior of an estimator. Leave it out: the fitted rows are checked."
         )
-    elif isinstance(source, WorkflowBase):
+    elif isinstance(source, BayesianMixtureBase):
         source = source.complete_idata(-(-_TABLES // getattr(source, "chains", 1)), random_state=random_state)
     observed, simulated = _tables(source, "observed_data", f"{group}_predictive")
     positions, axes = _panels(observed, columns, ax)
@@ -78,7 +82,7 @@ def loo_pit(fit: Any, *, columns: Any = None, random_state: Seed = 0, ax: Target
     `fit` is a Bayesian mixture, a `Comparison`, or ArviZ data with `log_likelihood` and `posterior_predictive`.
     """
     source, rng = fit.bayes if isinstance(fit, Compared) else fit, generator(random_state)
-    if isinstance(source, WorkflowBase):
+    if isinstance(source, BayesianMixtureBase):
         source = source.complete_idata(random_state=rng)
     observed, simulated, log_likelihood = _tables(
         source, "observed_data", "posterior_predictive", "log_likelihood"
@@ -103,7 +107,7 @@ def loo_pit(fit: Any, *, columns: Any = None, random_state: Seed = 0, ax: Target
     return axes
 
 
-def _is_fitted(estimator: WorkflowBase) -> bool:
+def _is_fitted(estimator: BayesianMixtureBase) -> bool:
     return estimator.__sklearn_is_fitted__()
 
 
@@ -111,7 +115,7 @@ def _group_for(source: Any, X: Any, group: str | None) -> str:
     if group is None:
         fitted = (
             _is_fitted(source)
-            if isinstance(source, WorkflowBase)
+            if isinstance(source, BayesianMixtureBase)
             else "posterior_predictive" in _groups(source)
         )
         return "posterior" if fitted and X is None else "prior"

@@ -13,7 +13,7 @@ from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels
-from bayesmix.estimators.base import NOISE, Columns, TableEstimator, result_of
+from bayesmix.estimators.base import NOISE, Columns, MixtureBase, result_of
 from bayesmix.estimators.classifier.base import DiscriminantBase
 from bayesmix.estimators.classifier.scores import Scores
 from bayesmix.plot import marks
@@ -40,7 +40,7 @@ def decision_regions(
     X, y : optional
         Rows to draw and, for a discriminant, their true classes. By default the training rows.
     """
-    model = fit_of(fit, TableEstimator, "a MixtureDiscriminant, a mixture or a Comparison")
+    model = fit_of(fit, MixtureBase, "a MixtureDiscriminant, a mixture or a Comparison")
     view = view_of(fit, X, needs_rows=False)
     if y is not None:
         if X is None or not isinstance(model, DiscriminantBase):

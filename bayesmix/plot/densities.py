@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.contour import ContourSet
 from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
+from sklearn.base import DensityMixin
 
 from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Floats
-from bayesmix.estimators.base import Columns, MixtureBase, result_of
+from bayesmix.estimators.base import Columns, result_of
 from bayesmix.plot import marks
 from bayesmix.plot.canvas import Entries, Target, add_legend, key, label, panel
 from bayesmix.plot.palette import ACCENT, GREY
@@ -47,7 +48,7 @@ def density(
     method : {"bayes", "bic"}
         Which of a Comparison's answers to draw.
     """
-    fit_of(fit, MixtureBase, "a mixture or a Comparison", method)
+    fit_of(fit, DensityMixin, "a mixture or a Comparison", method)
     view, prob = view_of(fit, X, method=method, needs_rows=False), fraction(prob, "prob")
     positions, masses = (
         view.positions(columns, 2),

@@ -16,8 +16,8 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.categorical import decode, encode
 from bayesmix.data.rows import gross_outliers
-from bayesmix.data.sample import Schema
-from bayesmix.estimators.base import NOISE, Columns, MixtureBase, TableEstimator, result_of
+from bayesmix.data.schema import Schema
+from bayesmix.estimators.base import NOISE, Columns, MixtureBase, result_of
 from bayesmix.estimators.classifier.base import DiscriminantBase
 from bayesmix.posterior.groups.result import Groups, clusters_of, densities
 
@@ -212,7 +212,7 @@ def view_of(
 ) -> View:
     """A plot that is `numeric` has nothing to draw of latent classes."""
     grouped, needs = isinstance(source, Groups), "a fitted mixture, clusterer or Comparison"
-    fit = source if grouped else fit_of(source, TableEstimator | Clusterer, needs, method)
+    fit = source if grouped else fit_of(source, MixtureBase | Clusterer, needs, method)
     if numeric and not schema_of(fit).columns:
         raise ValueError(
             "This plot needs a numeric column, and the fit has only categorical ones. Use plot.profiles."
@@ -284,7 +284,7 @@ def _assignments(fit: Any, values: Observed, shown: Ints, *, own_rows: bool) -> 
         return fit.labels_[shown], fit.uncertainty_[shown]
     probabilities = fit.predict_proba(as_input(fit, values[shown]))
     best = probabilities.argmax(axis=1)
-    if isinstance(fit, MixtureBase):
+    if not isinstance(fit, DiscriminantBase):
         return np.where(best == fit.n_components_, NOISE, best), 1 - probabilities.max(axis=1)
     labels = pd.Index(fit.classes_).get_indexer(fit.labels_[shown]) if own_rows else best
     return labels, 1 - probabilities[np.arange(len(shown)), labels]

@@ -58,10 +58,10 @@ def _idleness(posterior: Posterior, sample: Sample) -> list[str]:
     The average of K uniform Dirichlet draws lies nearer to even shares than one does, so such a column of L
     categories favours K clusters by about K^((L − 1) / 2).
     """
-    if posterior.fixed or posterior.n_clusters == 1 or sample.categories is None:
+    if posterior.fixed or posterior.n_clusters == 1 or sample.rows.categories is None:
         return []
-    rows = sample.fitted[evenly_spaced(len(sample.fitted), _JUDGED_ROWS)]
-    categories, names = sample.categories[rows], []
+    rows = sample.rows.fitted[evenly_spaced(len(sample.rows.fitted), _JUDGED_ROWS)]
+    categories, names = sample.rows.categories[rows], []
     for column, (name, size) in enumerate(zip(sample.schema.levels, categories.sizes, strict=True)):
         marks = (categories.codes[:, column, None] == np.arange(size)).astype(float)
         shares = marks.sum(axis=0) / max(marks.sum(), 1)

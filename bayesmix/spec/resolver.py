@@ -67,18 +67,18 @@ def specify(
         types = tuple(parse_types(covariance_type, d, conjugate=not by_em))
     else:
         types = (parse_type(covariance_type, d, conjugate=True),)
-    categories = None if sample.categories is None else sample.categories[sample.fitted]
+    categories = None if sample.rows.categories is None else sample.rows.categories[sample.rows.fitted]
     if noise and categories is not None:
         raise ValueError(
             "noise=True is uniform on numeric columns, and cannot go with categorical=. Leave one out."
         )
     bare = Specification(
-        sample.training, sample.fitted, Marks(), types, (), (), cells=sample.cells, categories=categories
+        sample.training, sample.rows.fitted, Marks(), types, (), (), cells=sample.cells, categories=categories
     )
     if by_class:
         return _with_classes(bare, by_class, n_components, prior, n_components_prior, by_em)
 
-    n_rows = len(sample.values) if n_rows is None else n_rows
+    n_rows = len(sample.rows.values) if n_rows is None else n_rows
     prior = _prior_for_em(prior) if by_em else resolve_prior(prior, sample.training)
     if weights is not None:
         weights = known_weights(weights, n_components)
@@ -93,7 +93,7 @@ def specify(
     most = len(log_count_prior) - 1
     _check_room_for_classes(len(classes), most)
     if partition is not None:
-        partition = _start(partition, codes, most, slice(None) if by_em else sample.fitted)
+        partition = _start(partition, codes, most, slice(None) if by_em else sample.rows.fitted)
     spec = replace(
         bare,
         marks=Marks(_row_weights(sample_weight, n_rows), codes, partition),

@@ -8,7 +8,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.data.recording import Recordings
-from bayesmix.data.sample import Schema
+from bayesmix.data.schema import Schema
 from bayesmix.spec.parameters import PriorParameters
 
 

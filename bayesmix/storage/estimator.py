@@ -8,6 +8,7 @@ import xarray as xr
 
 from bayesmix.core.arviz_compat import group_of
 from bayesmix.data.categorical import category_names
+from bayesmix.data.schema import Schema
 from bayesmix.estimators.base import restored, result_of
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.arguments import from_json, to_json
@@ -41,7 +42,7 @@ class Estimator(Field):
         self.result.write(result, Place(root, root), "fit")
         for key, dataset in _shown(value).items():
             root.groups[key] = _as_group(dataset)
-        _name_features(root, np.array(value.columns_, dtype=object))
+        _name_features(root, result.schema)
 
     def read(self, place: Place, name: str) -> Any:
         root = place.at(name).group
@@ -78,8 +79,8 @@ def _shown(fit: Any) -> dict[str, xr.Dataset]:
         shown["estimate"] = shown["estimate"].assign(
             category_probabilities=probabilities, category=category_names(levels)
         )
-    if (kept := getattr(result_of(fit), "kept", None)) is not None:
-        rows = {name: (DIMS[name], cells) for name, cells in kept.fitted_cells.items()}
+    if (kept := result_of(fit).kept) is not None:
+        rows = {name: (DIMS[name], cells) for name, cells in kept.fitted_cells(result_of(fit).schema).items()}
         shown["observed_data"] = xr.Dataset(rows, {"row": kept.fitted})
     return shown
 
@@ -92,6 +93,12 @@ def _as_group(dataset: xr.Dataset) -> Group:
     )
 
 
-def _name_features(root: Group, columns: np.ndarray) -> None:
+def _name_features(root: Group, schema: Schema) -> None:
+    """The rows are in the table's columns, the shown estimate in those after any logs, and all else in the model's."""
+    own = {
+        id(root.groups.get("rows")): schema.columns,
+        id(root.groups.get("estimate")): schema.column_map.labels(schema.columns),
+    }
     for _, group in root.walk():
+        columns = np.array(own.get(id(group), schema.modelled), dtype=object)
         group.coords = {"feature": columns, "feature_bis": columns} | group.coords

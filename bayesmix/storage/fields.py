@@ -11,8 +11,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.spec.structures import Structure
 from bayesmix.storage.arguments import build_prior, from_json, prior_fields, to_json
@@ -78,10 +80,46 @@ class Items(Value):
         return items if items is ABSENT else tuple(items)
 
 
+class Notes(Items):
+    """Their texts, and beside them the topic and values of each that has any."""
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        super().write(map(str, value), place, name)
+        topics = {
+            at: [note.topic, note.values] for at, note in enumerate(value) if getattr(note, "topic", "")
+        }
+        if topics:
+            Value().write(topics, place, f"{name}_topics")
+
+    def read(self, place: Place, name: str) -> Any:
+        if (texts := super().read(place, name)) is ABSENT:
+            return texts
+        topics = from_json(place.group.values.pop(f"{name}_topics", {}))
+        about = [topics.get(at, ["", {}]) for at in range(len(texts))]
+        return tuple(Note(topic, text, **values) for text, (topic, values) in zip(texts, about, strict=True))
+
+
+class IfAny(Field):
+    """A field that is left out of the file while it is empty."""
+
+    def __init__(self, item: Field) -> None:
+        self.item = item
+        self.path = item.path
+
+    def write(self, value: Any, place: Place, name: str) -> None:
+        if value:
+            self.item.write(value, place, name)
+
+    def read(self, place: Place, name: str) -> Any:
+        return self.item.read(place, name)
+
+
 class RowNames(Value):
     """A table's index. Labels of a type that no file can hold are written as text."""
 
     def write(self, value: Any, place: Place, name: str) -> None:
+        if value.equals(pd.RangeIndex(len(value))):
+            return
         try:
             super().write(value, place, name)
         except UnstorableError:

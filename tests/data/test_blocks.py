@@ -29,7 +29,7 @@ def test_a_small_array_is_screened_as_in_memory():
     sample = prepare(X)
     assert (blocks.sample.schema, blocks.sample.notes) == (sample.schema, sample.notes)
     np.testing.assert_array_equal(training_rows(blocks), sample.training)
-    np.testing.assert_array_equal(np.vstack(blocks.collect(np.asarray)), sample.values)
+    np.testing.assert_array_equal(np.vstack(blocks.collect(np.asarray)), sample.rows.values)
 
 
 def test_rows_outside_the_subsample_are_screened_too():

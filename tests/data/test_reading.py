@@ -17,29 +17,33 @@ def read(X, **options):
 
 
 def bounds(sample, X):
-    cells = Cells.of(sample.schema.observe(X, sample.recordings, None))
+    cells = Cells.of(sample.schema.observe(X))
     return np.column_stack([cells.low[:, -1], cells.high[:, -1]]).tolist()
 
 
 @pytest.mark.parametrize("name", MCLUST)
 def test_the_classic_data_sets_are_exact(name):
     sample = read(load(name)[0])
-    assert sample.cells is None and not sample.recordings
+    assert sample.cells is None and not sample.schema.recordings
 
 
 @pytest.mark.parametrize("n_rows", [20, 200, 20_000])
 @pytest.mark.parametrize("law", ["normal", "exponential", "lognormal"])
 def test_a_fine_grid_shows_no_limit(law, n_rows):
     X = getattr(np.random.default_rng(0), law)(size=(n_rows, 10))
-    assert not read(X.round(2)).recordings
+    assert not read(X.round(2)).schema.recordings
 
 
 @pytest.mark.parametrize("decimals", [1, 2, 12])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_pile_at_an_end_is_a_limit_and_no_coarse_grid(sign, decimals):
     sample = read(sign * FLOORED.round(decimals))
-    assert sample.recordings["x1"].limits == ((-0.7, None) if sign > 0 else (None, 0.7))
-    assert list(sample.recordings) == ["x1"] and not sample.rounding and len(sample.fitted) == 200
+    assert sample.schema.recordings["x1"].limits == ((-0.7, None) if sign > 0 else (None, 0.7))
+    assert (
+        list(sample.schema.recordings) == ["x1"]
+        and not sample.schema.rounding
+        and len(sample.rows.fitted) == 200
+    )
     assert ("floor" if sign > 0 else "ceiling") in sample.notes[0]
     assert ((sample.cells.low <= sample.training) & (sample.training <= sample.cells.high)).all()
 
@@ -67,13 +71,13 @@ def test_a_rating_scale_has_open_ends_and_a_value_past_them_is_only_rounded():
     ("pair", "step"), [((1, 2), 1), ((-1, 1), 2), ((-2 / 3, 4 / 3), 2), ((2, 20), 1), ((0.2, 2), 0.1)]
 )
 def test_two_values_are_neighbours_unless_their_digits_show_a_gap(pair, step):
-    recording = read(np.take(pair, GROUP)).recordings["x0"]
+    recording = read(np.take(pair, GROUP)).schema.recordings["x0"]
     assert recording.step == pytest.approx(step) and recording.is_scale == (step == np.ptp(pair))
 
 
 def test_a_large_pile_inside_a_column_is_an_interval_and_keeps_its_rows():
     sample = read(np.append(B[:, 0], [3.0] * 300))
-    assert sample.recordings["x0"].piles == (3.0,) and len(sample.fitted) == 500
+    assert sample.schema.recordings["x0"].piles == (3.0,) and len(sample.rows.fitted) == 500
 
 
 @pytest.mark.parametrize("X", [FLOORED, B.round(), np.repeat(B, 3, axis=0), np.where(B > 7, -999, B)])
@@ -112,7 +116,7 @@ def test_a_likely_code_is_named_and_read_as_empty(code, n_cells):
     X[:n_cells, 1] = code
     sample = read(X)
     assert len(sample.notes) == 1 and f"code for missing: column x1 has the value {code}" in sample.notes[0]
-    assert np.isnan(sample.training[:, 1]).sum() == n_cells and len(sample.fitted) == 200
+    assert np.isnan(sample.training[:, 1]).sum() == n_cells and len(sample.rows.fitted) == 200
     assert bounds(sample, X[:1]) == [[-INF, INF]]
 
 
@@ -132,7 +136,7 @@ def test_duplicated_rows_count_once(copies, decimals):
 @pytest.mark.parametrize("n_columns", [1, 2])
 def test_rows_that_are_equal_by_chance_all_count(n_columns):
     X = np.random.default_rng(0).poisson(30, size=(20_000, n_columns))
-    assert len(read(X).fitted) == len(read(np.log(X)).fitted) == len(X)
+    assert len(read(X).rows.fitted) == len(read(np.log(X)).rows.fitted) == len(X)
 
 
 @pytest.mark.parametrize("n_columns", [1, 2, 10])
@@ -191,4 +195,4 @@ def test_bad_errors_are_refused(errors, message):
 
 def test_an_empty_cell_needs_no_error():
     holed = np.where(np.arange(200)[:, None] == [3, -1], np.nan, B)
-    assert prepare(holed, errors=0 * holed + 1).errors[3].tolist() == [0, 1]
+    assert prepare(holed, errors=0 * holed + 1).rows.errors[3].tolist() == [0, 1]

@@ -13,7 +13,9 @@ B, _ = two_groups()
 def test_a_coarse_grid_is_found_in_any_units(step, origin, seed):
     X = two_groups(seed)[0].round() * step + origin
     before, sample = X.copy(), prepare(X)
-    assert sample.rounding == pytest.approx({"x0": step, "x1": step}) and "coarse grid" in sample.notes[0]
+    assert (
+        sample.schema.rounding == pytest.approx({"x0": step, "x1": step}) and "coarse grid" in sample.notes[0]
+    )
     assert len(np.unique(sample.training[:, 0])) > 190 and (abs(sample.training - X) < step / 2).all()
     np.testing.assert_array_equal(X, before)
     np.testing.assert_array_equal(prepare(X).training, sample.training)
@@ -21,7 +23,7 @@ def test_a_coarse_grid_is_found_in_any_units(step, origin, seed):
 
 def test_a_fine_grid_is_only_recorded():
     sample = prepare(B.round(1))
-    assert not sample.rounding and sample.grid == pytest.approx([0.1, 0.1])
+    assert not sample.schema.rounding and sample.grid == pytest.approx([0.1, 0.1])
 
 
 def test_spreading_restores_the_variance_and_keeps_empty_cells():
@@ -36,7 +38,7 @@ def test_spreading_restores_the_variance_and_keeps_empty_cells():
     [(None, {}), (2, {"x0": 2, "x1": 2}), ({"x1": 1}, {"x1": 1}), ([1, 0], {"x0": 1})],
 )
 def test_the_user_can_state_the_steps(rounding, expected):
-    assert prepare(B.round(), rounding=rounding).rounding == expected
+    assert prepare(B.round(), rounding=rounding).schema.rounding == expected
 
 
 @pytest.mark.parametrize("rounding", [-1, "coarse", {"z": 1}, [1, 1, 1], np.nan])

@@ -66,7 +66,9 @@ def test_more_columns_than_rows_are_not_called_collinear():
 def test_a_gross_outlier_is_flagged_and_hides_no_column():
     X = np.vstack([B, [1e9, 1e9]])
     sample = prepare(X)
-    assert sample.outliers.tolist() == [200] and "row 200" in sample.notes[0] and len(sample.values) == 201
+    assert (
+        sample.outliers.tolist() == [200] and "row 200" in sample.notes[0] and len(sample.rows.values) == 201
+    )
     np.testing.assert_array_equal(sample.training, B)
     assert len(prepare(X, screen=False).training) == len(prepare(X, given_prior=True).training) == 201
 
@@ -77,7 +79,7 @@ def test_a_small_far_group_is_no_outlier():
 
 def test_heavy_ties_count_once():
     sample = prepare(np.vstack([B, np.tile([3.0, 0.5], (30, 1))]))
-    assert sample.fitted.tolist() == list(range(201)) and "30 identical rows (3, 0.5)" in sample.notes[0]
+    assert sample.rows.fitted.tolist() == list(range(201)) and "30 identical rows (3, 0.5)" in sample.notes[0]
 
 
 def test_a_code_for_missing_values_is_pointed_out():

@@ -16,7 +16,7 @@ from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWa
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.data.categorical import offered
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.estimators.base import fitted_to
+from bayesmix.estimators.base import fitted_to, reading_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.spec.engines import check_engine, refusal, takes_intervals
@@ -50,6 +50,8 @@ def compare(
     screen: bool = True,
     rounding: Any = "auto",
     censoring: Any = "auto",
+    log_columns: Any = "auto",
+    reduce: Any = "auto",
     errors: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
@@ -72,10 +74,13 @@ def compare(
         Add the log evidence, or PSIS-LOO, of each number of components up to one past either answer.
     sensitivity : bool
         Add the posterior under priors that spread the means with ten times, and a tenth of, the variance.
+    log_columns, reduce : as for either estimator
+        Here they are "auto", which leaves the columns as they are under a `prior`, and takes no logs with `errors`.
     columns, categorical, screen, rounding, censoring, errors, random_state, n_jobs, progress : as for either estimator
     """
     seed = resolve_seed(random_state)
     reading = {"columns": columns, "screen": screen, "rounding": rounding, "censoring": censoring}
+    reading = reading_of(BayesMixture(prior=prior, log_columns=log_columns, reduce=reduce, **reading), errors)
     sample = prepare(
         X,
         errors=errors,
@@ -133,7 +138,7 @@ def compare(
         posterior.types,
         {name: value for name, value in seconds.items() if name != "checks" or added},
         (*sample.notes, *doubts),
-        sample.index,
+        sample.rows.index,
         {
             "covariance_type": None if covariance_type is None else em_types,
             "evidence": evidence,

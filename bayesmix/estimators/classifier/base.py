@@ -10,15 +10,18 @@ from sklearn.base import ClassifierMixin
 
 from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.cells import Observed
 from bayesmix.core.class_mixtures import log_likelihoods
 from bayesmix.core.limits import check_stored
+from bayesmix.core.mixture import Mixtures
 from bayesmix.data.categorical import probability_tables
 from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels, warn_if_rows_reordered
-from bayesmix.estimators.base import TableEstimator, result_of
+from bayesmix.data.schema import Rows
+from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.classifier.fitted import EstimatedClasses, SampledClasses
 from bayesmix.estimators.classifier.novelty import novelty
 from bayesmix.estimators.classifier.scores import Scores, least_cost
-from bayesmix.estimators.results import KeptRows, Result
+from bayesmix.estimators.results import Result
 from bayesmix.posterior import inference_data
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.classes import class_codes, class_proportions, cost_matrix
@@ -33,11 +36,11 @@ class DiscriminantResult(Result):
     """`labels` has each input row's class code: its own, or the predicted one if it had none."""
 
     model: EstimatedClasses | SampledClasses
-    kept: KeptRows
+    kept: Rows
     labels: Ints
 
 
-class DiscriminantBase(ClassifierMixin, TableEstimator):
+class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
     """What is read from a `DiscriminantResult`.
 
     Wherever `class_prior` is taken, it replaces the fit's class proportions for that call: "uniform", a sequence
@@ -47,7 +50,6 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
 
     cost: Any
     unlabelled: Any
-    _result: DiscriminantResult
 
     def _adopt(self, result: DiscriminantResult) -> Self:
         model = result.model
@@ -116,12 +118,21 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
         return estimate.mixtures.weights[0] / estimate.proportions[0, estimate.class_of]
 
     @property
-    def means_(self) -> Floats:
-        return self._model.estimate.mixtures.means[0]
+    def _estimate(self) -> Mixtures:
+        return self._model.estimate.mixtures
 
     @property
-    def covariances_(self) -> Floats:
-        return self._model.estimate.mixtures.scales[0]
+    def _mixtures(self) -> Mixtures:
+        return self._model.predictive.mixtures
+
+    def _gaussians(self) -> Mixtures:
+        return self._estimate
+
+    def _log_joint(self, rows: Observed) -> Floats:
+        return self._model.predictive.log_joint(rows)
+
+    def _label_of(self, column: Ints) -> Any:
+        return self.classes_[column]
 
     def _count_posterior(self, of: str) -> pd.DataFrame:
         posterior = self._sampled(f"n_{of}_posterior_").posterior
@@ -149,11 +160,11 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
     @property
     def _coords(self) -> dict[str, Any]:
         labels = {**self._result.kept.coords, "class": self.classes_.tolist()}
-        return inference_data.column_coords(self.columns_, self._schema.levels) | labels
+        return inference_data.column_coords(list(self._schema.modelled), self._schema.levels) | labels
 
     def _base_datasets(self) -> dict[str, xr.Dataset]:
         model, kept = self._sampled("idata_"), self._result.kept
-        observed = kept.fitted_cells | {"labels": kept.known[kept.fitted]}
+        observed = kept.fitted_cells(self._schema) | {"labels": kept.known[kept.fitted]}
         datasets = inference_data.posterior_datasets(
             model.posterior, self._coords, self._schema.levels, model.families
         )
@@ -172,7 +183,7 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
             np.prod(shape, dtype=float) * 3 * len(self.classes_), "The log-likelihood", "Fit fewer draws."
         )
         joint = model.some_draws(shape[0] * shape[1]).log_joint_by_draw(
-            kept.observed(self._result.screening)[kept.fitted]
+            kept.observed(self._result.schema)[kept.fitted]
         )
         values = log_likelihoods(joint, kept.known[kept.fitted]).reshape(shape)
         pointwise = inference_data.dataset({"X": values}, self._coords)
@@ -202,11 +213,6 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
         draws = self._model.some_draws(_INTERVAL_DRAWS)
         lower, upper = draws.interval(rows, fraction(prob, "prob"), self._proportions(class_prior))
         return lower, upper
-
-    def score_samples(self, X: Any, *, errors: Any = None) -> Floats:
-        """The log density of each row's measured cells, over all classes."""
-        rows = self._observe(X, errors)
-        return self._model.predictive.mixtures.log_density(rows)
 
     def novelty_score(self, X: Any, *, errors: Any = None) -> Floats:
         """How unlike every class each row is: at 3, fewer than 1 in 10³ rows of any class lie so far out."""
@@ -254,9 +260,7 @@ class DiscriminantBase(ClassifierMixin, TableEstimator):
 
     def _training_scores(self) -> Scores:
         kept = self._result.kept
-        probabilities = np.exp(
-            self._model.predictive.log_probabilities(kept.observed(self._result.screening))
-        )
+        probabilities = np.exp(self._model.predictive.log_probabilities(kept.observed(self._result.schema)))
         index = pd.RangeIndex(len(probabilities))
         return Scores.of(probabilities, kept.known, self.classes_.tolist(), self._cost(None), index)
 

@@ -23,7 +23,7 @@ from bayesmix.estimators.classifier import likelihood
 from bayesmix.estimators.classifier.base import DiscriminantBase, DiscriminantResult
 from bayesmix.estimators.classifier.fitted import EstimatedClasses, SampledClasses
 from bayesmix.estimators.classifier.starts import starting_classes
-from bayesmix.estimators.results import KeptRows, Screening
+from bayesmix.estimators.results import kept_rows
 from bayesmix.posterior.pooling import pool
 from bayesmix.spec.class_priors import any_given
 from bayesmix.spec.classes import ClassArguments, cost_matrix
@@ -188,12 +188,13 @@ class MixtureDiscriminant(DiscriminantBase):
             warn(note, ConvergenceWarning)
         return self._adopt(
             DiscriminantResult(
-                screening=Screening.of(sample),
+                schema=sample.schema,
+                outliers=sample.outliers,
                 classes=classes,
                 notes=(*sample.notes, *doubts),
                 seed=seed,
                 model=model,
-                kept=KeptRows.of(sample, spec),
+                kept=kept_rows(sample, spec),
                 labels=assigned,
             )
         )

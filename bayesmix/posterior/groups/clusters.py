@@ -8,8 +8,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
-from bayesmix.data.recording import Recordings
-from bayesmix.data.sample import Schema
+from bayesmix.data.schema import Schema
 from bayesmix.posterior.diagnostics import Diagnosis
 from bayesmix.posterior.result import Classifier
 
@@ -35,7 +34,6 @@ class Clusters:
     """
 
     schema: Schema
-    recordings: Recordings | None = None
     estimate: Mixtures
     classifier: Classifier | Mixtures
     classes: np.ndarray

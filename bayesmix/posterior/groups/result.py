@@ -176,7 +176,7 @@ class Groups:
 
     def _classify(self, X: Any, errors: Any) -> tuple[Ints, Floats]:
         clusters = self._clusters
-        return self._membership.classify(clusters.schema.observe(X, clusters.recordings, errors, "Groups"))
+        return self._membership.classify(clusters.schema.observe(X, errors, "Groups"))
 
     def summary(self) -> Summary:
         """The count and how sure it is, the groups, any other natural count, and any strays."""

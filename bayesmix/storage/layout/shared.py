@@ -4,16 +4,18 @@ from bayesmix.core.categories import Categories
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.scaling import Scaling
+from bayesmix.data.column_map import ColumnMap, Projection
 from bayesmix.data.recording import Recording
-from bayesmix.data.sample import Schema
-from bayesmix.estimators.results import KeptRows, Screening
+from bayesmix.data.schema import Rows, Schema
 from bayesmix.spec.specification import Marks, Specification
 from bayesmix.storage.fields import (
     Array,
     ByName,
     Constant,
     Field,
+    IfAny,
     Items,
+    Notes,
     Only,
     PriorGroup,
     Record,
@@ -44,9 +46,6 @@ def mixtures(path: str) -> Record:
     )
 
 
-_SCHEMA = Record(
-    Schema, ".", input_columns=Items(), columns=Items(), named=Value(), left_out=Value(), levels=Value()
-)
 _RECORDING = Record(
     Recording,
     step=Value(),
@@ -57,22 +56,36 @@ _RECORDING = Record(
     pile_width=Value(),
     codes=Items(),
 )
+_PROJECTION = Record(
+    Projection,
+    centre=Array("column"),
+    scale=Array("column"),
+    axes=Array("axis", "column"),
+    variances=Array("axis"),
+    n_directions=Value(),
+)
+_SCHEMA = Record(
+    Schema,
+    "/schema",
+    input_columns=Items(),
+    columns=Items(),
+    named=Value(),
+    left_out=Value(),
+    levels=Value(),
+    rounding=Value(),
+    recordings=IfAny(ByName(_RECORDING)),
+    column_map=IfAny(Record(ColumnMap, log_floors=Value(), projection=_PROJECTION)),
+)
 EVERY_RESULT: dict[str, Field] = {
-    "screening": Record(
-        Screening,
-        "/schema",
-        schema=_SCHEMA,
-        outliers=Array("outlier"),
-        rounding=Value(),
-        recordings=ByName(_RECORDING),
-    ),
+    "schema": _SCHEMA,
+    "outliers": Array("outlier", path="/schema/outliers"),
     "classes": Value(),
-    "notes": Items(),
+    "notes": Notes(),
     "seed": Value(),
 }
 PRIOR = PriorGroup("/fitted_prior")
 KEPT = Record(
-    KeptRows,
+    Rows,
     "/rows",
     values=Array("input_row", "feature", path="X"),
     known=Array("input_row", path="labels"),
