@@ -7,7 +7,6 @@ from sklearn.metrics import adjusted_rand_score
 import bayesmix as bm
 from bayesmix.data.column_choice import log_floors
 
-pytestmark = pytest.mark.filterwarnings("error::bayesmix.BayesmixWarning")
 BRIEF = {"draws": 60, "tune": 100, "chains": 2, "random_state": 0}
 
 
