@@ -1,4 +1,4 @@
-"""What `compare` adds on request: the weight of each type, evidence, cross-validation and prior sensitivity."""
+"""What `compare` adds on request: the evidence, cross-validation and prior sensitivity."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.base import clone
 
 from bayesmix.analysis.evidence import Evidence, evidence_of
@@ -32,29 +31,6 @@ def _evidence(sample: Sample, fit: BayesMixture, count: int, report: Report) -> 
 def _refit(sample: Sample, fit: BayesMixture, **changes: Any) -> BayesMixture:
     """Its doubts would read as if they were about the main fit, so the caller words its own."""
     return fitted_to(clone(fit).set_params(**changes), sample, lambda note, category: None)
-
-
-def weigh_types(sample: Sample, fits: dict[str, BayesMixture], report: Report) -> pd.DataFrame:
-    """P(type | D), for types equally likely beforehand.
-
-    One evidence a type is enough, since p(D | type) = p(D | K, type) p(K) / p(K | D, type) at any K.
-    """
-    table = pd.DataFrame(0.0, pd.Index(fits, name="covariance_type"), ["log_evidence", "log_evidence_error"])
-    for code, fit in fits.items():
-        counts = fit.n_components_table_
-        count = counts["probability"].idxmax()
-        probability, error = counts.loc[count, ["probability", "mc_error"]]
-        evidence = _evidence(sample, fit, int(count), report)
-        log_prior = result_of(fit).posterior.log_count_prior[count]
-        table.loc[code] = (
-            evidence.value + log_prior - np.log(probability),
-            np.hypot(evidence.standard_error, error / probability),
-        )
-    shares = special.softmax(table["log_evidence"].to_numpy())
-    slopes = np.diag(shares) - np.outer(shares, shares)
-    return table.assign(
-        probability=shares, mc_error=np.sqrt(slopes**2 @ table["log_evidence_error"].to_numpy() ** 2)
-    )
 
 
 def evidences(sample: Sample, fit: BayesMixture, counts: Iterable[int], report: Report) -> pd.DataFrame:

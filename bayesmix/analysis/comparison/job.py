@@ -6,26 +6,23 @@ from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 from bayesmix.analysis.comparison import checks, tables
 from bayesmix.analysis.comparison.result import Comparison
 from bayesmix.core.arguments import candidate_counts, is_auto, whole_number
 from bayesmix.core.covariance_types import parse_types
-from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, warn
+from bayesmix.core.exceptions import BayesmixWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.data.categorical import offered
-from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.sample import prepare
 from bayesmix.estimators.base import fitted_to, reading_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
-from bayesmix.spec.engines import check_engine, refusal, takes_intervals
+from bayesmix.spec.engines import check_engine, takes_intervals
 from bayesmix.spec.priors import Prior, count_log_prior, is_given
 from bayesmix.spec.resolver import specify
 
 _MOST_CHECKED = 9  # counts, since each check is a further fit
-# A type whose log evidence is further behind has no weight in the answer, and may mix badly without harm.
-_IN_CONTENTION = 10
 
 
 def compare(
@@ -66,7 +63,7 @@ def compare(
         The candidates. "auto" is 1 to 9 for BIC, and 1 to 30 for the posterior; each widens if it needs to.
     covariance_type : None, "auto", a type or several
         By default BIC searches all 14 types and the posterior averages as `BayesMixture` does. With "auto" or a
-        list, each conjugate type is fitted and weighed by its evidence. `models` gives the probability of each.
+        list, it averages over each conjugate type there. `models` gives the probability of each.
     n_groups : int, optional
         A number of groups that you know. By default the data choose.
     prior, n_components_prior, sampler, draws, tune, chains, thin, max_sweeps : as for `BayesMixture`
@@ -108,23 +105,26 @@ def compare(
     options |= {"draws": draws, "tune": tune, "chains": chains, "thin": thin, "max_sweeps": max_sweeps}
     seconds: dict[str, float] = {}
 
-    doubts = _Doubts()
+    # A doubt that several fits share is given once.
+    doubts: dict[str, type[BayesmixWarning]] = {}
+    report = doubts.__setitem__
     with _timed(seconds, "bayes"):
-        bayes, posterior = _posterior(sample, BayesMixture(counts, **options, **shared), bayes_types, doubts)
+        bayes = fitted_to(BayesMixture(counts, bayes_types, **options, **shared), sample, report)
     with _timed(seconds, "bic"):
-        em = fitted_to(EMMixture(counts, em_types, **shared), sample, doubts.report)
-    table = tables.by_count(em, posterior)
+        em = fitted_to(EMMixture(counts, em_types, **shared), sample, report)
+    table, types = tables.by_count(em, bayes), tables.by_type(bayes)
 
     last = max(em.n_components_, bayes.n_components_) + 1
     checked = [count for count in bayes.n_components_posterior_.index.tolist() if count <= last]
     added = []
     with _timed(seconds, "checks"):
         if evidence:
-            added.append(checks.evidences(sample, bayes, checked[-_MOST_CHECKED:], doubts.report))
+            added.append(checks.evidences(sample, bayes, checked[-_MOST_CHECKED:], report))
+            types = tables.with_evidence(types, bayes, added[-1])
         if loo:
-            added.append(checks.leave_one_out(sample, bayes, checked[-_MOST_CHECKED:], doubts.report))
+            added.append(checks.leave_one_out(sample, bayes, checked[-_MOST_CHECKED:], report))
         if sensitivity:
-            others = checks.sensitivity(sample, bayes, doubts.report)
+            others = checks.sensitivity(sample, bayes, report)
             added.append(others[others.any(axis=1) | others.index.isin(table.index)])
 
     for note, category in doubts.items():
@@ -132,10 +132,10 @@ def compare(
     table = pd.concat([table, *added], axis=1).sort_index().rename_axis(index="count")
     result = Comparison(
         table.fillna({"posterior_probability": 0.0, "components_probability": 0.0}),
-        tables.by_model(em, posterior),
+        tables.by_model(em, bayes),
         em,
         bayes,
-        posterior.types,
+        types,
         {name: value for name, value in seconds.items() if name != "checks" or added},
         (*sample.notes, *doubts),
         sample.rows.index,
@@ -153,41 +153,11 @@ def compare(
     return result
 
 
-def _types(covariance_type: Any, n_features: int) -> tuple[list[str], list[str]]:
-    """The types for BIC, and those for the posterior: none if it is to take its default."""
+def _types(covariance_type: Any, n_features: int) -> tuple[list[str], list[str] | str | None]:
+    """The types for BIC, and those for the posterior: None if it is to take its default."""
     listed = parse_types("auto" if covariance_type is None else covariance_type, n_features)
     conjugate = [] if covariance_type is None else [each.code for each in listed if each.conjugate]
-    return [each.code for each in listed], conjugate
-
-
-class _Doubts(dict[str, type[BayesmixWarning]]):
-    """The doubts of several fits, in order, so that one which they share is given once."""
-
-    def report(self, note: str, category: type[BayesmixWarning]) -> None:
-        self[note] = category
-
-
-def _posterior(
-    sample: Sample, model: BayesMixture, codes: list[str], doubts: _Doubts
-) -> tuple[BayesMixture, tables.OverTypes]:
-    """The one fit, or of a fit for each type the most probable, and the posterior over them all."""
-    # Where there is no evidence to weigh the types by, one set of chains jumps between them.
-    if len(codes) < 2 or refusal("evidence", specify(sample, 1, "VVV")):
-        listed = codes if len(codes) > 1 else next(iter(codes), None)
-        fit = fitted_to(model.set_params(covariance_type=listed), sample, doubts.report)
-        return fit, tables.of_one_fit(fit)
-    own = {code: _Doubts() for code in codes}
-    fits = {
-        code: fitted_to(clone(model).set_params(covariance_type=code), sample, own[code].report)
-        for code in codes
-    }
-    types = checks.weigh_types(sample, fits, doubts.report)
-    best = types["probability"].idxmax()
-    doubts.update(own[best])
-    for code in types.index[types["log_evidence"] > types["log_evidence"].max() - _IN_CONTENTION]:
-        if code != best and not fits[code].converged_:
-            doubts.report(f"Under {code}: {fits[code].diagnostics_.problems[0]}", ConvergenceWarning)
-    return fits[best], tables.of_several_fits(fits, types)
+    return [each.code for each in listed], conjugate if len(conjugate) > 1 else next(iter(conjugate), None)
 
 
 @contextmanager
