@@ -1,5 +1,7 @@
 """The compiled Gibbs sweep as a PyMC step method."""
 
+import operator
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -8,10 +10,12 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.step_methods.compound import BlockedStep, StepMethodState
+from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator
 from pytensor.compile import Mode
 
 from bayesmix.core.cells import Cells
+from bayesmix.core.covariance_types import FULL
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.recording import observe, stand_ins
 from bayesmix.models.blocks import Blocks
@@ -23,7 +27,16 @@ from bayesmix.models.symbolic.likelihood import MixtureRows, Parameters, paramet
 from bayesmix.spec.specification import Specification
 
 _PYTHON = Mode("py", None)
-_AHEAD = 20
+# Draws at a time, if no other step moves the point between them.
+_AHEAD = 50
+
+
+@dataclass_state
+class MixtureStepState(StepMethodState):
+    """The draws that were made ahead, and the point that they follow."""
+
+    _ahead: list[dict[str, Any]]
+    _last: bytes
 
 
 class MixtureStep(BlockedStep):
@@ -52,7 +65,7 @@ class MixtureStep(BlockedStep):
     name = "mixture"
     stats_dtypes_shapes: ClassVar[dict[str, Any]] = {}
     stats_dtypes: ClassVar[list[dict[str, Any]]] = [{}]
-    _state_class = StepMethodState
+    _state_class = MixtureStepState
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         # PyMC's own would split the variables among several steps, and needs a current model.
@@ -89,35 +102,41 @@ class MixtureStep(BlockedStep):
         self._rows = (
             observed.tag.spec,
             observed.tag.rows,
-            model.rvs_to_values[observed],
-            given.allowed,
-            given.errors,
+            [model.rvs_to_values[observed], given.allowed, given.errors],
         )
         # With no other variables, the model is read only at the start of a chain, which is not worth a compile.
         self._is_alone = len(self.vars) == len(self._inputs)
         self._read = _reader(model, observed, self._drawn, _PYTHON if self._is_alone else None)
         self._write = _writer(model, self._drawn)
         self._drawn = dict.fromkeys(self._drawn)
+        self._data, self._data_read = model.data_vars, []
+        self._sweep: OpenSweep | None = None
         self.reset_tuning()
 
     def reset_tuning(self) -> None:
         """PyMC calls this before each chain."""
-        self._sweep: OpenSweep | None = None
+        self._ahead: list[dict[str, Any]] = []
         self._last = b""
 
     def __getstate__(self) -> dict[str, Any]:
         # A sweep holds addresses in this process.
-        return self.__dict__ | {"_sweep": None, "_last": b""}
+        return self.__dict__ | {"_sweep": None, "_data_read": []}
+
+    def _present_sweep(self) -> OpenSweep:
+        """Built again after `pm.set_data`, which gives a variable a new array."""
+        data = [each.get_value(borrow=True) for each in self._data]
+        if not all(map(operator.is_, data, self._data_read)):
+            self._sweep, self._ahead = None, []
+        if self._sweep is None:
+            self._sweep = _sweep_over(*self._rows, self._drawn, _AHEAD if self._is_alone else 1)
+            self._data_read = data
+        return self._sweep
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        if self._sweep is None or self._sweep.rng is not self.rng:
-            self._sweep = OpenSweep(
-                _present_spec(*self._rows), self._drawn, self.rng, _AHEAD if self._is_alone else 1
-            )
-        sweep, values = self._sweep, [point[name] for name in self._inputs]
-        if not (sweep.is_free and self._as_bytes(point) == self._last):
-            sweep.load(Given(*self._read(*values)))
-        drawn = sweep.draw()
+        sweep, values = self._present_sweep(), [point[name] for name in self._inputs]
+        if not self._ahead or self._as_bytes(point) != self._last:
+            self._ahead = sweep.draws(Given(*self._read(*values)), self.rng)
+        drawn = self._ahead.pop(0)
         raw = self._write(*(drawn[role] for role in self._drawn), *values)
         point = point | dict(zip(self.var_names, raw, strict=True))
         self._last = self._as_bytes(point)
@@ -127,16 +146,22 @@ class MixtureStep(BlockedStep):
         return b"".join([point[name].tobytes() for name in self._inputs])
 
 
-def _present_spec(spec: Specification, rows: MixtureRows, *data: Tensor) -> Specification:
-    """The specification, with the rows that the model holds now."""
+def _sweep_over(
+    spec: Specification, rows: MixtureRows, data: list[Tensor], drawn: Collection[str], n_ahead: int
+) -> OpenSweep:
+    """The rows that the model holds now."""
     table, allowed, errors = (each.eval(mode=_PYTHON) for each in data)
     values, categories = split_cells(np.asarray(table, dtype=float), rows.sizes)
     names = list(map(str, range(values.shape[1])))
     recordings = dict(zip(names, rows.recordings, strict=False))
     cells = observe(values, names, recordings, errors if errors.any() else None)
-    labels = np.full(len(values), np.where(allowed.all(axis=1), UNLABELLED, allowed.argmax(axis=1)))
+    # Labels can say that a row is in one component, or that it favours none.
+    is_labelled, is_even = np.count_nonzero(allowed, axis=1) == 1, np.ptp(allowed, axis=1) == 0
+    labels = np.full(len(values), np.where(is_labelled & ~is_even, allowed.argmax(axis=1), UNLABELLED))
     spec = spec.with_rows(stand_ins(Cells.of(cells).values, names, recordings), labels)
-    return replace(spec, cells=cells if isinstance(cells, Cells) else None, categories=categories)
+    spec = replace(spec, cells=cells if isinstance(cells, Cells) else None, categories=categories)
+    weighs_rows = not (is_labelled | is_even).all()
+    return OpenSweep(spec, drawn, n_ahead, weighs_rows, Cells.of(cells) if recordings else None)
 
 
 def _reader(model: pm.Model, observed: Tensor, drawn: dict[str, Tensor], mode: Any) -> Any:
@@ -144,7 +169,15 @@ def _reader(model: pm.Model, observed: Tensor, drawn: dict[str, Tensor], mode: A
     zero = pt.zeros(())
     means = [drawn["means"], *parameters_of(drawn["means"])[:2]] if "means" in drawn else [zero] * 3
     scale = parameters_of(drawn["covariances"])[1] if "covariances" in drawn else zero
-    outputs = [log_terms(model, observed)[1], *parameters_of(observed)[:3], *means, scale]
+    rows, given = observed.tag.rows, Parameters(*parameters_of(observed))
+    # The model's own probability of several intervals is a close approximation, where the sweep's draw is exact.
+    terms = (
+        rows.log_weights(model.rvs_to_values[observed], given)
+        if rows.recordings
+        else log_terms(model, observed)[1]
+    )
+    used = 1.0 if rows.form == FULL else np.eye(given.errors.type.shape[-1])
+    outputs = [terms, given.weights, given.means, used * given.covariances, *means, scale]
     return pytensor.function(
         model.value_vars, model.replace_rvs_by_values(outputs), mode=mode, on_unused_input="ignore"
     )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Cells
 from bayesmix.core.compiled import announce_compile
 from bayesmix.core.covariance_types import FULL, parse_type
 from bayesmix.sampling.gibbs.allocation import allocate_incomplete
@@ -21,19 +22,19 @@ from bayesmix.sampling.gibbs.planning import plan
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import Move, move_table, moves_of
 from bayesmix.sampling.schedule import Schedule
+from bayesmix.sampling.smc.boxes import draw_rows, new_box
 from bayesmix.spec.parameters import STIFFNESS, PriorParameters
 from bayesmix.spec.specification import Specification
 
-# Gibbs passes over a row's intervals, after its component is drawn afresh. One is exact for a single interval.
-_PASSES = 10
 _SAME_SHIFT = 1e-10  # in standard deviations
 
 
 class Given(NamedTuple):
     """The model at the present point, in the user's units.
 
-    `weights`, `means` and `covariances` are the likelihood's, with or without an axis for the row. `own_means` are
-    those to draw, before any shift, and zero if there are none. The next three are the priors' parameters.
+    `log_terms` leave out the numeric columns if some column is rounded or censored. The next three are the
+    likelihood's, with or without an axis for the row. `own_means` are those to draw, before any shift, and zero if
+    there are none. The last three are the priors' parameters.
     """
 
     log_terms: Floats
@@ -76,19 +77,29 @@ def _with_pins(spec: Specification, drawn: Collection[str]) -> Specification:
 
 
 class OpenSweep:
-    """One chain. `drawn` names the parameters and hyperparameters that it draws.
+    """Draws of the parameters and hyperparameters that `drawn` names. Nothing carries over from one call to the next.
 
-    Until the next `load` it may draw `n_ahead` at a time, since a call from Python costs as much as several sweeps.
+    Parameters
+    ----------
+    n_ahead : how many draws to make at a time where that is valid, since a call costs as much as many sweeps
+    weighs_rows : whether rows favour components in a way that the specification's labels do not state
+    intervals : the rows in the user's units, if `Given.log_terms` leave out their numeric columns
     """
 
     def __init__(
-        self, spec: Specification, drawn: Collection[str], rng: np.random.Generator, n_ahead: int
+        self,
+        spec: Specification,
+        drawn: Collection[str],
+        n_ahead: int,
+        weighs_rows: bool,
+        intervals: Cells | None,
     ) -> None:
         # Probabilities that are set from outside act as weights that differ by row.
-        self.weighs_rows = spec.categories is not None and "category_probabilities" not in drawn
-        spec = _with_pins(replace(spec, categories=None) if self.weighs_rows else spec, drawn).standardised()
+        is_set = spec.categories is not None and "category_probabilities" not in drawn
+        self.weighs_rows, self.intervals = weighs_rows or is_set, intervals
+        spec = _with_pins(replace(spec, categories=None) if is_set else spec, drawn).standardised()
         self.places = None if spec.categories is None else spec.categories.places
-        (n, d), self.drawn, self.units, self.rng = spec.X.shape, drawn, spec.units, rng
+        (n, d), self.drawn, self.units = spec.X.shape, drawn, spec.units
         self.model = build_model(spec, n)
         self.rows, self.order = build_rows(
             spec.X, *spec.bounds(spec.labels), spec.most_components, spec.cells, spec.categories
@@ -99,19 +110,17 @@ class OpenSweep:
             low=np.zeros(n, dtype=np.intp), high=np.ones(n, dtype=np.intp), restricted=True
         )
         self.unshifted = self.rows.values.copy(), self.rows.latent.low.copy(), self.rows.latent.high.copy()
-        self.shift: Floats = np.zeros((n, d))
         self.offsets: Floats = np.zeros((spec.most_components, d))
         schedule = plan(spec, self.model, None)
         # What is set from outside may tell components apart.
         self.schedule = schedule._replace(n_swaps=1) if schedule.jump_period else schedule
-        self.record, self.is_free, self.n_ahead = new_record(self.model, n_ahead), False, n_ahead
-        self.waiting: list[dict[str, Any]] = []
+        self.record, self.n_ahead = new_record(self.model, n_ahead), n_ahead
         rows, columns = np.indices((d, d))
         self.mirror = ..., np.maximum(rows, columns), np.minimum(rows, columns)
 
     def _table(self, moves: list[Move]) -> Ints:
         with announce_compile("the Gibbs sampler"):
-            return move_table(moves, self.model, self.rows, self.state, self.rng)
+            return move_table(moves, self.model, self.rows, self.state, np.random.default_rng(0))
 
     @cached_property
     def _whole_sweep(self) -> Ints:
@@ -123,45 +132,52 @@ class OpenSweep:
 
     @cached_property
     def _filling(self) -> Ints:
-        latent = self.rows.latent
-        passes = _PASSES if (latent.n_seen - latent.n_exact > 1).any() else 1
-        return self._table(
-            [Move(allocate_latent, 1, passes) if len(latent.order) else Move(allocate_incomplete)]
+        return self._table([Move(allocate_latent if len(self.rows.latent.order) else allocate_incomplete)])
+
+    def _allocate(self, given: Given, rng: np.random.Generator) -> tuple[Ints, Floats | None]:
+        """An exact draw of each row's component, and of what was measured in its intervals."""
+        if (cells := self.intervals) is None:
+            return (given.log_terms + rng.gumbel(size=given.log_terms.shape)).argmax(axis=1), None
+        (n, d), count, errors = cells.shape, len(self.offsets), cells.error_covariances
+        by_row = (
+            np.broadcast_to(given.means, (n, count, d)),
+            np.broadcast_to(given.covariances + (0 if errors is None else errors[:, None]), (n, count, d, d)),
+            np.broadcast_to(given.log_terms, (n, count)),
+        )
+        drawn = np.empty(n, dtype=np.intp), np.empty((n, d))
+        with announce_compile("the Gibbs sampler"):
+            ends = np.ascontiguousarray(cells.low), np.ascontiguousarray(cells.high)
+            if draw_rows(new_box(d), ends, *(each.copy() for each in by_row), drawn, rng):
+                return drawn
+        raise ValueError(
+            "MixtureStep cannot draw the rounded or censored cells exactly, because a covariance is nearly singular. "
+            "Drop a column that the others determine, or leave out step= to sample by NUTS."
         )
 
-    def _run(self, table: Ints, rows: Observations, n_draws: int = 1, thin: int = 1) -> None:
-        repeat_sweeps(table, (self.model,), rows, self.state, self.rng, n_draws * thin, thin, self.record)
+    def _load(self, given: Given, rng: np.random.Generator) -> bool:
+        """Take the model's present values, and draw each row's component and measured values given those.
 
-    def load(self, given: Given) -> None:
-        """Take the model's present values, and draw each row's component and true values given those.
-
-        Other step methods move with these summed out, so the last ones no longer follow their conditional.
+        Other step methods move with these summed out, so earlier ones would no longer follow their conditional.
+        Returns whether the sweep's own moves on the partition hold. They do if rows differ only by a shift that all
+        components share.
         """
-        labels = (given.log_terms + self.rng.gumbel(size=given.log_terms.shape)).argmax(axis=1)[self.order]
-        offsets = np.array(given.means - given.own_means, ndmin=3)
+        labels, measured = self._allocate(given, rng)
+        labels, offsets = labels[self.order], np.array(given.means - given.own_means, ndmin=3)
         self.offsets, by_row = offsets[0], given.weights.ndim > 1 or given.covariances.ndim > 3
+        shift, latent = np.zeros(self.rows.values.T.shape), self.rows.latent
+        last = slice(len(labels) - len(latent.order), None)
         if len(offsets) > 1:
             shifts = (offsets[self.order] - self.offsets) / self.units.scale
             by_row |= bool(np.ptp(shifts, axis=1).max() > _SAME_SHIFT)
-            self._shift_rows(shifts[np.arange(len(labels)), labels])
-        # The sweep's own moves on the partition hold only where rows differ by a shift that all components share.
-        self.waiting = []
-        self.is_free = not (by_row or self.weighs_rows)
+            shift = shifts[np.arange(len(labels)), labels]
+        self.rows.values[:] = self.unshifted[0] - shift.T
+        if len(latent.order):
+            latent.low[:], latent.high[:] = (ends - shift[last] for ends in self.unshifted[1:])
+            inside = 0.0 if measured is None else (self.units.apply(measured[self.order]) - shift)[last]
+            latent.measured[:] = np.clip(inside, latent.low, latent.high)
         self.state.labels[:], self.held.low[:], self.held.high[:] = labels, labels, labels + 1
         self._set_parameters(given)
-        if len(self.rows.empty) or len(self.rows.latent.order):
-            self._run(self._filling, self.held)
-
-    def _shift_rows(self, shift: Floats) -> None:
-        (values, low, high), latent = self.unshifted, self.rows.latent
-        self.rows.values[:] = values - shift.T
-        if len(low):
-            last = slice(-len(low), None)
-            latent.low[:], latent.high[:] = low - shift[last], high - shift[last]
-            latent.measured[:] = np.clip(
-                latent.measured + (self.shift - shift)[last], latent.low, latent.high
-            )
-        self.shift = shift
+        return not (by_row or self.weighs_rows)
 
     def _set_parameters(self, given: Given) -> None:
         slots, parameters, units = self.model.slots, self.state.parameters, self.units
@@ -191,16 +207,23 @@ class OpenSweep:
             return record.probabilities[:, :, self.places]
         return record.weights if name == "weights" else record.shrinkages[:, 0]
 
-    def draw(self) -> dict[str, Any]:
-        """The next value of each parameter. Unless `is_free`, `load` must come before each call."""
-        if not self.waiting:
-            n_draws = self.n_ahead if self.is_free else 1
-            if self.is_free:
-                self._run(self._whole_sweep, self.rows, n_draws, self.schedule.thin)
-            else:
-                self._run(self._parameters_only, self.held)
-            recorded = {name: np.array(self._recorded(name), order="C") for name in self.drawn}
-            self.waiting = [
-                {name: each[at, ...] for name, each in recorded.items()} for at in range(n_draws)
-            ][::-1]
-        return self.waiting.pop()
+    def draws(self, given: Given, rng: np.random.Generator) -> list[dict[str, Any]]:
+        """The next values of each parameter: one, or up to `n_ahead` in their order."""
+
+        def run(table: Ints, rows: Observations, n_draws: int = 1, thin: int = 1) -> None:
+            repeat_sweeps(table, (self.model,), rows, self.state, rng, n_draws * thin, thin, self.record)
+
+        is_free = self._load(given, rng)
+        if len(self.rows.empty) or len(self.rows.latent.order):
+            run(self._filling, self.held)
+        if is_free:
+            # Moves that have a period then come at their usual rate.
+            self.state.clock[0] = rng.integers(2**31)
+            run(self._whole_sweep, self.rows, self.n_ahead, self.schedule.thin)
+        else:
+            run(self._parameters_only, self.held)
+        recorded = {name: np.array(self._recorded(name), order="C") for name in self.drawn}
+        return [
+            {name: each[at, ...] for name, each in recorded.items()}
+            for at in range(self.n_ahead if is_free else 1)
+        ]

@@ -190,3 +190,77 @@ def test_the_seed_sets_the_draws_in_any_number_of_processes():
         oracle.sample(model, 5, 5, step=step, cores=cores)["posterior"]["means"] for cores in (1, 1, 2)
     )
     assert one.equals(again) and one.equals(two) and not np.array_equal(*one.values)
+
+
+def test_a_row_may_be_allowed_several_components():
+    allowed = np.array([[1, 0, 0], [0, 1, 1], [0, 1, 1], [1, 1, 0], [1, 1, 1], [0, 0.2, 1], [1, 0, 1]])
+    prior = bm.ConjugatePrior(MEAN, SHRINKAGE, DOF, SCALE, MASS)
+    model = bm.models.mixture(Y, 3, prior=prior, labels=[0] + [None] * 6)
+    pm.set_data({"X_allowed": allowed}, model=model)
+    members = np.eye(3)[np.array(list(product(range(3), repeat=len(Y))))]
+    n, sums, squares = (members.mT @ (Y - MEAN) ** power for power in range(3))
+    scales = SCALE + squares - sums**2 / (SHRINKAGE + n)
+    logs = special.gammaln((DOF + n) / 2) - (DOF + n) / 2 * np.log(scales) - np.log(SHRINKAGE + n) / 2
+    odds = np.exp((logs + special.gammaln(MASS + n)).sum(axis=1)) * (members * allowed).sum(axis=2).prod(
+        axis=1
+    )
+    expected = odds @ (MASS + n) / (3 * MASS + len(Y)) / odds.sum()
+    oracle.assert_centred(by_step(model, 400)["posterior"]["weights"].values, expected)
+
+
+def test_rows_with_several_intervals_match_the_exact_posterior():
+    """Two nearly equal columns that are both at a floor, where Gibbs passes over a row's cells barely move."""
+    correlation, dose = 0.999, np.linspace(-1, 1, 12)
+    covariance = np.array([[1, correlation], [correlation, 1]])
+    X = np.maximum(np.outer([-1, 0.3, -1, -1, -1, 0.9, -1, -1, -1, 0.2, -1, 1.4], [1, 1]), 0)
+    blocks = bm.models.Blocks(
+        X, 1, prior=bm.ConjugatePrior([0, 0], 1.0, np.inf, covariance), censoring=(0, None)
+    )
+    with blocks.model() as model:
+        covariances = blocks.covariances()
+        means = blocks.means(covariances) + dose[:, None, None] * pm.Normal("slope")
+        blocks.observe(blocks.weights(), means, covariances)
+    # The slope is held at each of two values in turn, as if by a step method that moves far.
+    step, point, drawn = bm.models.MixtureStep(model=model, rng=0), model.initial_point(), []
+    mean = model.compile_fn(
+        model.replace_rvs_by_values([model["means"]])[0], inputs=model.value_vars, on_unused_input="ignore"
+    )
+    for _ in range(1000):
+        step.step(point | {"slope": np.array(-3.0)})
+        point = step.step(point | {"slope": np.array(1.0)})[0]
+        drawn.append(mean(point).mean())
+    level, gap = np.meshgrid(np.linspace(-2.5, 1.5, 81), np.linspace(-0.03, 0.03, 7), indexing="ij")
+    centres = np.stack([level + gap, level - gap], axis=-1)
+    law = stats.multivariate_normal(cov=covariance, seed=0)
+    logs = law.logpdf(centres) + sum(
+        law.logpdf(row - centres - shift) if row.any() else law.logcdf(-centres - shift)
+        for row, shift in zip(X, dose, strict=True)
+    )
+    oracle.assert_centred(np.array([drawn]), (special.softmax(logs) * level).sum())
+
+
+@pytest.mark.parametrize("role", [None, "residuals"])
+def test_restoring_the_sampling_state_replays_the_steps(role):
+    table = np.round(oracle.rows())
+    model = extended(role) if role else bm.models.mixture(table, 2, prior=oracle.hierarchical(2), rounding=1)
+
+    def walk(step, point, n_steps):
+        for _ in range(n_steps):
+            point = step.step(point)[0]
+        return point
+
+    step = bm.models.MixtureStep(model=model, rng=0)
+    point = walk(step, model.initial_point(), 3)
+    state, expected = step.sampling_state, walk(step, point, 60)
+    for other in (step, bm.models.MixtureStep(model=model, rng=1)):
+        other.sampling_state = state
+        np.testing.assert_equal(walk(other, point, 60), expected)
+
+
+def test_it_reads_rows_that_are_set_between_steps():
+    model = bm.models.mixture(Y, 1, prior=bm.ConjugatePrior(0, 1e-3, np.inf, 1))
+    step = bm.models.MixtureStep(model=model, rng=0)
+    point = step.step(model.initial_point())[0]
+    pm.set_data({"X": Y + 100}, model=model)
+    mean = model.compile_fn(model.replace_rvs_by_values([model["means"]])[0], inputs=model.value_vars)
+    assert mean(step.step(point)[0]).item() == pytest.approx(Y.mean() + 100, abs=2)

@@ -32,12 +32,15 @@ class IntervalRows:
 
     @np.errstate(all="ignore")
     def __call__(self, values: Floats, weights: Floats, *others: Floats) -> tuple[Floats, ...]:
-        means, covariances, errors, _, upstream = others
+        means, covariances, errors, (full,), upstream = others
+        used = 1.0 if full else np.eye(values.shape[1])
         names = list(map(str, range(values.shape[1])))
         recordings = dict(zip(names, self.recordings, strict=True))
         cells = self._remembered("cells", [values], lambda: Cells.of(observe(values, names, recordings)))
         logs, by_mean, by_covariance = self._remembered(
-            "terms", [values, *others[:3]], lambda: _by_component(cells, means, covariances + errors[:, None])
+            "terms",
+            [values, *others[:3]],
+            lambda: _by_component(cells, means, used * covariances + errors[:, None]),
         )
         terms = np.log(weights) + logs
         densities = log_sum_exp(terms, 1)
@@ -45,7 +48,7 @@ class IntervalRows:
         gradients = [
             (weights, np.where(weights > 0, shares / weights, 0.0)),
             (means, shares[..., None] * by_mean),
-            (covariances, shares[..., None, None] * by_covariance),
+            (covariances, shares[..., None, None] * used * by_covariance),
         ]
         summed = [each.sum(axis=0, keepdims=True) if len(given) == 1 else each for given, each in gradients]
         return densities, terms, np.zeros_like(values), *summed

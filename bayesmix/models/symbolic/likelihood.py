@@ -77,16 +77,22 @@ class MixtureRows:
     def log_terms(self, value: Tensor, *parameters: Tensor) -> list[Tensor]:
         """Each row's log density (n,), and its log of weight × density for each component (n, K)."""
         value, given = pt.atleast_2d(value), Parameters(*map(pt.as_tensor, parameters))
-        weights, d = _by_row(given.weights, 1) * given.allowed, given.errors.type.shape[-1]
         if not self.sizes:
-            return self._numeric_terms(value, weights, given)
-        logs = Columns(self.sizes).log_likelihoods(value[:, d:], given.category_probabilities)
-        logs += log_or_minus_infinity(weights)
+            return self._numeric_terms(value, _by_row(given.weights, 1) * given.allowed, given)
+        logs, d = self.log_weights(value, given), given.errors.type.shape[-1]
         if not d:
             return [log_sum_exp(logs, 1), logs]
         peaks = disconnected_grad(logs.max(axis=1, keepdims=True))
         densities, terms = self._numeric_terms(value[:, :d], pt.exp(logs - peaks), given)
         return [densities + peaks[:, 0], terms + peaks]
+
+    def log_weights(self, value: Tensor, given: Parameters) -> Tensor:
+        """The log terms (n or 1, K) without the numeric columns."""
+        logs = log_or_minus_infinity(_by_row(given.weights, 1) * given.allowed)
+        if not self.sizes:
+            return logs
+        codes = value[:, given.errors.type.shape[-1] :]
+        return logs + Columns(self.sizes).log_likelihoods(codes, given.category_probabilities)
 
     def _numeric_terms(self, value: Tensor, weights: Tensor, given: Parameters) -> list[Tensor]:
         rows = mixture_rows
