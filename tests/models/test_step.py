@@ -214,7 +214,10 @@ def test_rows_with_several_intervals_match_the_exact_posterior():
     covariance = np.array([[1, correlation], [correlation, 1]])
     X = np.maximum(np.outer([-1, 0.3, -1, -1, -1, 0.9, -1, -1, -1, 0.2, -1, 1.4], [1, 1]), 0)
     blocks = bm.models.Blocks(
-        X, 1, prior=bm.ConjugatePrior([0, 0], 1.0, np.inf, covariance), censoring=(0, None)
+        X,
+        1,
+        prior=bm.ConjugatePrior([0, 0], 1.0, np.inf, covariance),
+        censoring={"x0": (0, None), "x1": (0, None)},
     )
     with blocks.model() as model:
         covariances = blocks.covariances()
