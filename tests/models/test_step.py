@@ -245,7 +245,11 @@ def test_rows_with_several_intervals_match_the_exact_posterior():
 @pytest.mark.parametrize("role", [None, "residuals"])
 def test_restoring_the_sampling_state_replays_the_steps(role):
     table = np.round(oracle.rows())
-    model = extended(role) if role else bm.models.mixture(table, 2, prior=oracle.hierarchical(2), rounding=1)
+    model = (
+        extended(role)
+        if role
+        else bm.models.mixture(table, 2, prior=oracle.hierarchical(2), rounding=1, censoring=None)
+    )
 
     def walk(step, point, n_steps):
         for _ in range(n_steps):
