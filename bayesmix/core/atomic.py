@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -24,6 +24,16 @@ def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
     finally:
         if unhandled:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Give the new file the old one's mode, access list, group and owner, as far as this user may."""
+    shutil.copystat(old, new)
+    os.utime(new)
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(new, -1, old.stat().st_gid)
+            os.chown(new, old.stat().st_uid, -1)
 
 
 @contextmanager
@@ -49,7 +59,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             with temporary.open("rb+") as written:
                 os.fsync(written.fileno())
             if target.exists():
-                shutil.copymode(target, temporary)
+                _copy_access(target, temporary)
             temporary.replace(target)
     except OSError as error:
         if error.errno:  # the system names the temporary file, or on a full disk none at all
@@ -64,7 +74,11 @@ def locked(path: str | os.PathLike[str], on_wait: Callable[[], None]) -> Iterato
 
     target = Path(path).expanduser().resolve()
     # The file itself is replaced by each write, so the lock is on an empty one beside it.
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    beside = target.with_name(f".{target.name}.lock")
+    # It stays behind, so it is open to all. One that another user has closed to this one is made again.
+    if beside.exists() and not os.access(beside, os.R_OK | os.W_OK):
+        beside.unlink(missing_ok=True)
+    lock = FileLock(beside, mode=0o666)
     try:
         held = lock.acquire(blocking=False)
     except Timeout:

@@ -4,7 +4,9 @@ import csv
 import io
 import re
 from statistics import mode
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 # A number under any convention for its decimal and thousands marks.
@@ -48,26 +50,43 @@ def _is_in_numbers(sep: str, lines: list[str], stated: bool) -> bool:
     return (stated and sep == " ") or not first or sep not in lines[first - 1]
 
 
-def _split(text: str, sep: str) -> list[list[str]]:
+def _split(text: str, sep: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """The cells, and each row's number of fields, which pandas does not give: it pads a short row."""
     if sep in (" ", TAB_RUNS):
         text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", re.sub(TAB_RUNS, sep[0], text))
-    return list(csv.reader(io.StringIO(text), delimiter=sep[0], skipinitialspace=True, strict=True))
-
-
-def text_cells(text: str, sep: str, header: bool | None) -> pd.DataFrame:
-    """The cells, with None past the end of a short row. Comments leave empty rows, bar one that is the header."""
-    body = _COMMENTS.sub("", text, count=1)
-    comments = [line.strip("# \t") for line in text.removesuffix(body).split("\n")[:-1]]
+    dialect: dict[str, Any] = {"delimiter": sep[0], "skipinitialspace": True}
     try:
-        rows = _split("\n" * len(comments) + body, sep)
+        n_fields = np.fromiter(map(len, csv.reader(io.StringIO(text), strict=True, **dialect)), int)
     except csv.Error as error:
         raise ValueError(f"{error}. Mend the row or its quotes, or name the separator with --sep.") from None
-    first = next(filter(None, rows), [])
+    if not n_fields.any():
+        return pd.DataFrame(), n_fields[:0]
+    every_cell: dict[str, Any] = {
+        "dtype": object,
+        "na_filter": False,
+        "skip_blank_lines": False,
+        "low_memory": False,
+    }
+    return pd.read_csv(io.StringIO(text), names=range(n_fields.max()), **every_cell, **dialect), n_fields
+
+
+def text_cells(text: str, sep: str, header: bool | None) -> tuple[pd.DataFrame, np.ndarray]:
+    """The cells, and each row's number of fields. Comments leave empty rows, bar one that is the header."""
+    body = _COMMENTS.sub("", text, count=1)
+    comments = [line.strip("# \t") for line in text.removesuffix(body).split("\n")[:-1]]
+    cells, n_fields = _split("\n" * len(comments) + body, sep)
     # Names begin with a letter, unlike rules and units in brackets, and are no setting such as "seed: 1".
     row = max((row for row, line in enumerate(comments) if re.match(r'"?[^\W\d]', line)), default=None)
-    if row is not None and header is not False and any(NUMBER_LIKE.fullmatch(cell.strip()) for cell in first):
-        names = _split(comments[row].replace('"', ""), sep)[0]
-        if len(names) == len(first) and all(names[:2]) and (header or not _SETTING.search(comments[row])):
-            rows[row] = names
-    width = max(map(len, rows), default=0)
-    return pd.DataFrame([row + [None] * (width - len(row)) for row in rows], dtype=object)
+    if row is not None and header is not False and len(cells):
+        first, names = (
+            (n_fields > 0).argmax(),
+            _split(comments[row].replace('"', ""), sep)[0].iloc[0].tolist(),
+        )
+        fits = (
+            len(names) == n_fields[first]
+            and all(names[:2])
+            and (header or not _SETTING.search(comments[row]))
+        )
+        if fits and any(NUMBER_LIKE.fullmatch(cell.strip()) for cell in cells.iloc[first]):
+            cells.iloc[row, : len(names)], n_fields[row] = names, len(names)
+    return cells, n_fields

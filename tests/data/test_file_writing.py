@@ -8,6 +8,8 @@ import pytest
 import bayesmix as bm
 from bayesmix.data.files import read_table, write_table
 
+pytestmark = pytest.mark.filterwarnings("error")
+
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "+441234567890"]
 
 

@@ -1,11 +1,15 @@
 import re
 import sys
 import zipfile
+from contextlib import nullcontext
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
@@ -128,7 +132,6 @@ def test_a_doubt_names_the_flag_that_settles_it(read, content, flag, options, ex
         (CLEAN + '"3.5,70\n', "quotes"),
         (CLEAN + CLEAN, "only words in row 22"),
         (HEADER + "\nmin,min\n" + BODY, "units"),
-        ("a,a\n" + BODY, "share a name"),
     ],
 )
 def test_a_broken_table_is_refused_with_its_row(read, content, message):
@@ -325,3 +328,192 @@ def test_a_formula_needs_its_cached_value(tmp_path, cached, value):
 def test_dashes_and_spaces_in_cells_do_not_hide_the_commas(read):
     assert read("2024-01-05,3\n2024-01-06,7\n").x1.tolist() == [3, 7]
     assert read("a,b\n1 234,5\n2 345,7\n", thousands="space").to_numpy().tolist() == [[1234, 5], [2345, 7]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_a_byte_order_mark_is_no_part_of_a_name(read, encoding):
+    pd.testing.assert_frame_equal(read(("\ufeff" + CLEAN).encode(encoding), encoding=encoding), FRAME)
+
+
+def test_an_archive_may_hold_what_macos_adds_and_any_format(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in ("data/", "data/.DS_Store", "__MACOSX/data/._a.parquet"):
+            archive.writestr(name, "")
+        archive.writestr("data/a.parquet", FRAME.to_parquet())
+    pd.testing.assert_frame_equal(bm.read_table(tmp_path / "a.zip"), FRAME)
+
+
+def test_repeated_names_are_numbered_and_written_back(read):
+    content = "Notes,a,Notes,Notes.1\n,1.5,seen,x\nlost,2.5,seen,y\n"
+    assert list(read(content)) == ["Notes", "a", "Notes.2", "Notes.1"]
+    assert read(content, as_text=True).to_csv(index=False, lineterminator="\n") == content
+    with pytest.warns(bm.DataWarning, match="share a name.*'a.1'"):
+        np.testing.assert_array_equal(read("a,a\n" + BODY), FRAME)
+
+
+@pytest.mark.parametrize(
+    ("cells", "number", "options", "expected", "said"),
+    [
+        ("EU NA APAC", "2", {}, ["EU", "NA", "APAC"], "as text.*--na NA"),
+        ("EU NA APAC", "NA", {}, ["EU", "NA", "APAC"], "as text"),
+        ("wild null het", "2", {}, ["wild", "null", "het"], "as text"),
+        ("EU NA APAC", "2", {"na_values": "NA"}, ["EU", None, "APAC"], None),
+        ("Asia NA ", "NA", {}, ["Asia", "NA", None], None),
+        ("male NA female", "NA", {}, ["male", None, "female"], "as missing.*quotes"),
+        ('male "NA" female', "NA", {}, ["male", "NA", "female"], None),
+        ('"EU" NA "APAC"', "2", {}, ["EU", None, "APAC"], None),
+        ('"EU" "NA" NA', "NA", {}, ["EU", "NA", None], None),
+        ('"male" "NA" "female"', '"NA"', {}, ["male", None, "female"], "as missing"),
+        ("TRUE NA FALSE", "2", {}, ["TRUE", None, "FALSE"], None),
+        ("007 NA 008", "2", {}, ["007", None, "008"], None),
+    ],
+)
+def test_na_among_words_is_text_unless_the_file_shows_otherwise(read, cells, number, options, expected, said):
+    content = "x,kind\n1.5,{}\n{number},{}\n3.5,{}\n".format(*cells.split(" "), number=number)
+    with pytest.warns(bm.DataWarning, match=said) if said else nullcontext():
+        frame, as_text = read(content, **options), read(content, as_text=True, **options)
+    assert [None if pd.isna(cell) else cell for cell in frame.kind] == expected and frame.x.dtype == float
+    assert as_text.kind.tolist() == cells.replace('"', "").split(" ")
+
+
+SURVEY = pd.DataFrame({"age": [34, -99, 51, 28], "rating": [1, 3, 5, 2], "party": [1, 2, 3, 9]})
+LABELS = {
+    "age": {-99: "Refused"},
+    "rating": {1: "never", 5: "always"},
+    "party": {1: "left", 2: "other", 3: "other"},
+}
+
+
+@pytest.mark.parametrize("suffix", ["sav", "zsav", "dta"])
+def test_only_a_column_that_is_labelled_in_full_holds_categories(tmp_path, suffix):
+    path = tmp_path / f"survey.{suffix}"
+    if suffix == "dta":
+        pyreadstat.write_dta(SURVEY, path, variable_value_labels=LABELS)
+    else:
+        pyreadstat.write_sav(SURVEY, path, variable_value_labels=LABELS, compress=suffix == "zsav")
+    np.testing.assert_array_equal(as_table(bm.read_table(path)).values, SURVEY)
+    for marks in (["-99", 9], ["Refused", "9"]):
+        frame = bm.read_table(path, na_values=marks)
+        np.testing.assert_array_equal(as_table(frame).values, SURVEY[["age", "rating"]].replace(-99, np.nan))
+        assert frame.party.cat.categories.tolist() == ["left", "other (2)", "other (3)"]
+        assert frame.party.cat.codes.tolist() == [0, 1, 2, -1]
+
+
+def test_declared_missing_values_are_missing_and_are_written_back(tmp_path):
+    declared = {"age": [{"lo": -100, "hi": -1}], "party": [9]}
+    pyreadstat.write_sav(SURVEY, tmp_path / "a.sav", variable_value_labels=LABELS, missing_ranges=declared)
+    frame = bm.read_table(tmp_path / "a.sav")
+    assert np.argwhere(frame.isna()).tolist() == [[1, 0], [3, 2]] and frame.party.dtype == "category"
+    bm.write_table(bm.read_table(tmp_path / "a.sav", as_text=True), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().splitlines()[1:3] == ["34,1,left", "-99,3,other (2)"]
+    lettered = pd.DataFrame({"age": [34.0, "a", 51.0], "sex": [1, 2, "a"]})
+    labels = {"age": {"a": "Refused"}, "sex": {1: "f", 2: "m", "a": "Refused"}}
+    pyreadstat.write_dta(
+        lettered,
+        tmp_path / "a.dta",
+        variable_value_labels=labels,
+        missing_user_values={"age": ["a"], "sex": ["a"]},
+    )
+    frame = bm.read_table(tmp_path / "a.dta")
+    np.testing.assert_array_equal(frame.age, [34, np.nan, 51])
+    assert frame.sex.cat.codes.tolist() == [0, 1, -1]
+
+
+def test_a_code_is_matched_at_the_precision_of_its_column(tmp_path, read):
+    columns = {
+        "single": pa.array([38.8, -99.9, None], pa.float32()),
+        "decimal": [Decimal("38.80"), Decimal("-99.90"), None],
+        "id": [1234567890123456789, -9, 1234567890123456788],
+        "count": [3, None, -9],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    frame = bm.read_table(tmp_path / "a.parquet", na_values=["-99.9", "-9"])
+    assert frame.count().tolist() == [1, 1, 2, 1] and frame.id.dropna().tolist() == columns["id"][::2]
+    assert read("a;b\n1,5;2\n-99,90;3\n", na_values="-99,9").a.count() == 1
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_written_rows_equal_those_read(tmp_path, name):
+    columns = {
+        "id": [1234567890123456789, 1234567890123456788, None],
+        "single": pa.array([38.8, 0.1, None], pa.float32()),
+        "double": [np.inf, -np.inf, 0.1 + 0.2],
+        "large": [1.5e20, 1e300, 2.0],
+        "when": pd.to_datetime(["2024-01-31 12:00"] * 3, utc=True),
+        "blob": [b"\xff", b"a", None],
+        "record": [{"u": 1}, {"u": 2}, None],
+        "list": [[1, 2], [3], None],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    assert bm.read_table(tmp_path / "a.parquet", na_values="?").id[1] == columns["id"][1]
+    bm.write_table(bm.read_table(tmp_path / "a.parquet", as_text=True), tmp_path / name)
+    again = bm.read_table(tmp_path / name)
+    assert again.id[:2].tolist() == ["1234567890123456789", "1234567890123456788"]
+    np.testing.assert_array_equal(
+        again.iloc[:, 1:4].T, [[38.8, 0.1, np.nan], columns["double"], columns["large"]]
+    )
+    assert again.iloc[0, 4:].tolist() == ["2024-01-31 12:00:00+00:00", "b'\\xff'", "{'u': 1}", "[1, 2]"]
+
+
+def test_a_parquet_index_is_a_column_once(tmp_path):
+    path, frame = tmp_path / "a.parquet", FRAME.assign(month=pd.period_range("2020-01", periods=20, freq="M"))
+    for indexed, names in (
+        (frame.set_index("waiting", drop=False), [*frame]),
+        (frame.set_index("month"), ["month", *FRAME]),
+        (
+            frame.set_axis(pd.Index([*"abcde" * 4], name="waiting")),
+            ["waiting", "eruptions", "waiting.1", "month"],
+        ),
+        (frame.set_axis([*"abcde" * 4]), ["Unnamed: 0", *frame]),
+        (frame[frame.waiting > 60], [*frame]),
+    ):
+        indexed.to_parquet(path)
+        with pytest.warns(bm.DataWarning) if "waiting.1" in names else nullcontext():
+            found = bm.read_table(path)
+        assert list(found) == names and found.month[0] == frame.month[0]
+
+
+def test_a_first_sheet_that_describes_the_data_is_not_taken_for_them(tmp_path):
+    with pytest.raises(ValueError, match=r"'data' holds far more.*--sheet"):
+        bm.read_table(CASES / "dictionary_first.xlsx")
+    assert bm.read_table(CASES / "dictionary_first.xlsx", sheet="data").shape == (150, 6)
+    with pd.ExcelWriter(tmp_path / "years.xlsx") as book:
+        for name, rows in {
+            "hidden": FRAME.T,
+            "2023": FRAME[:3],
+            "2024": FRAME,
+            "empty": pd.DataFrame(),
+        }.items():
+            rows.to_excel(book, sheet_name=name, index=False)
+        book.sheets["hidden"].sheet_state = "hidden"
+    with pytest.warns(bm.DataWarning, match=r"\['2023', '2024'\]"):
+        assert len(bm.read_table(tmp_path / "years.xlsx")) == 3
+
+
+ARFF = """% The author's comment
+@RELATION\t'two towns'
+@attribute\t"wing length"\tinteger
+@attribute 'home town' { Zürich, 'New York' , '50%' } % where
+@attribute note string
+@attribute seen date "yyyyMMdd"
+@data
+1.5,Zürich,plain,20240131
+2,'New York','it\\'s, far',? % a comment
+3\t'50%'\t"NA"\t20240201
+{0 4, 2 sparse, 3 ?}
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_arff_follows_the_specification(tmp_path, encoding):
+    (tmp_path / "a.arff").write_text(ARFF, encoding)
+    frame = bm.read_table(tmp_path / "a.arff", encoding=encoding)
+    assert frame.drop(columns="seen").to_dict("list") == {
+        "wing length": [1.5, 2, 3, 4],
+        "home town": ["Zürich", "New York", "50%", "Zürich"],
+        "note": ["plain", "it's, far", "NA", "sparse"],
+    }
+    assert frame.seen[0] == pd.Timestamp("2024-01-31") and as_table(frame).columns == ("wing length",)
+    (tmp_path / "a.arff").write_text(ARFF + "5,Bern,x,?\n", encoding)
+    with pytest.raises(ValueError, match=r"Bern.*line 12"):
+        bm.read_table(tmp_path / "a.arff", encoding=encoding)
