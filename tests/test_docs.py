@@ -1,13 +1,16 @@
 """The manual's examples run as written."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 
+import bayesmix as bm
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def python_blocks(page):
@@ -24,16 +27,24 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     try:
         for block in python_blocks(page):
-            exec(compile(block, str(page), "exec"), names)
+            # An example that draws a warning says so to its reader.
+            with pytest.warns(bm.BayesmixWarning) if "# warns" in block else nullcontext():
+                exec(compile(block, str(page), "exec"), names)
     finally:
         plt.close("all")
 
 
-def test_links_lead_to_files():
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), flags=re.M)
+    return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+
+def test_links_lead_to_files_and_headings():
     broken = [
-        (page.name, target)
+        (page.name, target, anchor)
         for page in PAGES
-        for target in re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]*)?\)", page.read_text(encoding="utf-8"))
-        if not (page.parent / target).exists()
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8"))
+        if not (linked := page.parent / (target or page.name)).exists()
+        or (anchor and anchor not in anchors(linked))
     ]
     assert not broken
