@@ -60,8 +60,8 @@ lint: $(VENV)/.with-lint
 
 # The kernel is whichever python comes first on PATH. A backend set outside would lose the pictures.
 notebooks: $(VENV)/.with-notebooks
-	MPLBACKEND= PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False $(NOTEBOOKS)
+	printf '%s\n' $(NOTEBOOKS) | MPLBACKEND= PATH="$(abspath $(BIN)):$$PATH" xargs -n 1 -P $(JOBS) \
+		$(BIN)/python -m nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False
 
 benchmarks: $(VENV)/.with-dask
 	$(if $(LACKING_R),@echo "Skipping what needs R with mclust and bayesm (see RSCRIPT): $(LACKING_R)")
