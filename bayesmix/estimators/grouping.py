@@ -51,8 +51,7 @@ def _clusters(
         classes=result.classes,
         labels=fit.labels_,
         uncertainty=fit.uncertainty_,
-        rows=None if kept is None else kept.observed(result.schema),
-        known=None if kept is None else kept.known,
+        kept=kept,
         # Under a prior of the user's, outliers are pointed out but still fitted.
         outliers=np.arange(0) if kept is None else np.setdiff1d(result.outliers, kept.fitted),
         n_chains=n_chains,

@@ -10,22 +10,22 @@ import pandas as pd
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
-from bayesmix.core.summary import Summary, count_of, listing
+from bayesmix.core.summary import Summarised, Summary, count_of, listing
 from bayesmix.data.categorical import probability_blocks, probability_tables
 from bayesmix.posterior.diagnostics import convergence_table, count_has_settled, count_table
-from bayesmix.posterior.groups import alignment
+from bayesmix.posterior.groups import alignment, profiles
 from bayesmix.posterior.groups.alignment import NO_GROUP
-from bayesmix.posterior.groups.clusters import Clusters
-from bayesmix.posterior.groups.membership import Membership
+from bayesmix.posterior.groups.clusters import Clusters, Membership
 from bayesmix.posterior.groups.merging import Trees
 from bayesmix.posterior.pooling import pool
 from bayesmix.posterior.result import mean_of
 
 _LEAST_SHOWN = 0.005
 _NO_CEILING = 1e12
+_MOST_COLUMNS = 6  # whose means fit on a line
 
 
-class Groups:
+class Groups(Summarised):
     """A fit's groups. A group is one or more clusters that overlap, with no real dip in the density between them.
 
     Make one with `fit.groups()`. A Bayesian fit is merged within each of a few hundred draws.
@@ -39,21 +39,27 @@ class Groups:
     table : DataFrame
         The same with each probability's Monte Carlo error, R-hat and ESS.
     r_hat, ess, converged : of the count
-        The first two are NaN if it never varied. `converged` is whether its probabilities can be quoted.
+        The first two are NaN if it never varied. `converged` is whether its probabilities can be quoted, which an EM
+        fit's never can.
     labels, uncertainty : arrays of shape (n,)
         Each row's most probable group, or −1 for a stray or noise, and the probability that it is another group.
     strays : ndarray
         The positions of the rows that are in no group.
     weights, means, covariances : arrays of shape (G,), (G, d) and (G, d, d)
-        Each group's share of the rows that are in one, and its moments.
+        Each group's share of the rows that are in one, and its moments in the table's own columns and units.
+    importance : Series
+        For each column, the share of the distance between a group and the others that is lost without it, averaged
+        over the groups. Columns that repeat one another each score low.
     category_probabilities : dict
         For each categorical column, a DataFrame of the groups by its categories.
     cluster_groups : array of shape (K,)
         The group that holds most of each of the fit's clusters, or −1.
     tree : array of shape (K − 1, 4)
         A SciPy linkage of the fit's clusters. Its heights are gaps, or their posterior medians.
+    splits : tuple of tuples of str
+        For each row of `tree`, the columns that most tell its two sides apart.
     alternatives : tuple of int
-        Other counts at which the tree also parts naturally.
+        Up to two other counts at which the tree also parts naturally.
     """
 
     def __init__(self, clusters: Clusters, trees: Trees, n_groups: int | None = None) -> None:
@@ -103,7 +109,7 @@ class Groups:
     @property
     def converged(self) -> bool:
         if not is_bayesian(self):
-            return True
+            return False
         chains = self._clusters.diagnosis
         if chains is not None and "groups" in chains.settled:
             return chains.can_quote("groups")
@@ -119,16 +125,26 @@ class Groups:
         lifetimes = self._trees.lifetimes(_NO_CEILING).mean(axis=0)
         if n_classes := len(self._clusters.classes):
             lifetimes[:n_classes] = self._trees.lifetimes().mean(axis=0)[:n_classes]
-        rivals = np.flatnonzero(lifetimes >= lifetimes[self.posterior.idxmax() - 1] / 2) + 1
-        return tuple(count for count in rivals.tolist() if count != self.n_groups)
+        rivals = np.flatnonzero(lifetimes >= lifetimes[self.posterior.idxmax() - 1] / 2)
+        longest = [
+            at + 1 for at in rivals[np.argsort(-lifetimes[rivals])].tolist() if at + 1 != self.n_groups
+        ]
+        return tuple(sorted(longest[:2]))
 
     @cached_property
     def _membership(self) -> Membership:
         return Membership.of(self._cut, self._clusters)
 
     @cached_property
+    def _own(self) -> tuple[Ints, Floats]:
+        assert self._clusters.kept is not None
+        return self._membership.classify(self._clusters.kept, self._clusters)
+
+    @cached_property
     def _assigned(self) -> tuple[Ints, Floats]:
-        return self._membership.assign(self._clusters, self.cluster_groups)
+        if self._clusters.kept is None:
+            return self._membership.through_clusters(self._clusters)
+        return self._own[0], (1 - self._own[1].max(axis=1)).clip(0)
 
     @property
     def labels(self) -> Ints:
@@ -154,13 +170,49 @@ class Groups:
     def weights(self) -> Floats:
         return self._moments.weights.mean(axis=0)
 
+    @cached_property
+    def _profiles(self) -> tuple[Floats, Floats]:
+        """The model's own moments if it describes the cells as they are written, and else those of the rows."""
+        clusters, schema = self._clusters, self._clusters.schema
+        if not (schema.column_map or schema.recordings):
+            return self._moments.means.mean(axis=0), self._moments.scales.mean(axis=0)
+        rows = clusters.examples
+        labels, probabilities = (
+            self._own if rows is clusters.kept else self._membership.classify(rows, clusters)
+        )
+        counts = (labels != NO_GROUP) * (1.0 if rows.weights is None else rows.weights)
+        return profiles.moments_of_rows(rows.values, probabilities * counts[:, None])
+
     @property
     def means(self) -> Floats:
-        return self._moments.means.mean(axis=0)
+        return self._profiles[0]
 
     @property
     def covariances(self) -> Floats:
-        return self._moments.scales.mean(axis=0)
+        return self._profiles[1]
+
+    @cached_property
+    def _overlaps(self) -> Floats:
+        return profiles.log_overlaps(self._clusters.estimate, self._clusters.schema)
+
+    @cached_property
+    def importance(self) -> pd.Series:
+        schema, owners = self._clusters.schema, self.cluster_groups
+        each = [
+            profiles.losses(self._overlaps, owners == group, (owners != group) & (owners != NO_GROUP))
+            for group in range(self.n_groups)
+        ]
+        found = pd.Series(np.mean(each, axis=0), [*schema.columns, *schema.levels], name="importance")
+        return found[list(schema.used)].rename_axis("column")
+
+    @cached_property
+    def splits(self) -> tuple[tuple[str, ...], ...]:
+        schema, sides = self._clusters.schema, list(np.eye(self._clusters.count, dtype=bool))
+        joins = self.tree[:, :2].astype(int)
+        for left, right in joins:
+            sides.append(sides[left] | sides[right])
+        shares = [profiles.losses(self._overlaps, sides[left], sides[right]) for left, right in joins]
+        return tuple(profiles.leading(each, (*schema.columns, *schema.levels)) for each in shares)
 
     @property
     def category_probabilities(self) -> dict[str, pd.DataFrame]:
@@ -171,12 +223,11 @@ class Groups:
         return self._classify(X, errors)[1]
 
     def predict(self, X: Any, *, errors: Any = None) -> Ints:
-        """The most probable group of each row, or −1 for one that lies with the strays or the noise."""
+        """The most probable group of each row, or −1 for an outlier or one that lies with the strays or the noise."""
         return self._classify(X, errors)[0]
 
     def _classify(self, X: Any, errors: Any) -> tuple[Ints, Floats]:
-        clusters = self._clusters
-        return self._membership.classify(clusters.schema.observe(X, errors, "Groups"))
+        return self._membership.classify(self._clusters.schema.rows(X, errors, "Groups"), self._clusters)
 
     def summary(self) -> Summary:
         """The count and how sure it is, the groups, any other natural count, and any strays."""
@@ -184,7 +235,7 @@ class Groups:
         counts = self.table.query(f"probability >= {_LEAST_SHOWN}").round(3) if bayesian else pd.DataFrame()
         return Summary(
             "Groups of clusters that overlap",
-            "\n".join([headline(self), *remarks(self)]),
+            "\n".join([headline(self), *remarks(self), *_on_columns(self)]),
             counts,
             group_table(self),
             *category_blocks(self),
@@ -193,16 +244,14 @@ class Groups:
             else "This is one fit, so the count has no probability. BayesMixture gives one.",
         )
 
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
 
 def group_table(groups: Groups) -> pd.DataFrame:
-    table = pd.DataFrame(groups.means, columns=[f"mean {name}" for name in groups._clusters.schema.columns])
-    members = [listing(np.flatnonzero(groups.cluster_groups == group), 6) for group in table.index]
+    """Each group's size, clusters and means. Of many columns, it has the most important."""
+    means = pd.DataFrame(groups.means, columns=groups._clusters.schema.columns)
+    if means.shape[1] > _MOST_COLUMNS:
+        means = means[groups.importance[means.columns].nlargest(_MOST_COLUMNS).index]
+    table = means.add_prefix("mean ")
+    members = [listing(np.flatnonzero(groups.cluster_groups == group), 4) for group in table.index]
     table.insert(0, "clusters", members)
     table.insert(0, "weight", groups.weights)
     table.insert(0, "rows", np.bincount(groups.labels - NO_GROUP, minlength=groups.n_groups + 1)[1:])
@@ -213,8 +262,13 @@ def group_table(groups: Groups) -> pd.DataFrame:
     return table.rename_axis(columns="group")
 
 
+def leading_columns(groups: Groups) -> tuple[str, ...]:
+    """The few columns that most tell the groups apart."""
+    return profiles.leading(groups.importance.to_numpy(), tuple(groups.importance.index))
+
+
 def mean_moments(groups: Groups) -> Mixtures:
-    """The groups as one mixture."""
+    """The groups as one mixture, in the model's columns."""
     return mean_of(groups._moments)
 
 
@@ -237,7 +291,14 @@ def headline(groups: Groups) -> str:
     if n_clusters <= count:
         return f"{words}."
     parts = groups._clusters.schema.component_name
-    return f"{words}. {'It takes' if count == 1 else 'They take'} {n_clusters} {parts} to describe."
+    return (
+        f"{words}. {'The group takes' if count == 1 else 'The groups take'} {n_clusters} {parts} to describe."
+    )
+
+
+def _on_columns(groups: Groups) -> list[str]:
+    names = leading_columns(groups) if len(groups.importance) > 1 else ()
+    return [f"The groups differ most in {listing(names)}."] if names else []
 
 
 def remarks(groups: Groups) -> list[str]:
