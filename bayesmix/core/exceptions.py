@@ -30,6 +30,11 @@ class Note(str):
         note.topic, note.values = topic, values
         return note
 
+    @property
+    def routine(self) -> bool:
+        """Whether it only says what was done. Otherwise it is also a warning, and says what to do."""
+        return bool(self.values.get("routine"))
+
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return self.topic, str(self)
 

@@ -1,5 +1,4 @@
 import json
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,30 +10,50 @@ from bayesmix.analysis.comparison import advice
 from bayesmix.analysis.comparison.checks import widened
 from tests.reference import EXACT, two_groups
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
-QUICK = {"draws": 250, "tune": 100, "thin": 2, "random_state": 0}
+QUICK = {"random_state": 0}
 
 
 @pytest.fixture(scope="module")
 def penguins():
     frame = bm.datasets.load("penguins")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        result = bm.compare(frame.set_axis(frame.index + 1000), random_state=0)
-    return result, [str(each.message) for each in caught if issubclass(each.category, bm.BayesmixWarning)]
+    return bm.compare(frame.set_axis(frame.index + 1000), random_state=0)
 
 
 def test_the_penguins_as_published(penguins):
-    result, warned = penguins
+    result = penguins
     assert result.bayes.columns_ == result.em.columns_ == list(bm.datasets.load("penguins").columns[2:6])
     assert result.n_clusters == 3 and result.bayes.converged_
     assert result.labels.index.tolist() == list(range(1000, 1344))
-    assert warned == list(result.notes) and len(set(warned)) == len(warned) == 2
-    assert all(words in str(result) for words in ("higher is better", "year", "R-hat", "Time:", "MC error"))
+    assert len(set(result.notes)) == len(result.notes) == 2 and all(note.routine for note in result.notes)
+    assert all(words in result.summary() for words in ("higher is better", "R-hat", "Time:", "MC error"))
+
+
+def fits_a_screen(result):
+    lines = str(result).splitlines()
+    return len(lines) <= 25 and max(map(len, lines)) <= 100
+
+
+def test_the_printed_result_has_the_answer_the_groups_and_what_was_left_out(penguins):
+    text = str(penguins)
+    assert fits_a_screen(penguins) and "warning" not in text
+    assert (
+        text.index("3 groups")
+        < text.index("mean bill_length_mm")
+        < text.index("year")
+        < text.index("Report 3")
+    )
+
+
+def test_many_groups_and_columns_with_long_names_fit_a_screen():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(13, 40)) * 6, 30, axis=0) + rng.normal(size=(390, 40))
+    table = pd.DataFrame(X).add_prefix("a very long name for a measurement, of the kind that surveys have ")
+    result = bm.compare(table.assign(**{f"remark {at}": "text" for at in range(30)}), random_state=0)
+    assert result.groups.n_groups == 13 and "4 more" in str(result) and fits_a_screen(result)
 
 
 def test_the_table_holds_both_answers(penguins):
-    result = penguins[0]
+    result = penguins
     table = result.table
     np.testing.assert_allclose(table[["bic_probability", "posterior_probability"]].sum(), 1)
     assert table["bic"].idxmax() == result.em.n_components_ and table["bic"].max() == pytest.approx(
@@ -46,7 +65,7 @@ def test_the_table_holds_both_answers(penguins):
 
 
 def test_json_says_the_same(penguins):
-    result = penguins[0]
+    result = penguins
     found = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert (found["n_rows"], found["bayes"]["n_clusters"]) == (344, 3)
     assert (
@@ -73,7 +92,7 @@ def test_model_probabilities_match_the_exact_sums():
     found = result.table["log_evidence"].dropna()
     expected = log_evidence[codes.index(result.bayes.covariance_type_)][found.index - 1]
     np.testing.assert_allclose(found, expected, atol=0.02)
-    assert "type, K" in str(result)
+    assert "type, K" in result.summary()
 
 
 def test_loo_and_prior_sensitivity_on_request():
@@ -112,7 +131,7 @@ def test_one_gaussian_in_one_flat_array():
         ([0, 0.95, 0.05, 0], 2, True, "Report 2 groups"),
         ([0, 0.6, 0.35, 0.05], 2, True, "allow 2 or 3"),
         ([0, 0.3, 0.4, 0.3], 2, True, "allow 2 to 4"),
-        ([0, 0.99, 0.01, 0], 3, True, "plot them first, since BIC's fit has 3"),
+        ([0, 0.99, 0.01, 0], 3, True, "plot the fit first, since BIC's differs"),
         ([0, 0.95, 0.05, 0], 3, False, "do not quote"),
     ],
 )
@@ -121,8 +140,8 @@ def test_the_advice_follows_the_two_answers(probabilities, by_bic, converged, wo
 
 
 def test_the_groups_lead_and_the_types_are_explained(penguins):
-    result = penguins[0]
-    text, found = str(result), result.to_dict()["groups"]
+    result = penguins
+    text, found = result.summary(), result.to_dict()["groups"]
     assert result.groups.n_groups == found["n_groups"] == 3
     assert found["posterior"]["3"] == result.groups.posterior[3] > 0.9
     assert text.index("3 groups") < text.index("Columns used") < text.index("best type")
@@ -130,16 +149,17 @@ def test_the_groups_lead_and_the_types_are_explained(penguins):
 
 
 def test_one_skewed_group_takes_several_gaussians():
-    result = bm.compare(np.random.default_rng(0).gamma(2, size=800), range(1, 7), "VVV", **QUICK)
+    result = bm.compare(np.random.default_rng(0).gamma(2, size=800) - 1, range(1, 7), "VVV", **QUICK)
     assert result.groups.n_groups == 1 < result.n_clusters
-    assert f"It takes {result.n_clusters} Gaussians to describe" in result.answer
+    assert f"the posterior most often {result.n_clusters}" in " ".join(str(result).split())
 
 
-def test_chains_too_short_to_judge_leave_the_answer_to_bic():
-    result = bm.compare(two_groups()[0], range(1, 4), "VVV", draws=4, tune=0, random_state=0)
-    assert result.answer.startswith("BIC's fit has 2 groups") and "do not quote" in result.advice
-    np.testing.assert_array_equal(result.groups.labels, result.em.labels_)
-    assert result.to_dict()["groups"]["method"] == "bic"
+def test_chains_too_short_to_judge_give_their_pooled_posterior_and_no_probability():
+    with pytest.warns(bm.ConvergenceWarning) as caught:
+        result = bm.compare(two_groups()[0], range(1, 4), "VVV", draws=4, tune=0, random_state=0)
+    assert [str(each.message) for each in caught] == list(result.notes) and len(caught) == 1
+    assert not result.groups.converged and result.groups.posterior.equals(result.bayes.groups().posterior)
+    assert "probability" not in result.answer and "do not quote" in result.advice and fits_a_screen(result)
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -8,29 +8,24 @@ from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.posterior.groups.result import (
     Groups,
-    chains_concur,
-    clusters_of,
     is_bayesian,
     stated,
     was_asked,
 )
 
-# Counts stated with at least this probability are nearly always right in docs/study.md.
-_SURE = 0.9  # below it, a count of groups is right less often than stated (docs/study.md)
+# A count is given alone if it holds this much of the posterior, and otherwise with the range that does.
 _CREDIBLE = 0.9
 
 
 def advised_groups(bayes: BayesMixture, em: EMMixture, n_groups: int | None) -> Groups:
-    """The posterior's groups, unless its chains disagree on the count or it has too few clusters for `n_groups`."""
-    found = bayes.groups()
-    usable = found.converged or chains_concur(found)
-    if n_groups is None:
-        return found if usable else em.groups()
-    if n_groups <= em.n_components_ and not (usable and n_groups <= bayes.n_components_):
+    """The posterior's groups, unless it has too few clusters for `n_groups` and EM has a fit with enough."""
+    if n_groups is None or n_groups <= bayes.n_components_:
+        return bayes.groups(n_groups)
+    if n_groups <= em.n_components_:
         return em.groups(n_groups)
-    if n_groups > bayes.n_components_ and n_groups in em.bic_table_.dropna(how="all").index:
-        return em.select(n_groups).groups(n_groups)
-    return bayes.groups(n_groups)
+    return (em.select(n_groups) if n_groups in em.bic_table_.dropna(how="all").index else bayes).groups(
+        n_groups
+    )
 
 
 def plausible_range(probabilities: pd.Series) -> tuple[int, int]:
@@ -42,38 +37,28 @@ def plausible_range(probabilities: pd.Series) -> tuple[int, int]:
 
 def answer(groups: Groups, by_bic: int) -> str:
     """`by_bic` is the number of groups that BIC's fit merges into."""
-    count, n_clusters = groups.n_groups, clusters_of(groups).count
-    found = count_of(count, "group")
+    count, found = groups.n_groups, count_of(groups.n_groups, "group")
     if was_asked(groups):
-        words = f"{found}, as asked, from {'the posterior' if is_bayesian(groups) else 'a fit by EM'}."
-    elif not is_bayesian(groups):
-        words = f"BIC's fit has {found}. Full Bayes has not settled."
-    else:
-        words = f"BIC and full Bayes both find {found}" if by_bic == count else f"Full Bayes finds {found}"
-        if groups.converged:
-            words += f", with posterior probability {stated(groups.posterior[count])}"
-        else:
-            words += ", for now"
-        words += "." if by_bic == count else f", and BIC's fit has {by_bic}."
-    if n_clusters > count:
-        parts = clusters_of(groups).schema.component_name
-        words += f" {'It takes' if count == 1 else 'They take'} {n_clusters} {parts} to describe."
-    return words
+        return f"{found}, as asked, from {'the posterior' if is_bayesian(groups) else 'a fit by EM'}."
+    words = f"BIC and full Bayes both find {found}" if by_bic == count else f"Full Bayes finds {found}"
+    words += (
+        f", with posterior probability {stated(groups.posterior[count])}" if groups.converged else ", for now"
+    )
+    return words + ("." if by_bic == count else f". BIC's fit has {by_bic}.")
 
 
 def on_the_count(probabilities: pd.Series, by_bic: int, converged: bool) -> str:
     """What to report, from the posterior of the number of groups."""
     count = int(probabilities.idxmax())
     found, (low, high) = count_of(count, "group"), plausible_range(probabilities)
+    span = f"{low} {'or' if high == low + 1 else 'to'} {high}"
     if not converged:
-        return (
-            f"Work with {found}, the favourite of every chain, but do not quote a probability: the chains have "
-            "not settled on one."
-        )
-    if probabilities[count] < _SURE and low < high:
-        return f"Work with {found}, and report that the data allow {low} {'or' if high == low + 1 else 'to'} {high}."
+        so_far = f"allow {span} so far" if low < high else "have not settled"
+        return f"Work with {found}, but do not quote a probability: the chains {so_far}."
+    if low < high:
+        return f"Work with {found}, and report that the data allow {span}."
     if by_bic != count:
-        return f"Report {found}, but plot them first, since BIC's fit has {by_bic}."
+        return f"Report {found}, but plot the fit first, since BIC's differs."
     if count == 1:
         return "Report 1 group. Groups under about three standard deviations apart would also look like one."
     return f"Report {found}."
@@ -82,14 +67,8 @@ def on_the_count(probabilities: pd.Series, by_bic: int, converged: bool) -> str:
 def advice(groups: Groups, bayes: BayesMixture, by_bic: int) -> str:
     if was_asked(groups):
         return "The count is yours, so say so when you report it."
-    if is_bayesian(groups):
-        words = on_the_count(groups.posterior, by_bic, groups.converged)
-    else:
-        words = (
-            f"Work with the {count_of(groups.n_groups, 'group')} of BIC's fit, and do not quote the posterior until "
-            "the chains agree on a count."
-        )
-    return words if is_bayesian(groups) and groups.converged else f"{words} {bayes.diagnostics_.advice}"
+    words = on_the_count(groups.posterior, by_bic, groups.converged)
+    return words if groups.converged else f"{words} {bayes.diagnostics_.advice}".strip()
 
 
 def on_sensitivity(table: pd.DataFrame, n_clusters: int) -> str:

@@ -14,11 +14,14 @@ from bayesmix.analysis.comparison import advice
 from bayesmix.analysis.comparison.text import (
     differences,
     group_counts_as_text,
+    in_a_screen,
     models_as_text,
+    on_the_gaussians,
     table_as_text,
     type_key,
 )
-from bayesmix.core.summary import Block, Summary, count_of
+from bayesmix.core.exceptions import Note
+from bayesmix.core.summary import Block, Summary
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
@@ -49,7 +52,7 @@ class Comparison:
     Attributes
     ----------
     groups : Groups
-        The answer: the posterior's groups, or those of BIC's fit while the chains disagree on their number.
+        The answer: the posterior's groups, pooled over the chains.
     table : DataFrame
         A row for each count of Gaussians. `covariance_type` and `bic` are the best model's with so many components, and
         `bic_probability` is what those BICs imply. `posterior_probability` is of so many clusters, with its
@@ -58,13 +61,12 @@ class Comparison:
         The same for each sampled type and number of components, the most probable first.
     em : EMMixture
     bayes : BayesMixture
-        Under the most probable type.
     types : DataFrame
-        The log evidence and probability of each sampled type.
+        The probability of each sampled type, and with `evidence=True` its log evidence.
     seconds : dict
         The time that "bic", "bayes" and any "checks" took, with any first compile.
     notes : tuple of str
-        Every warning.
+        Every warning, and what was routinely set aside.
     index : Index
         Of the input's rows.
     options : dict
@@ -77,7 +79,7 @@ class Comparison:
     bayes: BayesMixture
     types: pd.DataFrame
     seconds: dict[str, float]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     index: pd.Index
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -127,7 +129,6 @@ class Comparison:
         times = ", ".join(
             f"{name} {self.seconds[key]:.1f} s" for key, name in _METHODS.items() if key in self.seconds
         )
-        clusters = "Gaussian clusters" if self.em.columns_ else "latent classes"
         types = f", under {', '.join(self.types.index)}.\n{type_key(self)}" if self.em.columns_ else "."
         blocks: list[Block] = [
             f"{self.answer}\n{self.advice}",
@@ -135,13 +136,16 @@ class Comparison:
             group_table(self.groups),
             *category_blocks(self.groups),
             group_counts_as_text(self),
-            f"A group is one or more {clusters} that overlap. BIC uses {self.em.n_components_}, and the "
-            f"posterior most often {self.n_clusters}. {differences(self)}",
+            f"{on_the_gaussians(self)} {differences(self)}",
             table_as_text(self),
             f"BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters{types}",
             models_as_text(self),
             f"Time: {times}.\n{diagnosis(self.bayes.groups())}\nOf the whole fit: {self.bayes.diagnostics_}",
-            "\n".join(f"Warning: {note}" for note in self.notes if warnings),
+            "\n".join(
+                f"{'Note' if getattr(note, 'routine', False) else 'Warning'}: {note}"
+                for note in self.notes
+                if warnings or getattr(note, "routine", False)
+            ),
         ]
         return Summary(f"How many groups are in these {len(self.index):,} rows?", *blocks)
 
@@ -204,14 +208,8 @@ class Comparison:
             "n_strays": len(groups.strays),
         }
 
-    def _shown(self) -> Summary:
-        """The warnings have been raised already, so they are only counted."""
-        summary = self.summary(warnings=False)
-        reminder = f"{count_of(len(self.notes), 'warning')}: see .notes" if self.notes else ""
-        return Summary(summary.title_text, *summary.blocks, reminder)
-
     def __repr__(self) -> str:
-        return str(self._shown())
+        return str(in_a_screen(self))
 
     def _repr_html_(self) -> str:
-        return self._shown()._repr_html_()
+        return in_a_screen(self)._repr_html_()

@@ -6,12 +6,16 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.core.summary import count_of
+from bayesmix.core.summary import Summary, count_of, listing
+from bayesmix.data.schema import Schema
 from bayesmix.estimators.base import result_of
+from bayesmix.posterior.groups.result import Groups, clusters_of
 
 if TYPE_CHECKING:
     from bayesmix.analysis.comparison.result import Comparison
 
+# What the printed result has room for.
+_WIDTH, _MOST_GROUPS, _MOST_COLUMNS = 100, 10, 5
 # Each column's printed heading and format.
 _SHOWN = {
     "covariance_type": ("best type", "{}"),
@@ -83,6 +87,72 @@ def differences(result: "Comparison") -> str:
             if same
             else "One fit only subdivides the other's clusters."
         )
-    beyond = "" if cells.shape[0] == cells.shape[1] else "Beyond subdividing clusters, "
-    sentence = f"{beyond}they place {count_of(n_apart, 'row')} differently (adjusted Rand index {result.agreement:.2f})."
-    return sentence[0].upper() + sentence[1:]
+    beyond = "" if cells.shape[0] == cells.shape[1] else ", beyond subdividing clusters"
+    return (
+        f"The two fits place {count_of(n_apart, 'row')} differently{beyond} "
+        f"(adjusted Rand index {result.agreement:.2f})."
+    )
+
+
+def in_a_screen(
+    result: "Comparison", next_steps: str = "bm.plot.groups(result), result.groups.labels, result.summary()"
+) -> Summary:
+    """The printed result. Any warnings have been raised already, so they are only counted."""
+    n_warnings = sum(not getattr(note, "routine", False) for note in result.notes)
+    reminder = f" See the {count_of(n_warnings, 'warning')} too." if n_warnings else ""
+    return Summary(
+        f"How many groups are in these {len(result.index):,} rows?",
+        f"{result.answer}\n{on_the_gaussians(result)}",
+        groups_in_brief(result.groups),
+        f"{on_the_columns(result_of(result.bayes).schema)}\n{result.advice}\nNext: {next_steps}.{reminder}",
+    )
+
+
+def on_the_gaussians(result: "Comparison") -> str:
+    em, parts = result.em, result_of(result.em).schema.component_name
+    kind = f" ({em.covariance_type_})" if em.columns_ else ""
+    return (
+        f"A group is one or more {parts} that overlap. BIC uses {em.n_components_}{kind}, and the posterior "
+        f"most often {result.n_clusters}."
+    )
+
+
+def on_the_columns(schema: Schema) -> str:
+    """One line on what was used, logged and left out, with as many names as it has room for."""
+    used = f"Used {count_of(len(schema.used), 'column')}"
+    used += f", in {count_of(len(schema.modelled), 'direction')}" if schema.column_map.projection else ""
+    named = {"Logged": schema.logged, "Left out": list(schema.left_out)}
+    for most in range(_MOST_COLUMNS, -1, -1):
+        parts = [
+            f"{verb} {listing(names, most) if most else len(names)}" for verb, names in named.items() if names
+        ]
+        if len(line := ". ".join([used, *parts]) + ".") <= _WIDTH:
+            break
+    return line
+
+
+def groups_in_brief(groups: Groups) -> pd.DataFrame:
+    """The largest groups: their sizes, and their means or commonest categories in the columns that matter most."""
+    sizes = np.bincount(groups.labels[groups.labels >= 0], minlength=groups.n_groups)
+    table = pd.DataFrame({"rows": sizes, "share": groups.weights}).rename_axis(columns="group")
+    table = table.nlargest(_MOST_GROUPS - (len(table) > _MOST_GROUPS), "share").sort_index()
+    if len(others := np.setdiff1d(np.arange(groups.n_groups), table.index)):
+        table.loc[f"{len(others)} more"] = sizes[others].sum(), groups.weights[others].sum()
+    table = table.assign(rows=table["rows"].map("{:,.0f}".format), share=table["share"].map("{:.0%}".format))
+    means = pd.DataFrame(groups.means, columns=clusters_of(groups).schema.columns)
+    for name in groups.importance.sort_values(ascending=False, kind="stable").index[:_MOST_COLUMNS]:
+        if (shares := groups.category_probabilities.get(name)) is None:
+            heading, column = f"mean {name}", means[name]
+        else:
+            heading = name
+            column = shares.idxmax(axis=1).map(_clipped) + shares.max(axis=1).map(" {:.0%}".format)
+        wider = pd.concat([table, column.reindex(table.index).rename(_clipped(heading))], axis=1)
+        if max(map(len, Summary("", wider.rename_axis(columns="group")).splitlines())) > _WIDTH:
+            break
+        table = wider
+    return table.rename_axis(columns="group")
+
+
+def _clipped(text: object) -> str:
+    words, most = " ".join(str(text).split()), _WIDTH // 3
+    return words if len(words) <= most else f"{words[: most - 1]}…"
