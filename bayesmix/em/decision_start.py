@@ -20,14 +20,19 @@ from bayesmix.spec.specification import Specification
 from bayesmix.spec.weights import exchangeable
 
 
-def _fixed_prior(prior: object, rows: Floats) -> Prior:
-    """A hierarchical prior is completed from `rows` and held at the means of its hyperpriors."""
-    completed = resolve_prior(prior, rows)
+def _fixed_prior(prior: object, sample: Sample) -> Prior:
+    """A hierarchical prior is completed from the sample and held at the means of its hyperpriors."""
+    completed = resolve_prior(prior, sample)
     if not isinstance(completed, HierarchicalPrior):
         return completed
     shrinkage = completed.shrinkage_shape / completed.shrinkage_rate
     return ConjugatePrior(
-        completed.mean, shrinkage, completed.dof, completed.scale_mean, completed.concentration
+        completed.mean,
+        shrinkage,
+        completed.dof,
+        completed.scale_mean,
+        completed.concentration,
+        columns=completed.columns,
     )
 
 
@@ -42,7 +47,7 @@ def specify_learner(
     start: Ints | None,
 ) -> Specification:
     """The model, with no rows. "auto" takes K from the weights, the prior, the labels or the start."""
-    prior = _fixed_prior(prior, sample.training)
+    prior = _fixed_prior(prior, sample)
     n_classes = 0 if labels is None else len(encode_labels(labels, len(sample.rows.values))[0])
     if n_classes < (prior.n_components or 0):
         # Too few to be matched with the prior's components, so they are its classes or its components' numbers.

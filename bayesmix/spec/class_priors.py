@@ -1,7 +1,6 @@
 """The prior of each class, and the default one, which takes its units from the spread within classes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,11 @@ from bayesmix.core.covariance_types import FULL
 from bayesmix.core.scaling import robust_moments
 from bayesmix.core.summary import listing
 from bayesmix.data.labelled import Labelled
+from bayesmix.data.schema import Schema
 from bayesmix.spec.classes import by_class
-from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given, resolve_prior
+from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given
 from bayesmix.spec.priors.conjugate import fraley_raftery
+from bayesmix.spec.priors.hierarchical import checked_prior
 
 # Class means then lie about √30, or five to six, standard deviations from the centre.
 _SHRINKAGE_RATE = 30.0
@@ -24,6 +25,13 @@ _TABLE_ROWS = 2  # what the whole table's spread is worth, in labelled rows
 def any_given(prior: Any) -> bool:
     """Whether some class has a prior that takes nothing from the data."""
     return any(map(is_given, prior.values())) if isinstance(prior, Mapping) else is_given(prior)
+
+
+def matched(prior: Any, schema: Schema) -> Any:
+    """A `prior=` argument, or each class's, in the order of the fit's columns."""
+    if isinstance(prior, Mapping):
+        return {label: matched(each, schema) for label, each in prior.items()}
+    return prior.matched(schema) if isinstance(prior, Prior) else prior
 
 
 def of_each_class(prior: Any, classes: list[Any]) -> list[Any]:
@@ -39,7 +47,7 @@ def of_each_class(prior: Any, classes: list[Any]) -> list[Any]:
 def _dealt(prior: ConjugatePrior, positions: list[Any]) -> list[ConjugatePrior]:
     each = prior.parameters(prior.n_components or 1, prior.n_features)
     fields = (each.mean, each.shrinkage, each.dof, each.scale, each.concentration)
-    return [ConjugatePrior(*(field[at] for field in fields)) for at in positions]
+    return [ConjugatePrior(*(field[at] for field in fields), columns=prior.columns) for at in positions]
 
 
 def dealt_to_components(priors: list[Any], counts: list[list[int]]) -> list[Any]:
@@ -90,17 +98,13 @@ def completed(prior: Any, moments: tuple[Floats, Floats], form: int, dof: float 
     The larger `dof` is, the nearer all covariances keep to the scale that they share.
     """
     centre, within = moments
-    prior, d = HierarchicalPrior() if prior is None else prior, len(centre)
+    prior, d = checked_prior(prior), len(centre)
     if not isinstance(prior, HierarchicalPrior) or prior.is_complete:
-        return resolve_prior(prior, centre[None])
-    if prior.mean is not None and prior.mean.shape[-1] not in (1, d):
-        raise ValueError(f"The prior's mean has {prior.mean.shape[-1]} features, but the data have {d}.")
+        return prior
     dof = prior.dof or dof or d + 2.0
-    scale_mean = within * (dof if form == FULL else dof - d + 1)
-    return replace(
-        prior,
-        mean=centre if prior.mean is None else prior.mean + np.zeros(d),
-        scale_mean=scale_mean if prior.scale_mean is None else prior.scale_mean,
+    return prior.completed(
+        centre,
+        within * (dof if form == FULL else dof - d + 1),
         dof=dof,
         scale_dof=prior.scale_dof or 2 * d + 1,
         shrinkage_rate=prior.shrinkage_rate or _SHRINKAGE_RATE,

@@ -61,7 +61,7 @@ def specify(
     by_em, d = inference == "em", sample.training.shape[1]
     structures: tuple[Structure, ...] = ()
     if inference == "averaging":
-        structures = _structures(covariance_type, prior, sample.training)
+        structures = _structures(covariance_type, prior, sample)
         covariance_type, prior = structures[0].covariance_type.code, structures[0].prior
     if by_em or by_class:
         types = tuple(parse_types(covariance_type, d, conjugate=not by_em))
@@ -76,10 +76,11 @@ def specify(
         sample.training, sample.rows.fitted, Marks(), types, (), (), cells=sample.cells, categories=categories
     )
     if by_class:
+        prior = class_priors.matched(prior, sample.schema)
         return _with_classes(bare, by_class, n_components, prior, n_components_prior, by_em)
 
     n_rows = len(sample.rows.values) if n_rows is None else n_rows
-    prior = _prior_for_em(prior) if by_em else resolve_prior(prior, sample.training)
+    prior = _prior_for_em(prior, sample) if by_em else resolve_prior(prior, sample)
     if weights is not None:
         weights = known_weights(weights, n_components)
         n_components = len(weights)
@@ -109,12 +110,12 @@ def specify(
     return spec
 
 
-def _structures(covariance_type: Any, prior: Any, rows: Floats) -> tuple[Structure, ...]:
+def _structures(covariance_type: Any, prior: Any, sample: Sample) -> tuple[Structure, ...]:
     """A prior of the user's was written for VVV, unless they name a type."""
-    completed: Any = resolve_prior(prior, rows)
+    completed = resolve_prior(prior, sample)
     if covariance_type is None and prior is None:
         return default_structures(completed)
-    completed.parameters(completed.n_components or 1, rows.shape[1])
+    completed.parameters(completed.n_components or 1, sample.training.shape[1])
     return listed_structures("VVV" if covariance_type is None else covariance_type, completed)
 
 
@@ -147,7 +148,7 @@ def _with_classes(
     )
 
 
-def _prior_for_em(prior: Any) -> Any:
+def _prior_for_em(prior: Any, sample: Sample) -> Any:
     if not (prior is None or is_auto(prior) or isinstance(prior, ConjugatePrior)):
         raise ValueError(
             f"prior={prior!r} must be None, 'auto' or a ConjugatePrior. For the other priors use BayesMixture."
@@ -156,7 +157,7 @@ def _prior_for_em(prior: Any) -> Any:
         warn(
             "Below a concentration of 1 the weights have no posterior mode, so EM uses 1. BayesMixture takes any."
         )
-    return prior
+    return class_priors.matched(prior, sample.schema)
 
 
 def _known_components(

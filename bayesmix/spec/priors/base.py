@@ -1,16 +1,17 @@
-"""What all priors share: checked, immutable arguments, printing, and drawing from themselves."""
+"""What all priors share: immutable arguments, matching to columns, printing, and drawing from themselves."""
 
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bayesmix.core.arguments import whole_number
-from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
+from bayesmix.data.schema import Schema
 from bayesmix.spec.parameters import PriorParameters
+from bayesmix.spec.priors.arguments import Names, by_name, checked_numbers, positions
 from bayesmix.spec.priors.simulation import draw_parameters
 
 if TYPE_CHECKING:
@@ -18,11 +19,56 @@ if TYPE_CHECKING:
 
 # How many axes an argument has when it is the same for every component.
 _RANKS = {"mean": 1, "shrinkage": 0, "dof": 0, "scale": 2, "concentration": 0, "mean_covariance": 2}
+_BY_COLUMN = ("mean", "mean_covariance", "scale", "scale_mean")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prior:
-    """A prior on a mixture's parameters, in the user's units."""
+    """A prior on a mixture's parameters, in the user's units.
+
+    An argument that is a Series, dict or DataFrame is matched to a table's columns by name. Plain numbers are in the
+    table's order. `columns` records the names, and `unnamed` the arguments that they do not apply to.
+    """
+
+    _: KW_ONLY
+    columns: Names | None = None
+    unnamed: Names = ()
+
+    def _read_names(self) -> None:
+        """Replace the arguments that name their columns by numbers, all in one order."""
+        columns, plain = None if self.columns is None else tuple(self.columns), []
+        for name, value in self._by_column().items():
+            numbers, names = by_name(value, name, columns, matrix=name != "mean")
+            if numbers is not value:
+                self._set(**{name: numbers})
+            columns = names or columns
+            if names is None and checked_numbers(numbers, name).ndim:
+                plain.append(name)
+        self._set(unnamed=tuple(plain if columns and self.columns is None else self.unnamed), columns=columns)
+
+    def _by_column(self) -> dict[str, Any]:
+        return {name: value for name in _BY_COLUMN if (value := getattr(self, name, None)) is not None}
+
+    def matched(self, schema: Schema) -> Self:
+        """With its columns in the order of a fit's. A logged column goes by `name` or `log(name)`."""
+        if self.columns is None or self.columns == schema.modelled:
+            return self
+        labels = dict(zip(schema.columns, schema.column_map.labels(schema.columns), strict=True))
+        if not schema.named:
+            labels |= {name.removeprefix("x"): label for name, label in labels.items()}
+            if not set(self.columns) & {*labels, *schema.modelled}:
+                return self
+        return self.in_order([labels.get(name, name) for name in self.columns], schema.modelled)
+
+    def in_order(self, names: Any, columns: Names) -> Self:
+        """For a table with these `columns`, in which the prior's own are called `names`."""
+        order = positions(names, columns, "The prior")
+        moved = {
+            name: value[..., order] if name == "mean" or value.ndim == 1 else value[..., order, :][..., order]
+            for name, value in self._by_column().items()
+            if name not in self.unnamed and np.ndim(value)
+        }
+        return replace(self, **moved, columns=columns, unnamed=())
 
     def _arguments(self) -> dict[str, Any]:
         """The arguments of `PriorParameters`, each for all components or with a leading component axis."""
@@ -99,7 +145,8 @@ class Prior:
         if whole_number(n_rows, "n_rows", 0):
             mixtures = Mixtures(values["weights"], values["means"], values["covariances"])
             values["X"], values["labels"] = mixtures.sample_by_draw(n_rows, rng)
-        return xr.Dataset({name: (("draw", *DIMS[name]), value) for name, value in values.items()})
+        coords = {dim: list(self.columns) for dim in DIMS["scale"]} if self.columns else None
+        return xr.Dataset({name: (("draw", *DIMS[name]), value) for name, value in values.items()}, coords)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
@@ -118,6 +165,7 @@ class Prior:
 
     def __repr__(self) -> str:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values |= {name: values.pop(name) or None for name in ("columns", "unnamed")}
         shown = [f"{name}={_brief(value)}" for name, value in values.items() if value is not None]
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -141,56 +189,3 @@ def _brief(value: Any) -> str:
         text = np.array2string(value, separator=", ", threshold=100, formatter={"float": "{:.5g}".format})
         return " ".join(text.split())
     return f"{value:.5g}" if isinstance(value, float) else repr(value)
-
-
-def checked_numbers(value: Any, name: str) -> Floats:
-    try:
-        return np.array(value, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"The prior's {name} must be numbers, not {value!r}.") from error
-
-
-def checked_positive(
-    value: Any, name: str, *, above: float = 0, pinnable: bool = False, most_axes: int = 1
-) -> Floats:
-    """A number, or one a component, greater than `above`. Only a `pinnable` one may be infinite."""
-    numbers = checked_numbers(value, name)
-    if numbers.ndim > most_axes or not ((numbers > above) & (pinnable | np.isfinite(numbers))).all():
-        each = ", or one for each component" if most_axes else ""
-        raise ValueError(f"The prior's {name} must be a number above {above:g}{each}; it is {value!r}.")
-    return numbers
-
-
-def checked_mean(mean: Any, scale: Any) -> Floats:
-    """(d,) or (K, d). The size of a scale matrix settles what a number or a flat list means."""
-    numbers = checked_numbers(mean, "mean")
-    d = np.shape(scale)[-1] if np.ndim(scale) >= 2 else None
-    if numbers.ndim == 0:
-        numbers = np.full(d or 1, numbers)
-    elif numbers.ndim == 1 and d == 1 and len(numbers) > 1:
-        numbers = numbers[:, None]
-    if numbers.ndim > 2 or not (numbers.size or d == 0) or not np.isfinite(numbers).all():
-        raise ValueError(
-            f"The prior's mean must be a finite vector, or one for each component; it is {mean!r}."
-        )
-    return numbers
-
-
-def checked_matrix(value: Any, name: str, d: int) -> Floats:
-    """(d, d) or (K, d, d), positive definite. A number or a vector is the diagonal; with d = 1, one a component."""
-    numbers = checked_numbers(value, name)
-    if numbers.ndim == 1 and d == 1 and len(numbers) > 1:
-        numbers = numbers[:, None, None]
-    elif numbers.shape in ((), (d,)):
-        numbers = numbers * np.eye(d)
-    if numbers.ndim > 3 or numbers.shape[-2:] != (d, d):
-        raise ValueError(f"The prior's {name} has shape {numbers.shape}, but its mean has {d} features.")
-    with np.errstate(all="ignore"):
-        correlations = numbers / outer(np.sqrt(diagonal(numbers)))
-    valid = np.isfinite(correlations).all() and np.allclose(correlations, correlations.mT)
-    if not valid or np.linalg.eigvalsh(correlations).min(initial=1) <= 1e-14:
-        raise ValueError(
-            f"The prior's {name} must be symmetric and positive definite. If it came from data, look for a "
-            "constant or collinear column, or fewer rows than columns."
-        )
-    return (numbers + numbers.mT) / 2

@@ -12,7 +12,8 @@ from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
 from bayesmix.data.sample import measurements
 from bayesmix.spec.gaussian import after_partition
-from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_positive
+from bayesmix.spec.priors.arguments import by_name, checked_matrix, checked_mean, checked_positive
+from bayesmix.spec.priors.base import Prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +47,7 @@ class ConjugatePrior(Prior):
     classes: tuple[Any, ...] | None = None
 
     def __post_init__(self) -> None:
+        self._read_names()
         mean = checked_mean(self.mean, self.scale)
         d = mean.shape[-1]
         self._set(
@@ -66,11 +68,11 @@ class ConjugatePrior(Prior):
     @classmethod
     def from_data(cls, X: Any, n_components: int = 1) -> Self:
         """The prior of Fraley & Raftery 2007: the sample mean, 0.01, d + 2, and the covariance over K^(2/d)."""
-        values = measurements(X).values
-        if (~np.isnan(values)).sum(axis=0).min() < 2:
+        table = measurements(X)
+        if (~np.isnan(table.values)).sum(axis=0).min() < 2:
             raise ValueError("from_data needs at least two values in each column.")
-        prior = fraley_raftery(*mean_and_covariance(values), whole_number(n_components, "n_components"))
-        return cls(**prior._arguments())
+        prior = fraley_raftery(*mean_and_covariance(table.values), whole_number(n_components, "n_components"))
+        return cls(**prior._arguments(), columns=table.columns if table.named else None)
 
     @classmethod
     def from_labelled(
@@ -92,7 +94,10 @@ class ConjugatePrior(Prior):
             What was believed before the sample; by default `from_data`. If it names its classes, they are kept.
         unlabelled : as for `EMMixture`
         """
-        values = measurements(X).values
+        table = measurements(X)
+        values, columns = table.values, table.columns if table.named else getattr(prior, "columns", None)
+        if prior is not None and prior.columns and columns:
+            prior = prior.in_order(prior.columns, columns)
         classes, codes = encode_labels(known_labels(X, y, unlabelled, "y"), len(values), "y")
         unusable = (codes == UNLABELLED) | np.isnan(values).any(axis=1)
         if unusable.any():
@@ -113,6 +118,7 @@ class ConjugatePrior(Prior):
             after.scale,
             after.concentration,
             classes=tuple(classes.tolist()),
+            columns=columns,
         )
 
     def pin(
@@ -128,6 +134,7 @@ class ConjugatePrior(Prior):
                 f"pin needs a component from 0 to {count - 1}, and its mean, its covariance or both."
             )
         each = self.parameters(count, self.n_features)
+        mean, covariance = self._as_own(mean, "mean"), self._as_own(covariance, "scale")
         if mean is not None:
             if np.ndim(mean) and np.size(mean) != self.n_features:
                 raise ValueError(
@@ -140,6 +147,15 @@ class ConjugatePrior(Prior):
                 np.inf,
             )
         return replace(self, mean=each.mean, shrinkage=each.shrinkage, dof=each.dof, scale=each.scale)
+
+    def _as_own(self, value: Any, name: str) -> Any:
+        """A value to pin, in the order of the argument that it goes into."""
+        numbers, names = by_name(value, name, self.columns, matrix=name != "mean")
+        if names is not None and (self.columns is None or name in self.unnamed):
+            raise ValueError(
+                f"The value to pin names its columns, but the prior's {name} does not. Name both, or neither."
+            )
+        return numbers
 
 
 def fraley_raftery(mean: Floats, covariance: Floats, n_components: int = 1) -> ConjugatePrior:

@@ -7,8 +7,9 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.scaling import robust_moments
-from bayesmix.data.sample import prepare
-from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_numbers, checked_positive
+from bayesmix.data.sample import Sample, prepare
+from bayesmix.spec.priors.arguments import checked_matrix, checked_mean, checked_numbers, checked_positive
+from bayesmix.spec.priors.base import Prior
 
 _SHRINKAGE_SHAPE = 3.0
 
@@ -49,6 +50,7 @@ class HierarchicalPrior(Prior):
     concentration: Any = 4.0
 
     def __post_init__(self) -> None:
+        self._read_names()
         for name in ("shrinkage_shape", "shrinkage_rate", "scale_dof", "dof"):
             if getattr(self, name) is not None:
                 self._set(**{name: checked_positive(getattr(self, name), name, most_axes=0)})
@@ -80,20 +82,18 @@ class HierarchicalPrior(Prior):
     @classmethod
     def from_data(cls, X: Any, **arguments: Any) -> Self:
         """The prior that a fit of `X` would use, with any of its arguments replaced."""
-        return cls(**arguments)._completed(prepare(X).training)
+        return resolve_prior(cls(**arguments), prepare(X))
 
-    def _completed(self, rows: Floats) -> Self:
-        if self.is_complete:
-            return self
-        centre, deviation, correlation = robust_moments(rows)
+    def completed(self, centre: Floats, scale_mean: Floats, **rest: Any) -> Self:
+        """With these in place of a `mean` and a `scale_mean` that were left open."""
         d = len(centre)
         if self.mean is not None and self.mean.shape[-1] not in (1, d):
             raise ValueError(f"The prior's mean has {self.mean.shape[-1]} features, but the data have {d}.")
-        scale_mean = (self.dof or d + 2) * (correlation + np.eye(d)) / 6 * outer(deviation)
         return replace(
             self,
             mean=centre if self.mean is None else self.mean + np.zeros_like(centre),
             scale_mean=scale_mean if self.scale_mean is None else self.scale_mean,
+            **rest,
         )
 
     def _arguments(self) -> dict[str, Any]:
@@ -115,11 +115,22 @@ def is_given(prior: object) -> bool:
     return isinstance(prior, Prior) and getattr(prior, "is_complete", True)
 
 
-def resolve_prior(prior: object, rows: Floats) -> Prior:
-    """The prior that a `prior=` argument stands for, completed from the training rows where it has gaps."""
+def checked_prior(prior: object) -> Prior:
     prior = HierarchicalPrior() if prior is None else prior
     if not isinstance(prior, Prior):
         raise TypeError(
             f"prior={prior!r} must be None, a HierarchicalPrior, a ConjugatePrior or an IndependentPrior."
         )
-    return prior._completed(rows) if isinstance(prior, HierarchicalPrior) else prior
+    return prior
+
+
+def resolve_prior(prior: object, sample: Sample) -> Any:
+    """The prior that a `prior=` argument stands for, in the sample's columns, and completed from its rows."""
+    schema = sample.schema
+    prior = checked_prior(prior).matched(schema)
+    if not isinstance(prior, HierarchicalPrior) or prior.is_complete:
+        return prior
+    centre, deviation, correlation = robust_moments(sample.training)
+    d = len(centre)
+    scale_mean = (prior.dof or d + 2) * (correlation + np.eye(d)) / 6 * outer(deviation)
+    return prior.completed(centre, scale_mean, columns=schema.modelled if schema.named and d else None)
