@@ -1,6 +1,6 @@
 """The posterior of a Gaussian mixture, with the number of components known or not."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.core.arguments import is_auto, whole_number
+from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
@@ -24,7 +24,7 @@ from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.schema import Rows
 from bayesmix.estimators.base import reading_of, result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
-from bayesmix.estimators.mixture_sampling import MixtureSampling
+from bayesmix.estimators.mixture_sampling import sample_posterior
 from bayesmix.estimators.results import Result, kept_rows
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.diagnostics import Diagnosis, count_table
@@ -79,12 +79,12 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         "gibbs" adds split and merge jumps, and takes every model. "nuts" runs PyMC from an EM fit, for a fixed K.
         "rjmcmc" is Richardson & Green 1997, for one feature. "auto" is "gibbs", but "rjmcmc" for an unknown K
         under an `IndependentPrior` in one feature.
-    draws, tune, chains : int
-        Draws kept and discarded by each chain.
+    draws, tune, chains : int, optional
+        Draws kept and discarded by each chain. By default 4 chains keep 1000 after 500, and fewer as sweeps get dearer.
     thin : int, optional
         Sweeps to a draw. By default there are several where sweeps are cheap, and they double until the chains settle.
     max_sweeps : int, optional
-        The most that a chain may make when `thin` is left open. By default, 2 to 8 times those of the first run.
+        The most that a chain may make when `thin` is left open. By default, up to 6 times those of the first run.
     weights : array of shape (K,), optional
         Known mixing weights.
     unlabelled : as for `EMMixture`
@@ -129,9 +129,9 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         prior: Prior | None = None,
         n_components_prior: Any = None,
         sampler: str = "auto",
-        draws: int = 1000,
-        tune: int = 500,
-        chains: int = 4,
+        draws: int | None = None,
+        tune: int | None = None,
+        chains: int | None = None,
         thin: int | None = None,
         max_sweeps: int | None = None,
         weights: Any = None,
@@ -214,9 +214,11 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         return sample, self._specify(sample, blocks)
 
     def _fit_sample(self, sample: Sample, report: Report) -> Self:
+        """For `compare`, which reports the groups and the density, and so neither runs on nor warns for K alone."""
         spec = self._specify(sample, None)
+        sampler = self._choose_sampler(spec, None)
         return self._adopt(
-            self._solve(sample, spec, self._run(), self._choose_sampler(spec, None), None, report)
+            self._solve(sample, spec, self._run(), sampler, None, report, ("groups", "density"))
         )
 
     @property
@@ -249,9 +251,20 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         sampler: str,
         blocks: RowBlocks | None,
         report: Report,
+        needed: Collection[str] = (),
     ) -> BayesResult:
+        widens = is_auto(self.n_components) and not isinstance(self.n_components_prior, Mapping)
         with single_threaded_blas():
-            posterior, diagnosis = self._sampled(sample, spec, run, sampler, blocks)
+            posterior, diagnosis = sample_posterior(
+                sample,
+                spec,
+                run,
+                sampler,
+                blocks,
+                widens=widens,
+                n_components_prior=self._count_prior,
+                needed=needed,
+            )
             kept = kept_rows(sample, spec) if blocks is None else None
             labels, uncertainty = _assign(posterior, sample, kept, blocks)
         doubts = [*cautions(posterior, sample, len(spec.X) if blocks is None else blocks.n_fitted).values()]
@@ -259,14 +272,15 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         doubts += spec.identification_notes(max(posterior.n_clusters, 1 if spec.fixed else 2))
         for note in doubts:
             report(note, DataWarning)
-        for note in diagnosis.problems:
+        problems = () if needed and all(map(diagnosis.can_quote, needed)) else diagnosis.problems
+        for note in problems:
             report(note, ConvergenceWarning)
         likeliest = _most_probable_structure(spec, posterior.draws)
         return BayesResult(
             schema=sample.schema,
             outliers=sample.outliers,
             classes=spec.classes,
-            notes=(*sample.notes, *doubts, *diagnosis.problems),
+            notes=(*sample.notes, *doubts, *problems),
             seed=run.seed,
             posterior=posterior,
             diagnosis=diagnosis,
@@ -279,12 +293,6 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
             labels=labels,
             uncertainty=uncertainty,
         )
-
-    def _sampled(
-        self, sample: Sample, spec: Specification, run: Run, sampler: str, blocks: RowBlocks | None
-    ) -> tuple[Posterior, Diagnosis]:
-        widens = is_auto(self.n_components) and not isinstance(self.n_components_prior, Mapping)
-        return MixtureSampling(sample, spec, run, sampler, blocks, widens, self._count_prior).posterior()
 
     def _adopt(self, result: BayesResult) -> Self:
         self.labels_, self.uncertainty_ = result.labels, result.uncertainty
@@ -351,16 +359,8 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         )
 
     def _run(self) -> Run:
-        return Run(
-            whole_number(self.draws, "draws"),
-            whole_number(self.tune, "tune", 0),
-            whole_number(self.chains, "chains"),
-            None if self.thin is None else whole_number(self.thin, "thin"),
-            resolve_seed(self.random_state),
-            self.n_jobs,
-            self.progress,
-            None if self.max_sweeps is None else whole_number(self.max_sweeps, "max_sweeps"),
-        )
+        lengths = {name: getattr(self, name) for name in ("draws", "tune", "chains", "thin", "max_sweeps")}
+        return Run.of(resolve_seed(self.random_state), self.n_jobs, self.progress, **lengths)
 
     def _choose_sampler(self, spec: Specification, blocks: RowBlocks | None) -> str:
         if not isinstance(self.sampler, str) or self.sampler.lower() not in ("auto", *_SAMPLERS):

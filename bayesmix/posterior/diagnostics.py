@@ -8,17 +8,16 @@ import pandas as pd
 
 from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, Ints, diagonal, evenly_spaced
-from bayesmix.core.draws import Draws
+from bayesmix.core.exceptions import Note
+from bayesmix.core.run import FEWEST_DRAWS
 from bayesmix.core.summary import count_of, listing
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
 
 # Enough to quote a probability to about 0.05 (Vehtari et al. 2021 ask for 1.01 and 400 to quote tails).
 WORST_RHAT, LEAST_ESS = 1.05, 100
-_FEWEST_DRAWS = 8  # ArviZ needs four in each half of a chain
 _MOST_COLUMNS = 20  # judged of each cluster, since among hundreds some R-hat is high by chance
 # The Monte Carlo error to allow in a probability, or relatively in a density: what `LEAST_ESS` draws give.
 WORST_ERROR = 0.05
-_DENSITY_DRAWS = 100  # a chain, which is four times what the density's check needs if they are independent
 _RUN_LONGER = "Raise draws or thin."
 # The parts of an answer that are judged separately.
 _PARTS = {
@@ -43,7 +42,7 @@ class Diagnosis:
         Whether chains had the same clusters under different labels, which is harmless.
     stuck : tuple of int
         The chains that sit in a worse mode than the best one.
-    problems : tuple of str
+    problems : tuple of Note
         Each doubt, with what to do about it.
     settled : dict
         Whether each part of the answer can be quoted: "density", "groups", and "n_components" or, if that is fixed,
@@ -57,7 +56,7 @@ class Diagnosis:
     table: pd.DataFrame
     switched: bool
     stuck: tuple[int, ...]
-    problems: tuple[str, ...]
+    problems: tuple[Note, ...]
     settled: dict[str, bool] = field(default_factory=dict)
     sweeps: int | None = None
     advice: str = _RUN_LONGER
@@ -72,14 +71,19 @@ class Diagnosis:
             raise ValueError(f"part={part!r} must be one of {listing(map(repr, _PARTS))}.")
         return self.settled.get(part, self.converged)
 
-    def with_parts(self, **settled: bool) -> "Diagnosis":
-        """With verdicts on further parts, which the first problem then ends with."""
-        judged = replace(
-            self, settled={part: ok or self.converged for part, ok in settled.items()} | self.settled
-        )
-        if self.converged:
-            return judged
-        return replace(judged, problems=(f"{self.problems[0]} {judged._quotable()}", *self.problems[1:]))
+    def with_parts(self, shortfalls: dict[str, float]) -> "Diagnosis":
+        """With verdicts on further parts, from how many times as long a run each needs."""
+        settled = {part: each <= 1 or self.converged for part, each in shortfalls.items()}
+        return replace(self, settled=settled | self.settled)
+
+    def with_advice(self, advice: str) -> "Diagnosis":
+        """With `advice` in each doubt that a longer run would mend, and with what can be quoted after the first."""
+        notes = [
+            mixing_note(**note.values | {"advice": advice}) if note.topic == "mixing" else note
+            for note in self.problems
+        ]
+        notes[:1] = [Note(note.topic, f"{note} {self._quotable()}", **note.values) for note in notes[:1]]
+        return replace(self, problems=tuple(notes), advice=advice)
 
     def _quotable(self) -> str:
         good = _in_words((part for part, settled in self.settled.items() if settled), "and")
@@ -98,6 +102,13 @@ class Diagnosis:
         """The least."""
         return float(self.table["ess_bulk"].min())
 
+    @property
+    def shortfall(self) -> float:
+        """How many times as long a run would converge: at most 1 if it has, and infinite if length is not the doubt."""
+        if not any(note.topic == "mixing" for note in self.problems):
+            return 1.0 if self.converged else np.inf
+        return float(np.fmax(LEAST_ESS / self.ess, 2))
+
     def __str__(self) -> str:
         figures = f"largest R-hat {self.r_hat:.3f}, least bulk ESS {self.ess:,.0f}"
         verdict = "The chains agree" if self.converged else "The chains cannot be trusted yet"
@@ -115,6 +126,11 @@ class Diagnosis:
         return " ".join(sentences)
 
 
+def mixing_note(finding: str, advice: str = _RUN_LONGER, hint: str = "") -> Note:
+    """A doubt that a longer run would mend. `hint` is another remedy."""
+    return Note("mixing", f"{finding} {advice} {hint}".strip(), finding=finding, advice=advice, hint=hint)
+
+
 def _in_words(parts: Iterable[str], conjunction: str) -> str:
     return f" {conjunction} ".join(", ".join(_PARTS[part] for part in parts).rsplit(", ", 1))
 
@@ -124,7 +140,7 @@ def convergence_table(series: dict[str, Floats]) -> pd.DataFrame:
     values = np.stack(list(series.values()), axis=-1).astype(float)
     table = pd.DataFrame(np.nan, pd.Index(series, name="quantity"), ["r_hat", "ess_bulk"])
     varies = np.ptp(values, axis=(0, 1)) > 1e-12 * np.abs(values).max(axis=(0, 1))
-    if varies.any() and values.shape[1] >= _FEWEST_DRAWS:
+    if varies.any() and values.shape[1] >= FEWEST_DRAWS:
         table.loc[varies, "r_hat"] = np.nan_to_num(
             arviz_compat.rhat(values[..., varies]), nan=np.inf, posinf=np.inf
         )
@@ -144,33 +160,35 @@ def count_table(shares: Floats, counts: np.ndarray, name: str) -> pd.DataFrame:
             arviz_compat.ess(shares[..., varies], "mean")
         )
     table.insert(0, "probability", shares.mean(axis=(0, 1)))
-    table.insert(1, "mc_error", errors if shares.shape[1] >= _FEWEST_DRAWS else np.nan)
+    table.insert(1, "mc_error", errors if shares.shape[1] >= FEWEST_DRAWS else np.nan)
     return table.set_axis(pd.Index(counts, name=name))
 
 
-def count_has_settled(counts: Ints) -> bool:
-    """Whether the probability of each value of a (chain, draw) count is known to `WORST_ERROR`."""
+def count_shortfall(counts: Ints) -> float:
+    """How many times as long a run gives the probability of each value of a (chain, draw) count to `WORST_ERROR`."""
     table = count_table(np.eye(counts.max() + 1)[counts], np.unique(counts), "count")
-    return bool((table["mc_error"] <= WORST_ERROR).all())
+    return float(table["mc_error"].fillna(1.0).max() / WORST_ERROR) ** 2
 
 
-def density_has_settled(posterior: Posterior) -> bool:
-    """Whether the chains' halves agree on the log density of typical rows.
+def count_has_settled(counts: Ints) -> bool:
+    return count_shortfall(counts) <= 1
+
+
+def density_shortfall(posterior: Posterior) -> float:
+    """How many times as long a run would make the chains' halves agree on the log density of typical rows.
 
     Its Monte Carlo error, as a root mean square, must be within `WORST_ERROR` or within what `LEAST_ESS` draws
     would leave. Components can change a great deal without changing their sum.
     """
     n_chains, n_draws = posterior.draws.log_likelihood.shape
-    if n_draws < _FEWEST_DRAWS:
-        return False
-    kept = np.arange(n_chains)[:, None] * n_draws + evenly_spaced(
-        n_draws, min(_DENSITY_DRAWS, n_draws // 2 * 2)
-    )
+    if n_draws < FEWEST_DRAWS:
+        return float(LEAST_ESS)
+    kept = np.arange(n_chains)[:, None] * n_draws + evenly_spaced(n_draws, min(LEAST_ESS, n_draws // 2 * 2))
     values = posterior.draws.gaussians.take(kept.ravel()).log_density_by_draw(posterior.anchor_rows)
     halves = values.reshape(2 * n_chains, -1, values.shape[1])
     squared_errors = halves.mean(axis=1).var(axis=0, ddof=1) / len(halves)
     allowed = np.maximum(WORST_ERROR**2, halves.var(axis=1).mean(axis=0) / LEAST_ESS)
-    return bool((squared_errors / allowed).mean() <= 1)
+    return float((squared_errors / allowed).mean())
 
 
 def _class_series(
@@ -211,7 +229,7 @@ def stuck_chains(log_likelihood: Floats) -> tuple[tuple[int, ...], float]:
 
 def _find_problem(table: pd.DataFrame, log_likelihood: Floats) -> tuple[tuple[int, ...], str]:
     """The stuck chains and the doubt, if any, that a `convergence_table` raises."""
-    if log_likelihood.shape[1] < _FEWEST_DRAWS:
+    if log_likelihood.shape[1] < FEWEST_DRAWS:
         return (), f"{count_of(log_likelihood.shape[1], 'draw')} a chain are too few to judge by."
     r_hat, ess = table["r_hat"].fillna(1.0), table["ess_bulk"].fillna(np.inf)
     stuck, gap = stuck_chains(log_likelihood) if r_hat["log_likelihood"] > WORST_RHAT else ((), 0.0)
@@ -242,10 +260,9 @@ def _is_sound(table: pd.DataFrame, *names: str) -> bool:
     )
 
 
-def too_few_draws(draws: Draws) -> bool:
+def too_few_draws(n_chains: int, n_draws: int) -> bool:
     """Whether they would be likely to fail even if they were independent, so that more sweeps cannot help."""
-    n_chains, n_draws = draws.log_likelihood.shape
-    return n_draws < _FEWEST_DRAWS or n_chains * n_draws < 2 * LEAST_ESS
+    return n_draws < FEWEST_DRAWS or n_chains * n_draws < 2 * LEAST_ESS
 
 
 def diagnose(posterior: Posterior, columns: Sequence[str], classes: Sequence[object] = ()) -> Diagnosis:
@@ -260,15 +277,16 @@ def diagnose(posterior: Posterior, columns: Sequence[str], classes: Sequence[obj
     series = {name: values.reshape(log_likelihood.shape) for name, values in series.items()}
     table = convergence_table({"log_likelihood": log_likelihood} | series)
     stuck, problem = _find_problem(table, log_likelihood)
-    advice = "Raise draws." if too_few_draws(posterior.draws) else _RUN_LONGER
-    problems = [f"{problem} {advice}"] if problem else []
-    if problems and posterior.fixed and table["r_hat"].max() > WORST_RHAT:
-        problems[0] += " Too many or too few components also cause this: try n_components='auto'."
+    advice = "Raise draws." if too_few_draws(*log_likelihood.shape) else _RUN_LONGER
+    suspects_count = posterior.fixed and table["r_hat"].max() > WORST_RHAT
+    hint = (
+        "Too many or too few components also cause this: try n_components='auto'." if suspects_count else ""
+    )
+    problems = [mixing_note(problem, advice, hint)] if problem else []
     n_divergent = int(np.sum(posterior.draws.sample_stats.get("diverging", 0)))
     if n_divergent > 0.002 * log_likelihood.size:
-        problems.append(
-            f"NUTS diverged in {count_of(n_divergent, 'draw')}. Raise tune, or use sampler='gibbs'."
-        )
+        text = f"NUTS diverged in {count_of(n_divergent, 'draw')}. Raise tune, or use sampler='gibbs'."
+        problems.append(Note("divergences", text, count=n_divergent))
     switched = not stuck and any(
         len(np.unique(slots[slots != NO_CLUSTER])) > 1 for slots in posterior.slots.T
     )

@@ -1,71 +1,70 @@
 """Chains that go on, doubling in length, until what they report has settled or their budget is spent."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bayesmix.core.draws import Draws
-from bayesmix.posterior.diagnostics import LEAST_ESS, WORST_RHAT, Diagnosis, convergence_table, too_few_draws
+from bayesmix.posterior.diagnostics import LEAST_ESS, Diagnosis, too_few_draws
 from bayesmix.posterior.result import Posterior
 
 if TYPE_CHECKING:  # it loads Numba
     from bayesmix.sampling.chains import Chains
 
-# The parts that most often settle although the components never do.
-_ROBUST_PARTS = ("density", "probabilities", "groups")
-# Of the doublings to advise. An ESS of a few says only that the chains have not met, and not how long that takes.
-_FEWEST_ADVISED, _MOST_ADVISED = 2, 5
+# A posterior, its diagnosis, and the shortfall of further parts: how many times as long a run each needs.
+Verdict = tuple[Posterior, Diagnosis, dict[str, float]]
+
+# An ESS of a few says only that the chains have not met, and not how long that takes.
+_MOST_ADVISED = 5  # doublings
 
 
 def settle(
-    chains: "Chains[Any]",
-    judge: Callable[[Draws], tuple[Posterior, Diagnosis]],
-    abandon: Callable[[Draws], bool] = lambda draws: False,
+    chains: "Chains[Any]", judge: Callable[[Draws], Verdict], needed: Collection[str] = ()
 ) -> tuple[Posterior, Diagnosis]:
-    """The judged draws of the first run, or of a longer one. `abandon` says that the model itself is to change."""
-    draws = chains.first_run().draws()
-    if chains.run.thin is not None or too_few_draws(draws):
-        posterior, diagnosis = judge(draws)
-        return posterior, replace(diagnosis, sweeps=chains.sweeps)
-    allowed = chains.spare_doublings()
-    for left in range(allowed, 0, -1):
-        if abandon(draws):
-            break
-        # A chain that is only slow to arrive looks hopeless at first, so each run may double once.
-        patient = left == allowed or chains.run.max_sweeps is not None
-        if not _plainly_goes_on(draws, 0 if patient else LEAST_ESS / 2**left):
-            posterior, diagnosis = judge(draws)
-            if diagnosis.converged or (not patient and _is_hopeless(diagnosis, left)):
-                return posterior, _with_budget_advised(diagnosis, chains)
-            del posterior
-        del draws  # so that two are never held at once
-        draws = chains.double().draws()
-    posterior, diagnosis = judge(draws)
-    return posterior, _with_budget_advised(diagnosis, chains)
+    """The judged draws of the first run, which is made if it has not been, or of a longer one.
+
+    The chains go on for the `needed` parts, or by default for all, while one of them is within reach.
+    """
+    if not chains.n_draws:
+        chains.first_run()
+    while True:
+        posterior, diagnosis, shortfalls = judge(chains.draws())
+        wanted = [shortfalls[part] for part in needed] or [diagnosis.shortfall, *shortfalls.values()]
+        unsettled = [] if diagnosis.converged else [each for each in wanted if each > 1]
+        if not _goes_on(chains, min(unsettled, default=math.inf)):
+            advice = _advice(chains, max(unsettled, default=diagnosis.shortfall))
+            return posterior, replace(diagnosis, sweeps=chains.sweeps).with_parts(shortfalls).with_advice(
+                advice
+            )
+        del posterior  # so that two are never held at once
+        chains.double()
 
 
-def _plainly_goes_on(draws: Draws, least_ess: float) -> bool:
-    """Whether what needs no relabelling, which is dear, has not settled, but has an ESS that leaves hope."""
-    counts = {} if draws.cluster_shares is None else {"n_clusters": draws.n_clusters * 1.0}
-    table = convergence_table({"log_likelihood": draws.log_likelihood} | counts)
-    ess = table["ess_bulk"].min()
-    return bool(ess >= least_ess and (ess < LEAST_ESS or table["r_hat"].max() > WORST_RHAT))
+def _needs_draws(chains: "Chains[Any]") -> bool:
+    return "draws" not in chains.run.planned and too_few_draws(len(chains.chains), chains.n_draws)
 
 
-def _is_hopeless(diagnosis: Diagnosis, doublings: int) -> bool:
-    """Whether so many doublings are unlikely to settle anything more."""
-    if diagnosis.ess >= LEAST_ESS and diagnosis.r_hat <= WORST_RHAT:
-        return True  # the doubt is not about how these chains mix
-    if diagnosis.ess * 2**doublings >= LEAST_ESS:
+def _goes_on(chains: "Chains[Any]", shortfall: float) -> bool:
+    """A shortfall is overstated while chains are still arriving, so half of it need be within the default budget."""
+    if chains.run.thin is not None or _needs_draws(chains) or shortfall == math.inf:
         return False
-    return bool(diagnosis.stuck) or all(diagnosis.settled.get(part, True) for part in _ROBUST_PARTS)
+    doublings = chains.spare_doublings()
+    return doublings > 0 and (chains.run.max_sweeps is not None or shortfall / 2 <= 2**doublings)
 
 
-def _with_budget_advised(diagnosis: Diagnosis, chains: "Chains[Any]") -> Diagnosis:
-    """Giving `thin` would stop the chains going on, so the advice is a budget, for twice the ESS that is needed."""
-    shortfall = 2 * LEAST_ESS / diagnosis.ess if diagnosis.ess > 0 else 1.0
-    doublings = min(max(math.ceil(math.log2(shortfall)), _FEWEST_ADVISED), _MOST_ADVISED)
-    advice = f"Try max_sweeps={chains.sweeps_after(doublings)}, since each chain made {chains.sweeps:,}."
-    problems = tuple(problem.replace(diagnosis.advice, advice) for problem in diagnosis.problems)
-    return replace(diagnosis, problems=problems, sweeps=chains.sweeps, advice=advice)
+def _advice(chains: "Chains[Any]", shortfall: float) -> str:
+    """The argument that gives twice the run that is needed, and how long that takes."""
+    if _needs_draws(chains):
+        return f"Raise draws to {math.ceil(4 * LEAST_ESS / len(chains.chains))} or more."
+    doublings = math.ceil(min(1 + math.log2(max(shortfall, 2)), _MOST_ADVISED))
+    if chains.run.thin is None:
+        sweeps = chains.sweeps_after(doublings)
+        argument = f"max_sweeps={sweeps}"
+    else:
+        sweeps = chains.sweeps * 2**doublings
+        argument = f"thin={chains.thin * 2**doublings}"
+    seconds = float(f"{max(sweeps * len(chains.chains) * chains.seconds_per_sweep, 2):.1g}")
+    return (
+        f"Try {argument}, which is {sweeps / chains.sweeps:.0f} times as long: about {seconds:,.0f} seconds."
+    )

@@ -8,6 +8,7 @@ run is cut into calls.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, Generic, Self, TypeVar
@@ -20,6 +21,7 @@ from bayesmix.core.compiled import announce_compile
 from bayesmix.core.draws import Draws
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar
+from bayesmix.spec.plan import Plan
 
 Chain = TypeVar("Chain")
 # A named tuple of arrays with a row for each draw. A field named *_visits counts the sweeps that led to the draw.
@@ -29,16 +31,18 @@ Advance = Callable[[int, int, bool], list[list[Record]]]
 
 # Short enough for Ctrl-C to feel prompt, and long enough that handing out the work costs nothing.
 _ROUND_SECONDS = 0.4
-# Unless `max_sweeps` says otherwise, a run may double once, and up to four times while it costs under so many seconds.
-_MOST_DOUBLINGS, _MOST_SECONDS = 4, 15.0
+# Of a first run. A Gibbs sampler that needs more goes on.
+MOST_THIN = 10
 
 
 class Chains(ABC, Generic[Chain]):
-    """A sampler's chains, and their draws so far. A sampler supplies `advance` and `draws`.
+    """A sampler's chains, and their draws so far. A sampler supplies `_lengths`, `advance` and `draws`.
 
     Attributes
     ----------
     chains : where each chain is now
+    asked, run : the run as it was given, and with what that left open filled in
+    plan, seconds_per_sweep : the size of the problem and the cost of a sweep, as last estimated
     records : each chain's records, in order
     thin : sweeps to a draw
     sweeps : made so far by each chain, with those of tuning
@@ -46,13 +50,19 @@ class Chains(ABC, Generic[Chain]):
 
     name: str  # for the notice of a compile
 
-    def __init__(self, chains: Sequence[Chain], run: Run, thin: int, seconds_per_sweep: float) -> None:
+    def __init__(self, chains: Sequence[Chain], run: Run, plan: Plan, seconds_per_sweep: float) -> None:
         self.chains = list(chains)
         self.records: list[list[Record]] = [[] for _ in chains]
-        self.run = run
-        self.thin = int(thin)
+        self.asked = self.run = run
+        self.plan = plan
         self.seconds_per_sweep = seconds_per_sweep
         self.sweeps = 0
+        draws, tune, self.thin = self._lengths()
+        self.run = replace(run, draws=draws, tune=tune)
+
+    @abstractmethod
+    def _lengths(self) -> tuple[int, int, int]:
+        """The `draws`, `tune` and `thin` that the plan gives at the present cost of a sweep."""
 
     @staticmethod
     @abstractmethod
@@ -73,27 +83,32 @@ class Chains(ABC, Generic[Chain]):
         return self.run.tune * self.thin
 
     def first_run(self) -> Self:
-        """Tune, and then sample as many draws as `run` asks for."""
-        if self.run.max_sweeps is not None:
-            self.thin = min(self.thin, self.run.max_sweeps // (self.run.tune + self.run.draws))
-        return self.sample(self.run.draws, self.tuning_sweeps)
+        """Tune, and then sample. Tuning shows how many clusters there are, and so what the plan can pay for."""
+        self.sample(0, self.tuning_sweeps)
+        if "draws" in self.asked.planned and self.asked.max_sweeps is None:
+            draws, _, self.thin = self._lengths()
+            self.run = replace(self.run, draws=draws)
+        return self.sample(self.run.draws)
 
     def double(self) -> Self:
-        """Go on until the draws span twice the sweeps. They stay as many, and the earlier half joins the tuning."""
-        self.thin_by(2)
+        """Go on until the draws span twice the sweeps, and let the earlier half join the tuning.
+
+        The draws stay as many, unless their number was left open and the plan has room for twice that.
+        """
+        if "draws" in self.asked.planned and 2 * self.run.draws <= self.plan.most_draws(len(self.chains)):
+            self.run = replace(self.run, draws=2 * self.run.draws)
+        else:
+            self.thin_by(2)
         self.discard(self.n_draws - self.run.draws // 4)
         return self.sample(self.run.draws - self.n_draws)
 
     def sweeps_after(self, doublings: int) -> int:
-        new_draws = self.run.draws - self.run.draws // 4
-        return int(self.sweeps + new_draws * self.thin * (2 ** (doublings + 1) - 2))
+        """At most, counting those so far."""
+        return self.sweeps + -(-self.run.draws * 3 // 4) * self.thin * (2 ** (doublings + 1) - 2)
 
     def spare_doublings(self) -> int:
-        """How many the budget allows after the first run."""
-        budget = self.run.max_sweeps
-        if budget is None:
-            affordable = int(_MOST_SECONDS / (len(self.chains) * self.seconds_per_sweep))
-            budget = min(max(affordable, self.sweeps_after(1)), self.sweeps_after(_MOST_DOUBLINGS))
+        """How many more the budget allows."""
+        budget = self.run.max_sweeps or self.plan.most_seconds / (len(self.chains) * self.seconds_per_sweep)
         return next(doublings for doublings in count() if self.sweeps_after(doublings + 1) > budget)
 
     def sample(self, n_draws: int, tuning_sweeps: int = 0) -> Self:
@@ -101,13 +116,15 @@ class Chains(ABC, Generic[Chain]):
         # Compiling in the main thread keeps it to one notice, and open to Ctrl-C.
         with announce_compile(self.name):
             self.advance(self.chains[0], 0, 1, False)
-        title, total = "Sampling further" if self.sweeps else "Sampling", tuning_sweeps + n_draws * self.thin
+        title = "Tuning" if not n_draws else "Sampling further" if self.n_draws else "Sampling"
+        total = tuning_sweeps + n_draws * self.thin
         with (
             progress_bar(title, total, self.run.progress) as report,
             Parallel(self.run.n_jobs, prefer="threads") as parallel,
         ):
             advance = partial(self._in_rounds, parallel, report)
-            self._tune(advance, tuning_sweeps)
+            if tuning_sweeps:
+                self._tune(advance, tuning_sweeps)
             for history, latest in zip(self.records, advance(n_draws, self.thin, False), strict=True):
                 history += latest
         self.sweeps += total
@@ -145,8 +162,8 @@ class Chains(ABC, Generic[Chain]):
 
     def _rewrite(self, change: Callable[[str, np.ndarray], np.ndarray]) -> None:
         for history in filter(None, self.records):
-            record = joined([history])
-            history[:] = [record._make(change(name, values[0]) for name, values in record._asdict().items())]
+            record = concatenated(history)
+            history[:] = [record._make(change(name, values) for name, values in record._asdict().items())]
 
     def _round(self, parallel: Parallel, n_draws: int, thin: int, tuning: bool) -> list[Record]:
         results = parallel(delayed(_in_worker)(self.advance, c, n_draws, thin, tuning) for c in self.chains)
@@ -179,6 +196,11 @@ def joined(records: Sequence[Sequence[Record]]) -> Record:
                 done += len(values)
         fields.append(field)
     return first._make(fields)
+
+
+def concatenated(records: Sequence[Record]) -> Record:
+    """One chain's records as one."""
+    return records[0]._make(values[0] for values in joined([records]))
 
 
 def shares(visits: np.ndarray) -> np.ndarray:

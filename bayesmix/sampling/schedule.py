@@ -1,20 +1,24 @@
-"""How often a sweep makes each move, and what it then costs.
+"""How often a Gibbs sweep makes each move, and what it then costs.
 
-The cost is a formula and not a clock, so that a seed gives the same draws on any machine.
+Every sweep draws the parameters and the partition, each given the other. Each further kind of move is made as often
+as takes about the same time again, so that none is left out and none takes over. Costs are nominal, as in a `Plan`.
 """
 
+import math
 from typing import NamedTuple
 
-import numpy as np
-
-from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import FULL
+from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
-from bayesmix.spec.weights import is_fixed
 
-# Where K is unknown, about this many components are in use.
-TYPICAL_COUNT = 5
-_SWEEPS_PER_MOMENT_JUMPS = 4  # as measured, from 1 in many columns to 8 in one
+# With more, a component fits itself to its rows, and only the collapsed scan frees them.
+MANY_FEATURES = 8
+# In sweeps. With K fixed, the collapsed moves only have to find another mode now and then.
+_RARELY = 20
+# At this period K gets two to three times the effective draws a second that it gets with a scan in every sweep.
+_SCAN_PERIOD = 8
+# With so many rows, jumps on the partition are seldom taken where clusters overlap, and moment jumps are added.
+_MANY_ROWS, _MANY_ROWS_A_FEATURE = 500, 50
 
 
 class Schedule(NamedTuple):
@@ -28,31 +32,64 @@ class Schedule(NamedTuple):
     allocates: bool = True  # whether the partition is drawn given the parameters
     structure_period: int = 1  # of the jump between covariance structures, where there are several
     moment_period: int = 0  # of the splits and merges of parameters
+    latent_period: int = (
+        1  # of weighing the slots of a row by its intervals and errors, and not by a point in them
+    )
 
 
-def seconds_per_sweep(spec: Specification, n_rows: int, schedule: Schedule | None = None) -> float:
-    """Roughly, on one core. With no schedule: of drawing the parameters and the partition, each given the other."""
-    d = spec.n_features
-    fixed = [is_fixed(log_count_prior) for log_count_prior in spec.log_count_priors]
-    counts = np.where(fixed, spec.widths, np.minimum(spec.widths, TYPICAL_COUNT))
-    products = d * d if spec.covariance_type.form == FULL else 2 * d
+def _costs(spec: Specification, n_rows: int, count: float | None) -> dict[str, float]:
+    """The seconds that each move takes with `count` components in use, as measured."""
+    d, size = spec.n_features, plan(spec)
+    count = count or size.count
+    products = d * d if spec.covariance_types[0].form == FULL else 2 * d
     products += 0 if spec.categories is None else 8 * len(spec.categories.sizes)
-    nanoseconds = counts.sum() * (1000 + d * products + n_rows * (4 + products / 8)) + n_rows * products / 3
-    if schedule and schedule.moment_period:
-        nanoseconds *= 1 + _SWEEPS_PER_MOMENT_JUMPS / schedule.moment_period
-    if schedule and schedule.scan_period:
-        nanoseconds += n_rows * (counts.mean() + 3) * (20 + products / 2) / schedule.scan_period
-    if schedule and schedule.jump_period:
-        attempts = (schedule.n_jumps + schedule.n_swaps) / schedule.jump_period
-        nanoseconds += attempts * n_rows / len(counts) * (30 + products)
-    if spec.cells is not None:
-        nanoseconds += n_rows * (counts.mean() + 1) * _latent_nanoseconds(spec.cells, products)
-    return float(nanoseconds * 1e-9)
+    parameters, allocation = count * (1000 + d * products), count * n_rows * (4 + products / 8)
+    inexact, has_latent = 1e9 * n_rows * size.inexact_seconds, spec.cells is not None
+    nanoseconds = {
+        "gibbs": parameters + allocation + n_rows * products / 3 + inexact * (1 if has_latent else count),
+        "jump": n_rows / len(spec.widths) * (3 + (250 + 2 * products) * len(spec.widths) / count),
+        "scan": n_rows * (count / len(spec.widths) + 3) * (60 + products / 2),
+        "structure": 10 * count * (1000 + d**3) * (len(spec.structures) > 1),
+        "moment": 8 * allocation + 6 * count * parameters,
+        "latent": inexact * count * has_latent,
+    }
+    return {move: 1e-9 * cost for move, cost in nanoseconds.items()}
 
 
-def _latent_nanoseconds(cells: Cells, products: int) -> float:
-    """Of weighing an average row in one slot. Errors give each row a covariance of its own to factorise."""
-    inexact = ~cells.exact
-    if cells.errors is not None:
-        return 80 * inexact.mean(axis=0).sum() + 100 + products * cells.shape[1]
-    return 80 * inexact.mean(axis=0).sum() + inexact.any(axis=1).mean() * (30 + products)
+def seconds_per_sweep(
+    spec: Specification, n_rows: int, schedule: Schedule | None = None, count: float | None = None
+) -> float:
+    """On one core, with `count` components in use. By default the sweep has no jumps, and the count is typical."""
+    costs, schedule = _costs(spec, n_rows, count), schedule or Schedule()
+    costs["jump"] *= schedule.n_jumps + schedule.n_swaps
+    gibbs = costs.pop("gibbs")
+    return gibbs + sum(
+        cost / (getattr(schedule, f"{move}_period") or math.inf) for move, cost in costs.items()
+    )
+
+
+def schedule_of(spec: Specification, count: float | None = None) -> Schedule:
+    """The moves for a model with `count` components in use."""
+    (n_rows, d), n_blocks = spec.X.shape, len(spec.widths)
+    costs = _costs(spec, max(n_rows, 1), count)
+
+    def period(move: str, share: float = 1.0) -> int:
+        return max(1, round(costs[move] / (share * costs["gibbs"])))
+
+    schedule = Schedule(structure_period=period("structure", 0.5), latent_period=period("latent"))
+    if spec.priors[0].mean_covariance is not None or spec.most_components == n_blocks:
+        return schedule
+    # Integrating the parameters out gains little once a cluster has many rows for each of them.
+    scan_period = min(1 + n_rows // (100 * max(d, 1)), _RARELY)
+    schedule = schedule._replace(n_swaps=int(spec.distinguishes_components))
+    if spec.fixed:
+        scan_period *= 1 if d > MANY_FEATURES else _RARELY
+        return schedule._replace(jump_period=_RARELY, n_jumps=3 * n_blocks, scan_period=scan_period)
+    schedule = schedule._replace(scan_period=scan_period * _SCAN_PERIOD)
+    if spec.categories is not None or n_rows < n_blocks * max(_MANY_ROWS, _MANY_ROWS_A_FEATURE * d):
+        return schedule._replace(jump_period=1, n_jumps=min(2 + d // 4, 6) * n_blocks)
+    return schedule._replace(
+        jump_period=period("jump", 0.5),
+        n_jumps=min(max(round(costs["gibbs"] / costs["jump"] / 2), 1), _RARELY),
+        moment_period=period("moment", 2),
+    )

@@ -6,16 +6,21 @@ steps.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesmix.core.run import Run
 from bayesmix.spec.specification import Specification
 
 # Where K is unknown, about this many components are in use.
 TYPICAL_COUNT = 5
 # An engine may spend these seconds on a problem whose pass over the rows costs no more than these.
 _BUDGET, _CHEAP_PASS = 1.0, 2e-5
+# Four chains need about so many draws each to pass the diagnostics. The dearest problems get half as many sweeps.
+_ENOUGH_DRAWS = 100
+# Beyond that, draws are kept while they hold up to so many numbers, since relabelling them costs more than a sweep.
+_KEPT_NUMBERS = 1e6
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,64 @@ class Plan:
     @property
     def seconds(self) -> float:
         """The budget of one engine: EM's search, or the first run of all the chains."""
-        a_pass = self.n_rows * self.count * (self.row_seconds + self.inexact_seconds)
+        a_pass = self.n_rows * self.count * self.row_seconds
         return _BUDGET * math.sqrt(max(1.0, a_pass / _CHEAP_PASS))
+
+    @property
+    def most_seconds(self) -> float:
+        """What chains that have not settled may spend in all. Only a cheap problem gets more than one doubling."""
+        return max(6 * _BUDGET, 2.5 * self.seconds)
 
     def affordable(self, seconds_each: float, least: int, most: int, share: float = 1.0) -> int:
         """How many steps of that cost a `share` of the budget pays for, within limits."""
         return int(np.clip(share * self.seconds / seconds_each, least, most))
+
+    def n_chains(self, run: Run, seconds_per_sweep: float) -> int:
+        """Half of the usual number, if that is left open and the budget cannot pay for the fewest sweeps of them all."""
+        is_dear = run.chains * _ENOUGH_DRAWS * seconds_per_sweep > 2 * self.seconds
+        return run.chains // 2 if is_dear and "chains" in run.planned else run.chains
+
+    def most_draws(self, n_chains: int) -> int:
+        """That a chain keeps, if that is left open."""
+        numbers = n_chains * self.count * (self.n_features + 3) ** 2
+        return int(np.clip(_KEPT_NUMBERS / numbers, _ENOUGH_DRAWS, Run.draws))
+
+    def lengths(
+        self, run: Run, seconds_per_sweep: float, share: float, least_thin: int, most_thin: int
+    ) -> tuple[int, int, int]:
+        """The `draws`, `tune` and `thin` of a first run: as given, or else for a `share` of the budget.
+
+        A third of the sweeps are tuning. Giving more of anything lengthens the run, and shortens nothing else.
+        """
+        n_chains = min(run.chains, Run.chains)
+        most_thin = max(most_thin, least_thin)
+        sweeps = self.affordable(
+            n_chains * seconds_per_sweep, _ENOUGH_DRAWS // 2, most_thin * Run.draws, 2 / 3 * share
+        )
+        draws = min(max(sweeps // least_thin, _ENOUGH_DRAWS), self.most_draws(n_chains), sweeps)
+        thin = min(round(sweeps / draws), most_thin)
+        tuning = max(draws * thin, _ENOUGH_DRAWS) // 2
+        if "draws" not in run.planned:
+            draws, thin = run.draws, max(min(thin, sweeps // run.draws), 1)
+        elif run.thin:
+            draws = int(np.clip(sweeps // run.thin, draws, Run.draws))
+        tune = min(-(-tuning // min(thin, run.thin or thin)), Run.tune) if "tune" in run.planned else run.tune
+        return _within_limit(
+            replace(run, max_sweeps=None, draws=draws, tune=tune), run.thin or thin, run.max_sweeps
+        )
+
+
+def _within_limit(run: Run, thin: int, max_sweeps: int | None) -> tuple[int, int, int]:
+    """`draws`, `tune` and `thin`, with what the user left open cut to fit `max_sweeps`."""
+    if max_sweeps is None:
+        return run.draws, run.tune, thin
+    if run.draws + run.tune <= max_sweeps:
+        return run.draws, run.tune, min(thin, max_sweeps // (run.draws + run.tune))
+    lengths = {"draws": run.draws, "tune": run.tune}
+    planned = sum(lengths[name] for name in lengths.keys() & run.planned)
+    room = max_sweeps - (run.draws + run.tune - planned)
+    draws, tune = (n * room // planned if name in run.planned else n for name, n in lengths.items())
+    return max(draws, 1), tune, 1
 
 
 def plan(spec: Specification, n_rows: int | None = None) -> Plan:

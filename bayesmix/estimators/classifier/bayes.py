@@ -13,9 +13,9 @@ from bayesmix.core.cells import Observed
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.draws import Draws
 from bayesmix.core.run import Run
-from bayesmix.posterior.diagnostics import Diagnosis, diagnose
+from bayesmix.posterior.diagnostics import Diagnosis, diagnose, mixing_note
 from bayesmix.posterior.result import Posterior
-from bayesmix.posterior.settling import settle
+from bayesmix.posterior.settling import Verdict, settle
 from bayesmix.sampling.gibbs.sampler import GibbsChains
 from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.specification import Specification
@@ -51,7 +51,9 @@ def _sized_chains(spec: Specification, run: Run, length: Length) -> GibbsChains:
     chains = GibbsChains(
         spec, replace(run, draws=length.draws or storable, tune=tune, max_sweeps=length.max_sweeps)
     )
-    chains.thin = thin
+    chains.thin = min(
+        thin, (length.max_sweeps or thin * (tune + chains.run.draws)) // (tune + chains.run.draws)
+    )
     return chains
 
 
@@ -66,7 +68,7 @@ def monte_carlo_error(posterior: Posterior, X: Observed) -> float:
     return float(np.quantile(by_chain.std(axis=0, ddof=1).max(axis=1), 0.98) / np.sqrt(len(parts)))
 
 
-def _judged(spec: Specification, columns: Sequence[str], draws: Draws) -> tuple[Posterior, Diagnosis]:
+def _judged(spec: Specification, columns: Sequence[str], draws: Draws) -> Verdict:
     """As a mixture is, and also by whether the chains classify alike."""
     members = [spec.anchor_rows[spec.start == code] for code in range(len(spec.classes))]
     posterior = Posterior.of(
@@ -81,9 +83,9 @@ def _judged(spec: Specification, columns: Sequence[str], draws: Draws) -> tuple[
     error = monte_carlo_error(posterior, spec.anchor_rows)
     if error > _WORST_ERROR:
         doubt = f"The chains disagree: some class probabilities have a Monte Carlo error of {error:.2f}."
-        remedy = " It also helps to label more rows, or to fix n_components." * spec.labelled.semi_supervised
-        diagnosis = replace(diagnosis, problems=(f"{doubt} {diagnosis.advice}{remedy}", *diagnosis.problems))
-    return posterior, diagnosis.with_parts(probabilities=error <= _WORST_ERROR)
+        remedy = "It also helps to label more rows, or to fix n_components." * spec.labelled.semi_supervised
+        diagnosis = replace(diagnosis, problems=(mixing_note(doubt, hint=remedy), *diagnosis.problems))
+    return posterior, diagnosis, {"probabilities": (error / _WORST_ERROR) ** 2}
 
 
 def fit_bayes(

@@ -4,7 +4,6 @@ No label is kept between sweeps, and each block's random numbers follow from the
 is lost with its worker is simply computed again.
 """
 
-import math
 from copy import deepcopy
 
 import numpy as np
@@ -14,16 +13,17 @@ from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.compiled import announce_compile
 from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
+from bayesmix.sampling.chains import concatenated
 from bayesmix.sampling.gibbs.arrays import Model, Observations, Parameters, Record, SufficientStats
-from bayesmix.sampling.gibbs.sampler import Chain, GibbsChains
+from bayesmix.sampling.gibbs.sampler import PILOT_ROWS, Chain, GibbsChains
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
 from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.specification import Specification
 
-# Chains first find a mode on a subsample, where jumps are cheap: about a second's work each.
-_WARM_UP_ROWS, _WARM_UP_SWEEPS = 5000, 500
+# Besides its rows, a pass costs Dask about so many seconds for each chain.
+_PASS_SECONDS = 2e-3
 
 
 def _unlabelled(X: Floats, n_slots: int) -> Observations:
@@ -61,22 +61,27 @@ class DaskChains(GibbsChains):
     def __init__(self, spec: Specification, blocks: RowBlocks, run: Run) -> None:
         check_engine("dask", spec)
         standard = spec.standardised()
-        super().__init__(spec, run, standard=standard.take(subsample_positions(len(spec.X), _WARM_UP_ROWS)))
-        self.thin = run.thin or 1
-        self.seconds_per_sweep = math.inf  # so that a round is one draw
-        self.log_jacobian = 0.0  # the workers add their own
         self.blocks = blocks
+        super().__init__(spec, run, standard=standard.take(subsample_positions(len(spec.X), PILOT_ROWS)))
+        self.log_jacobian = 0.0  # the workers add their own
         self.layout = standard.with_rows(spec.X[:0])
         with announce_compile(self.name):
             self.chains = [self._warmed_up(chain) for chain in self.chains]
         self.n_passes = 0
         self._allocate()
 
+    @property
+    def _n_rows(self) -> int:
+        return self.blocks.n_fitted
+
+    def _seconds(self, schedule: Schedule, count: float | None = None) -> float:
+        return _PASS_SECONDS + super()._seconds(Schedule())
+
     def _warmed_up(self, chain: Chain) -> Chain:
-        """The chain after some sweeps of its subsample, and then without those rows."""
+        """The chain after finding a mode on its subsample, where jumps are cheap, and then without those rows."""
         model, rows, state, schedule, rng, _ = chain
         eager = schedule._replace(jump_period=min(schedule.jump_period, 1))
-        run_sweeps(model, rows, state, eager, _WARM_UP_SWEEPS, new_record(model, 0), rng)
+        run_sweeps(model, rows, state, eager, Run.tune, new_record(model, 0), rng)
         state.jumps[:] = 0
         no_rows = _unlabelled(self.layout.X, self.layout.most_components)
         return Chain(build_model(self.layout, 0), no_rows, state, Schedule(), rng)
@@ -92,6 +97,10 @@ class DaskChains(GibbsChains):
         return [sum(total for _, total in results) for results in by_chain]
 
     def _round(self, parallel: Parallel, n_draws: int, thin: int, tuning: bool) -> list[Record]:
+        by_draw = [self._draw(thin, tuning) for _ in range(n_draws)]
+        return [concatenated(records) for records in zip(*by_draw, strict=True)]
+
+    def _draw(self, thin: int, tuning: bool) -> list[Record]:
         for _ in range(thin):
             records = [self.advance(chain, 1, 1, tuning)[1] for chain in self.chains]
             for record, log_likelihood in zip(records, self._allocate(), strict=True):

@@ -9,27 +9,27 @@ import numpy as np
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
-from bayesmix.core.run import Run
+from bayesmix.core.run import FEWEST_DRAWS, Run
 from bayesmix.data.blocks import subsample_positions
 from bayesmix.data.labelled import class_means
-from bayesmix.sampling.chains import Advance, Chains, acceptance_rates, joined
+from bayesmix.sampling.chains import MOST_THIN, Advance, Chains, acceptance_rates, joined
 from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, packed
-from bayesmix.sampling.gibbs.planning import plan, spared
 from bayesmix.sampling.gibbs.records import check_room, to_draws
 from bayesmix.sampling.gibbs.setup import build_model, build_models, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import far_worse, starting_partition
 from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
-from bayesmix.sampling.schedule import TYPICAL_COUNT, Schedule, seconds_per_sweep
+from bayesmix.sampling.schedule import MANY_FEATURES, Schedule, schedule_of, seconds_per_sweep
+from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
 # With K fixed, jumps are rare, but tuning has to find the best mode.
 _TUNING_JUMP_PERIOD = 4
 _ADAPTING_SWEEPS = 30  # enough for several jumps between structures
 _HELD_SWEEPS = 150
-# Chains are compared, by so many draws, after each quarter of tuning but the last. Half is left for a new one.
-_STAGES, _RESTARTS, _COMPARED_DRAWS = 4, 2, 25
-# Over twice so many rows, chains are tuned on so many, and then on all for the fewest sweeps that compare them.
-_TUNING_ROWS, _LEAST_TUNING = 5000, 2 * _STAGES * _COMPARED_DRAWS
+# Chains are compared, by up to so many draws, after each of the first two quarters of tuning.
+_STAGES, _COMPARED_DRAWS = 4, 25
+# Over twice so many rows, chains are first tuned on so many.
+PILOT_ROWS = 5000
 # A new chain has so many more clusters than the best one, since k-means misses some and merges are easy.
 _SPARE_CLUSTERS = 2
 # Rows that lie exactly in a plane would draw a learned scale to a singular one. In standard deviations.
@@ -60,7 +60,7 @@ def start_chains(
     rows.values[:] = filled[order].T
     if not spec.fixed and not rows.restricted and len(rows.latent.order) and not len(rows.latent.errors):
         _fill_as_one_cluster(spec, rows, np.random.default_rng(run.seed))
-    schedule = schedule or plan(spec, model, run.thin)
+    schedule = schedule or schedule_of(spec)
     points = filled if spec.categories is None else np.hstack([filled, spec.categories.as_points()])
     chains = []
     for number, rng in enumerate(run.generators()):
@@ -94,12 +94,6 @@ def _adapt(chain: Chain) -> None:
         run_sweeps(model, rows, state, stage, n_sweeps, new_record(model, 0), rng, others)
 
 
-def _seconds(spec: Specification, chain: Chain) -> float:
-    """Of a sweep under the chain's present structure. A row with an empty cell costs as much as ten without."""
-    n_rows = len(chain.rows.low) + 10 * len(chain.rows.empty)
-    return seconds_per_sweep(spec.alternatives[chain.state.structure[0]], n_rows, chain.schedule)
-
-
 class GibbsChains(Chains[Chain]):
     """A classifier's `spec` needs a start: the class that each row begins in.
 
@@ -116,15 +110,30 @@ class GibbsChains(Chains[Chain]):
         standard: Specification | None = None,
     ) -> None:
         standard = standard or spec.standardised()
-        chains = start_chains(standard, run, schedule)
-        schedule = chains[0].schedule
-        check_room(chains[0].model, run)
-        super().__init__(chains, run, schedule.thin, _seconds(standard, chains[0]))
         self.spec = spec
         self.standard = standard
-        self.schedule = schedule
+        self.given_schedule = schedule
+        size, seconds = plan(spec, self._n_rows), self._seconds(schedule or schedule_of(standard))
+        run = replace(run, chains=size.n_chains(run, seconds))
+        super().__init__(start_chains(standard, run, schedule), run, size, seconds)
+        check_room(self.chains[0].model, self.run)
         self.units = standard.units
         self.log_jacobian = self.units.log_jacobian(spec.X if spec.cells is None else spec.cells.points)
+
+    @property
+    def _n_rows(self) -> int:
+        return len(self.standard.X)
+
+    def _seconds(self, schedule: Schedule, count: float | None = None) -> float:
+        return seconds_per_sweep(self.standard, self._n_rows, schedule, count)
+
+    def _lengths(self) -> tuple[int, int, int]:
+        schedule = self.chains[0].schedule
+        is_easy = self.spec.fixed and self.spec.n_features <= MANY_FEATURES
+        run = replace(self.asked, thin=schedule.thin, max_sweeps=None) if self.given_schedule else self.asked
+        return self.plan.lengths(
+            run, self.seconds_per_sweep, 1 / 3 if is_easy else 1.0, schedule.latent_period, MOST_THIN
+        )
 
     @staticmethod
     def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
@@ -139,26 +148,33 @@ class GibbsChains(Chains[Chain]):
         return chain, packed(record) if model.blocks.varies.tolist() == [True] else record
 
     def first_run(self) -> Self:
-        unlabelled = self.spec.marks.labels is None
-        if unlabelled and self._may_restart and len(self.standard.X) > 2 * _TUNING_ROWS:
+        if self.spec.marks.labels is None and self._may_restart and len(self.standard.X) > 2 * PILOT_ROWS:
             self._start_from_subsample()
-            self.run = replace(self.run, tune=min(self.run.tune, _LEAST_TUNING))
         return super().first_run()
 
-    def double(self) -> Self:
-        if self._may_spare:
-            self._follow(self.schedule)
-        return super().double()
-
-    def _follow(self, schedule: Schedule) -> None:
+    def _reschedule(self) -> None:
+        """Fit the rates of the moves, and the cost of a sweep, to the clusters that the chains now have."""
+        if self.spec.fixed or self.given_schedule:
+            return
+        count = float(np.mean(self._n_clusters))
+        schedule = schedule_of(self.standard, count)
         self.chains = [chain._replace(schedule=schedule) for chain in self.chains]
-        crowding = max(1.0, max(self._n_clusters) / (TYPICAL_COUNT * len(self.spec.widths)))
-        self.seconds_per_sweep = crowding * max(_seconds(self.standard, chain) for chain in self.chains)
+        self.plan = replace(self.plan, count=round(count))
+        self.seconds_per_sweep = self._seconds(schedule, count)
 
     def _start_from_subsample(self) -> None:
-        some = self.standard.take(subsample_positions(len(self.standard.X), _TUNING_ROWS))
-        run = replace(self.run, seed=int(self.chains[0].rng.integers(2**63)))
-        pilot = GibbsChains(some, run).sample(0, self.tuning_sweeps)
+        some = self.standard.take(subsample_positions(len(self.standard.X), PILOT_ROWS))
+        seed = int(self.chains[0].rng.integers(2**63))
+        pilot = GibbsChains(
+            some,
+            Run(
+                chains=len(self.chains),
+                seed=seed,
+                n_jobs=self.run.n_jobs,
+                planned=frozenset({"draws", "tune"}),
+            ),
+        )
+        pilot.sample(0, 2 * pilot.tuning_sweeps)
         for chain, tuned in zip(self.chains, pilot.chains, strict=True):
             for own, given in zip(chain.state.parameters, tuned.state.parameters, strict=True):
                 own[...] = given
@@ -170,17 +186,16 @@ class GibbsChains(Chains[Chain]):
             if chain.state.clock[0] == 0:
                 _adapt(chain)
         stage = n_sweeps // _STAGES
-        thin = stage // (2 * _COMPARED_DRAWS)
-        for done in range(_STAGES - 1 if thin and self._may_restart else 0):
-            advance(stage - thin * _COMPARED_DRAWS, 1, True)
-            watched = joined(advance(_COMPARED_DRAWS, thin, False))
-            restarted = done < _RESTARTS and self._restart(watched.log_likelihood)
-            if self._may_spare:
-                self._follow(self.schedule if restarted else spared(self.schedule, watched))
+        n_draws = min(stage // 2, _COMPARED_DRAWS)
+        for _ in range(_STAGES // 2 if n_draws >= FEWEST_DRAWS and self._may_restart else 0):
+            self._reschedule()
+            thin = stage // (2 * n_draws)
+            advance(stage - thin * n_draws, 1, True)
+            self._restart(joined(advance(n_draws, thin, False)).log_likelihood)
             n_sweeps -= stage
+        self._reschedule()
         advance(n_sweeps, 1, True)
-        if n_sweeps and not self.spec.fixed:
-            self._follow(self.chains[0].schedule)
+        self._reschedule()
 
     @property
     def _may_restart(self) -> bool:
@@ -189,25 +204,21 @@ class GibbsChains(Chains[Chain]):
         return own_starts and len(self.chains) > 1 and len(self.chains[0].rows.low) > 0
 
     @property
-    def _may_spare(self) -> bool:
-        """Only where sweeps are dear, and where a run that does not settle can go on with all its jumps."""
-        return self.run.thin is None and self.schedule.thin == 1 and not self.spec.fixed
-
-    @property
     def _n_clusters(self) -> list[int]:
         return [int(np.count_nonzero(chain.state.stats.counts)) for chain in self.chains]
 
-    def _restart(self, log_likelihood: Floats) -> bool:
+    def _restart(self, log_likelihood: Floats) -> None:
         """Give each chain in a far worse mode a new start. It is no copy of the best, so agreement still counts."""
         stuck = far_worse(log_likelihood, len(self.standard.X))
         if len(stuck):
             best = int(log_likelihood.mean(axis=1).argmax())
             run = replace(self.run, seed=int(self.chains[stuck[0]].rng.integers(2**63)))
-            fresh = start_chains(self.standard, run, self.schedule, self._n_clusters[best] + _SPARE_CLUSTERS)
+            fresh = start_chains(
+                self.standard, run, self.chains[0].schedule, self._n_clusters[best] + _SPARE_CLUSTERS
+            )
             for number in stuck:
                 self.chains[number] = fresh[number]
                 _adapt(fresh[number])
-        return len(stuck) > 0
 
     def draws(self) -> Draws:
         first = self.chains[0]

@@ -9,7 +9,7 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.limits import check_stored
 from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
-from bayesmix.sampling.chains import Chains, acceptance_rates, joined, shares
+from bayesmix.sampling.chains import MOST_THIN, Chains, acceptance_rates, joined, shares
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME
 from bayesmix.sampling.rjmcmc.state import (
     JUMPS,
@@ -22,9 +22,9 @@ from bayesmix.sampling.rjmcmc.state import (
     Univariate,
 )
 from bayesmix.sampling.rjmcmc.sweeps import Record, run_sweeps
-from bayesmix.sampling.schedule import seconds_per_sweep
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.parameters import PriorParameters
+from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
 # Chains start among the first counts, since a chain sheds components slowly.
@@ -32,9 +32,7 @@ _MOST_AT_START = 10
 # Some seconds' work, after which a chain is taken to be stuck.
 _MOST_SWEEPS_IN_A_GAP = 2_000_000
 # About 1 sweep in 150 is an effective draw of K, so p(K | y) to 0.004 takes 250 sweeps for each of 4,000 draws.
-_MOST_THIN, _MOST_THIN_TUNING, _MOST_THIN_FIXED = 250, 50, 10
-# Thinning falls so that a draw visits about this many rows: a few seconds for a default run.
-_ROWS_A_DRAW = 60_000
+_MOST_THIN = 250
 
 
 class Chain(NamedTuple):
@@ -59,11 +57,21 @@ class JumpChains(Chains[Chain]):
             Chain(model, start(model, prior, spec.log_count_prior, k), k, rng)
             for k, rng in zip(starting_counts(model, run.chains), run.generators(), strict=True)
         ]
-        super().__init__(chains, run, run.thin or default_thin(spec), seconds_per_sweep(spec, len(spec.X)))
+        self.fixed = spec.fixed
+        # In one feature a sweep needs no matrices, and costs what its rows do.
+        size = plan(spec)
+        super().__init__(chains, run, size, 2 * (size.n_rows + 100) * size.count * size.row_seconds)
+
+    def _lengths(self) -> tuple[int, int, int]:
+        """This is the engine for an accurate p(K | y), so an unknown K gets all that a run may cost."""
+        share, most_thin = (
+            (1.0, MOST_THIN) if self.fixed else (self.plan.most_seconds / self.plan.seconds, _MOST_THIN)
+        )
+        return self.plan.lengths(self.asked, self.seconds_per_sweep, share, 2, most_thin)
 
     @property
     def tuning_sweeps(self) -> int:
-        return self.run.tune * (self.run.thin or min(self.thin, _MOST_THIN_TUNING))
+        return self.run.tune * (self.run.thin or min(self.thin, _MOST_THIN // 5))
 
     @staticmethod
     def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
@@ -97,12 +105,6 @@ def sample_rjmcmc(spec: Specification, run: Run) -> Draws:
     rates of those four after tuning. Components come in increasing order of their means.
     """
     return JumpChains(spec, run).first_run().draws()
-
-
-def default_thin(spec: Specification) -> int:
-    """Sweeps to a draw: enough for an accurate p(K | y) on small data, and fewer as the rows grow dear."""
-    most = _MOST_THIN_FIXED if spec.fixed else _MOST_THIN
-    return int(np.clip(_ROWS_A_DRAW // max(len(spec.X), 1), 2, most))
 
 
 def model_of(spec: Specification, prior: PriorParameters, scaling: Scaling) -> Univariate:
