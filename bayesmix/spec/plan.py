@@ -10,6 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesmix.core.arrays import Floats
+from bayesmix.core.categories import Categories
+from bayesmix.core.cells import Cells
 from bayesmix.core.run import Run
 from bayesmix.spec.specification import Specification
 
@@ -17,6 +20,8 @@ from bayesmix.spec.specification import Specification
 TYPICAL_COUNT = 5
 # An engine may spend these seconds on a problem whose pass over the rows costs no more than these.
 _BUDGET, _CHEAP_PASS = 1.0, 2e-5
+# Enough for EM to tell good starts from bad ones. Longer and wider tables get somewhat more.
+_SEARCH_ROWS = 2000
 # Four chains need about so many draws each to pass the diagnostics. The dearest problems get half as many sweeps.
 _ENOUGH_DRAWS = 100
 # Beyond that, draws are kept while they hold up to so many numbers, since relabelling them costs more than a sweep.
@@ -55,6 +60,27 @@ class Plan:
     def affordable(self, seconds_each: float, least: int, most: int, share: float = 1.0) -> int:
         """How many steps of that cost a `share` of the budget pays for, within limits."""
         return int(np.clip(share * self.seconds / seconds_each, least, most))
+
+    @property
+    def search_rows(self) -> int:
+        """How many rows EM compares its starts on."""
+        return round(
+            _SEARCH_ROWS * max(1, self.n_rows / (10 * _SEARCH_ROWS)) ** (1 / 3) + 50 * self.n_features
+        )
+
+    @property
+    def most_searched(self) -> int:
+        """The largest K that EM may widen to: one step at every K up to it takes a tenth of the budget."""
+        return int(math.sqrt(2 * self.seconds / 10 / self.step_seconds(on_points=True)))
+
+    def step_seconds(self, *, diagonal: bool = False, on_points: bool = False) -> float:
+        """The cost of one component in a step of EM, on all rows as observed or on the search's points."""
+        d = self.n_features
+        matrices = 1e-9 * (1000 + 40 * d * d + d**3)
+        if on_points:
+            return matrices + min(self.n_rows, self.search_rows) * self.row_seconds
+        # Correlated intervals are worked out one after another, and independent ones are looked up.
+        return matrices + self.n_rows * (self.row_seconds + self.inexact_seconds * (0.1 if diagonal else 2))
 
     def n_chains(self, run: Run, seconds_per_sweep: float) -> int:
         """Half of the usual number, if that is left open and the budget cannot pay for the fewest sweeps of them all."""
@@ -106,14 +132,21 @@ def _within_limit(run: Run, thin: int, max_sweeps: int | None) -> tuple[int, int
 
 def plan(spec: Specification, n_rows: int | None = None) -> Plan:
     """The plan for a specification, or for `n_rows` rows like its own."""
-    d, cells = spec.n_features, spec.cells
     count = sum(each[0] if len(each) == 1 else min(each[-1], TYPICAL_COUNT) for each in spec.counts)
-    products = d * d + (0 if spec.categories is None else 8 * len(spec.categories.sizes))
-    inexact = np.isnan(spec.X) if cells is None else ~cells.exact
+    return plan_for_rows(
+        spec.X, spec.cells, spec.categories, len(spec.X) if n_rows is None else n_rows, count
+    )
+
+
+def plan_for_rows(
+    X: Floats, cells: Cells | None, categories: Categories | None, n_rows: int, count: int = TYPICAL_COUNT
+) -> Plan:
+    """The plan for `n_rows` rows like these."""
+    d = X.shape[1]
+    products = d * d + (0 if categories is None else 8 * len(categories.sizes))
+    inexact = np.isnan(X) if cells is None else ~cells.exact
     nanoseconds = (80 * inexact.sum() + (30 + products) * inexact.any(axis=1).sum()) / max(len(inexact), 1)
     if cells is not None and cells.errors is not None:
         # Each row has a covariance of its own to factorise.
         nanoseconds += 100 + products * d
-    return Plan(
-        len(spec.X) if n_rows is None else n_rows, d, count, 1e-9 * (4 + products / 8), 1e-9 * nanoseconds
-    )
+    return Plan(n_rows, d, count, 1e-9 * (4 + products / 8), 1e-9 * nanoseconds)
