@@ -1,4 +1,4 @@
-"""What a user hands to a fit, as JSON: arguments, priors, class labels and row labels.
+"""Small values as JSON: arguments, priors, notes, class labels and row labels.
 
 What JSON has stands for itself. Anything else is an object with one key, as in {"$range": [1, 10, 1]}.
 """
@@ -18,12 +18,13 @@ import xarray as xr
 from pandas.api.extensions import ExtensionArray
 from scipy import stats
 
+from bayesmix.core.exceptions import Note
 from bayesmix.core.summary import Summary
 from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, IndependentPrior
-from bayesmix.storage import randomness
 from bayesmix.storage.errors import UnstorableError, check_known
 
 PRIORS = {prior.__name__: prior for prior in (ConjugatePrior, HierarchicalPrior, IndependentPrior)}
+_BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 _NUMPY_DTYPE = re.compile(r"\|O|[<>|][biufcmMSU]\d+(\[\w+\])?")
 _PANDAS_DTYPE = re.compile(r"U?Int\d+|Float\d+|boolean|string|str|period\[[\w-]+\]|\w+\[pyarrow\]")
 
@@ -140,6 +141,51 @@ def _frame(index: pd.Index, columns: pd.Index, attrs: dict[Any, Any], *cells: An
     return frame
 
 
+def _checked_state(state: Any) -> dict[str, Any]:
+    if state["bit_generator"] not in _BIT_GENERATORS:
+        raise UnstorableError(f"a {state['bit_generator']} generator")
+    # NumPy does not check a position, and would read outside its buffer.
+    if not (0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4):
+        raise UnstorableError("a generator whose position is out of range")
+    return state
+
+
+def _generator_parts(rng: np.random.Generator) -> list[Any]:
+    state, seeds = rng.bit_generator.state, rng.bit_generator.seed_seq
+    return [_checked_state(state), seeds if isinstance(seeds, np.random.SeedSequence) else None]
+
+
+def _bits(state: dict[str, Any], seeds: np.random.SeedSequence | None = None) -> np.random.BitGenerator:
+    bits = getattr(np.random, _checked_state(state)["bit_generator"])(seeds)
+    bits.state = state
+    return bits
+
+
+def _seed_sequence(entropy: Any, key: tuple[int, ...], size: int, spawned: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence(entropy, spawn_key=key, pool_size=size, n_children_spawned=spawned)
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    rng = np.random.RandomState(_bits(state))
+    rng.set_state(state)
+    return rng
+
+
+def _family_parts(family: Any) -> list[Any]:
+    if hasattr(family, "xk"):
+        return [None, family.xk, family.pk]
+    if type(vars(stats).get(family.name)) is not type(family):
+        raise UnstorableError(f"a {type(family).__name__} distribution, which is not one of SciPy's own")
+    return [family.name]
+
+
+def _family(name: str | None, *table: np.ndarray) -> Any:
+    family = stats.rv_discrete(values=table) if name is None else vars(stats)[name]
+    if not isinstance(family, FORMS["family"].types):
+        raise ValueError(f"{name!r} is no distribution.")
+    return family
+
+
 class Form(NamedTuple):
     """`build(*parts(value))` equals `value`. Files hold the parts, so those may never change."""
 
@@ -157,6 +203,11 @@ FORMS = {
     "float": Form(float, lambda number: [float.__repr__(number)], float),
     "int": Form(int, lambda number: [int(number)], int),
     "summary": Form(Summary, lambda text: [text.title_text, *text.blocks], Summary),
+    "note": Form(
+        Note,
+        lambda note: [note.topic, str(note), note.values],
+        lambda topic, text, values: Note(topic, text, **values),
+    ),
     "text": Form(str, lambda text: [str.__str__(text)], str),
     "complex": Form(complex, lambda number: [number.real, number.imag], complex),
     "decimal": Form(Decimal, lambda number: [str(number)], Decimal),
@@ -224,11 +275,15 @@ FORMS = {
     "seed_sequence": Form(
         np.random.SeedSequence,
         lambda seeds: [seeds.entropy, seeds.spawn_key, seeds.pool_size, seeds.n_children_spawned],
-        randomness.seed_sequence,
+        _seed_sequence,
     ),
-    "generator": Form(np.random.Generator, randomness.generator_parts, randomness.generator),
-    "random_state": Form(np.random.RandomState, randomness.random_state_parts, randomness.random_state),
-    "family": Form((stats.rv_discrete, stats.rv_continuous), randomness.family_parts, randomness.family),
+    "generator": Form(
+        np.random.Generator, _generator_parts, lambda *parts: np.random.Generator(_bits(*parts))
+    ),
+    "random_state": Form(
+        np.random.RandomState, lambda rng: [_checked_state(rng.get_state(legacy=False))], _random_state
+    ),
+    "family": Form((stats.rv_discrete, stats.rv_continuous), _family_parts, _family),
     "distribution": Form(
         stats.distributions.rv_frozen,
         lambda frozen: [frozen.dist, frozen.args, frozen.kwds],

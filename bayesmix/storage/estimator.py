@@ -47,7 +47,9 @@ class Estimator(Field):
     def read(self, place: Place, name: str) -> Any:
         root = place.at(name).group
         arguments = from_json(root.values.pop("arguments"))
-        check_known(arguments, inspect.signature(self.build).parameters)
+        check_known(arguments, known := inspect.signature(self.build).parameters)
+        # A fit from before these arguments had no column map, whatever their defaults are.
+        arguments = {key: None for key in ("log_columns", "reduce") if key in known} | arguments
         fit = restored(self.build(**arguments), self.result.read(Place(root, root), "fit"))
         for key, item in from_json(root.values.pop("attributes", {})).items():
             setattr(fit, key, item)

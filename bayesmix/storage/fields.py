@@ -5,18 +5,17 @@ Reading removes what it reads, so that whatever is left over is known to come fr
 """
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
-from bayesmix.spec.structures import Structure
 from bayesmix.storage.arguments import build_prior, from_json, prior_fields, to_json
 from bayesmix.storage.errors import NewerFileError, UnstorableError, storing
 from bayesmix.storage.netcdf import Group
@@ -69,77 +68,31 @@ class Value(Field):
         return from_json(place.group.values.pop(name)) if name in place.group.values else ABSENT
 
 
-class Items(Value):
-    """A tuple of values, as a plain JSON list."""
+class Converted(Field):
+    """A field whose value is stored in another form. Nothing is written if `store` gives `ABSENT`."""
+
+    def __init__(self, item: Field, store: Callable[[Any], Any], restore: Callable[[Any], Any]) -> None:
+        self.item, self.path = item, item.path
+        self.store, self.restore = store, restore
 
     def write(self, value: Any, place: Place, name: str) -> None:
-        super().write(list(value), place, name)
+        if (stored := self.store(value)) is not ABSENT:
+            self.item.write(stored, place, name)
 
     def read(self, place: Place, name: str) -> Any:
-        items = super().read(place, name)
-        return items if items is ABSENT else tuple(items)
+        stored = self.item.read(place, name)
+        return stored if stored is ABSENT else self.restore(stored)
 
 
-class Notes(Items):
-    """Their texts, and beside them the topic and values of each that has any."""
-
-    def write(self, value: Any, place: Place, name: str) -> None:
-        super().write(map(str, value), place, name)
-        topics = {
-            at: [note.topic, note.values] for at, note in enumerate(value) if getattr(note, "topic", "")
-        }
-        if topics:
-            Value().write(topics, place, f"{name}_topics")
-
-    def read(self, place: Place, name: str) -> Any:
-        if (texts := super().read(place, name)) is ABSENT:
-            return texts
-        topics = from_json(place.group.values.pop(f"{name}_topics", {}))
-        about = [topics.get(at, ["", {}]) for at in range(len(texts))]
-        return tuple(Note(topic, text, **values) for text, (topic, values) in zip(texts, about, strict=True))
+def _as_notes(texts: list[str]) -> tuple[Note, ...]:
+    """Those of formats 1 and 2 have no topic."""
+    return tuple(text if isinstance(text, Note) else Note("", text) for text in texts)
 
 
-class IfAny(Field):
-    """A field that is left out of the file while it is empty."""
-
-    def __init__(self, item: Field) -> None:
-        self.item = item
-        self.path = item.path
-
-    def write(self, value: Any, place: Place, name: str) -> None:
-        if value:
-            self.item.write(value, place, name)
-
-    def read(self, place: Place, name: str) -> Any:
-        return self.item.read(place, name)
-
-
-class RowNames(Value):
-    """A table's index. Labels of a type that no file can hold are written as text."""
-
-    def write(self, value: Any, place: Place, name: str) -> None:
-        if value.equals(pd.RangeIndex(len(value))):
-            return
-        try:
-            super().write(value, place, name)
-        except UnstorableError:
-            super().write(value.map(str), place, name)
-
-
-class Structures(Value):
-    """Each as its type's code, its prior and its probability."""
-
-    def write(self, value: Any, place: Place, name: str) -> None:
-        if value:
-            super().write([[each.covariance_type.code, *each[1:]] for each in value], place, name)
-
-    def read(self, place: Place, name: str) -> Any:
-        items = super().read(place, name)
-        return (
-            items
-            if items is ABSENT
-            else tuple(Structure(CovarianceType(code), *rest) for code, *rest in items)
-        )
+# A tuple as a plain JSON list, a tuple of notes, and a tuple of one item as that item.
+Items = partial(Converted, Value(), list, tuple)
+Notes = partial(Converted, Value(), list, _as_notes)
+Only = partial(Converted, store=itemgetter(0), restore=lambda only: (only,))
 
 
 class Array(Field):
@@ -186,7 +139,8 @@ class Record(Field):
     """A dataclass or a NamedTuple, as a group. With the path "." it shares the group of the record that holds it.
 
     A field that a file lacks takes its default, or None if it has none. One that is not listed must have
-    its default. A record with a `version` refuses a later one.
+    its default. One that is listed, but that the record no longer has, is read from old files and dropped.
+    A record with a `version` refuses a later one.
     """
 
     def __init__(
@@ -222,7 +176,7 @@ class Record(Field):
 
     def read_fields(self, place: Place) -> dict[str, Any]:
         found = {key: field.read(*field.locate(place, key)) for key, field in self.fields.items()}
-        return {key: value for key, value in found.items() if value is not ABSENT}
+        return {key: value for key, value in found.items() if value is not ABSENT and key in self.parameters}
 
 
 class Either(Field):
@@ -252,8 +206,9 @@ class ByName(Field):
         self.path = path
 
     def write(self, value: Any, place: Place, name: str) -> None:
-        Items().write(value, place.at(name), "names")
-        Several(self.item).write(value.values(), place.at(name), "item")
+        if value:
+            Items().write(value, place.at(name), "names")
+            Several(self.item).write(value.values(), place.at(name), "item")
 
     def read(self, place: Place, name: str) -> Any:
         if name not in place.group.groups:
@@ -278,21 +233,6 @@ class Several(Field):
         while (item := self.item.read(place, f"{name}_{len(items)}")) is not ABSENT:
             items.append(item)
         return tuple(items) or ABSENT
-
-
-class Only(Field):
-    """A tuple of one item, as that item."""
-
-    def __init__(self, item: Field) -> None:
-        self.item = item
-        self.path = item.path
-
-    def write(self, value: Any, place: Place, name: str) -> None:
-        (only,) = value
-        self.item.write(only, place, name)
-
-    def read(self, place: Place, name: str) -> Any:
-        return (self.item.read(place, name),)
 
 
 class Constant(Field):

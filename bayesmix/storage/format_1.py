@@ -1,4 +1,4 @@
-"""Format 1, converted to the tree of format 2. Nothing else knows that format, and it will never change.
+"""Format 1, converted to the tree of the later formats. Nothing else knows that format, and it will never change.
 
 Its variable `tree` is the bytes of a JSON list of nodes, the last of which is the fit. In a node, `[7]` stands for
 node 7, which always comes earlier. A node is an `array`, an `object` with the fields that its class had then, or

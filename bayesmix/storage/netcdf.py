@@ -1,6 +1,7 @@
 """A tree of named groups as the bytes of a netCDF-4 file, and back.
 
-netCDF-4 is HDF5 in which each dim is a dimension scale. h5py writes that several times as fast as h5netcdf does.
+netCDF-4 is HDF5 in which each dim is a dimension scale. h5py writes that in a tenth of the time of
+`DataTree.to_netcdf`.
 """
 
 import io
@@ -15,7 +16,6 @@ import numpy as np
 
 # Compression costs a few kilobytes a variable, which a smaller array cannot win back.
 _COMPRESSED_FROM = 4096
-_SLAB_BYTES = 2**23  # written at a time, so that Ctrl-C is heard
 _BARE_DIM = "This is a netCDF dimension but not a netCDF variable.{:10d}"  # as the netCDF-4 format words it
 
 
@@ -116,17 +116,10 @@ def _write_variable(target: h5py.Group, name: str, array: np.ndarray) -> h5py.Da
         variable = target.create_dataset(name, data=stored)
     else:
         variable = target.create_dataset(
-            name,
-            array.shape,
-            stored.dtype,
-            compression="gzip",
-            compression_opts=1,
-            shuffle=True,
-            fletcher32=True,
+            name, array.shape, stored.dtype, compression=1, shuffle=True, fletcher32=True
         )
-        step = variable.chunks[0] * max(1, _SLAB_BYTES // (variable.chunks[0] * array[0].nbytes))
-        for start in range(0, len(array), step):
-            variable[start : start + step] = stored[start : start + step]
+        for chunk in variable.iter_chunks():  # one at a time, so that Ctrl-C is heard
+            variable[chunk] = stored[chunk]
     if array.dtype == bool:
         variable.attrs["dtype"] = np.bytes_("bool")  # as xarray marks it
     # Sums can round differently in another memory order, and a loaded stream must continue bit for bit.

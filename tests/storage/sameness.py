@@ -39,6 +39,7 @@ def assert_same(found, expected):
         for field in dataclasses.fields(expected):
             assert_same(getattr(found, field.name), getattr(expected, field.name))
     elif type(expected).__module__.startswith("bayesmix."):
+        assert not isinstance(expected, str) or found == expected
         assert vars(found).keys() == vars(expected).keys()
         for name, value in vars(found).items():
             assert_same(value, vars(expected)[name])

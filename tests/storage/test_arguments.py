@@ -10,6 +10,7 @@ from hypothesis.extra import numpy as arrays
 from scipy import stats
 
 import bayesmix as bm
+from bayesmix.core.exceptions import Note
 from bayesmix.core.summary import Summary
 from bayesmix.storage.arguments import from_json, to_json
 from tests.storage.make_version_1 import FOLDER
@@ -35,6 +36,11 @@ def test_values_come_back_as_they_were(through_file):
 def test_a_summary_comes_back(through_file):
     summary = Summary("Title", "<b>", VALUES["tables"][0])
     assert_same(through_file(summary), summary)
+
+
+def test_a_note_keeps_its_topic_and_values(through_file):
+    note = Note("outliers", "Two rows are far out.", rows=np.array([3, 7]), routine=True)
+    assert_same(through_file([note]), [note])
 
 
 def test_a_long_index_comes_back(through_file):

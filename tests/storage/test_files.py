@@ -75,7 +75,7 @@ def test_any_netcdf_reader_sees_the_attributes(tmp_path, seed, shown):
     fit = bm.DecisionDirected(2, random_state=seed).fit(ROWS)
     bm.save(fit, tmp_path / "fit.nc")
     attributes = xr.load_dataset(tmp_path / "fit.nc", engine="h5netcdf").attrs
-    assert attributes["format_version"] == 2
+    assert attributes["format_version"] == 3
     assert attributes["class"] == "DecisionDirected"
     assert attributes["prior"] == repr(fit.prior_)
     assert attributes["seed"] == shown
@@ -153,8 +153,8 @@ def test_foreign_and_absent_files(tmp_path):
 
 def test_a_newer_file(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
-    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
+        file.attrs["format_version"] = 4
+    with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
         bm.load(path)
 
 

@@ -10,8 +10,6 @@ import bayesmix as bm
 from bayesmix.core.arviz_compat import group_of
 from tests.storage.make_version_1 import FOLDER, ROWS
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
-
 
 def saved(name, folder):
     fit = bm.load(FOLDER / f"{name}.nc")

@@ -14,7 +14,6 @@ from tests.storage.make_version_1 import FITS, FOLDER, OTHERS, answers, continue
 from tests.storage.sameness import assert_same
 from tests.storage.values import VALUES
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 STREAMS = [name for name in FITS if name.startswith(("decision", "recursive"))]
 
 
@@ -89,12 +88,12 @@ def test_an_old_stream_goes_on_as_it_would_have(name):
 
 
 @pytest.mark.parametrize("name", FITS | OTHERS)
-def test_an_old_file_saves_as_format_2(name, tmp_path):
+def test_an_old_file_saves_in_the_current_format(name, tmp_path):
     fit = bm.load(FOLDER / f"{name}.nc")
     bm.save(fit, tmp_path / "fit.nc")
     assert_same(bm.load(tmp_path / "fit.nc"), fit)
     with h5py.File(tmp_path / "fit.nc") as file:
-        assert file.attrs["format_version"] == 2
+        assert file.attrs["format_version"] == 3
 
 
 @pytest.mark.parametrize("name", ["em", "em_untidy", "em_missing_cells", "em_one_feature", "em_with_ties"])

@@ -13,7 +13,6 @@ from tests.storage import make_version_1 as first
 from tests.storage.make_version_1 import CLASSES, NEW_ROWS, ROWS, TINY, write_once
 from tests.storage.test_version_1 import assert_holds
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 FOLDER = Path(__file__).parent / "version_2"
 MIXED = ROWS.assign(colour=np.where(np.arange(40) % 7, CLASSES, "rare"))
 MEASURED = {"censoring": {"width": (-0.5, None)}, "rounding": {"length": 1.0}}

@@ -1,4 +1,4 @@
-"""Format 2: where each field of each result lies in a file. There is a module for each thing that can be saved.
+"""Where each field of each result lies in a file. There is a module for each thing that can be saved.
 
 In those modules the keywords are the records' fields, and a new field is one line. A file knows a field by the same
 name, or by its path if it has one. That must never change: give a renamed field its old name as its path.
@@ -23,7 +23,7 @@ _MODULES = {
     "Evidence": "evidence",
     "MixtureDiscriminant": "discriminant",
     "RecursiveMixture": "recursive_mixture",
-    **dict.fromkeys(PRIORS, "priors"),
+    **dict.fromkeys(PRIORS, "shared"),
 }
 
 

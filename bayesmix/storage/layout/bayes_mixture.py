@@ -1,13 +1,15 @@
 """`BayesMixture`, and the posterior that a classifier has too."""
 
 from bayesmix.core.cells import Cells
+from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
 from bayesmix.estimators.bayes_mixture import BayesMixture, BayesResult
 from bayesmix.posterior.diagnostics import Diagnosis
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.priors.base import DIMS
+from bayesmix.spec.structures import Structure
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Arrays, Items, Record, Relabelled, Structures, Value
+from bayesmix.storage.fields import Array, Arrays, Converted, Items, Notes, Record, Relabelled, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, LEVELS, MATRIX, PRIOR, categories, mixtures
 
 _DRAW = ("chain", "draw")
@@ -52,7 +54,7 @@ DIAGNOSIS = Record(
     table=Value(),
     switched=Value(),
     stuck=Items(),
-    problems=Items(),
+    problems=Notes(),
     settled=Value(),
     sweeps=Value(),
     advice=Value(),
@@ -65,7 +67,11 @@ RESULT = Record(
     prior=PRIOR,
     covariance_type=Value(),
     covariance_types=Items(),
-    structures=Structures(),
+    structures=Converted(
+        Value(),
+        lambda structures: [[each.covariance_type.code, *each[1:]] for each in structures],
+        lambda stored: tuple(Structure(CovarianceType(code), *rest) for code, *rest in stored),
+    ),
     sampler=Value(),
     kept=KEPT,
     labels=Array("input_row"),

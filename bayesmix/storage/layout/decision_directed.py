@@ -4,7 +4,7 @@ from bayesmix.em.decision_monitoring import DecisionHistory, DecisionTotals
 from bayesmix.estimators.decision_directed import DecisionDirected, DecisionResult
 from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Items, Record, Value
+from bayesmix.storage.fields import Array, Notes, Record, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, MATRIX, MODEL
 
 # Of the group `stream`. Raise it if the same numbers come to mean something else, and convert the earlier ones.
@@ -53,7 +53,7 @@ RESULT = Record(
     accepted=Array("latest_row"),
     n_iter=Value(),
     converged=Value(),
-    data_notes=Items(),
+    data_notes=Notes(),
     alarms=Value(),
 )
 

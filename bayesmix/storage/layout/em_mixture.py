@@ -4,7 +4,7 @@ from bayesmix.em.fitting import Estimate
 from bayesmix.em.table import ModelTable
 from bayesmix.estimators.em_mixture import EMMixture, EMResult
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, ByModel, Items, Record, Value
+from bayesmix.storage.fields import Array, ByModel, Notes, Record, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, LEVELS, MATRIX
 
 _ESTIMATES = ByModel(
@@ -45,7 +45,7 @@ RESULT = Record(
     n_components=Value(),
     covariance_type=Value(),
     criterion=Value(),
-    data_notes=Items(),
+    data_notes=Notes(),
     kept=KEPT,
     labels=Array("input_row"),
     uncertainty=Array("input_row"),

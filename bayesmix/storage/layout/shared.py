@@ -1,4 +1,6 @@
-"""The parts that several estimators' results have."""
+"""The parts that several estimators' results have, and a prior that is saved alone."""
+
+import pandas as pd
 
 from bayesmix.core.categories import Categories
 from bayesmix.core.covariance_types import CovarianceType
@@ -8,18 +10,20 @@ from bayesmix.data.column_map import ColumnMap, Projection
 from bayesmix.data.recording import Recording
 from bayesmix.data.schema import Rows, Schema
 from bayesmix.spec.specification import Marks, Specification
+from bayesmix.storage.arguments import PRIORS, to_json
+from bayesmix.storage.errors import UnstorableError
 from bayesmix.storage.fields import (
+    ABSENT,
     Array,
     ByName,
     Constant,
+    Converted,
     Field,
-    IfAny,
     Items,
     Notes,
     Only,
     PriorGroup,
     Record,
-    RowNames,
     Value,
 )
 
@@ -44,6 +48,17 @@ def mixtures(path: str) -> Record:
         noise_box=Array("corner", "feature"),
         probabilities=Array("sample", "component", *LEVELS),
     )
+
+
+def _storable_index(index: pd.Index) -> pd.Index:
+    """Labels of a type that no file can hold are written as text."""
+    if index.equals(pd.RangeIndex(len(index))):
+        return ABSENT
+    try:
+        to_json(index)
+    except UnstorableError:
+        return index.map(str)
+    return index
 
 
 _RECORDING = Record(
@@ -73,8 +88,8 @@ _SCHEMA = Record(
     left_out=Value(),
     levels=Value(),
     rounding=Value(),
-    recordings=IfAny(ByName(_RECORDING)),
-    column_map=IfAny(Record(ColumnMap, log_floors=Value(), projection=_PROJECTION)),
+    recordings=ByName(_RECORDING),
+    column_map=Record(ColumnMap, log_floors=Value(), projection=_PROJECTION),
 )
 EVERY_RESULT: dict[str, Field] = {
     "schema": _SCHEMA,
@@ -84,6 +99,7 @@ EVERY_RESULT: dict[str, Field] = {
     "seed": Value(),
 }
 PRIOR = PriorGroup("/fitted_prior")
+SAVED = dict.fromkeys(PRIORS.values(), PRIOR)
 KEPT = Record(
     Rows,
     "/rows",
@@ -93,7 +109,7 @@ KEPT = Record(
     errors=Array("input_row", *MATRIX),
     categories=categories("input_row"),
     weights=Array("input_row"),
-    index=RowNames(),
+    index=Converted(Value(), _storable_index, lambda index: index),
 )
 
 # A stream's specification, which has no rows.
