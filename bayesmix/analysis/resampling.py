@@ -18,9 +18,9 @@ from bayesmix.data.sample import Sample
 from bayesmix.data.schema import Rows
 from bayesmix.em.batch import join, take
 from bayesmix.em.cases import Cases
+from bayesmix.em.expectation import batch_size
 from bayesmix.em.mixture import interchangeable
 from bayesmix.em.refitting import Refitter
-from bayesmix.em.replicates import batch_size
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.em_mixture import EMMixture, EMResult
 from bayesmix.posterior.relabelling import choose_anchors, matched_to
@@ -80,7 +80,7 @@ class Resampler:
             )
         found, original = self.refitter.as_mixtures(take(fits.parameters, fits.sound)), self.result.mixtures
         count = self.result.n_components
-        codes = interchangeable(self.spec, self.refitter.training.objective(count), count)
+        codes = interchangeable(self.spec, self.refitter.training.objective_of(count), count)
         return matched_to(original, found, choose_anchors(self.spec.anchor_rows, original), codes)
 
     def ratio_statistics(self, n_replicates: int, observed: float) -> Floats:

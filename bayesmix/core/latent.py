@@ -5,18 +5,21 @@ errors add to the covariance (Bovy, Hogg & Roweis 2011). The result is exact for
 row with one interval; `core.truncated` and `_on_grid` say how it is approximated otherwise.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
 
 from bayesmix.core.arrays import Floats, Ints, diagonal, outer
 from bayesmix.core.cells import Cells, Layout
 from bayesmix.core.truncated import Box, in_box, in_interval
 
-_LOG_TWO_PI = np.log(2 * np.pi)
+LOG_TWO_PI = np.log(2 * np.pi)
 # A block holds about so many pairs of a Gaussian and a row, which stay in the cache, and at most so many numbers.
 _BLOCK_PAIRS, _BLOCK_NUMBERS = 2**13, 2**20
+_LARGEST_SWEPT = 20  # beyond this size LAPACK inverts faster, though it is called once a matrix
 
 
 class Latent(NamedTuple):
@@ -101,7 +104,7 @@ def _on_grid(
         pulls = precisions @ offsets
         distances = np.einsum("mjn,mjn->mn", offsets, pulls)
         return Latent(
-            log_volume - 0.5 * (distances + log_det[:, None] + len(widths) * _LOG_TWO_PI),
+            log_volume - 0.5 * (distances + log_det[:, None] + len(widths) * LOG_TWO_PI),
             offsets - errors[:, None] * pulls,
             lambda weights: within * weights.sum(axis=1)[:, None, None],
             lambda: np.repeat(diagonal(within)[:, :, None], len(rows), axis=2),
@@ -144,15 +147,39 @@ def _part_of(layout: Layout, block: slice) -> Layout:
 
 @np.errstate(all="ignore")
 def inverse_and_log_det(matrices: Floats) -> tuple[Floats, Floats]:
-    """The inverses and the log determinants. Going by the correlations keeps very different units accurate."""
-    if matrices.shape[-1] == 1:
-        return 1 / matrices, np.log(np.where(matrices > 0, matrices, np.nan)[..., 0, 0])
-    deviations = np.sqrt(diagonal(matrices))
-    correlations = matrices / outer(deviations)
-    signs, log_det = np.linalg.slogdet(correlations)
-    singular = ~((signs > 0) & np.isfinite(log_det))
-    correlations[singular], log_det[singular] = np.eye(matrices.shape[-1]), np.nan
-    return np.linalg.inv(correlations) / outer(deviations), log_det + 2 * np.log(deviations).sum(axis=-1)
+    """Of symmetric matrices. The log determinant is NaN for one that is not positive definite.
+
+    NumPy's batched Cholesky would raise for the whole batch, and in a search some matrices always fail.
+    """
+    size = matrices.shape[-1]
+    flat = matrices.reshape(math.prod(matrices.shape[:-2]), size, size)
+    inverses, log_dets = _by_sweeps(flat) if size <= _LARGEST_SWEPT else _by_cholesky(flat)
+    return inverses.reshape(matrices.shape), log_dets.reshape(matrices.shape[:-2])
+
+
+def _by_sweeps(matrices: Floats) -> tuple[Floats, Floats]:
+    """The symmetric sweep operator (Goodnight 1979), with the batch innermost so that it vectorises."""
+    swept = matrices.transpose(1, 2, 0).copy()
+    pivots = np.empty(swept.shape[1:])
+    for j in range(len(swept)):
+        row = swept[j].copy()
+        pivots[j] = row[j]
+        row[j] = -1.0
+        scaled = row / pivots[j]
+        swept -= row[:, None] * scaled
+        swept[j] = swept[:, j] = scaled
+    log_dets = np.log(np.where(pivots > 0, pivots, np.nan)).sum(axis=0)
+    return np.negative(swept.transpose(2, 0, 1), order="C"), log_dets
+
+
+def _by_cholesky(matrices: Floats) -> tuple[Floats, Floats]:
+    inverses, log_dets = np.full(matrices.shape, np.nan), np.full(len(matrices), np.nan)
+    for index, matrix in enumerate(matrices):
+        factor, failed = dpotrf(matrix, lower=True)
+        if not failed:
+            log_dets[index] = 2 * np.log(factor.diagonal()).sum()
+            inverses[index] = dpotri(factor, lower=True)[0]
+    return inverses + np.tril(inverses, -1).mT, log_dets
 
 
 def _independent(cells: Cells, means: Floats, variances: Floats) -> Iterator[tuple[Ints, Latent]]:
@@ -166,7 +193,7 @@ def _independent(cells: Cells, means: Floats, variances: Floats) -> Iterator[tup
     def on_block(block: slice) -> Latent:
         points, at = exact[block].T, codes[block].T
         offsets = np.where(points, cells.low[block].T, 0.0) - means[:, :, None]
-        logs = -0.5 * (offsets**2 / variances[:, :, None] + (np.log(variances) + _LOG_TWO_PI)[:, :, None])
+        logs = -0.5 * (offsets**2 / variances[:, :, None] + (np.log(variances) + LOG_TWO_PI)[:, :, None])
         if len(columns):
             offsets = np.where(points, offsets, table.mean[:, at])
             logs = np.where(points, logs, table.log_probability[:, at])
@@ -186,7 +213,7 @@ def _independent_with_errors(cells: Cells, means: Floats, variances: Floats) -> 
         assert some.errors is not None
         total, inexact = variances[:, :, None] + some.errors.T, ~some.exact.T
         offsets, gains = some.low.T - means[:, :, None], variances[:, :, None] / total
-        logs, left = -0.5 * (offsets**2 / total + np.log(total) + _LOG_TWO_PI), gains * some.errors.T
+        logs, left = -0.5 * (offsets**2 / total + np.log(total) + LOG_TWO_PI), gains * some.errors.T
         if inexact.any():
             centres = means[:, np.nonzero(inexact)[0]]
             inside = in_interval(centres, total[:, inexact], some.low.T[inexact], some.high.T[inexact])
@@ -227,7 +254,7 @@ def _complete(
     own_pulls = pulls[:, columns, rows].swapaxes(0, 1)
     expected = -np.einsum("ijmn,jmn->imn", given, own_pulls)
     distances = np.einsum("mjn,mjn->mn", offsets, pulls) + np.einsum("imn,imn->mn", expected, own_pulls)
-    log_density = -0.5 * (distances + log_det + (means.shape[1] - len(columns)) * _LOG_TWO_PI)
+    log_density = -0.5 * (distances + log_det + (means.shape[1] - len(columns)) * LOG_TWO_PI)
     centres = means[:, columns].swapaxes(0, 1)
     low, high = (ends[part.rows, columns][:, None] - centres for ends in (cells.low, cells.high))
     box = in_box(expected, given, low, high)

@@ -1,6 +1,6 @@
 """The state of B fits with K components in d dimensions. The first axis of every array is the fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
@@ -31,14 +31,8 @@ class Moments(NamedTuple):
     category_counts: Floats | None = None  # (B, K, c, most), the counts of any categories
 
     @classmethod
-    def from_sums(
-        cls, counts: Floats, first: Floats, second: Floats, noise: Floats, about: Floats | float = 0.0
-    ) -> "Moments":
-        """From Σ r, Σ r x and Σ r xxᵀ, where x is measured from `about`."""
-        means = first / np.maximum(counts, 1e-300)[..., None]
-        return cls(
-            SufficientStats(counts, about + means, second - first[..., :, None] * means[..., None, :]), noise
-        )
+    def of(cls, counts: Floats, means: Floats, scatters: Floats, *rest: Any) -> "Moments":
+        return cls(SufficientStats(counts, means, scatters), *rest)
 
     def __add__(self, other: Any) -> "Moments":
         category_counts = (
@@ -69,13 +63,6 @@ class Expectation(NamedTuple):
     log_likelihood: Floats  # (B,)
     log_certainty: Floats  # (B,), Σ log of each row's largest probability; ICL = BIC + twice this
 
-    def with_categories(self, category_counts: Floats | None) -> "Expectation":
-        return (
-            self
-            if category_counts is None
-            else self._replace(moments=self.moments._replace(category_counts=category_counts))
-        )
-
     def __add__(self, other: Any) -> "Expectation":
         return Expectation(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
@@ -90,13 +77,7 @@ class Status(IntEnum):
     FEW_ROWS = 4
     CHANCE = 5
     BELOW_NESTED = 6
-
-
-class Starts(NamedTuple):
-    """Fits that have had no E-step yet."""
-
-    types: Ints
-    parameters: Parameters
+    NOT_SCORED = 7
 
 
 class Fits(NamedTuple):
@@ -107,6 +88,8 @@ class Fits(NamedTuple):
     n_iter: Ints
     status: Ints
     tally: Ints  # (B, 2): the starts that were compared to choose each fit, and those that reached it
+    gain: Floats  # of the objective, in each of the latest steps
+    polished: Bools  # whether each has been run to the full tolerance
 
     @property
     def size(self) -> int:
@@ -119,6 +102,11 @@ class Fits(NamedTuple):
     @property
     def sound(self) -> Bools:
         return self.status < Status.SINGULAR
+
+    @property
+    def heights(self) -> Floats:
+        """The objective, and −inf for a fit that has failed."""
+        return np.where(self.sound, self.objective, -np.inf)
 
 
 def take(batch: _Batch, index: Any) -> _Batch:
@@ -138,19 +126,6 @@ def join(batches: Sequence[_Batch]) -> _Batch:
         join(f) if isinstance(f[0], tuple) else None if f[0] is None else np.concatenate(f) for f in fields
     ]
     return type(batches[0])(*parts)
-
-
-def in_two_parts(
-    parameters: Parameters,
-    which: Bools,
-    chosen: Callable[[Parameters], Expectation],
-    others: Callable[[Parameters], Expectation],
-) -> Expectation:
-    """One E-step for the fits that `which` picks and another for the rest, in the order of the batch."""
-    if which.all() or not which.any():
-        return chosen(parameters) if which[0] else others(parameters)
-    both = join([others(take(parameters, ~which)), chosen(take(parameters, which))])
-    return take(both, np.argsort(np.argsort(which, kind="stable")))
 
 
 def overwrite(batch: _Batch, source: _Batch, where: Bools) -> None:

@@ -70,9 +70,9 @@ class Cases(NamedTuple):
 
     @property
     def n_informative(self) -> int:
-        """The rows that can support a covariance. Copies of a point cannot, but those of an interval can."""
+        """The rows that can support a covariance. Copies of a point cannot, but those of an interval or category can."""
         if self.cells is None:
-            return len(self.X)
+            return len(self.X) if self.X.shape[1] else int(np.maximum(self.weights, 1).sum())
         return int(np.where(self.cells.exact.all(axis=1), 1, np.maximum(self.weights, 1)).sum())
 
     def middle(self) -> Floats:

@@ -12,10 +12,10 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.data.blocks import SUBSAMPLE_ROWS, RowBlock, RowBlocks
 from bayesmix.data.recording import Recordings, observe
-from bayesmix.em.assignment import assign
 from bayesmix.em.batch import Expectation, Parameters
 from bayesmix.em.cases import Cases, bounding_box
-from bayesmix.em.inexact import row_source
+from bayesmix.em.expectation import PackedRows
+from bayesmix.em.fitting import assign
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.training import Training
 from bayesmix.spec.specification import Marks, Specification
@@ -25,8 +25,6 @@ _LABELLED_PER_BLOCK = 5  # of each class: enough to tell a start which component
 
 class RemoteRows:
     """The blocks as a `RowSource`. `subsample` is those of their rows that are in memory."""
-
-    in_memory = False
 
     def __init__(self, blocks: RowBlocks, spec: Specification, subsample: Cases) -> None:
         self._blocks, self._count = blocks.with_beside(*spec.marks), spec.most_components
@@ -46,10 +44,16 @@ class RemoteRows:
         return self.total(_expect, self._origin, parameters, objective)
 
 
-def training_on_workers(blocks: RowBlocks, spec: Specification, subsample: Cases, seed: int) -> Training:
+def training_on_workers(
+    blocks: RowBlocks,
+    spec: Specification,
+    subsample: Cases,
+    objective_of: Callable[[int], Objective],
+    seed: int,
+) -> Training:
     rows = RemoteRows(blocks, spec, subsample)
     box = bounding_box(np.vstack(rows.total(_boxes))) if spec.noise else None
-    training = Training.around(rows, rows.pool, box, seed)
+    training = Training.around(rows, rows.pool, objective_of, box, seed)
     return (
         training if subsample.start is None else training.with_start(partial(rows.total, Cases.start_moments))
     )
@@ -74,7 +78,7 @@ def _on_block(block: RowBlock, n_components: int, function: Callable[..., Any], 
 
 
 def _expect(cases: Cases, origin: Floats, parameters: Parameters, objective: Objective) -> Expectation:
-    return row_source(cases, origin, reused=False).expect(parameters, objective)
+    return PackedRows(cases, origin, reused=False).expect(parameters, objective)
 
 
 def _assign_compactly(

@@ -1,38 +1,32 @@
-"""The E-step over rows held in memory: it cuts them into blocks and picks the form for each fit."""
+"""Rows packed for the E-step: cut into blocks, each of which takes the form of `row_blocks` that suits it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import partial, reduce
 from operator import add
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
-from bayesmix.core.categories import Categories
-from bayesmix.core.covariance_types import FULL
+from bayesmix.core.scaling import Scaling
 from bayesmix.em import row_blocks
-from bayesmix.em.batch import FORMS, SHARED, Expectation, Parameters, in_two_parts, join, take
-from bayesmix.em.constrained import ShortTerms
+from bayesmix.em.batch import Expectation, Parameters, join, take
+from bayesmix.em.cases import Cases
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.row_blocks import CACHE_FLOATS, Block, fit_slices
+from bayesmix.em.row_blocks import CACHE_FLOATS, Block
 
-_KEPT_FLOATS = 2**21  # a larger Φ is as quick to rebuild as to read back from memory
-_MOST_EXPANDED_FEATURES = 64  # beyond it, building Φ costs more than it saves
-# By the number of features. Rows whose length is a power of two would compete for the same cache lines.
-_BLOCK_ROWS = ((3, 6000), (12, 2504), (_MOST_EXPANDED_FEATURES, 1000), (np.inf, 248))
-# Reading Φ costs d² a row however few the components are, so a few wide ones do better without it.
-_FEATURES_PER_COMPONENT = 5
+_KEPT_FLOATS = 2**22  # of Φ; a larger one is as quick to rebuild as to read back from memory
+_BLOCK_ROWS = 500  # at the least, however wide the rows
+# Reading Φ costs a row as much as this many terms a cell cost each component in the centred form.
+_TERMS_PER_CELL = 3
 # The expanded form loses this factor of precision: the squared distance to the origin in a component's units.
 _MOST_CANCELLATION = 1e6
-# With fewer features, or fewer numbers in Φ, parting a batch by its types costs more than it saves.
-_CONSTRAINED_FEATURES, _CONSTRAINED_FLOATS = 8, 50_000
+_MOST_REPLICATES = 500  # in one batch
 
 
 class RowSource(Protocol):
     """Rows that can run an E-step, wherever they are held."""
-
-    in_memory: bool
 
     @property
     def n_rows(self) -> int: ...
@@ -43,156 +37,92 @@ class RowSource(Protocol):
     def expect(self, parameters: Parameters, objective: Objective) -> Expectation: ...
 
 
-@dataclass(frozen=True)
-class RowsByFit:
-    """Several tables of one size. Each fit of a batch has its own, whose position is in `tables`."""
+class PackedRows:
+    """Rows in memory, less an `origin` near their middle. Equal inexact rows are merged, so ratings are cheap.
 
-    tables: Ints
-    n_rows: int
-    total_weight: float
-    in_memory = True
-
-    def of(self, fits: Bools | Ints) -> Self:
-        return replace(self, tables=self.tables[fits])
-
-    def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
-        raise NotImplementedError
-
-
-class Rows:
-    """Rows arranged for the E-step.
-
-    Parameters
-    ----------
-    X : array of shape (n, d)
-        NaN marks a missing cell.
-    weights : array of shape (n,), optional
-    allowed : boolean array of shape (n, K), optional
-        The components that each row may belong to. A row that is barred from any cannot be noise either.
-    origin : array of shape (d,), optional
-        Subtracted from the rows. Put it near their middle, or the slower form will be needed.
-    reused : bool
-        Whether there will be more than one E-step, so that Φ is worth keeping.
-    categories : Categories, optional
+    Φ is kept if the rows are to be `reused`. `tables` are replicates of complete or partly empty `cases`.
     """
 
-    in_memory = True
-
     def __init__(
-        self,
-        X: Floats,
-        weights: Floats | None = None,
-        allowed: Bools | None = None,
-        origin: Floats | float = 0.0,
-        *,
-        reused: bool = True,
-        categories: Categories | None = None,
+        self, cases: Cases, origin: Floats, *, reused: bool = True, tables: Sequence[Cases] = ()
     ) -> None:
-        self.n_rows, self.n_features = X.shape
-        weights = np.ones(len(X)) if weights is None else weights
-        self.total_weight = float(weights.sum())
-        if not self.n_features:  # copies of a row of categories count in full
-            self.n_rows = int(np.maximum(weights, 1).sum())
-        self._blocks = [
-            as_block(
-                X[rows],
-                origin,
-                weights[rows],
-                None if allowed is None else allowed[rows],
-                categories and categories[rows],
-            )
-            for rows in cut_into_blocks(np.isnan(X))
-        ]
-        self._terms: list[Floats] = []
-        size = len(X) * row_blocks.n_terms(self.n_features)
-        self._keeps_terms = reused and size <= _KEPT_FLOATS
-        large = self.n_features >= _CONSTRAINED_FEATURES and size >= _CONSTRAINED_FLOATS
-        plain = categories is None and all(block.gaps is None for block in self._blocks)
-        self._by_type = reused and large and plain and X.size <= _KEPT_FLOATS
+        self.n_rows, self.total_weight = cases.n_informative, float(cases.weights.sum())
+        self._inexact: list[Block] = []
+        if cases.cells is not None:
+            plain = cases.cells.plain
+            self._inexact, cases = _inexact_blocks(cases.take(~plain), origin), cases.take(plain)
+        X, weights = cases.X, cases.weights
+        if tables:
+            X = X[None] if all(each.X is X for each in tables) else np.array([each.X for each in tables])
+            weights = np.array([each.weights for each in tables])
+        blocks = [_plain_block(cases, X, weights, rows, origin) for rows in _cut(np.isnan(cases.X))]
+        self._complete = [block for block in blocks if block.gaps is None]
+        self._with_gaps = [block for block in blocks if block.gaps is not None]
+        self._keeps_terms = bool(tables) or (
+            reused and len(X) * row_blocks.n_terms(len(origin)) <= _KEPT_FLOATS
+        )
+        self._terms: dict[bool, list[Floats]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_short"} | {"_terms": []}
+        return vars(self) | {"_terms": {}}
 
-    @cached_property
-    def _short(self) -> ShortTerms:
-        return ShortTerms(self._blocks)
+    def expect(self, parameters: Parameters, objective: Objective, tables: Ints | None = None) -> Expectation:
+        """Sufficient statistics and log-likelihood under each fit, on its own one of the `tables` if there are any."""
+        parts = [row_blocks.centred(block, parameters, objective, tables) for block in self._with_gaps]
+        if self._complete:
+            cancellation = np.vecdot(parameters.means**2, diagonal(parameters.precisions)).max(axis=1)
+            on_complete = partial(self._on_complete, parameters, objective, tables)
+            parts.append(_in_two_parts(cancellation > _MOST_CANCELLATION, on_complete))
+        for block in self._inexact:
+            # Diagonal covariances have a much quicker form, but only in a batch of their own.
+            correlated = np.triu(parameters.covariances, 1).any(axis=(1, 2, 3))
+            parts.append(_in_two_parts(correlated, partial(_on_inexact, block, parameters, objective)))
+        return reduce(add, parts)
 
-    def expect_for(self, types: Ints, parameters: Parameters, objective: Objective) -> Expectation:
-        """`expect`, but perhaps with only those statistics that the M-step of each fit's type reads."""
-        if not self._by_type or objective.class_types:
-            return self.expect(parameters, objective)
-        pooled = SHARED[types] & (objective.noise_widths is None)
-        ways = np.select([far_from_origin(parameters), FORMS[types] != FULL, pooled], [0, 1, 2], 0)
-        steps = self.expect, self._short.expect_diagonal, self._short.expect_pooled
-        if (ways == ways[0]).all():
-            return steps[ways[0]](parameters, objective)
-        found = [steps[way](take(parameters, ways == way), objective) for way in np.unique(ways)]
-        return take(join(found), np.argsort(np.argsort(ways, kind="stable")))
+    def _on_complete(
+        self, parameters: Parameters, objective: Objective, tables: Ints | None, far: bool, fits: Any
+    ) -> Expectation:
+        parameters, tables = take(parameters, fits), None if tables is None else tables[fits]
+        n_fits, n_components, d = parameters.means.shape
+        sharing = max(n_components * (n_fits if tables is None else 1), 3)
+        if far or row_blocks.n_terms(d, objective.diagonal) > _TERMS_PER_CELL * max(d, 1) * sharing:
+            parts = (row_blocks.centred(block, parameters, objective, tables) for block in self._complete)
+            return reduce(add, parts)
+        blocks = zip(self._complete, self._expansions(objective.diagonal), strict=True)
+        return row_blocks.expanded(blocks, parameters, objective, tables)
 
-    def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
-        """Sufficient statistics and log-likelihood under each fit, with missing cells integrated out."""
-        widest = min(_MOST_EXPANDED_FEATURES, _FEATURES_PER_COMPONENT * max(parameters.weights.size, 3))
-        if self.n_features > widest or self._blocks[0].gaps is not None:
-            return _centred(self._blocks, parameters, objective)
-        return in_two_parts(
-            parameters,
-            far_from_origin(parameters),
-            lambda far: _centred(self._blocks, far, objective),
-            lambda near: self._mostly_expanded(near, objective),
-        )
-
-    def _mostly_expanded(self, parameters: Parameters, objective: Objective) -> Expectation:
-        factors = row_blocks.coefficients(parameters)
-        sums = np.zeros((len(factors), factors[0].size + 3))
-        probabilities = parameters.probabilities
-        category_counts = None if probabilities is None else np.zeros_like(probabilities)
-        for block, terms in self._expansions():
-            # Reading a large Φ once for many fits matters more than keeping their densities in cache.
-            room = max(CACHE_FLOATS, terms.size)
-            for fits in fit_slices(len(factors), factors.shape[1] * terms.shape[1], room):
-                own = (
-                    None
-                    if probabilities is None or category_counts is None
-                    else (probabilities[fits], category_counts[fits])
-                )
-                row_blocks.expanded_sums(
-                    block, terms, factors[fits], parameters.noise[fits], objective, sums[fits], own
-                )
-        complete = row_blocks.from_expanded_sums(sums, self.n_features).with_categories(category_counts)
-        with_gaps = [block for block in self._blocks if block.gaps is not None]
-        return complete + _centred(with_gaps, parameters, objective) if with_gaps else complete
-
-    def _expansions(self) -> Iterator[tuple[Block, Floats]]:
-        """Each complete block with its Φ, which may last only until the next."""
-        complete = [block for block in self._blocks if block.gaps is None]
+    def _expansions(self, diagonal: bool) -> Iterable[Floats]:
+        """The Φ of each complete block, which may last only until the next."""
         if self._keeps_terms:
-            self._terms = self._terms or [row_blocks.expand(block.values) for block in complete]
-            return zip(complete, self._terms, strict=True)
+            if diagonal not in self._terms:
+                self._terms[diagonal] = [
+                    row_blocks.expand(block.values, diagonal) for block in self._complete
+                ]
+            return self._terms[diagonal]
         # A Dask worker hands freed memory back at once, and fresh pages would cost more than the arithmetic.
-        room = np.empty(row_blocks.n_terms(self.n_features) * len(complete[0].weights))
-        return ((block, row_blocks.expand(block.values, room)) for block in complete)
+        d, n_rows = self._complete[0].values.shape
+        room = np.empty(row_blocks.n_terms(d, diagonal) * n_rows)
+        return (row_blocks.expand(block.values, diagonal, room) for block in self._complete)
 
 
-def far_from_origin(parameters: Parameters) -> Bools:
-    """The fits for which the expanded form would lose too many digits."""
-    cancellation = np.einsum("bki,bki->bk", parameters.means**2, diagonal(parameters.precisions))
-    return np.asarray(cancellation.max(axis=1) > _MOST_CANCELLATION)
+def _on_inexact(
+    block: Block, parameters: Parameters, objective: Objective, _: bool, fits: Any
+) -> Expectation:
+    return row_blocks.latent(block, take(parameters, fits), objective)
 
 
-def _centred(blocks: list[Block], parameters: Parameters, objective: Objective) -> Expectation:
-    def on_block(block: Block) -> Expectation:
-        n_fits, n_components = parameters.weights.shape
-        batches = fit_slices(n_fits, n_components * block.values.size)
-        return join(
-            [row_blocks.centred_expectation(block, take(parameters, each), objective) for each in batches]
-        )
-
-    return reduce(add, map(on_block, blocks))
+def _in_two_parts(which: Bools, expect: Callable[[bool, Any], Expectation]) -> Expectation:
+    """`expect(True, fits)` for the fits that `which` picks and `expect(False, fits)` for the rest, in their order."""
+    if which.all() or not which.any():
+        return expect(bool(which[0]), slice(None))
+    return take(
+        join([expect(False, ~which), expect(True, which)]), np.argsort(np.argsort(which, kind="stable"))
+    )
 
 
-def cut_into_blocks(missing: Bools) -> list[Ints | slice]:
-    """The rows of each block. A block's rows lack equally many cells, and complete blocks come first."""
-    size = next(rows for most_features, rows in _BLOCK_ROWS if missing.shape[1] <= most_features)
+def _cut(missing: Bools) -> list[Ints | slice]:
+    """The rows of each block. A block's rows lack equally many cells."""
+    size = _BLOCK_ROWS + CACHE_FLOATS // row_blocks.n_terms(missing.shape[1])
     if not missing.any():
         return [slice(start, start + size) for start in range(0, len(missing), size)]
     n_missing = missing.sum(axis=1)
@@ -204,18 +134,67 @@ def cut_into_blocks(missing: Bools) -> list[Ints | slice]:
     return blocks
 
 
-def as_block(
-    X: Floats,
-    origin: Floats | float,
-    weights: Floats,
-    allowed: Bools | None,
-    categories: Categories | None = None,
-) -> Block:
-    values, gaps = X.T.copy(), None
-    values -= np.reshape(origin, (-1, 1))
-    if np.isnan(X[0]).any():
-        gaps = row_blocks.find_gaps(np.isnan(X))
-        values[np.isnan(values)] = 0.0
-    return Block(
-        values, weights, None if allowed is None else np.where(allowed.T, 0.0, -np.inf), gaps, categories
-    )
+def _log_allowed(allowed: Bools | None, rows: Ints | slice) -> Floats | None:
+    return None if allowed is None else np.where(allowed[rows].T, 0.0, -np.inf)
+
+
+def _plain_block(cases: Cases, X: Floats, weights: Floats, rows: Ints | slice, origin: Floats) -> Block:
+    values, gaps = np.subtract(X[..., rows, :].mT, origin[:, None], order="C"), None
+    if (missing := np.isnan(cases.X[rows]))[0].any():
+        values, gaps = np.nan_to_num(values), row_blocks.find_gaps(missing)
+    categories = cases.categories and cases.categories[rows]
+    return Block(values, weights[..., rows], _log_allowed(cases.allowed, rows), categories, gaps)
+
+
+def _inexact_blocks(cases: Cases, origin: Floats) -> list[Block]:
+    """One for each label, and one for the rows that have none."""
+    assert cases.cells is not None
+    labels = np.zeros(len(cases.X))
+    if cases.allowed is not None and len(labels):
+        labels = np.unique(cases.allowed, axis=0, return_inverse=True)[1].ravel()
+    blocks = []
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        cells = replace(cases.cells, categories=cases.categories)[rows]
+        firsts, sets = cells.distinct
+        cells = cells[firsts].rescaled(Scaling(origin, np.ones_like(origin)))
+        weights = np.bincount(sets, cases.weights[rows]).astype(float)
+        blocks.append(Block(cells.values.T, weights, _log_allowed(cases.allowed, rows[firsts]), cells=cells))
+    return blocks
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """Tables with the same empty cells and labels. Each fit of a batch has its own, whose position is in `tables`.
+
+    Tables of points are stacked in one source. Any others have one each, and share only the M-step.
+    """
+
+    sources: list[PackedRows]
+    stacked: bool
+    tables: Ints
+    n_rows: int
+    total_weight: float
+
+    @classmethod
+    def of(cls, tables: Sequence[Cases], origin: Floats) -> "Replicates":
+        """For one fit to each of the `tables`."""
+        if stacked := all(each.cells is None and each.categories is None for each in tables):
+            sources = [PackedRows(tables[0], origin, tables=tables)]
+        else:
+            sources = [PackedRows(each.take(each.weights > 0).distinct(), origin) for each in tables]
+        return cls(sources, stacked, np.arange(len(tables)), len(tables[0].X), float(tables[0].weights.sum()))
+
+    def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
+        if self.stacked:
+            return self.sources[0].expect(parameters, objective, self.tables)
+        runs = np.split(np.arange(len(self.tables)), np.flatnonzero(np.diff(self.tables)) + 1)
+        return join(
+            [self.sources[self.tables[run[0]]].expect(take(parameters, run), objective) for run in runs]
+        )
+
+
+def batch_size(cases: Cases) -> int:
+    """How many replicates of a table to fit at once. Those that are not stacked gain little from a large batch."""
+    most = _MOST_REPLICATES if cases.cells is None and cases.categories is None else np.sqrt(_MOST_REPLICATES)
+    return int(np.clip(_KEPT_FLOATS // (len(cases.X) * row_blocks.n_terms(cases.X.shape[1])), 1, most))

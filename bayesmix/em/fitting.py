@@ -1,24 +1,27 @@
 """The engine's entry points. Everything that goes in or comes out is in the user's units."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.cells import Observed
+from bayesmix.core.covariance_types import FULL, CovarianceType
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.core.scaling import robust_moments
+from bayesmix.data.blocks import SUBSAMPLE_ROWS
 from bayesmix.em import spurious
 from bayesmix.em.batch import Fits, Status, take, type_index
 from bayesmix.em.cases import Cases
-from bayesmix.em.criteria import bic_and_icl, n_parameters
 from bayesmix.em.loop import climb
-from bayesmix.em.maximisation import Objective
-from bayesmix.em.multistart import best_of, starts_from
-from bayesmix.em.search import Options, Search
+from bayesmix.em.maximisation import Objective, n_parameters
+from bayesmix.em.multistart import polish, race, starts_from
+from bayesmix.em.search import ModelSearch, Options
 from bayesmix.em.training import Training
 from bayesmix.spec.parameters import reduce_to_form
 from bayesmix.spec.priors.conjugate import fraley_raftery
@@ -76,39 +79,90 @@ class Results(NamedTuple):
     reasons: dict[Model, str]
 
 
-def fit_models(training: Training, types: Sequence[CovarianceType], options: Options) -> Results:
-    """Fit each of `types` at each K that has an objective: from the training's start, or else by a search."""
-    results = Results({}, _refusals(training, types))
-    listed = {
-        count: sorted(type_index(each) for each in types if (count, each.code) not in results.reasons)
-        for count in training.objectives
-    }
-    wanted = {count: np.array(each) for count, each in listed.items() if each}
+def fit_models(
+    training: Training,
+    counts: list[int],
+    types: Sequence[CovarianceType],
+    options: Options,
+    widen_by: str = "bic",
+    most: int = 0,
+) -> Results:
+    """Fit each of `types` at each K: from the training's start, or else by a search.
+
+    The search adds larger K, up to `most`, if the criterion to `widen_by` calls for them.
+    """
+    refused = cache(partial(_refusals, training, counts, types))
+
+    def wanted(count: int) -> Ints:
+        return np.array(
+            sorted(type_index(each) for each in types if each.code not in refused(count)), dtype=int
+        )
+
+    if all(each.form != FULL or each.code in refused(count) for each in types for count in counts):
+        training = replace(training, objective_of=partial(_diagonal, training.objective_of))
+    fits: dict[int, Fits] = {}
     with single_threaded_blas():
-        if training.start is not None:
-            for count, tried in wanted.items():
-                target = training.target(count)
-                passes = _PASSES_FROM_PARTITION if options.thorough else _ROUGH_PASSES
-                starts = starts_from(target.objective, training.start, [tried], passes)
-                fits = best_of(climb(target, starts, options.stopping(training)))
-                _record(results, training, fits, types, [True] * fits.size)
-        elif wanted:
-            for fits, polished in Search(training, wanted, options).run():
-                _record(results, training, fits, types, polished)
+        if training.start is not None and len(tried := wanted(counts[0])):
+            target, passes = (
+                training.target(counts[0]),
+                _PASSES_FROM_PARTITION if options.thorough else _ROUGH_PASSES,
+            )
+            ends = climb(
+                target, starts_from(target, training.start, tried, passes), options.stopping(training.inexact)
+            )
+            fits = {counts[0]: ends._replace(polished=ends.sound)}
+        elif any(len(wanted(count)) for count in counts):
+            fits = ModelSearch(training, wanted, options).run(counts, ("bic", "icl").index(widen_by), most)
+    results = Results({}, {})
+    for count in sorted({*counts, *range(counts[-1], max(fits, default=0) + 1)}):
+        results.reasons.update({(count, code): reason for code, reason in refused(count).items()})
+        if count in fits:
+            _record(results, training, fits[count], types)
     return results
 
 
+def _diagonal(objective_of: Callable[[int], Objective], count: int) -> Objective:
+    objective = objective_of(count)
+    return objective._replace(diagonal=not objective.class_types)
+
+
 def fit_cases(
-    cases: Cases,
-    objectives: Mapping[int, Objective],
-    types: Sequence[CovarianceType],
-    options: Options,
+    cases: Cases, objectives: Mapping[int, Objective], types: Sequence[CovarianceType], options: Options
 ) -> Results:
-    """`fit_models` for rows in memory. Components keep their order.
+    """`fit_models` for rows in memory, at each K that has an objective. Components keep their order.
 
     Under a masked objective a row's likelihood sums only its allowed components (Hastie & Tibshirani 1996).
     """
-    return fit_models(Training.of(cases, seed=options.seed).with_objectives(objectives), types, options)
+    training = Training.of(cases, defaultdict(Objective, objectives).__getitem__, seed=options.seed)
+    return fit_models(training, sorted(objectives), types, options)
+
+
+def fit_from_starts(
+    candidates: Sequence[tuple[Cases, Objective, Sequence[CovarianceType]]], options: Options
+) -> list[Results]:
+    """Rival models of the same rows, each from the `start` of its cases and under each of its types.
+
+    Those that could lead by BIC run on, as far as the plan pays for, and the leaders run to the full tolerance.
+    """
+    trainings, targets, fits, found = {}, {}, {}, []
+    with single_threaded_blas():
+        for key, (cases, objective, types) in enumerate(candidates):
+            assert cases.start is not None
+            count = cases.start.shape[1]
+            trainings[key] = training = Training.of(cases, {count: objective}.__getitem__, seed=options.seed)
+            refused = _refusals(training, [count], types, count)
+            found.append(Results({}, {(count, code): reason for code, reason in refused.items()}))
+            if tried := sorted(type_index(each) for each in types if each.code not in refused):
+                assert training.start is not None
+                targets[key] = training.target(count)
+                fits[key] = starts_from(targets[key], training.start, np.array(tried), _ROUGH_PASSES)
+        if fits:
+            seconds = training.plan.seconds / 2
+            fits = race(targets, fits, options.loose(), seconds)
+            fits = polish(targets, fits, options.stopping(training.inexact), seconds)
+    for key, batch in fits.items():
+        _record(found[key], trainings[key], batch, candidates[key][2])
+    return found
 
 
 def quick_fit(
@@ -134,29 +188,30 @@ def quick_fit(
     return Mixtures(np.full((1, n_components), 1 / n_components), each.mean[None], scales[None])
 
 
-def _refusals(training: Training, types: Sequence[CovarianceType]) -> dict[Model, str]:
-    """The models that are not even tried."""
-    n_rows, d, counts = training.rows.n_rows, training.n_features, list(training.objectives)
-    choosing = len(counts) * len(types) > 1
-    reasons = {}
-    for count, objective in training.objectives.items():
-        for each in types:
-            reason = spurious.too_many_components(count, n_rows, d) if count > counts[0] else ""
-            if objective.prior is not None:
-                reason = reason or spurious.unsuited(each, objective)
-            elif not objective.class_types:
-                reason = reason or spurious.unsupported(type_index(each), count, n_rows, d, choosing=choosing)
-            if reason:
-                reasons[count, each.code] = reason
+def _refusals(
+    training: Training, counts: list[int], types: Sequence[CovarianceType], count: int
+) -> dict[str, str]:
+    """Why each type that is not even tried with `count` components is not, in a search of `counts`."""
+    n_rows, d, objective = training.rows.n_rows, training.n_features, training.objective_of(count)
+    choosing, reasons = len(counts) * len(types) > 1, {}
+    for each in types:
+        reason = spurious.too_many_components(count, n_rows, d) if count > counts[0] else ""
+        if objective.prior is not None:
+            reason = reason or spurious.unsuited(each, objective)
+        elif not objective.class_types:
+            reason = reason or spurious.unsupported(type_index(each), count, n_rows, d, choosing=choosing)
+        if reason:
+            reasons[each.code] = reason
     return reasons
 
 
-def _record(
-    results: Results, training: Training, fits: Fits, types: Sequence[CovarianceType], polished: list[bool]
-) -> None:
+def _record(results: Results, training: Training, fits: Fits, types: Sequence[CovarianceType]) -> None:
     codes, count = {type_index(each): each.code for each in types}, fits.n_components
-    sizes = n_parameters(fits.types, count, training.n_features, training.objective(count))
-    bic, icl = bic_and_icl(training, fits)
+    target = training.target(count)
+    sizes, (bic, icl) = (
+        n_parameters(fits.types, count, training.n_features, target.objective),
+        target.scores(fits),
+    )
     for at, index in enumerate(fits.types.tolist()):
         if not fits.sound[at]:
             results.reasons[count, codes[index]] = spurious.REASONS[Status(fits.status[at])]
@@ -173,8 +228,20 @@ def _record(
             float(icl[at]),
             int(fits.n_iter[at]),
             converged=bool(fits.status[at] == Status.CONVERGED),
-            polished=polished[at],
+            polished=bool(fits.polished[at]),
             probabilities=parameters.probabilities,
             n_starts=int(fits.tally[at, 0]),
             n_starts_at_best=int(fits.tally[at, 1]),
         )
+
+
+def assign(mixtures: Mixtures, X: Observed, known: Ints | None = None) -> tuple[Ints, Floats]:
+    """The most probable component, or −1 for noise, and the probability of the others. `known` ones stand."""
+    labels, uncertainty = np.empty(len(X), dtype=np.intp), np.empty(len(X))
+    for start in range(0, len(X), SUBSAMPLE_ROWS):
+        for rows, (shares,) in mixtures.responsibilities(X[start : start + SUBSAMPLE_ROWS]):
+            labels[start + rows], uncertainty[start + rows] = shares.argmax(axis=0), 1 - shares.max(axis=0)
+    labels[labels == mixtures.weights.shape[1]] = -1
+    if known is not None:
+        labels[known >= 0], uncertainty[known >= 0] = known[known >= 0], 0.0
+    return labels, uncertainty

@@ -10,18 +10,18 @@ stride along a curved ridge lands a little below its crest, so a slow fit may di
 its steps. What it returns is the highest point that it has seen.
 """
 
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, outer
-from bayesmix.core.runtime import single_threaded_blas
+from bayesmix.core.covariance_types import FULL
 from bayesmix.em import spurious
-from bayesmix.em.batch import Fits, Moments, Parameters, Starts, Status, join, overwrite, take
-from bayesmix.em.expectation import Rows, RowsByFit, RowSource
-from bayesmix.em.maximisation import Objective, log_prior, maximise
-from bayesmix.spec.gaussian import SufficientStats
+from bayesmix.em.batch import FORMS, Fits, Moments, Parameters, Status, join, overwrite, take
+from bayesmix.em.expectation import Replicates, RowSource
+from bayesmix.em.maximisation import Objective, log_prior, maximise, n_parameters
+from bayesmix.spec.plan import Plan
 
 PATIENCE = 3  # cycles, in which the longest stride can grow 64-fold
 _STEPS_PER_CALM_CYCLE = 24  # a slow fit must be calm for the last quarter of its steps
@@ -36,7 +36,29 @@ class Target(NamedTuple):
 
     rows: RowSource
     objective: Objective
-    resolution: spurious.Resolution
+    plan: Plan
+    least_variances: Floats  # (d,), below which rounding error is all there is
+    rows_per_weight: float  # 1, unless the row weights average less
+
+    def of(self, fits: Bools | Ints) -> "Target":
+        """For some fits of a batch, which matters if each has a table of its own."""
+        if not isinstance(self.rows, Replicates):
+            return self
+        return self._replace(rows=replace(self.rows, tables=self.rows.tables[fits]))
+
+    def scores(self, fits: Fits) -> Floats:
+        """BIC (Schwarz 1978) and ICL (Biernacki, Celeux & Govaert 2000), (2, B), and −inf for a fit that failed.
+
+        Higher is better. Under a prior they are taken at the posterior mode (Fraley & Raftery 2007).
+        """
+        sizes = n_parameters(fits.types, *fits.parameters.means.shape[1:], self.objective)
+        bic = 2 * fits.expectation.log_likelihood - sizes * np.log(self.rows.total_weight)
+        return np.where(fits.sound, [bic, bic + 2 * fits.expectation.log_certainty], -np.inf)
+
+    def costs(self, types: Ints, n_components: int) -> Floats:
+        """The nominal seconds of one step of each type."""
+        full = (FORMS[types] == FULL) | bool(self.objective.class_types)
+        return n_components * np.where(full, self.plan.step_seconds(), self.plan.step_seconds(diagonal=True))
 
 
 class Stopping(NamedTuple):
@@ -59,16 +81,21 @@ class _Pace(NamedTuple):
         return _Pace(self.position[which], self.longest_stride[which], self.calm_cycles[which], best)
 
 
-def climb(target: Target, fits: Fits | Starts, stopping: Stopping) -> Fits:
+@np.errstate(all="ignore")
+def evaluate(target: Target, types: Ints, parameters: Parameters) -> Fits:
+    """New fits at these parameters, after an E-step."""
+    return spurious.screen(_evaluate(target, types, parameters), target.objective, target.rows_per_weight)
+
+
+@np.errstate(all="ignore")
+def climb(target: Target, fits: Fits, stopping: Stopping) -> Fits:
     """Run EM until each fit converges, fails or runs out of steps. The fits keep their order."""
-    with np.errstate(all="ignore"), single_threaded_blas():
-        if isinstance(fits, Starts):
-            fits = _evaluate(target, *fits, np.ones(size := len(fits.types), int), np.ones((size, 2), int))
-        return spurious.screen(_iterate(target, fits, stopping), target.objective, target.resolution)
+    return spurious.screen(_iterate(target, fits, stopping), target.objective, target.rows_per_weight)
 
 
 def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
-    fits = fits._replace(status=np.where(fits.sound, 0, fits.status))
+    # A start with too few rows in a component may yet recover, but a singular one cannot.
+    fits = fits._replace(status=np.where(fits.status == Status.SINGULAR, fits.status, Status.UNFINISHED))
     pace = _Pace(np.arange(fits.size), np.full(fits.size, _STRIDE_GROWTH), np.zeros(fits.size, dtype=int))
     steps_left = stopping.max_steps or stopping.max_iter
     retired, positions = [], []
@@ -79,9 +106,7 @@ def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
             positions.append(pace.position[done])
             if done.all():
                 return take(join(retired), np.argsort(np.concatenate(positions)))
-            fits, pace = take(fits, ~done), pace.of(~done)
-            if isinstance(target.rows, RowsByFit):
-                target = target._replace(rows=target.rows.of(~done))
+            fits, pace, target = take(fits, ~done), pace.of(~done), target.of(~done)
         if min(steps_left, stopping.max_iter - fits.n_iter.max()) >= 3:
             fits, pace = _cycle(target, fits, pace, stopping)
             steps_left -= 3
@@ -99,7 +124,7 @@ def _cycle(target: Target, start: Fits, pace: _Pace, stopping: Stopping) -> tupl
     best, floor = pace.best, second.objective
     if stopping.patience > 1 and start.n_iter.max() >= _SLOW_STEPS:
         best = _better(second, best)
-        dipping = best.objective - _DIP / target.resolution.rows_per_weight
+        dipping = best.objective - _DIP / target.rows_per_weight
         floor = np.where(start.n_iter >= _SLOW_STEPS, dipping, floor)
     overshot = ~(result.sound & second.sound & (result.objective >= floor))
     if overshot.any():
@@ -112,7 +137,7 @@ def _cycle(target: Target, start: Fits, pace: _Pace, stopping: Stopping) -> tupl
     patience = np.maximum(stopping.patience, (stopping.patience - 1) * result.n_iter // _STEPS_PER_CALM_CYCLE)
     converged = (calm_cycles >= patience) | (gain < _NEGLIGIBLE * allowance)
     result.status[converged & result.sound] = Status.CONVERGED
-    return result, _Pace(pace.position, longest, calm_cycles, best)
+    return result._replace(gain=gain / 3), _Pace(pace.position, longest, calm_cycles, best)
 
 
 def _better(fits: Fits, earlier: Fits | None) -> Fits:
@@ -125,20 +150,22 @@ def _better(fits: Fits, earlier: Fits | None) -> Fits:
 
 
 def _step(target: Target, fits: Fits, moments: Moments) -> Fits:
-    parameters = maximise(fits.types, moments, target.objective, fits.parameters)
-    result = _evaluate(target, fits.types, parameters, fits.n_iter + 1, fits.tally)
+    result = _evaluate(target, fits.types, maximise(fits.types, moments, target.objective, fits.parameters))
     np.copyto(result.status, fits.status, where=fits.status > 0)  # the first failure is the reason
-    return result
+    return result._replace(
+        n_iter=fits.n_iter + 1, tally=fits.tally, gain=abs(result.objective - fits.objective)
+    )
 
 
-def _evaluate(target: Target, types: Ints, parameters: Parameters, n_iter: Ints, tally: Ints) -> Fits:
-    expect = partial(target.rows.expect_for, types) if isinstance(target.rows, Rows) else target.rows.expect
-    expectation = expect(parameters, target.objective)
-    values, prior = expectation.log_likelihood.copy(), target.objective.prior
-    if prior is not None:
+def _evaluate(target: Target, types: Ints, parameters: Parameters) -> Fits:
+    """Until it has taken a step, a fit is assumed to gain a nat a row."""
+    expectation, size = target.rows.expect(parameters, target.objective), len(types)
+    values = expectation.log_likelihood.copy()
+    if target.objective.prior is not None:
         values += log_prior(types, parameters, target.objective)
-    status = spurious.collapse(parameters, values, target.resolution)
-    return Fits(types, parameters, expectation, values, n_iter, status, tally)
+    status = spurious.collapse(parameters, values, target.least_variances)
+    progress = np.ones((size, 2), int), np.full(size, target.rows.total_weight), np.zeros(size, bool)
+    return Fits(types, parameters, expectation, values, np.ones(size, int), status, *progress)
 
 
 def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -> tuple[Moments, Floats]:
@@ -174,4 +201,4 @@ def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -
     )
     rest = point[:, end_of_gaussians:] ** 2
     new_categories = None if category_counts is None else rest[:, 1:].reshape(category_counts.shape)
-    return Moments(SufficientStats(new_counts, new_means, new_scatters), rest[:, 0], new_categories), strides
+    return Moments.of(new_counts, new_means, new_scatters, rest[:, 0], new_categories), strides

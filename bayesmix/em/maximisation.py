@@ -6,6 +6,7 @@ VVV, restricted to its own covariances. With any prior, each category gains one 
 """
 
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,10 +14,10 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints, outer
 from bayesmix.core.covariance_types import FULL, SPHERICAL
 from bayesmix.em import covariances
-from bayesmix.em.batch import FORMS, SHARED, Moments, Parameters, take
+from bayesmix.em.batch import FORMS, SHARED, TYPES, Moments, Parameters, take
 from bayesmix.spec import categorical
 from bayesmix.spec.gaussian import SufficientStats
-from bayesmix.spec.parameters import PriorParameters
+from bayesmix.spec.parameters import STIFFNESS, PriorParameters
 from bayesmix.spec.priors import ConjugatePrior
 
 
@@ -30,6 +31,7 @@ class Objective(NamedTuple):
     # A type for the components of each class, which then share nothing. They replace each fit's own type.
     class_types: tuple[tuple[int, slice], ...] = ()
     places: Bools | None = None  # as in `Categories`, if there are categorical columns
+    diagonal: bool = False  # whether no type needs the products of two columns
 
     @classmethod
     def under(cls, prior: ConjugatePrior | None, n_components: int, n_features: int, **rest: Any) -> Self:
@@ -74,12 +76,12 @@ def maximise(
             take(moments.gaussians, np.s_[:, members]),
             objective.prior and objective.prior.take(members),
         )
-        means, fitted = _gaussians(own_types, stats, prior, before, max_passes)
-        pieces.append((means, fitted.matrices, fitted.precisions, fitted.log_dets))
+        means, (*gaussians, axes) = _gaussians(own_types, stats, prior, before, max_passes)
+        pieces.append((means, *gaussians))
     means, matrices, precisions, log_dets = (
         np.concatenate(each, axis=1) for each in zip(*pieces, strict=True)
     )
-    return Parameters(*weights, means, matrices, precisions, log_dets, fitted.axes, probabilities)
+    return Parameters(*weights, means, matrices, precisions, log_dets, axes, probabilities)
 
 
 def _gaussians(
@@ -135,3 +137,28 @@ def _pseudo_observations(types: Ints, prior: PriorParameters) -> tuple[Floats, F
     exponents = prior.dof + np.where(forms == FULL, n_features + 1, 3 - n_features)
     copies = np.where(forms == SPHERICAL, n_features, 1) * np.where(SHARED[types, None], n_components, 1)
     return exponents / copies + 1, prior.scale / copies[..., None, None]  # the 1 is the prior on the mean
+
+
+@cache
+def _in_covariances(n_components: int, n_features: int) -> Ints:
+    return np.array([each.n_parameters(n_components, n_features) * (n_components > 0) for each in TYPES])
+
+
+def n_parameters(types: Ints, n_components: int, n_features: int, objective: Objective) -> Ints:
+    """What is known or pinned does not count. Noise adds its weight and its volume, as in mclust."""
+    free_means = free_covariances = np.ones(n_components, dtype=bool)
+    if objective.prior is not None:
+        free_means, free_covariances = (
+            objective.prior.shrinkage < STIFFNESS,
+            objective.prior.dof < STIFFNESS,
+        )
+    total = np.full(len(types), free_means.sum() * n_features)
+    if objective.places is not None:
+        total += n_components * categorical.n_parameters(objective.places)
+    for own_types, members in parts(types, objective) if n_features else ():
+        total += _in_covariances(int(free_covariances[members].sum()), n_features)[own_types]
+    return (
+        total
+        + (n_components - 1) * (objective.known_weights is None)
+        + 2 * (objective.noise_widths is not None)
+    )

@@ -1,11 +1,12 @@
 """From the specification of one mixture to its table of models."""
 
-from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bayesmix.core.arguments import is_auto
-from bayesmix.core.arrays import Ints
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.limits import MAX_COMPONENTS, MAX_STORED_BYTES, check_stored
 from bayesmix.data.blocks import RowBlocks
@@ -22,7 +23,6 @@ from bayesmix.spec.specification import Specification
 from bayesmix.spec.weights import exchangeable
 
 _KEPT_COPIES, _WORKING_COPIES = 9, 40  # of each matrix: for every K, and for the K in hand
-_WIDENING = 1.5  # of the largest K: the cost of a search grows as its square, so each round about doubles it
 _UNUSUAL_WEIGHT = 2.0  # a mean weight this far from 1, either way, moves BIC's choice
 
 
@@ -62,34 +62,14 @@ def fit_table(
 ) -> ModelTable:
     """Fit every candidate, to the specification's rows or else to the `blocks` that they are a subsample of.
 
-    With a criterion to `widen_by`, larger K are added for as long as its best K is at or near the largest.
+    With a criterion to `widen_by`, larger K are added if it calls for them.
     """
-    table = _fit_counts(spec, spec.counts[0], blocks, options)
-    # With too few components for many clear clusters, BIC rises by fits and starts.
-    edge = table.counts[3 * len(table.counts) // 4]
-    # Each turn raises the largest K, and `_wider` ends at `MAX_COMPONENTS`.
-    while widen_by and table.best(widen_by)[0] >= edge and (counts := _wider(spec, table)):
-        edge = counts[len(counts) // 2]
-        more = _fit_counts(
-            spec.with_count(counts[-1]), counts, blocks, options._replace(advance=Options().advance)
-        )
-        table = replace(
-            table,
-            counts=table.counts + counts,
-            estimates=table.estimates | more.estimates,
-            reasons=table.reasons | more.reasons,
-        )
-    return table
-
-
-def _fit_counts(
-    spec: Specification, counts: list[int], blocks: RowBlocks | None, options: Options
-) -> ModelTable:
-    cases, training = _training(spec, blocks, options.seed)
-    objectives = _objectives(spec, cases, counts)
-    estimates, reasons = fit_models(training.with_objectives(objectives), spec.covariance_types, options)
+    training, counts = training_of(spec, blocks, options.seed)[1], spec.counts[0]
+    most = _most_components(spec, training) if widen_by else 0
+    estimates, reasons = fit_models(training, counts, spec.covariance_types, options, widen_by or "bic", most)
+    objectives = {count: training.objective_of(count) for count, _ in (*estimates, *reasons)}
     return ModelTable(
-        counts=counts,
+        counts=sorted(objectives),
         covariance_types=[each.code for each in spec.covariance_types],
         estimates={model: _ordered(each, spec, objectives[model[0]]) for model, each in estimates.items()},
         reasons=reasons,
@@ -101,42 +81,53 @@ def _fit_counts(
     )
 
 
-def training_of(spec: Specification, counts: list[int]) -> tuple[Cases, Training]:
-    """The specification's rows, and those rows ready to be fitted with each of `counts` components."""
-    cases, training = _training(spec, None, 0)
-    return cases, training.with_objectives(_objectives(spec, cases, counts))
-
-
-def _training(spec: Specification, blocks: RowBlocks | None, seed: int) -> tuple[Cases, Training]:
+def training_of(
+    spec: Specification, blocks: RowBlocks | None = None, seed: int = 0
+) -> tuple[Cases, Training]:
+    """The specification's rows, and those rows ready to be fitted."""
     positions = spec.fitted if blocks is None else blocks.sample.rows.index.to_numpy()[spec.fitted]
     cases = Cases.of(spec.X, spec.marks.take(positions), spec.most_components, spec.cells, spec.categories)
     if not len(cases.X):
         raise ValueError("sample_weight is zero for every row that could be fitted. Give some rows a weight.")
-    if blocks is None:
-        return cases, Training.of(cases, noise=spec.noise, seed=seed)
-    return cases, training_on_workers(blocks, spec, cases, seed)
-
-
-def _wider(spec: Specification, table: ModelTable) -> list[int]:
-    """The next values of K, as far as the rows and the memory allow."""
-    last = table.counts[-1]
-    return [
-        count
-        for count in range(last + 1, min(int(np.ceil(_WIDENING * last)), MAX_COMPONENTS) + 1)
-        if not too_many_components(count, table.n_rows, spec.n_features)
-        and 8 * _n_stored(spec, list(range(1, count + 1))) <= MAX_STORED_BYTES
-    ]
-
-
-def _objectives(spec: Specification, cases: Cases, counts: list[int]) -> dict[int, Objective]:
-    priors = dict.fromkeys(counts, spec.stated_priors[0])
+    moments = None
     if is_auto(spec.stated_priors[0]):
         mean, covariance = mean_and_covariance(cases.X, cases.weights)
         # With no more rows than columns the sample covariance is singular.
-        scale = covariance if len(cases.X) > spec.n_features else covariance.diagonal()
-        priors = {count: fraley_raftery(mean, scale, count) for count in counts}
+        moments = mean, covariance if len(cases.X) > spec.n_features else covariance.diagonal()
     known = {"known_weights": spec.weights, "masked": spec.marks.labels is not None}
-    return {count: Objective.under(prior, count, spec.n_features, **known) for count, prior in priors.items()}
+    objective_of = partial(
+        _objective, spec.stated_priors[0], moments, known, spec.counts[0][0], spec.n_features
+    )
+    if blocks is None:
+        return cases, Training.of(cases, objective_of, noise=spec.noise, seed=seed)
+    return cases, training_on_workers(blocks, spec, cases, objective_of, seed)
+
+
+def _objective(
+    prior: Any,
+    moments: tuple[Floats, Floats] | None,
+    known: dict[str, Any],
+    least: int,
+    n_features: int,
+    count: int,
+) -> Objective:
+    """A K below the `least` is fitted only to be split, and has the plain likelihood."""
+    if count < least:
+        return Objective()
+    return Objective.under(
+        prior if moments is None else fraley_raftery(*moments, count), count, n_features, **known
+    )
+
+
+def _most_components(spec: Specification, training: Training) -> int:
+    """How far the rows, the memory and the plan let a search widen."""
+    allowed = (
+        count
+        for count in range(min(training.plan.most_searched, MAX_COMPONENTS), 0, -1)
+        if not too_many_components(count, training.rows.n_rows, spec.n_features)
+        and 8 * _n_stored(spec, list(range(1, count + 1))) <= MAX_STORED_BYTES
+    )
+    return next(allowed, 0)
 
 
 def interchangeable(spec: Specification, objective: Objective, n_components: int) -> Ints:

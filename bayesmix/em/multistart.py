@@ -1,91 +1,79 @@
-"""From many starts to one maximum a type, at one K.
+"""Short runs, then the leaders: the one driver of every search by EM.
 
-Every start runs a few steps and the best go on (Biernacki, Celeux & Govaert 2003). A type that ends below one
-nested in it restarts from that type's fit, from which it can only climb.
+`from_short_runs` chooses among the starts of a model (Biernacki, Celeux & Govaert 2003). `race` and `polish` choose
+among models. They take a batch of fits and its target under each of any keys, such as K, and spend steps only on
+the fits that could still lead, within a budget in the nominal seconds of `spec.plan`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints
-from bayesmix.em.batch import TYPES, Fits, Moments, Starts, Status, join, take
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.em import spurious
+from bayesmix.em.batch import TYPES, Fits, Moments, Status, join, take
 from bayesmix.em.covariances import principal_axes
-from bayesmix.em.loop import Stopping, Target, climb
+from bayesmix.em.loop import Stopping, Target, climb, evaluate
 from bayesmix.em.maximisation import Objective, maximise
-from bayesmix.em.training import Training
 
 # NESTS[a, b]: every model of type b is also one of type a.
 NESTS = np.array([[rich.nests(plain) and rich != plain for plain in TYPES] for rich in TYPES])
-_LONGEST_NESTING = 5  # steps from EII to VVV
-_MANY_ROWS = 100_000  # a step on all of them costs more than all the short runs, so only their winner goes on
-_LATENT_CLASS_RUNS = 8  # their maxima lie on the boundary, and short runs rank them poorly
-_SLACK = 1e-7  # of log-likelihood, within which two fits are level
+SHORT_STEPS = 6  # two accelerated cycles
+_ROUNDS = 5  # of a race, each twice as long as the last
+_STEPS_AHEAD = 60  # a model could still lead if so many more steps like its last would take it there
+_MARGIN = 10.0  # of BIC, which a model that has stopped at a loose tolerance may yet gain
 _SAME_MAXIMUM = 0.02  # of log-likelihood, within which two starts are counted as having met
 
+Key = TypeVar("Key", bound=Hashable)
+# Calls a function on each tuple of arguments, perhaps in parallel.
+Each = Callable[[Callable[..., Fits], Mapping[Any, tuple[Any, ...]]], dict[Any, Fits]]
 
-def starts_from(objective: Objective, moments: Moments, types: Sequence[Ints], passes: int = 2) -> Starts:
-    """A start for each of `types[i]` from the i-th statistics."""
-    flat = np.concatenate(types)
-    repeated = take(moments, np.repeat(np.arange(len(types)), [len(each) for each in types]))
+
+def in_turn(job: Callable[..., Fits], arguments: Mapping[Key, tuple[Any, ...]]) -> dict[Key, Fits]:
+    return {key: job(*each) for key, each in arguments.items()}
+
+
+def starts_from(target: Target, moments: Moments, types: Ints, passes: int = 2) -> Fits:
+    """A fit of each of the `types` from each of the statistics, after one step."""
+    repeated, tiled = (
+        take(moments, np.repeat(np.arange(len(moments.noise)), len(types))),
+        np.tile(types, len(moments.noise)),
+    )
     with np.errstate(all="ignore"):
-        return Starts(flat, maximise(flat, repeated, objective, None, passes))
+        return evaluate(target, tiled, maximise(tiled, repeated, target.objective, None, passes))
 
 
-def short_em(training: Training, shares: list[Floats], types: Ints, steps: int, stopping: Stopping) -> Fits:
-    """Run each type from each set of responsibilities for a few steps, on the subsample, where more are cheap."""
-    target = training.subsample_target(len(shares[0]))
-    starts = starts_from(
-        target.objective, training.starter.moments(shares, target.objective), [types] * len(shares)
-    )
-    return climb(
-        target,
-        starts,
-        stopping._replace(max_steps=steps * (2 if training.subsampled and not training.points else 1)),
-    )
+def from_short_runs(
+    target: Target, starts: Fits, groups: Ints, stopping: Stopping, keep: int = 2
+) -> tuple[Fits, Ints]:
+    """Run every start for a few steps, and the best of each group until `stopping`. Returns those, and their groups."""
+    short = climb(target, starts, stopping._replace(patience=1, max_steps=SHORT_STEPS))
+    kept = ranks(short, groups) < keep
+    return climb(target.of(kept), take(short, kept), stopping), groups[kept]
+
+
+def ranks(fits: Fits, groups: Ints) -> Ints:
+    """Each fit's place in its group, from 0. Failed fits come last, and level ones keep their order."""
+    order = np.lexsort((-fits.heights, groups))
+    result = np.empty(fits.size, dtype=int)
+    result[order] = np.arange(fits.size) - np.searchsorted(groups[order], groups[order])
+    return result
 
 
 def best_of(*batches: Fits) -> Fits:
     """The best fit of each type, in the order of the types, with the tally of all that type's starts."""
     fits = join(batches)
-    winners = np.flatnonzero(_ranks(fits) == 0)
+    winners = np.flatnonzero(ranks(fits, fits.types) == 0)
     best = take(fits, winners[np.argsort(fits.types[winners])])
     rivals = best.types[:, None] == fits.types
-    level = rivals & (_scores(fits) >= _scores(best)[:, None] - _SAME_MAXIMUM)
+    level = rivals & (fits.heights >= best.heights[:, None] - _SAME_MAXIMUM)
     return best._replace(tally=np.column_stack([rivals @ fits.tally[:, 0], level @ fits.tally[:, 1]]))
 
 
-def run_to_convergence(training: Training, short_runs: Fits, stopping: Stopping, *earlier: Fits) -> Fits:
-    """The best maximum of each type: from its two best short runs, continued on all rows, or an `earlier` one."""
-    target, ranks = training.target(short_runs.n_components), _ranks(short_runs)
-    # A component that is too small in the subsample may still be sound on all rows.
-    usable = short_runs.sound | (training.subsampled & (short_runs.status >= Status.EMPTY) & (ranks == 0))
-    batches = [*earlier, take(short_runs, (ranks == 0) & ~usable)]
-    most = 2 if training.n_features or training.subsampled else _LATENT_CLASS_RUNS
-    chosen = take(short_runs, usable & (ranks < (1 if training.rows.n_rows > _MANY_ROWS else most)))
-    if chosen.size:
-        starts = Starts(chosen.types, chosen.parameters) if training.subsampled else chosen
-        batches.append(climb(target, starts, stopping))
-    return restart_trailing(target, best_of(*batches), stopping)
-
-
-def restart_trailing(target: Target, fits: Fits, stopping: Stopping, *, revive: bool = True) -> Fits:
-    """Restart each type from the best fit that beats it though nested in it.
-
-    `fits` has one fit a type. Those that have failed are restarted only to `revive` them.
-    """
-    failed = ~(fits.sound | revive)
-    for _ in range(_LONGEST_NESTING):
-        donors = nested_leaders(fits, target.objective)
-        if not (trailing := (donors >= 0) & ~failed).any():
-            break
-        parameters = take(fits.parameters, donors[trailing])
-        starts = Starts(
-            fits.types[trailing], parameters._replace(axes=principal_axes(parameters.covariances))
-        )
-        restarted = climb(target, starts, stopping)
-        failed[trailing], fits = ~restarted.sound, best_of(fits, restarted)
-    return fits
+def continued(target: Target, fits: Fits, which: Bools, stopping: Stopping) -> Fits:
+    """`fits`, which has one fit a type, with some of them run further."""
+    return best_of(take(fits, ~which), climb(target, take(fits, which), stopping))
 
 
 def nested_leaders(fits: Fits, objective: Objective) -> Ints:
@@ -93,19 +81,124 @@ def nested_leaders(fits: Fits, objective: Objective) -> Ints:
     # Each type has a prior of its own, so at posterior modes no order is implied.
     if objective.prior is not None or objective.class_types:
         return np.full(fits.size, -1)
-    scores = _scores(fits)
-    rivals = np.where(NESTS[fits.types[:, None], fits.types], scores, -np.inf)
-    slack = _SLACK + 1e-13 * np.abs(np.where(fits.sound, scores, 0))
-    return np.where(rivals.max(axis=1) > scores + slack, rivals.argmax(axis=1), -1)
+    rivals = np.where(NESTS[fits.types[:, None], fits.types], fits.heights, -np.inf)
+    rounding = 1e-7 + 1e-13 * np.abs(np.where(fits.sound, fits.objective, 0))
+    return np.where(rivals.max(axis=1) > fits.heights + rounding, rivals.argmax(axis=1), -1)
 
 
-def _ranks(fits: Fits) -> Ints:
-    """Each fit's place among those of its type, from 0. Failed fits come last, and level ones keep their order."""
-    order = np.lexsort((-_scores(fits), fits.types))
-    result = np.empty(fits.size, dtype=int)
-    result[order] = np.arange(fits.size) - np.searchsorted(fits.types[order], fits.types[order])
-    return result
+def with_nested(target: Target, fits: Fits) -> Fits:
+    """Each type that trails one nested in it takes over that fit, from which it can only climb. It costs no step."""
+    donors = nested_leaders(fits, target.objective)
+    if not (trailing := fits.sound & (donors >= 0)).any():
+        return fits
+    copies = take(fits, donors[trailing])
+    copies = copies._replace(
+        types=fits.types[trailing],
+        parameters=copies.parameters._replace(axes=principal_axes(copies.parameters.covariances)),
+        status=np.full(copies.size, Status.UNFINISHED),
+        tally=np.ones_like(copies.tally),
+        polished=np.zeros(copies.size, dtype=bool),
+    )
+    return best_of(fits, spurious.screen(copies, target.objective, target.rows_per_weight))
 
 
-def _scores(fits: Fits) -> Floats:
-    return np.where(fits.sound, fits.objective, -np.inf)
+def shortfalls(targets: Mapping[Key, Target], fits: Mapping[Key, Fits]) -> dict[Key, Floats]:
+    """How far each fit is behind the best of all, by BIC and by ICL: (2, B) for each key."""
+    scores = {key: targets[key].scores(each) for key, each in fits.items()}
+    best = np.hstack(list(scores.values())).max(axis=1, keepdims=True)
+    return {key: np.where(np.isfinite(best), best, 0) - each for key, each in scores.items()}
+
+
+def affordable(
+    ranking: Mapping[Key, Floats], costs: Mapping[Key, Floats], seconds: float
+) -> tuple[dict[Key, Bools], float]:
+    """The fits of lowest finite `ranking` that the seconds pay for, with any of 0 for certain, and their cost."""
+    places, prices = (np.concatenate([each[key] for key in ranking]) for each in (ranking, costs))
+    order, chosen = np.argsort(places, kind="stable"), places <= 0
+    chosen[order] |= (np.cumsum(prices[order]) <= seconds) & np.isfinite(places[order])
+    parts = np.split(chosen, np.cumsum([len(each) for each in ranking.values()])[:-1])
+    return {key: part for key, part in zip(ranking, parts, strict=True) if part.any()}, prices[chosen].sum()
+
+
+def race(
+    targets: Mapping[Key, Target],
+    fits: Mapping[Key, Fits],
+    stopping: Stopping,
+    seconds: float,
+    each: Each = in_turn,
+) -> dict[Key, Fits]:
+    """Continue the fits that could still lead, in ever longer rounds, each of which may spend half of what is left.
+
+    Those that would catch up at the least cost come first.
+    """
+    fits = dict(fits)
+    for steps in [1, *(3 * 2**turn for turn in range(_ROUNDS - 1))]:
+        costs, ranking = (
+            {key: targets[key].costs(fits[key].types, fits[key].n_components) for key in fits},
+            {},
+        )
+        for key, behind in shortfalls(targets, fits).items():
+            steps_needed = np.maximum(behind.min(axis=0) - _MARGIN, 1e-9 * behind.min(axis=0)) / (
+                2 * fits[key].gain + 1e-300
+            )
+            hopeful = (fits[key].status == Status.UNFINISHED) & (steps_needed < _STEPS_AHEAD)
+            ranking[key] = np.where(hopeful, steps_needed * costs[key], np.inf)
+        chosen, cost = affordable(ranking, costs, seconds / 2 / steps)
+        seconds -= cost * steps
+        limit = stopping._replace(max_steps=steps)
+        fits |= each(
+            continued, {key: (targets[key], fits[key], which, limit) for key, which in chosen.items()}
+        )
+    return fits
+
+
+def polish(
+    targets: Mapping[Key, Target],
+    fits: Mapping[Key, Fits],
+    stopping: Stopping,
+    seconds: float,
+    each: Each = in_turn,
+    margin: float = _MARGIN,
+) -> dict[Key, Fits]:
+    """Run the best fits by BIC and by ICL, and those within a `margin` of the best BIC, to the full tolerance.
+
+    One may collapse or overtake a richer type on its way, and then others lead. A fit on which the seconds run out
+    is left not `polished`.
+    """
+    fits = {key: with_nested(targets[key], batch) for key, batch in fits.items()}
+    while True:  # each turn polishes a fit, or is the last
+        costs, ranking = (
+            {key: targets[key].costs(fits[key].types, fits[key].n_components) for key in fits},
+            {},
+        )
+        for key, (by_bic, by_icl) in shortfalls(targets, fits).items():
+            due = fits[key].sound & ~fits[key].polished & ((by_bic <= margin) | (by_icl == 0))
+            ranking[key] = np.where(due, np.minimum(by_bic, by_icl), np.inf)
+        chosen, cost = affordable(ranking, costs, seconds / _STEPS_AHEAD)
+        if not chosen or seconds <= 0:
+            return fits
+        limit = stopping._replace(max_steps=int(np.clip(seconds / cost, 1, stopping.max_iter)))
+        done = each(
+            _polished, {key: (targets[key], fits[key], which, limit) for key, which in chosen.items()}
+        )
+        for key, batch in done.items():
+            seconds -= costs[key] @ np.maximum(batch.n_iter - fits[key].n_iter, chosen[key])
+            fits[key] = with_nested(targets[key], batch)
+
+
+def _polished(target: Target, fits: Fits, which: Bools, stopping: Stopping) -> Fits:
+    fits = continued(target, fits, which, stopping)
+    ended = (fits.status != Status.UNFINISHED) | (fits.n_iter >= stopping.max_iter)
+    return fits._replace(polished=fits.polished | (which & ended))
+
+
+def leaders(
+    targets: Mapping[Key, Target], fits: Mapping[Key, Fits], most: int | None
+) -> Sequence[tuple[Key, int]]:
+    """The key and type of the best sound fit by BIC, the best by ICL, and then any that are near the best BIC."""
+    models = [(key, index) for key, each in fits.items() for index in each.types.tolist()]
+    by_bic, by_icl = np.hstack(list(shortfalls(targets, fits).values()))
+    order = np.argsort(by_bic, kind="stable")
+    near = order[: None if most is None else np.count_nonzero(by_bic <= 3 * _MARGIN)]
+    ranked = dict.fromkeys([order[0], by_icl.argmin(), *near])
+    return [models[at] for at in ranked if np.isfinite(by_bic[at])][:most]

@@ -1,27 +1,31 @@
-"""The E-step on one block of rows, which lie along the last axis of every array.
+"""The E-step on blocks of rows, which lie along the last axis of every array.
 
-There are two forms. With Φ = [1, x, upper triangle of xxᵀ], the *expanded* form gets every log density from
-one matrix product and every sufficient statistic from another. The *centred* form works on the residuals
-from each mean. It is slower, but it keeps its digits for a tight cluster far from the origin, does not grow
-with d², and integrates out missing cells.
+Each form gives `weigh` the log densities, and turns the responsibilities that come back into sufficient statistics.
+
+- *Expanded*, for complete rows. With Φ = [1, x, x², the other products], one matrix product gives every log density
+  and another every statistic.
+- *Centred*, on the residuals from each mean. It is slower, but keeps its digits for a tight cluster far from the
+  origin, does not grow with d², and integrates out empty cells.
+- *Latent*, for intervals and known errors. The true row is one more latent variable, whose moments come from
+  `core.latent` (McLachlan & Jones 1988; Lee & Scott 2012; Bovy, Hogg & Roweis 2011).
 """
 
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.categories import Categories
-from bayesmix.em.batch import Expectation, Moments, Parameters
-from bayesmix.em.inversion import invert
+from bayesmix.core.cells import Cells
+from bayesmix.core.latent import LOG_TWO_PI, inverse_and_log_det, latent_rows
+from bayesmix.em.batch import Expectation, Moments, Parameters, join, take
 from bayesmix.em.maximisation import Objective
 
-_LOG_2PI = float(np.log(2 * np.pi))
 CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
-LOG_NEGLIGIBLE = -200.0  # exp is several times slower where it underflows
-_LOG_NEGLIGIBLE_IF_COARSE = -80.0
+_LOG_NEGLIGIBLE = -80.0  # exp is several times slower where it underflows, as below this in single precision
 
 
 class Gaps(NamedTuple):
@@ -35,15 +39,193 @@ class Gaps(NamedTuple):
 
 
 class Block(NamedTuple):
+    """Rows that one form can take together. For replicates, `values` and `weights` have a first axis of tables."""
+
     values: Floats  # (d, n), with 0 in an empty cell
     weights: Floats  # (n,)
-    log_allowed: Floats | None  # (K, n), 0 or −inf
-    gaps: Gaps | None
+    log_allowed: Floats | None = None  # (K, n), 0 or −inf
     categories: Categories | None = None
-    coarse: bool = False  # whether seven digits of each responsibility will do, which halves their cost
+    gaps: Gaps | None = None
+    cells: Cells | None = None  # of inexact rows, which then all have the same allowed components
+
+    def of_tables(self, tables: Ints | None, fits: slice) -> "Block":
+        """With the table of each of some fits, if they have their own."""
+        if tables is None:
+            return self
+        return self._replace(values=_of(self.values, tables[fits]), weights=self.weights[tables[fits]])
 
 
-def find_gaps(missing: np.ndarray) -> Gaps:
+def _of(stack: Floats, tables: Ints) -> Floats:
+    """A stack of length 1 holds what all the tables share."""
+    return stack[0] if len(stack) == 1 else stack[tables]
+
+
+def for_components(allowed: np.ndarray, n_components: int) -> np.ndarray:
+    """The first rows of a (K, n) array. Any further components are like its last, which no label names."""
+    return allowed.take(np.arange(n_components), axis=0, mode="clip")
+
+
+def weigh(
+    log_joint: Floats, block: Block, parameters: Parameters, objective: Objective
+) -> tuple[Floats, Floats]:
+    """Turn the numeric columns' log wₖ p(x | k), (B, K, n), in place into responsibilities times row weights.
+
+    Also returns each fit's totals: the count of noise, the log-likelihood, the log certainty, and the counts of any
+    categories.
+    """
+    if block.categories is not None and parameters.probabilities is not None:
+        log_joint += block.categories.log_likelihoods(parameters.probabilities)
+    if objective.masked and block.log_allowed is not None:
+        log_joint += for_components(block.log_allowed, log_joint.shape[1])
+    peak, log_noise = log_joint.max(axis=1), None
+    if objective.noise_widths is not None:
+        log_noise = np.log(parameters.noise)[:, None] + _log_noise_density(block, objective)
+        np.maximum(peak, log_noise, out=peak)
+    log_joint -= peak[:, None]
+    # For replicates seven digits of each responsibility will do, which halves their cost.
+    precision = np.float32 if block.weights.ndim > 1 else np.float64
+    shares = np.exp(np.clip(log_joint, _LOG_NEGLIGIBLE, 0.0, out=log_joint), out=log_joint, dtype=precision)
+    sums, noise = shares.sum(axis=1), np.zeros(len(shares))
+    if log_noise is not None:
+        noise_shares = np.exp(log_noise - peak)
+        sums += noise_shares
+        noise = np.vecdot(noise_shares / sums, block.weights)
+    shares *= (block.weights / sums)[:, None]
+    log_certainty = -np.vecdot(np.log(sums), block.weights)
+    totals = np.array([noise, np.vecdot(peak, block.weights) - log_certainty, log_certainty]).T
+    if block.categories is not None:
+        totals = np.hstack([totals, block.categories.counts(shares).reshape(len(totals), -1)])
+    return shares, totals
+
+
+def _log_noise_density(block: Block, objective: Objective) -> Floats:
+    """A row that is barred from any component cannot be noise either."""
+    assert objective.noise_widths is not None
+    log_widths = np.log(objective.noise_widths)
+    log_density = (
+        -log_widths.sum() if block.cells is None else block.cells.log_uniform(objective.noise_widths)
+    )
+    if block.gaps is not None:
+        log_density = log_density + log_widths[block.gaps.columns].sum(axis=0)[block.gaps.pattern]
+    if objective.masked and block.log_allowed is not None:
+        log_density = log_density + block.log_allowed.min(axis=0)
+    return log_density
+
+
+def _from_sums(
+    counts: Floats,
+    first: Floats,
+    second: Floats,
+    totals: Floats,
+    parameters: Parameters,
+    about: Floats | float,
+) -> Expectation:
+    """From Σ r, Σ r x and Σ r xxᵀ, where x is measured from `about`, and the totals of `weigh`."""
+    means, probabilities = first / np.maximum(counts, 1e-300)[..., None], parameters.probabilities
+    scatters = second - first[..., :, None] * means[..., None, :]
+    category_counts = None if probabilities is None else totals[:, 3:].reshape(probabilities.shape)
+    moments = Moments.of(counts, about + means, scatters, totals[:, 0], category_counts)
+    return Expectation(moments, totals[:, 1], totals[:, 2])
+
+
+def _no_totals(parameters: Parameters) -> Floats:
+    n_counts = 0 if parameters.probabilities is None else parameters.probabilities[0].size
+    return np.zeros((len(parameters.weights), 3 + n_counts))
+
+
+def _fit_slices(n_fits: int, floats_per_fit: int, room: int = CACHE_FLOATS) -> list[slice]:
+    step = max(1, room // max(floats_per_fit, 1))
+    return [slice(start, start + step) for start in range(0, n_fits, step)]
+
+
+def _log_heights(parameters: Parameters) -> Floats:
+    """log wₖ N(μₖ | μₖ, Σₖ)."""
+    return np.log(parameters.weights) - (parameters.log_dets + parameters.means.shape[-1] * LOG_TWO_PI) / 2
+
+
+@cache
+def _products(n_features: int, diagonal: bool) -> tuple[Ints, Ints]:
+    """The two columns of each product in Φ, by their distance from the diagonal."""
+    rows, columns = np.triu_indices(n_features)
+    order = np.argsort(columns - rows, kind="stable")[: n_features if diagonal else None]
+    return rows[order], columns[order]
+
+
+def n_terms(n_features: int, diagonal: bool = False) -> int:
+    return 1 + n_features + len(_products(n_features, diagonal)[0])
+
+
+def expand(values: Floats, diagonal: bool = False, room: Floats | None = None) -> Floats:
+    """Φ for values (..., d, n), written over the flat array `room` if there is one."""
+    *tables, d, n_rows = values.shape
+    shape = (*tables, n_terms(d, diagonal), n_rows)
+    terms = np.empty(shape) if room is None else room[: shape[0] * n_rows].reshape(shape)
+    terms[..., 0, :], terms[..., 1 : d + 1, :], start = 1.0, values, d + 1
+    for lag in range(min(d, 1) if diagonal else d):
+        np.multiply(
+            values[..., : d - lag, :], values[..., lag:, :], out=terms[..., start : start + d - lag, :]
+        )
+        start += d - lag
+    return terms
+
+
+def expanded(
+    blocks: Iterable[tuple[Block, Floats]], parameters: Parameters, objective: Objective, tables: Ints | None
+) -> Expectation:
+    """For blocks, each with its Φ."""
+    _, n_components, d = parameters.means.shape
+    rows, columns = _products(d, objective.diagonal)
+    linear = np.einsum("bkij,bkj->bki", parameters.precisions, parameters.means)
+    constant = _log_heights(parameters) - np.vecdot(linear, parameters.means) / 2
+    quadratic = parameters.precisions[..., rows, columns] * np.where(rows == columns, -0.5, -1.0)
+    factors = np.concatenate([constant[..., None], linear, quadratic], axis=2)
+    sums, totals = np.zeros_like(factors), _no_totals(parameters)
+    for block, stack in blocks:
+        size, n_rows = stack.shape[-2:]
+        # Reading a large Φ once for many fits matters more than keeping their densities in cache.
+        for fits in _fit_slices(len(factors), n_components * n_rows, max(CACHE_FLOATS, size * n_rows)):
+            terms = stack if tables is None else _of(stack, tables[fits])
+            log_joint = factors[fits].reshape(*terms.shape[:-2], -1, size) @ terms
+            own = log_joint.reshape(-1, n_components, n_rows), block.of_tables(tables, fits)
+            totals[fits] += weigh(*own, take(parameters, fits), objective)[1]
+            sums[fits] += (log_joint @ terms.mT).reshape(-1, n_components, size)
+    first = sums[..., 1 : d + 1]
+    # Products that Φ leaves out get no scatter.
+    second = first[..., None] * (first / np.maximum(sums[..., :1], 1e-300))[..., None, :]
+    second[..., rows, columns] = second[..., columns, rows] = sums[..., d + 1 :]
+    return _from_sums(sums[..., 0], first, second, totals, parameters, 0.0)
+
+
+def centred(block: Block, parameters: Parameters, objective: Objective, tables: Ints | None) -> Expectation:
+    n_fits, n_components, d = parameters.means.shape
+    batches = _fit_slices(n_fits, n_components * d * block.weights.shape[-1])
+    return join(
+        [_centred(block.of_tables(tables, fits), take(parameters, fits), objective) for fits in batches]
+    )
+
+
+def _centred(block: Block, parameters: Parameters, objective: Objective) -> Expectation:
+    residuals = block.values[..., None, :, :] - parameters.means[..., None]
+    log_gap_heights: Floats | float = 0.0
+    if block.gaps is not None:
+        conditionals, log_gap_heights = _complete(residuals, block.gaps, parameters.precisions)
+    shares, totals = weigh(log_terms(residuals, parameters) - log_gap_heights, block, parameters, objective)
+    second = (residuals * shares[:, :, None]) @ residuals.mT
+    if block.gaps is not None:
+        pattern_counts = np.add.reduceat(shares, block.gaps.first_rows, axis=2)
+        hidden = (conditionals * pattern_counts[:, :, None, None]).reshape(parameters.weights.size, -1)
+        second += (block.gaps.spreader @ hidden.T).T.reshape(second.shape)
+    first = (residuals @ shares[..., None])[..., 0]
+    return _from_sums(shares.sum(axis=2), first, second, totals, parameters, parameters.means)
+
+
+def log_terms(residuals: Floats, parameters: Parameters) -> Floats:
+    """log wₖ N(x | μₖ, Σₖ), from the residuals (B, K, d, n)."""
+    distances = np.einsum("bkin,bkin->bkn", parameters.precisions @ residuals, residuals)
+    return _log_heights(parameters)[..., None] - distances / 2
+
+
+def find_gaps(missing: Bools) -> Gaps:
     """From a (n, d) mask whose equal rows are adjacent."""
     n_rows, n_features = missing.shape
     is_first = np.append(True, (missing[1:] != missing[:-1]).any(axis=1))
@@ -56,110 +238,6 @@ def find_gaps(missing: np.ndarray) -> Gaps:
     return Gaps(columns, pattern, first_rows, columns[:, pattern] * n_rows + np.arange(n_rows), spreader)
 
 
-@cache
-def _triangle(n_features: int) -> tuple[Ints, Floats, Ints]:
-    """Flat positions of the upper triangle, their factors in −xᵀPx / 2, and each cell's row of Φ."""
-    rows, columns = np.triu_indices(n_features)
-    places = np.empty((n_features, n_features), dtype=np.intp)
-    places[rows, columns] = places[columns, rows] = 1 + n_features + np.arange(len(rows))
-    return rows * n_features + columns, np.where(rows == columns, -0.5, -1.0), places
-
-
-def fit_slices(n_fits: int, floats_per_fit: int, room: int = CACHE_FLOATS) -> list[slice]:
-    step = max(1, room // floats_per_fit)
-    return [slice(start, start + step) for start in range(0, n_fits, step)]
-
-
-def n_terms(n_features: int) -> int:
-    return (n_features + 1) * (n_features + 2) // 2
-
-
-def expand(values: Floats, room: Floats | None = None) -> Floats:
-    """Φ for a (d, n) block, written over the flat array `room` if there is one."""
-    n_features, n_rows = values.shape
-    size = n_terms(n_features) * n_rows
-    terms = (np.empty(size) if room is None else room[:size]).reshape(-1, n_rows)
-    terms[0], terms[1 : n_features + 1] = 1.0, values
-    start = n_features + 1
-    for j in range(n_features):
-        np.multiply(values[j], values[j:], out=terms[start : start + n_features - j])
-        start += n_features - j
-    return terms
-
-
-def log_heights(parameters: Parameters) -> Floats:
-    """log wₖ N(μₖ | μₖ, Σₖ)."""
-    return np.log(parameters.weights) - (parameters.log_dets + parameters.means.shape[-1] * _LOG_2PI) / 2
-
-
-def coefficients(parameters: Parameters) -> Floats:
-    """The (B, K, terms) array whose product with Φ is log wₖ N(x | μₖ, Σₖ)."""
-    n_fits, n_components, n_features = parameters.means.shape
-    cells, factors, _ = _triangle(n_features)
-    linear = np.einsum("bkij,bkj->bki", parameters.precisions, parameters.means)
-    constant = log_heights(parameters) - np.einsum("bki,bki->bk", linear, parameters.means) / 2
-    quadratic = parameters.precisions.reshape(n_fits, n_components, n_features**2)[..., cells] * factors
-    return np.concatenate([constant[..., None], linear, quadratic], axis=2)
-
-
-def expanded_sums(
-    block: Block,
-    terms: Floats,
-    factors: Floats,
-    noise: Floats,
-    objective: Objective,
-    out: Floats,
-    categorical: tuple[Floats, Floats] | None = None,
-) -> None:
-    """Add to each row of `out` a fit's Σ r Φ for every component, then the three totals of `normalise`.
-
-    `terms` and the block's weights may each have a first axis of fits. `categorical` has the probabilities of
-    any categories, and their counts so far, which are added to.
-    """
-    n_fits, n_components, size = factors.shape
-    by_product = (n_fits, n_components) if terms.ndim == 3 else (n_fits * n_components,)
-    log_joint = (factors.reshape(*by_product, size) @ terms).reshape(n_fits, n_components, -1)
-    if block.categories and categorical:
-        log_joint += block.categories.log_likelihoods(categorical[0])
-    shares, *totals = _normalise_block(log_joint, block, noise, objective)
-    if block.categories and categorical:
-        categorical[1][...] += block.categories.counts(shares)
-    out[:, :-3] += (shares.reshape(*by_product, -1) @ terms.mT).reshape(n_fits, -1)
-    out[:, -3:] += np.array(totals).T
-
-
-def from_expanded_sums(sums: Floats, n_features: int) -> Expectation:
-    terms = sums[:, :-3].reshape(len(sums), -1, n_terms(n_features))
-    first, second = terms[..., 1 : n_features + 1], terms.take(_triangle(n_features)[2], axis=2)
-    return Expectation(Moments.from_sums(terms[..., 0], first, second, sums[:, -3]), sums[:, -2], sums[:, -1])
-
-
-def centred_expectation(block: Block, parameters: Parameters, objective: Objective) -> Expectation:
-    residuals = block.values - parameters.means[..., None]
-    heights = log_heights(parameters)[..., None]
-    if block.gaps is not None:
-        conditionals, log_gap_heights = _complete(residuals, block.gaps, parameters.precisions)
-        heights = heights - log_gap_heights
-    work = parameters.precisions @ residuals
-    log_joint = np.einsum("bkin,bkin->bkn", work, residuals)
-    log_joint *= -0.5
-    log_joint += heights
-    if block.categories is not None and parameters.probabilities is not None:
-        log_joint += block.categories.log_likelihoods(parameters.probabilities)
-    shares, noise, log_likelihood, log_certainty = _normalise_block(
-        log_joint, block, parameters.noise, objective
-    )
-    second = np.multiply(residuals, shares[:, :, None], out=work) @ residuals.mT
-    if block.gaps is not None:
-        pattern_counts = np.add.reduceat(shares, block.gaps.first_rows, axis=2)
-        hidden = (conditionals * pattern_counts[:, :, None, None]).reshape(parameters.weights.size, -1)
-        second += (block.gaps.spreader @ hidden.T).T.reshape(second.shape)
-    first = (residuals @ shares[..., None])[..., 0]
-    moments = Moments.from_sums(shares.sum(axis=2), first, second, noise, parameters.means)
-    category_counts = None if block.categories is None else block.categories.counts(shares)
-    return Expectation(moments, log_likelihood, log_certainty).with_categories(category_counts)
-
-
 def _complete(residuals: Floats, gaps: Gaps, precisions: Floats) -> tuple[Floats, Floats]:
     """Put each component's conditional means in the empty cells of `residuals`.
 
@@ -170,55 +248,32 @@ def _complete(residuals: Floats, gaps: Gaps, precisions: Floats) -> tuple[Floats
     flat[..., gaps.cells] = 0.0
     pulls = (precisions @ residuals).reshape(flat.shape).take(gaps.cells, axis=2)
     columns = gaps.columns.T
-    inverses, log_dets = invert(precisions[..., columns[:, :, None], columns[:, None, :]])
+    inverses, log_dets = inverse_and_log_det(precisions[..., columns[:, :, None], columns[:, None, :]])
     conditionals = np.moveaxis(inverses, 2, -1)
     flat[..., gaps.cells] = -np.einsum("bkijn,bkjn->bkin", conditionals.take(gaps.pattern, axis=4), pulls)
-    return conditionals, ((log_dets - len(gaps.columns) * _LOG_2PI) / 2).take(gaps.pattern, axis=2)
+    return conditionals, ((log_dets - len(gaps.columns) * LOG_TWO_PI) / 2).take(gaps.pattern, axis=2)
 
 
-def _normalise_block(
-    log_joint: Floats, block: Block, noise_weights: Floats, objective: Objective
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """`normalise`, with each row confined to its allowed components."""
-    if objective.masked and block.log_allowed is not None:
-        log_joint += block.log_allowed[: log_joint.shape[1]]
-    if objective.noise_widths is None:
-        return normalise(log_joint, None, block.weights, coarse=block.coarse)
-    return normalise(
-        log_joint, np.log(noise_weights)[:, None] + _log_noise_density(block, objective), block.weights
-    )
-
-
-def normalise(
-    log_joint: Floats, log_noise: Floats | None, weights: Floats, *, coarse: bool = False
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Turn (B, K, n) log densities, in place, into responsibilities times row weights.
-
-    Also returns each fit's count of noise, log-likelihood and log certainty.
-    """
-    peak = log_joint.max(axis=1)
-    if log_noise is not None:
-        np.maximum(peak, log_noise, out=peak)
-    log_joint -= peak[:, None]
-    least, precision = (_LOG_NEGLIGIBLE_IF_COARSE, np.float32) if coarse else (LOG_NEGLIGIBLE, np.float64)
-    shares = np.exp(np.clip(log_joint, least, 0.0, out=log_joint), out=log_joint, dtype=precision)
-    totals = shares.sum(axis=1)
-    noise = np.zeros(len(totals))
-    if log_noise is not None:
-        noise_shares = np.exp(log_noise - peak)
-        totals += noise_shares
-        noise = np.vecdot(noise_shares / totals, weights)
-    shares *= (weights / totals)[:, None]
-    log_certainty = -np.vecdot(np.log(totals), weights)
-    return shares, noise, np.vecdot(peak, weights) - log_certainty, log_certainty
-
-
-def _log_noise_density(block: Block, objective: Objective) -> Floats:
-    assert objective.noise_widths is not None
-    log_widths = np.log(objective.noise_widths)
-    log_density = -log_widths.sum()
-    if block.gaps is not None:
-        log_density = log_density + log_widths[block.gaps.columns].sum(axis=0)[block.gaps.pattern]
-    if objective.masked and block.log_allowed is not None:
-        log_density = log_density + block.log_allowed.min(axis=0)
-    return log_density
+def latent(block: Block, parameters: Parameters, objective: Objective) -> Expectation:
+    """Labelled rows are worked out only under the components that they allow."""
+    assert block.cells is not None
+    n_fits, n_components, d = parameters.means.shape
+    members: Ints = np.arange(n_components)
+    log_allowed = block.log_allowed[:, :1] if objective.masked and block.log_allowed is not None else None
+    if log_allowed is not None:
+        members = np.flatnonzero(for_components(log_allowed, n_components) == 0)
+    means, covariances = parameters.means[:, members], parameters.covariances[:, members]
+    log_weights, totals = np.log(parameters.weights[:, members, None]), _no_totals(parameters)
+    counts, first, second = map(np.zeros_like, (parameters.weights, parameters.means, parameters.covariances))
+    for rows, true_rows in latent_rows(block.cells, means.reshape(-1, d), covariances.reshape(-1, d, d)):
+        log_joint = np.full((n_fits, n_components, len(rows)), -np.inf)
+        log_joint[:, members] = true_rows.log_density.reshape(n_fits, len(members), -1) + log_weights
+        cells = block.cells[rows]
+        some = Block(cells.values.T, block.weights[rows], log_allowed, cells.categories, cells=cells)
+        shares, own_totals = weigh(log_joint, some, parameters, objective)
+        offsets, products = true_rows.moments(shares[:, members].reshape(-1, len(rows)))
+        totals += own_totals
+        counts += shares.sum(axis=2)
+        first[:, members] += offsets.reshape(means.shape)
+        second[:, members] += products.reshape(covariances.shape)
+    return _from_sums(counts, first, second, totals, parameters, parameters.means)

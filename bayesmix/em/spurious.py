@@ -4,8 +4,6 @@ A mixture's likelihood is unbounded, and beside each singularity lie high local 
 fits a few rows that happen to be close together (McLachlan & Peel 2000, section 3.10).
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import gammaln
 
@@ -29,14 +27,8 @@ REASONS = {
     Status.FEW_ROWS: "a component kept too few rows for a covariance of its own",
     Status.CHANCE: "a component collapsed on a few rows that lie close together by chance",
     Status.BELOW_NESTED: "every maximum was spurious, or below that of a simpler type nested in this one",
+    Status.NOT_SCORED: "it trailed on points, and is too slow to score on intervals unless it is listed alone",
 }
-
-
-class Resolution(NamedTuple):
-    """How fine a component the data can show."""
-
-    least_variances: Floats  # (d,), below which rounding error is all there is
-    rows_per_weight: float  # 1, unless the row weights average less
 
 
 def unsupported(index: int, n_components: int, n_rows: float, n_features: int, *, choosing: bool) -> str:
@@ -70,20 +62,22 @@ def too_many_components(n_components: int, n_rows: float, n_features: int) -> st
     return f"too few rows: a search needs {needed} for this K" if n_components > 1 and n_rows < needed else ""
 
 
-def collapse(parameters: Parameters, objective_values: Floats, resolution: Resolution) -> Ints:
+def collapse(parameters: Parameters, objective_values: Floats, least_variances: Floats) -> Ints:
     """The `Status` of each fit by the checks that are cheap enough for every iteration."""
     variances = 1 / diagonal(parameters.precisions)  # of each column, given the others
-    floors = np.maximum(_LEAST_UNEXPLAINED * diagonal(parameters.covariances), resolution.least_variances)
-    regular = (variances > floors).all(axis=(1, 2)) & np.isfinite(objective_values)
+    floors = np.maximum(_LEAST_UNEXPLAINED * diagonal(parameters.covariances), least_variances)
+    regular = (variances > floors).all(axis=(1, 2)) & np.isfinite(
+        objective_values + parameters.log_dets.sum(axis=1)
+    )
     return np.where(regular, 0, int(Status.SINGULAR))
 
 
-def screen(fits: Fits, objective: Objective, resolution: Resolution) -> Fits:
+def screen(fits: Fits, objective: Objective, rows_per_weight: float) -> Fits:
     """Mark the fits that have an empty or a spurious component. A prior rules the latter out by itself."""
     n_features = fits.parameters.means.shape[2]
     if objective.prior is not None or (fits.n_components == 1 and objective.noise_widths is None):
         return fits
-    counts = fits.expectation.moments.gaussians.counts * resolution.rows_per_weight
+    counts = fits.expectation.moments.gaussians.counts * rows_per_weight
     status = fits.status.copy()
     for types, members in parts(fits.types, objective) if n_features else ():
         least, own = counts[:, members].min(axis=1), fits.sound & ~SHARED[types]

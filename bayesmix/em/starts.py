@@ -12,37 +12,28 @@ from scipy.spatial.distance import cdist
 
 from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
 from bayesmix.cluster.seeding import seeded_partition
-from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced, log_sum_exp
-from bayesmix.core.categories import Categories
-from bayesmix.em import splits
-from bayesmix.em.batch import Moments, Parameters
-from bayesmix.em.cases import starting_counts
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, evenly_spaced
+from bayesmix.em.batch import Moments, Parameters, take
+from bayesmix.em.cases import Cases, starting_counts
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.row_blocks import LOG_NEGLIGIBLE, log_heights
-from bayesmix.spec.gaussian import SufficientStats
+from bayesmix.em.row_blocks import Block, for_components, log_terms, weigh
 
 LEAST_NOISE = 0.01  # the noise's share at the start, since EM cannot raise a share of 0
+LATENT_CLASS_STARTS = 10  # they have many maxima, and no other types to help
 _MOST_MERGED_ROWS = 500  # the agglomeration costs their square, and more give no better start
-_MANY_FEATURES = 16  # from which it costs more than the climb that follows, and takes half as many
-_FEW_CELLS = 5000  # below it, calls cost more than arithmetic
-_MOST_MOVED = 4
+_MOST_MOVED = 4  # components, of which each gives a start or two
 _JITTER = 1e-4  # in standard deviations: far above rounding error, and far below any structure
 _NOISE_NEIGHBOUR = 10  # near enough to be in a row's own cluster, and far enough for a steady distance
+# The chance that a row of the smaller of two components is drawn into the other. Below it the likelihood has no ridge.
+_OVERLAPPING = 0.2
+_TAIL = 0.05  # the smaller share of an unequal cut: past the middle maximum, and still some rows
 
 
 class Starter:
     """Makes starts from centred rows, which should be in random order."""
 
-    def __init__(
-        self,
-        X: Floats,
-        weights: Floats,
-        allowed: Bools | None,
-        rng: np.random.Generator,
-        *,
-        noise: bool,
-        categories: Categories | None = None,
-    ) -> None:
+    def __init__(self, points: Cases, rng: np.random.Generator, *, noise: bool) -> None:
+        X, weights, allowed, categories = points.X, points.weights, points.allowed, points.categories
         self._values = np.ascontiguousarray(X.T)
         self._observed = ~np.isnan(self._values)
         self._filled = np.where(self._observed, self._values, 0.0)
@@ -57,25 +48,20 @@ class Starter:
             marks = categories.as_points()
             self._standard = np.hstack([self._standard, marks + _JITTER * rng.standard_normal(marks.shape)])
         self._dense = self._rows_unlike_noise() if noise else np.arange(len(X))
-        self._merged_rows = self._dense[: _MOST_MERGED_ROWS // (1 if X.shape[1] < _MANY_FEATURES else 2)]
+        self._merged_rows = self._dense[
+            : max(_MOST_MERGED_ROWS // 2, _MOST_MERGED_ROWS - 2 * X.shape[1] ** 2)
+        ]
         self._tree: Floats | None = None
-
-    @property
-    def variances(self) -> Floats:
-        return self._scales**2
 
     def prepare(self, most_components: int) -> None:
         """Agglomerate some rows (Banfield & Raftery 1993), once for every K. Categories alone do not repay it."""
         if most_components > 1 and len(self._scales) and len(self._dense) > 1 and self._tree is None:
             self._tree = likelihood_linkage(self._half_sphered[self._merged_rows])
 
-    def whole(self) -> Floats:
-        return self._from_labels(self._dense, np.zeros(len(self._dense), dtype=int), 1)
-
     def merged(self, n_components: int) -> Floats:
         """A cut of the agglomeration that `prepare` made."""
-        rows = self._merged_rows
-        if n_components > len(rows) or self._tree is None:
+        rows = self._merged_rows if n_components > 1 else self._dense
+        if not 1 < n_components <= len(rows) or self._tree is None:
             return self._from_labels(rows, np.arange(len(rows)) % n_components, n_components)
         shares = self._from_labels(rows, cut_at_counts(self._tree, [n_components])[0], n_components)
         shares[:, rows] *= self._weights[self._dense].sum() / self._weights[rows].sum()
@@ -93,59 +79,73 @@ class Starter:
         labels = seeded_partition(points[self._dense], n_components, rng, known, self._weights[self._dense])
         return self._from_labels(self._dense, labels, n_components)
 
+    def random(
+        self, n_components: int, size: int, rng: np.random.Generator, objective: Objective
+    ) -> list[Floats]:
+        """By k-means, on standardised and on sphered rows in turn."""
+        return [self.k_means(n_components, rng, objective, sphered=bool(at % 2)) for at in range(size)]
+
+    @np.errstate(divide="ignore")
     def responsibilities(self, parent: Parameters, objective: Objective) -> Floats:
-        """Those of a single fit."""
-        # A missing cell is put at the mean, which is close enough for a start.
-        residuals = (self._filled - parent.means[..., None]) * self._observed
-        distances = np.einsum("kin,kin->kn", parent.precisions @ residuals, residuals)
-        with np.errstate(divide="ignore"):
-            log_joint = log_heights(parent)[:, None] - distances / 2
-            if self.categories is not None and parent.probabilities is not None:
-                log_joint += self.categories.log_likelihoods(parent.probabilities)
-            log_noise = (
-                -np.inf
-                if objective.noise_widths is None
-                else np.log(parent.noise) - np.log(objective.noise_widths).sum()
-            )
-        return np.exp(
-            np.maximum(log_joint - np.logaddexp(log_sum_exp(log_joint, 0), log_noise), LOG_NEGLIGIBLE)
+        """Those of a single fit. An empty cell is put at the mean, which is close enough for a start."""
+        batch, block = (
+            take(parent, None),
+            Block(self._filled, np.ones(len(self._weights)), None, self.categories),
         )
+        residuals = (self._filled - batch.means[..., None]) * self._observed
+        return weigh(log_terms(residuals, batch), block, batch, objective)[0][0]
 
     def split(
-        self, parent: Parameters, objective: Objective, *, thorough: bool, halos: bool = True
+        self, parent: Parameters, objective: Objective, most: int, *, halos: bool = False
     ) -> list[Floats]:
-        """Starts with one component more than a single fit."""
+        """At `most` so many starts that cut one component of a single fit in two, and one from any noise."""
         shares = self.responsibilities(parent, objective)
         values = np.vstack([self._values / self._scales[:, None], self._standard.T[len(self._scales) :]])
-        proposals = splits.propose(values, self._weights, shares, thorough=thorough, halos=halos)
+        starts = [_cut(shares, *each) for each in _cuts(values, shares * self._weights, halos)[:most]]
         if objective.noise_widths is not None:
             unexplained = np.zeros(shares.shape[1])
             unexplained[self._dense] = np.maximum(1 - shares.sum(axis=0), 0)[self._dense]
-            proposals.append(np.concatenate([shares, unexplained[None]]))
-        return proposals
+            starts.append(np.concatenate([shares, unexplained[None]]))
+        return starts
 
-    def swapped(self, fit: Parameters, rng: np.random.Generator) -> list[Floats]:
-        """Starts in which one of the least needed components of a single fit has moved (Fränti & Kivijärvi 2000).
+    def moved(self, fit: Parameters, n_components: int, rng: np.random.Generator) -> list[Floats]:
+        """Starts without one of the least needed components of a single fit, and with a new one if there is room.
 
-        Distances are by the fit's mean covariance, under which directions that part no clusters count for little.
+        This is the random swap of Fränti & Kivijärvi (2000). Distances are by the fit's mean covariance, under which
+        directions that part no clusters count for little.
         """
         within = np.einsum("k,kij->ij", fit.weights, fit.covariances) / np.outer(self._scales, self._scales)
         spreads, axes = np.linalg.eigh(within)
-        whiten, count = axes / np.sqrt(np.maximum(spreads, 1e-10)), len(fit.weights)
+        whiten = axes / np.sqrt(np.maximum(spreads, 1e-10))
         points, weights = self._standard[self._dense, : len(spreads)] @ whiten, self._weights[self._dense]
         centres = fit.means / self._scales @ whiten
         distances = cdist(points, centres, "sqeuclidean")
         nearest, second = np.partition(distances, 1, axis=1).T[:2]
-        needs = np.bincount(distances.argmin(axis=1), weights * (second - nearest), count)
+        needs = np.bincount(distances.argmin(axis=1), weights * (second - nearest), len(centres))
         partitions = (
-            seeded_partition(points, count, rng, np.delete(centres, moved, axis=0), weights, trials=5)
-            for moved in np.repeat(np.argsort(needs)[:_MOST_MOVED], 2)
+            seeded_partition(points, n_components, rng, np.delete(centres, moved, axis=0), weights, trials=5)
+            for moved in np.repeat(np.argsort(needs)[:_MOST_MOVED], 1 + (n_components == len(centres)))
         )
-        return [self._from_labels(self._dense, labels, count) for labels in partitions]
+        return [self._from_labels(self._dense, labels, n_components) for labels in partitions]
 
     def unequal(self, fit: Parameters, objective: Objective) -> list[Floats]:
-        """Starts with very unequal weights for two components of a single fit that overlap."""
-        return splits.unequal(self._values, self._weights, self.responsibilities(fit, objective), fit)
+        """Starts that cut the two components that overlap most anew, near each end; none if all are apart.
+
+        Between such a pair the likelihood is a long ridge, and an even cut leads to the maximum in its middle.
+        """
+        shares = self.responsibilities(fit, objective)
+        masses = shares * self._weights
+        counts = masses.sum(axis=1) + 1e-300
+        overlaps = np.triu(masses @ shares.T / np.minimum.outer(counts, counts), 1)
+        if overlaps.max() < _OVERLAPPING:
+            return []
+        one, other = np.unravel_index(overlaps.argmax(), overlaps.shape)
+        direction = (fit.precisions[one] + fit.precisions[other]) @ (fit.means[one] - fit.means[other])
+        order = np.argsort(direction @ np.where(self._observed, self._values, fit.means[one, :, None]))
+        ranks = np.empty(len(order))
+        ranks[order] = np.cumsum((masses[one] + masses[other])[order]) / (counts[one] + counts[other])
+        shares[one] += shares[other]
+        return [_cut(np.delete(shares, other, axis=0), int(one), ranks > end) for end in (_TAIL, 1 - _TAIL)]
 
     def moments(self, starts: list[Floats], objective: Objective) -> Moments:
         """Statistics of each start, with one average row added to each component to keep it regular."""
@@ -164,19 +164,13 @@ class Starter:
         noise = np.maximum(total - counts.sum(axis=1), LEAST_NOISE * total) * (
             objective.noise_widths is not None
         )
-        return Moments(
-            SufficientStats(counts + row, means, scatters + row * average),
-            noise,
-            starting_counts(self.categories, masses),
-        )
+        category_counts = starting_counts(self.categories, masses)
+        return Moments.of(counts + row, means, scatters + row * average, noise, category_counts)
 
     def _scatters(self, masses: Floats, means: Floats) -> Floats:
-        if self._filled.size < _FEW_CELLS or np.count_nonzero(masses) > masses.shape[1]:
-            residuals = (self._filled - means[..., None]) * self._observed
-            return (residuals * masses[:, None]) @ residuals.mT
-        # In a partition, each component needs only its own rows.
+        """Each component needs only the rows that it has a share of."""
         scatters = np.empty((*means.shape, means.shape[1]))
-        for k, rows in enumerate(masses > 0):
+        for k, rows in enumerate(masses > 1e-12 * masses.max(axis=1, keepdims=True, initial=0)):
             residuals = (self._filled[:, rows] - means[k, :, None]) * self._observed[:, rows]
             scatters[k] = (residuals * masses[k, rows]) @ residuals.T
         return scatters
@@ -187,7 +181,9 @@ class Starter:
             return shares
         masses = shares * self._weights
         counts = masses.sum(axis=1, keepdims=True)
-        allowed = self._allowed[: len(shares)] if objective.masked and self._allowed is not None else None
+        allowed = None
+        if objective.masked and self._allowed is not None:
+            allowed = for_components(self._allowed, len(shares))
         costs = np.zeros((len(shares), len(shares)))
         if allowed is not None:
             costs += 100 * masses @ ~allowed.T
@@ -236,3 +232,45 @@ class Starter:
         sizes = evenly_spaced(n_rows - 2 * _NOISE_NEIGHBOUR, 200) + _NOISE_NEIGHBOUR
         between = np.cumsum(ordered)[sizes - 1] ** 2 / (sizes * (n_rows - sizes))
         return np.sort(np.argsort(log_distances, kind="stable")[: sizes[between.argmax()]])
+
+
+def _cuts(values: Floats, masses: Floats, halos: bool) -> list[tuple[int, Bools]]:
+    """Components and the side of a cut that each row is on, the most promising first. `values` is (d, n).
+
+    Wide components are cut across their long axis, and those that are least Gaussian along their most bimodal
+    direction, which finds two thin, parallel clusters. With `halos` wide ones are also cut into a core and a halo,
+    which equal covariances cannot keep apart.
+    """
+    counts, observed = masses.sum(axis=1) + 1e-300, ~np.isnan(values)
+    masses, filled = masses / counts[:, None], np.where(observed, values, 0.0)
+    residuals = (filled - (masses @ filled.T / (masses @ observed.T + 1e-300))[..., None]) * observed
+    covariances = (residuals * masses[:, None]) @ residuals.mT
+    spreads, axes = np.linalg.eigh(covariances)
+    floor = 1e-12 * spreads[:, -1:] + 1e-100
+    whitened = (axes / np.sqrt(np.maximum(spreads, floor))[:, None]).mT @ residuals
+    radii = np.einsum("kin,kin->kn", whitened, whitened)
+    columns = residuals / np.sqrt(np.maximum(diagonal(covariances), floor))[..., None]
+    projections = np.concatenate([whitened, columns], axis=1)
+
+    squares = projections * projections
+    skewness = ((squares * projections) @ masses[..., None])[..., 0]
+    kurtosis = ((squares * squares) @ masses[..., None])[..., 0]
+    # Kurtosis − skewness² is 3 for a Gaussian, and falls to 1 for two points, whatever their weights.
+    unimodality = np.where(kurtosis > 0.5, np.maximum(kurtosis - skewness**2, 1.0), 1e6)
+    components, best = np.arange(len(masses)), unimodality.argmin(axis=1)
+    bimodal_sides = projections[components, best] > skewness[components, best, None] / 2
+    long_sides = whitened[:, -1] > 0
+    widest = np.argsort(-counts * spreads[:, -1], kind="stable").tolist()
+    least_gaussian = np.argsort(np.sqrt(counts) * np.log(unimodality[components, best] / 3), kind="stable")
+    cuts = []
+    for wide, bimodal in zip(widest, least_gaussian.tolist(), strict=True):
+        cuts += [(wide, long_sides[wide]), (bimodal, bimodal_sides[bimodal])]
+        cuts += [(wide, radii[wide] > len(values))] * halos
+    return cuts
+
+
+def _cut(shares: Floats, component: int, side: Bools) -> Floats:
+    # An eigenvector's sign is arbitrary, and must not decide which half keeps the component's place.
+    result = np.concatenate([shares, shares[component, None] * (side != side[shares[component].argmax()])])
+    result[component] -= result[-1]
+    return result

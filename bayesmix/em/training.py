@@ -1,7 +1,7 @@
-"""Rows made ready for EM: centred, with a subsample for short runs and a maker of starts."""
+"""Rows made ready for EM: centred, with points to search on and a maker of starts."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,49 +10,60 @@ from bayesmix.core.arrays import Floats
 from bayesmix.data.blocks import subsample_positions
 from bayesmix.em.batch import Moments
 from bayesmix.em.cases import MOST_SORTED_ROWS, Cases, bounding_box
-from bayesmix.em.expectation import Rows, RowSource
-from bayesmix.em.inexact import row_source
+from bayesmix.em.expectation import PackedRows, RowSource
 from bayesmix.em.loop import Target
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.spurious import Resolution
-from bayesmix.em.starts import LEAST_NOISE, Starter
+from bayesmix.em.starts import LATENT_CLASS_STARTS, LEAST_NOISE, Starter
+from bayesmix.spec.plan import Plan, plan_for_rows
 
-# Short runs need only rank the starts: 100 rows a feature or one row in 25, within these bounds, do that.
-_SUBSAMPLE_ROWS = (2000, 6000)
-_INEXACT_SUBSAMPLE_ROWS = (600, 2000)  # each costs up to a hundred times as much
 _FINEST = 1e-10  # of a component's standard deviation against its column's; below it few digits are left
 
 
 @dataclass(frozen=True)
 class Training:
-    """EM works on rows less `origin`. `start` holds the statistics of the user's partition, if there is one.
+    """EM works on rows less `origin`.
 
-    If some rows are intervals or have errors, `points` is the subsample with a plausible point for each row.
+    Attributes
+    ----------
+    rows : as they were observed
+    points : what starts are compared on
+        A plausible point for each row, or for each of a weighted subsample. Few exact rows are their own points.
+    objective_of : what is maximised at each K, in the user's units
+    start : the statistics of the user's partition, if there is one
     """
 
     rows: RowSource
-    subsample: RowSource
-    subsampled: bool
+    points: RowSource
     starter: Starter
+    plan: Plan
     origin: Floats
-    resolution: Resolution
+    variances: Floats
     noise_box: Floats | None
-    points: RowSource | None = None
+    inexact: bool
+    objective_of: Callable[[int], Objective]
     start: Moments | None = None
-    objectives: Mapping[int, Objective] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, cases: Cases, *, noise: bool = False, seed: int = 0) -> Self:
+    def of(
+        cls, cases: Cases, objective_of: Callable[[int], Objective], *, noise: bool = False, seed: int = 0
+    ) -> Self:
         """For rows in memory."""
         merged = cases.distinct()
         everyone = merged.allowed is not None or len(merged.X) <= MOST_SORTED_ROWS
-        pool = merged if everyone else merged.take(subsample_positions(len(merged.X)))
+        pool = merged if everyone else merged.take(subsample_positions(len(merged.X), MOST_SORTED_ROWS * 5))
         box = bounding_box(cases.X) if noise else None
-        training = cls.around(row_source(merged, pool.middle()), pool, box, seed)
+        training = cls.around(PackedRows(merged, pool.middle()), pool, objective_of, box, seed)
         return training if cases.start is None else training.with_start(cases.start_moments)
 
     @classmethod
-    def around(cls, rows: RowSource, pool: Cases, box: Floats | None, seed: int) -> Self:
+    def around(
+        cls,
+        rows: RowSource,
+        pool: Cases,
+        objective_of: Callable[[int], Objective],
+        box: Floats | None,
+        seed: int,
+    ) -> Self:
         """For any `rows` that are centred on the middle of `pool`, a uniform sample of them."""
         if box is not None and not (box[1] > box[0]).all():
             raise ValueError(
@@ -62,75 +73,76 @@ class Training:
         origin, rng = pool.middle(), np.random.default_rng(seed)
         squares = np.nan_to_num(pool.X - origin) ** 2
         variances = pool.weights @ squares / pool.weights.sum()
-        bounds = _SUBSAMPLE_ROWS if pool.cells is None else _INEXACT_SUBSAMPLE_ROWS
-        size = int(np.clip(max(100 * len(origin), len(pool.X) // 25), *bounds))
-        if subsampled := len(pool.X) > 1.5 * size:
-            pool = _coreset(pool, squares @ (1 / np.where(variances > 0, variances, 1)), size, rng)
+        plan = _plan(pool, rows.n_rows)
+        if subsampled := len(pool.X) > plan.search_rows:
+            remoteness = squares @ (1 / np.where(variances > 0, variances, 1))
+            pool = _coreset(pool, remoteness, plan.search_rows, rng)
             pool = pool._replace(weights=pool.weights * (rows.total_weight / pool.weights.sum()))
-        subsample = rows if rows.in_memory and not subsampled else row_source(pool, origin)
-        points = pool._replace(X=pool.X - origin).as_points()
-        shuffled = points.take(rng.permutation(len(pool.X)))
-        starter = Starter(*shuffled[:3], rng, noise=box is not None, categories=shuffled.categories)
-        resolution = Resolution(
-            _FINEST**2 * variances + np.spacing(origin) ** 2,
-            max(1.0, rows.n_rows / rows.total_weight),
+        some, inexact = pool._replace(X=pool.X - origin).as_points(), pool.cells is not None
+        points = (
+            PackedRows(some, 0 * origin)
+            if subsampled or inexact or not isinstance(rows, PackedRows)
+            else rows
         )
-        return cls(
-            rows,
-            subsample,
-            subsampled,
-            starter,
-            origin,
-            resolution,
-            box,
-            None if pool.cells is None else Rows(*points[:3], categories=points.categories),
-        )
+        starter = Starter(some.take(rng.permutation(len(some.X))), rng, noise=box is not None)
+        return cls(rows, points, starter, plan, origin, variances, box, inexact, objective_of)
 
     @property
     def n_features(self) -> int:
         return len(self.origin)
 
-    def only_on(self, rows: RowSource) -> Self:
-        """With the subsample, or its points, in place of all rows."""
-        resolution = self.subsample_target(1).resolution
-        return replace(self, rows=rows, subsample=rows, subsampled=False, resolution=resolution)
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.rows, PackedRows)
+
+    def n_continued(self, usual: int) -> int:
+        """How many of a model's short runs go on. They rank the maxima of latent classes poorly."""
+        return usual if self.n_features else LATENT_CLASS_STARTS
 
     def starter_for(self, cases: Cases, rng: np.random.Generator) -> Starter:
         """For another table like this one, from as many of its rows as a subsample holds."""
-        some = cases.take(rng.permutation(len(cases.X))[: _SUBSAMPLE_ROWS[1]])
-        points = some._replace(X=some.X - self.origin).as_points()
-        return Starter(*points[:3], rng, noise=self.noise_box is not None, categories=points.categories)
+        some = cases.take(rng.permutation(len(cases.X))[: self.plan.search_rows])
+        return Starter(
+            some._replace(X=some.X - self.origin).as_points(), rng, noise=self.noise_box is not None
+        )
 
     def with_start(self, start_moments: Callable[[Floats, Floats], Moments]) -> Self:
         """The rows that the partition leaves out start as noise."""
-        start, total = start_moments(self.origin, self.starter.variances), self.rows.total_weight
+        start, total = start_moments(self.origin, self.variances), self.rows.total_weight
         noise = (
             0.0 if self.noise_box is None else max(total - start.gaussians.counts.sum(), LEAST_NOISE * total)
         )
         return replace(self, start=start._replace(noise=np.array([noise])))
 
-    def with_objectives(self, objectives: Mapping[int, Objective]) -> Self:
-        """Set what is maximised at each K, given in the user's units."""
-        return replace(self, objectives={count: self._centred(each) for count, each in objectives.items()})
-
-    def objective(self, n_components: int) -> Objective:
-        """A K that is fitted only to be split has the plain likelihood."""
-        return self.objectives.get(n_components) or self._centred(Objective())
-
     def target(self, n_components: int) -> Target:
-        return Target(self.rows, self.objective(n_components), self.resolution)
+        objective, categories = self.objective_of(n_components), self.starter.categories
+        centred = objective._replace(
+            prior=objective.prior and replace(objective.prior, mean=objective.prior.mean - self.origin),
+            noise_widths=None if self.noise_box is None else np.ptp(self.noise_box, axis=0),
+            places=None if categories is None else categories.places,
+        )
+        least_variances = _FINEST**2 * self.variances + np.spacing(self.origin) ** 2
+        rows_per_weight = max(1.0, self.rows.n_rows / self.rows.total_weight)
+        return Target(self.rows, centred, self.plan, least_variances, rows_per_weight)
 
-    def subsample_target(self, n_components: int) -> Target:
+    def points_target(self, n_components: int) -> Target:
+        target = self.target(n_components)
         # The subsample favours a small far cluster, by a factor that is not known.
-        share = min(1.0, 4 * self.subsample.n_rows / self.rows.n_rows)
-        resolution = self.resolution._replace(rows_per_weight=self.resolution.rows_per_weight * share)
-        return Target(self.subsample, self.objective(n_components), resolution)
+        share = min(1.0, 4 * self.points.n_rows / self.rows.n_rows)
+        return target._replace(rows=self.points, rows_per_weight=target.rows_per_weight * share)
 
-    def _centred(self, objective: Objective) -> Objective:
-        prior = objective.prior and replace(objective.prior, mean=objective.prior.mean - self.origin)
-        widths = None if self.noise_box is None else np.ptp(self.noise_box, axis=0)
-        places = None if self.starter.categories is None else self.starter.categories.places
-        return objective._replace(prior=prior, noise_widths=widths, places=places)
+
+def _plan(pool: Cases, n_rows: int) -> Plan:
+    """Copies of an inexact row, or of a row of categories, are worked out once."""
+    if pool.cells is None:
+        return plan_for_rows(pool.X, None, pool.categories, n_rows if pool.X.shape[1] else len(pool.X))
+    plan = plan_for_rows(
+        pool.X,
+        pool.cells,
+        pool.categories,
+        max(len(pool.X), round(n_rows * len(pool.X) / pool.n_informative)),
+    )
+    return replace(plan, inexact_seconds=plan.inexact_seconds * len(pool.cells.distinct[0]) / len(pool.X))
 
 
 def _coreset(pool: Cases, remoteness: Floats, size: int, rng: np.random.Generator) -> Cases:

@@ -21,9 +21,8 @@ from bayesmix.data.categorical import offered, probability_tables
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.schema import Rows
-from bayesmix.em.assignment import assign
 from bayesmix.em.distributed import assign_on_workers
-from bayesmix.em.fitting import Estimate, Model
+from bayesmix.em.fitting import Estimate, Model, assign
 from bayesmix.em.mixture import check_room, fit_table, weight_notes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable
