@@ -20,8 +20,8 @@ def random_starts(seed, *, prior=False, gaps=False, noise=False):
     objective = Objective.under(bm.ConjugatePrior.from_data(X, 3) if prior else None, 3, d)
     X[:, 1:][gaps & (rng.random((240, d - 1)) < 0.2)] = np.nan
     cases = Cases(X, rng.uniform(0.5, 2, 240), start=rng.dirichlet(np.ones(3), 240))
-    training = Training.of(cases, noise=noise).with_objectives({3: objective})
-    return training.target(3), starts_from(training.objective(3), training.start, [np.arange(14)])
+    training = Training.of(cases, lambda count: objective, noise=noise)
+    return training.target(3), starts_from(training.target(3), training.start, np.arange(14))
 
 
 @pytest.mark.parametrize("seed", range(3))
