@@ -53,7 +53,6 @@ def likelihood_merging() -> Iterator[list[object]]:
 
 
 def spanning_tree() -> Iterator[list[str]]:
-    SpanningTree(8).fit(groups(6_000, 8, 2.0))  # loads the compiled loop
     for n_rows in (12_500, 25_000, 50_000):
         X = groups(n_rows, 8, 2.0)
         seconds = cpu_seconds(lambda X=X: SpanningTree(8).fit(X), 1)

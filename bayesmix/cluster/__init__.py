@@ -3,27 +3,26 @@
 Duda, Hart & Stork (2001), Pattern Classification, chapter 10.
 """
 
-from bayesmix.cluster.agglomerative import Agglomerative
 from bayesmix.cluster.criteria import (
     CRITERIA,
     Criterion,
+    Scatter,
     between_within,
     criteria_table,
     determinant,
     determinant_ratio,
     mean_similarity,
     minimum_variance,
+    scatter_matrices,
     squared_error,
     trace,
     within_total,
 )
 from bayesmix.cluster.divisive import LindeBuzoGray
-from bayesmix.cluster.hierarchy import gaps
+from bayesmix.cluster.hierarchy import Agglomerative, gaps
 from bayesmix.cluster.iterative import IterativeOptimizer
-from bayesmix.cluster.limits import MAX_PAIRWISE_ROWS
-from bayesmix.cluster.measures import cosine_similarity, dissimilarities
+from bayesmix.cluster.measures import MAX_PAIRWISE_ROWS, cosine_similarity, dissimilarities
 from bayesmix.cluster.rows import normalize
-from bayesmix.cluster.scatter import Scatter, scatter_matrices
 from bayesmix.cluster.spanning_tree import SpanningTree
 
 __all__ = [

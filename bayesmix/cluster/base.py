@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.cluster.batch import nearest_centres
-from bayesmix.cluster.rows import Names, Projection, read_rows, require_complete
-from bayesmix.cluster.scatter import cluster_means
+from bayesmix.cluster.rows import AffineMap, Names, read_rows, require_complete
+from bayesmix.cluster.seeding import cluster_means, nearest_centres
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Ints
 from bayesmix.core.exceptions import DataWarning, warn
@@ -67,9 +66,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = (
-            getattr(self, "metric", "") == "precomputed"
-        )
+        precomputed = getattr(self, "metric", "") == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
         return tags
 
 
@@ -87,7 +85,7 @@ class CentreClusterer(Clusterer):
         In the user's units.
     """
 
-    def _adopt_centres(self, table: Table, labels: Ints, projection: Projection) -> None:
+    def _adopt_centres(self, table: Table, labels: Ints, projection: AffineMap) -> None:
         """`projection` leads to the units in which a row belongs to the nearest centre."""
         values, n_clusters = table.values, labels.max() + 1
         if len(np.unique(values[: 10 * n_clusters], axis=0)) < n_clusters > len(np.unique(values, axis=0)):
@@ -103,6 +101,5 @@ class CentreClusterer(Clusterer):
         """The cluster with the nearest centre, in the distance that the fit used."""
         check_is_fitted(self)
         values = require_complete(self._schema.read(X, type(self).__name__)).values
-        return nearest_centres(self._projection.apply(values), self._projection.apply(self.cluster_centers_))[
-            0
-        ]
+        points, centres = map(self._projection.apply, (values, self.cluster_centers_))
+        return nearest_centres(points, centres)[0]

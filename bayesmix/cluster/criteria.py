@@ -1,26 +1,98 @@
-"""Numbers that say how good a partition is. λ stands for the eigenvalues of S_W⁻¹S_B.
+"""The scatter matrices of a partition, and numbers that say how good it is. λ stands for the eigenvalues of S_W⁻¹S_B.
 
 Friedman & Rubin (1967), On some invariant criteria for grouping data, JASA 62.
 Duda, Hart & Stork (2001), Pattern Classification, section 10.7.
 """
 
 from collections.abc import Callable, Mapping
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 from scipy.spatial.distance import cdist
 
 from bayesmix.cluster.measures import Measure, Metric, unit_rows
-from bayesmix.cluster.rows import Names, read_partition
-from bayesmix.cluster.scatter import SingularScatter, cluster_means, residuals, scatter_root
+from bayesmix.cluster.rows import Names, read_partition, varies
+from bayesmix.cluster.seeding import cluster_means, residuals
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.summary import count_of, listing
+from bayesmix.data.columns import redundant_columns
 from bayesmix.data.table import Table
 
-_BLOCK_NUMBERS = 2**21  # distances held at once: 16 MB
+# Of a spread within clusters, relative to the total spread. Its square is lost in rounding.
+SINGULAR_BELOW = 1e-8
+
+
+class SingularScatter(ValueError):
+    """A criterion needs the inverse or the determinant of a singular matrix."""
+
+
+class Scatter(NamedTuple):
+    """S_W, S_B and S_T = S_W + S_B, each (d, d): sums of outer products, with no divisor."""
+
+    within: Floats
+    between: Floats
+    total: Floats
+
+    @property
+    def eigenvalues(self) -> Floats:
+        """Those of S_W⁻¹S_B, largest first. No invertible linear map of the rows changes them."""
+        units = np.sqrt(np.outer(self.total.diagonal(), self.total.diagonal()))
+        if not units.all() or np.linalg.eigvalsh(self.within / units)[0] < 10 * SINGULAR_BELOW**2:
+            raise SingularScatter(
+                "S_W is singular: there are too few rows, or some column or combination of columns is constant "
+                "within every cluster."
+            )
+        return np.maximum(linalg.eigvalsh(self.between / units, self.within / units)[::-1], 0)
+
+
+def scatter_matrices(X: Any, labels: Any, *, columns: Names = None) -> Scatter:
+    """The scatter within clusters, between them and in all. `labels` may be a fitted clusterer."""
+    table, codes = read_partition(X, labels, columns)
+    centred = table.values - table.values.mean(axis=0)
+    within, between = residuals(centred, codes), cluster_means(centred, codes)[codes]
+    return Scatter(within.T @ within, between.T @ between, centred.T @ centred)
+
+
+def scatter_root(table: Table, codes: Ints | None = None) -> Floats:
+    """R with RᵀR = S_W, or S_T without `codes`. Factorising the rows keeps digits that their squares lose."""
+    values = table.values
+    name = "S_T" if codes is None else "S_W"
+    codes = np.zeros(len(values), dtype=np.intp) if codes is None else codes
+    if len(values) - codes.max() > values.shape[1] and varies(values).all():
+        root = np.asarray(np.linalg.qr(residuals(values, codes), mode="r"))
+        spreads = np.sqrt(len(values)) * values.std(axis=0)
+        if np.linalg.svd(root / spreads, compute_uv=False)[-1] > SINGULAR_BELOW:
+            return root
+    raise singular(table, codes, name)
+
+
+def singular(table: Table, codes: Ints, name: str) -> SingularScatter:
+    """The error for a singular S_W or S_T, with its cause."""
+    also = ", and so is S_W" if name == "S_T" else ""
+    return SingularScatter(
+        f"The scatter matrix {name} is singular{also}: {_cause(table, codes)}, or use the squared error."
+    )
+
+
+def _cause(table: Table, codes: Ints) -> str:
+    values, names = table.values, list(table.columns)
+    (n_rows, n_features), n_clusters = values.shape, int(codes.max()) + 1
+    if n_rows < n_features + n_clusters:
+        return (
+            f"{count_of(n_features, 'column')} in {count_of(n_clusters, 'cluster')} need at least "
+            f"{n_features + n_clusters} rows, and X has {count_of(n_rows, 'sample')}. Choose fewer columns"
+        )
+    if redundant := redundant_columns(values, names):
+        return f"column {listing(f'{name!r} ({why})' for name, why in redundant.items())} adds nothing. Leave it out"
+    flat = residuals(values, codes).std(axis=0) <= SINGULAR_BELOW * values.std(axis=0)
+    if flat.any():
+        return f"column {names[flat.argmax()]!r} is constant within every cluster. Leave it out"
+    return "a combination of the columns is constant within every cluster. Choose fewer columns or clusters"
 
 
 class Criterion:
@@ -49,12 +121,8 @@ class Criterion:
         return f"<criterion {self.name}: {self.better} is better>"
 
 
-def _lower_is_better(of_table: Callable[..., float]) -> Criterion:
-    return Criterion(of_table, False)
-
-
-def _higher_is_better(of_table: Callable[..., float]) -> Criterion:
-    return Criterion(of_table, True)
+_lower_is_better = partial(Criterion, higher_is_better=False)
+_higher_is_better = partial(Criterion, higher_is_better=True)
 
 
 def _squared_norm(matrix: Floats) -> float:
@@ -66,13 +134,9 @@ def _log_determinant(root: Floats) -> float:
 
 
 def _pair_sum(points: np.ndarray, codes: Ints, between: Callable[[Any, Any], Floats]) -> float:
-    """½ Σₖ nₖ s̄ₖ, where s̄ₖ is the mean over the nₖ² pairs of a cluster, in blocks of bounded memory."""
-    total = 0.0
-    for code in range(codes.max() + 1):
-        members = points[codes == code]
-        for block in np.array_split(members, min(len(members), 1 + len(members) ** 2 // _BLOCK_NUMBERS)):
-            total += float(between(block, members).sum()) / (2 * len(members))
-    return float(total)
+    """½ Σₖ nₖ s̄ₖ, where s̄ₖ is the mean over the nₖ² pairs of a cluster. A row at a time, to bound the memory."""
+    clusters = (points[codes == code] for code in range(codes.max() + 1))
+    return float(sum(between(row[None], members).mean() for members in clusters for row in members) / 2)
 
 
 @_lower_is_better

@@ -10,15 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.cluster.base import CentreClusterer, cluster_count
-from bayesmix.cluster.batch import batch_k_means
 from bayesmix.cluster.hierarchy import gaps, linkage_from_edges
 from bayesmix.cluster.rows import Names, normalizing
-from bayesmix.cluster.scatter import residuals
+from bayesmix.cluster.seeding import ROUGH_TOL, batch_k_means, residuals
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.runtime import progress_bar
-
-# Partitions on the way are only starts for the next, so they need not converge fully.
-_ROUGH = 1e-4
 
 
 def _halve(points: Floats) -> tuple[float, Ints]:
@@ -128,7 +124,7 @@ class LindeBuzoGray(CentreClusterer):
                 parents.append(int(labels[rows[0]]))
                 labels[rows] = new
                 labels = batch_k_means(
-                    points, labels, self.tol if new == n_clusters - 1 else max(self.tol, _ROUGH)
+                    points, labels, self.tol if new == n_clusters - 1 else max(self.tol, ROUGH_TOL)
                 )
                 errors.append(float(np.sum(residuals(points, labels) ** 2)))
                 advance(1)

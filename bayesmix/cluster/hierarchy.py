@@ -1,37 +1,43 @@
-"""Hierarchies as SciPy linkage matrices: building one from edges, its gaps, and cutting it."""
+"""Hierarchies as SciPy linkage matrices: building one by merging or from edges, its gaps, and cutting it."""
 
 from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
+from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.cluster.base import Clusterer, cluster_count
-from bayesmix.cluster.likelihood_merging import cut_at_counts
+from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
+from bayesmix.cluster.measures import Measure, Metric, check_pairwise_size
+from bayesmix.cluster.rows import Names, normalizing
 from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.limits import check_stored
 from bayesmix.data.table import Table
+
+_SCIPY_NAMES = {"nearest": "single", "farthest": "complete", "mean": "centroid"}
+_OF_ANY_MEASURE = ("single", "complete", "average")
+_OF_COORDINATES = ("centroid", "ward", "likelihood")
+# SciPy's merging is deaf to Ctrl-C. Where it takes over a second it runs in a worker, which can be stopped.
+_IN_PROCESS_ROWS = 5_000
 
 
 def linkage_from_edges(edges: Ints, heights: Floats) -> Floats:
     """The hierarchy in which each edge of a spanning tree, in turn, joins the clusters at its two ends."""
-    n_rows = len(edges) + 1
-    parents, sizes, merges = list(range(2 * n_rows - 1)), [1] * n_rows, []
-
-    def top(node: int) -> int:
-        while parents[node] != node:
-            parents[node] = parents[parents[node]]
-            node = parents[node]
-        return node
-
-    for node, (first, second) in enumerate(edges.tolist(), start=n_rows):
-        first, second = sorted((top(first), top(second)))
-        parents[first] = parents[second] = node
-        sizes.append(sizes[first] + sizes[second])
-        merges.append((first, second))
-    return np.column_stack([np.reshape(merges, (-1, 2)), heights, sizes[n_rows:]]).astype(float)
+    nodes = list(range(len(edges) + 1))  # the latest of each cluster, under the row that stands for it
+    clusters, linkage = hierarchy.DisjointSet(nodes), np.empty((len(edges), 4))
+    for step, (first, second) in enumerate(edges.tolist()):
+        pair = sorted((nodes[clusters[first]], nodes[clusters[second]]))
+        clusters.merge(first, second)
+        linkage[step] = *pair, heights[step], clusters.subset_size(first)
+        nodes[clusters[first]] = len(nodes) + step
+    return linkage
 
 
 def _levels(linkage: ArrayLike) -> Floats:
@@ -97,3 +103,88 @@ class HierarchyClusterer(Clusterer):
         """The labels of another cut: by count, above a height, or with neither at the widest gap."""
         check_is_fitted(self)
         return _cut(self.linkage_, n_clusters, threshold)
+
+
+def _scipy_linkage(measure: Measure, method: str) -> Floats:
+    return hierarchy.linkage(measure.condensed(), method) if len(measure.points) > 1 else np.empty((0, 4))
+
+
+class Agglomerative(HierarchyClusterer):
+    """Start from single rows, and merge the two closest clusters until one is left.
+
+    Duda, Hart & Stork 2001, section 10.9; Ward 1963; Banfield & Raftery 1993.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto"
+        Where to cut. "auto" cuts at `threshold`, or without one at the widest gap.
+    linkage : str
+        The distance between clusters: of their "nearest" ("single") or "farthest" ("complete") rows, the
+        "average" over their pairs, or that of their means ("mean", "centroid"). Or the merge that costs least:
+        in squared error ("ward"), or in Gaussian classification "likelihood".
+    threshold : float, optional
+        Make every merge up to this height.
+    metric, p, normalize
+        As in `dissimilarities`. "mean", "ward" and "likelihood" need Euclidean rows.
+    covariance_type : {"VVV", "VII"}
+        The shape of a cluster under "likelihood". Under "VVV" the columns' units do not matter.
+    columns : names, optional
+        Use these, even if they look like IDs or years.
+
+    Attributes
+    ----------
+    labels_, n_clusters_, linkage_, gaps_
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | str | None = "auto",
+        *,
+        linkage: str = "ward",
+        threshold: float | None = None,
+        metric: Metric = "euclidean",
+        p: float | None = None,
+        normalize: str | None = None,
+        covariance_type: str = "VVV",
+        columns: Names = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.linkage = linkage
+        self.threshold = threshold
+        self.metric = metric
+        self.p = p
+        self.normalize = normalize
+        self.covariance_type = covariance_type
+        self.columns = columns
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the hierarchy and cut it."""
+        method = _SCIPY_NAMES.get(self.linkage, self.linkage)
+        if method not in _OF_ANY_MEASURE + _OF_COORDINATES:
+            raise ValueError(
+                f"linkage={self.linkage!r} must be nearest, farthest, average, mean, ward or likelihood."
+            )
+        table = self._read(X, y)
+        check_cut(self.n_clusters, self.threshold, len(table.values))
+        alternative = "SpanningTree" if method == "single" else "IterativeOptimizer or LindeBuzoGray"
+        check_pairwise_size(len(table.values), "Agglomerative clustering", alternative)
+        self._adopt_hierarchy(table, self._merge(Measure(table, self.metric, self.p, self.normalize), method))
+        return self
+
+    def _merge(self, measure: Measure, method: str) -> Floats:
+        if method in _OF_COORDINATES and measure.order != 2:
+            raise ValueError(
+                f"linkage={self.linkage!r} works with the means of clusters, and so needs metric='euclidean'. "
+                "With another measure use linkage='average', 'nearest' or 'farthest'."
+            )
+        n_rows, n_features = measure.points.shape
+        if method == "likelihood":
+            code = parse_type(self.covariance_type, 2).code
+            if code != "VVV":
+                return likelihood_linkage(measure.points, code)
+            check_stored(n_rows * n_features**2, "A scatter matrix a row", "Use covariance_type='VII'.")
+            # Only the ridge depends on the columns' units, and it would drown those with small values.
+            return likelihood_linkage(normalizing(measure.points, "standardize").apply(measure.points))
+        if n_rows <= _IN_PROCESS_ROWS:
+            return _scipy_linkage(measure, method)
+        return Parallel(n_jobs=2)([delayed(_scipy_linkage)(measure, method)])[0]

@@ -1,4 +1,4 @@
-"""The compiled loops of `bayesmix.cluster`. Import this module only where it is used: it loads Numba.
+"""The compiled sweeps of `IterativeOptimizer`. Import this module only where it is used: it loads Numba.
 
 Moving a row x from cluster i to cluster j changes the scatter within clusters by vvᵀ − uuᵀ, where
 u = √(nᵢ/(nᵢ − 1)) (x − mᵢ) and v = √(nⱼ/(nⱼ + 1)) (x − mⱼ). Every criterion's change follows from that.
@@ -176,14 +176,3 @@ def sweep_scatter(
             n_moves, stale = n_moves + 1, True
             change += margins[row] if by_trace else np.log(ratio)
     return n_moves, change
-
-
-@lean_kernel
-def squared_distances(columns: Floats, count: int, distances: Floats) -> None:
-    """From the point at position `count` of the (d, n) `columns` to each one before it."""
-    for i in range(count):
-        distances[i] = 0.0
-    for j in range(len(columns)):
-        origin = columns[j, count]
-        for i in range(count):
-            distances[i] += (columns[j, i] - origin) ** 2

@@ -12,127 +12,82 @@ Banfield & Raftery (1993), Model-based Gaussian and non-Gaussian clustering, Bio
 Fraley (1998), Algorithms for model-based Gaussian hierarchical clustering, SIAM J. Sci. Comput. 20.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.spatial.distance import cdist
 
-from bayesmix.cluster.limits import check_pairwise_size
+from bayesmix.cluster.measures import check_pairwise_size
 from bayesmix.core.arrays import Floats, Ints, diagonal, outer
 
 
 class _Clusters:
     """The clusters so far, in units where ψ = 1. Each lives in the slot of one of its rows."""
 
-    def __init__(self, X: Floats) -> None:
-        self.n_features = X.shape[1]
-        self.sizes = np.ones(len(X))
-        self.means = X.T.copy()
+    def __init__(self, X: Floats, spherical: bool) -> None:
+        self.spherical, self.ridge = spherical, np.eye(X.shape[1])
+        self.sizes, self.means = np.ones(len(X)), X.T.copy()
+        self.scatters = np.zeros(len(X) if spherical else (len(X), *self.ridge.shape))  # of spheres, traces
         self.terms = np.zeros(len(X))  # of −2 log L; −inf in an empty slot, so that no merge chooses it
 
     def merge(self, kept: int, gone: int, cost: float) -> None:
         size, other = self.sizes[kept], self.sizes[gone]
         offset = self.means[:, gone] - self.means[:, kept]
-        self._pool(kept, gone, offset * (size * other / (size + other)) ** 0.5)
+        between = offset @ offset if self.spherical else offset[:, None] * offset
+        self.scatters[kept] += self.scatters[gone] + between * (size * other / (size + other))
         self.means[:, kept] += offset * (other / (size + other))
         self.sizes[kept] += other
         self.terms[kept] += self.terms[gone] + cost
         self.terms[gone] = -np.inf
 
     def bounds(self, slot: int) -> Floats:
-        """Lower bounds on the cost of merging with each cluster, exact for those of one row."""
-        sizes = self.sizes + self.sizes[slot]
+        """Lower bounds on the cost of merging with each cluster. For ellipsoids they leave out its own scatter."""
         offsets = self.means - self.means[:, slot, None]
-        log_volumes = self._log_volumes(slot, offsets, self.sizes * self.sizes[slot] / sizes)
-        bounds = sizes * (log_volumes - self.n_features * np.log(sizes)) - self.terms - self.terms[slot]
-        bounds[slot] = np.inf
-        return bounds
-
-    def _pool(self, kept: int, gone: int, between: Floats) -> None:
-        raise NotImplementedError
-
-    def _log_volumes(self, slot: int, offsets: Floats, weights: Floats) -> Floats:
-        raise NotImplementedError
-
-
-class _Spheres(_Clusters):
-    """VII, for which the bounds are the costs."""
-
-    def __init__(self, X: Floats) -> None:
-        super().__init__(X)
-        self.traces = np.zeros(len(X))
-
-    def _pool(self, kept: int, gone: int, between: Floats) -> None:
-        self.traces[kept] += self.traces[gone] + between @ between
-
-    def _log_volumes(self, slot: int, offsets: Floats, weights: Floats) -> Floats:
-        between = weights * np.einsum("jn,jn->n", offsets, offsets)
-        return self.n_features * np.log(between + self.traces + (self.traces[slot] + 1))
-
-
-class _Ellipsoids(_Clusters):
-    """VVV, for which a bound leaves out the other cluster's own scatter."""
-
-    def __init__(self, X: Floats) -> None:
-        super().__init__(X)
-        self.scatters = np.zeros((len(X), self.n_features, self.n_features))
-        self.ridge = np.eye(self.n_features)
+        weights = self.sizes * self.sizes[slot] / (self.sizes + self.sizes[slot])
+        if self.spherical:
+            between = weights * np.einsum("jn,jn->n", offsets, offsets)
+            log_volumes = len(offsets) * np.log(between + self.scatters + (self.scatters[slot] + 1))
+        else:
+            factor, _ = dpotrf(self.scatters[slot] + self.ridge, lower=True)
+            whitened = dtrtri(factor, lower=True)[0] @ offsets
+            between = weights * np.einsum("jn,jn->n", whitened, whitened)
+            log_volumes = np.log(between + 1) + 2 * np.log(factor.diagonal()).sum()
+        return self._rises(slot, slice(None), log_volumes)
 
     def costs(self, slot: int, others: Ints) -> Floats:
-        sizes = self.sizes[others] + self.sizes[slot]
+        """Of merging an ellipsoid with each of some others."""
         between = self.means[:, others] - self.means[:, slot, None]
-        between *= np.sqrt(self.sizes[others] * self.sizes[slot] / sizes)
+        between *= np.sqrt(self.sizes[others] * self.sizes[slot] / (self.sizes[others] + self.sizes[slot]))
         pooled = outer(between.T) + self.scatters[others] + (self.scatters[slot] + self.ridge)
-        log_volumes = 2 * np.log(diagonal(np.linalg.cholesky(pooled))).sum(axis=1)
-        return sizes * (log_volumes - self.n_features * np.log(sizes)) - self.terms[others] - self.terms[slot]
+        return self._rises(slot, others, 2 * np.log(diagonal(np.linalg.cholesky(pooled))).sum(axis=1))
 
-    def _pool(self, kept: int, gone: int, between: Floats) -> None:
-        self.scatters[kept] += self.scatters[gone] + between[:, None] * between
-
-    def _log_volumes(self, slot: int, offsets: Floats, weights: Floats) -> Floats:
-        factor, _ = dpotrf(self.scatters[slot] + self.ridge, lower=True)
-        whitened = dtrtri(factor, lower=True)[0] @ offsets
-        between = weights * np.einsum("jn,jn->n", whitened, whitened)
-        return np.log(between + 1) + 2 * np.log(factor.diagonal()).sum()
+    def _rises(self, slot: int, others: Ints | slice, log_volumes: Floats) -> Floats:
+        sizes = self.sizes[others] + self.sizes[slot]
+        return sizes * (log_volumes - len(self.means) * np.log(sizes)) - self.terms[others] - self.terms[slot]
 
 
-class _Queue:
-    """The cost of every merge. A pair's entry is in the row of the cluster that was formed later."""
-
-    def __init__(self, clusters: _Clusters, costs: Floats) -> None:
-        np.fill_diagonal(costs, np.inf)
-        self.clusters, self.costs = clusters, costs
-        self.exact = np.ones(costs.shape, dtype=bool)
-        self.least = costs.min(axis=1)  # may lag below a row's true minimum, never above it
-
-    def cheapest(self) -> tuple[int, int, float]:
-        while True:  # each turn raises a row's `least` or makes a bound exact, and neither is undone
-            slot = int(self.least.argmin())
-            row = self.costs[slot]
-            partner = int(row.argmin())
-            if row[partner] > self.least[slot]:
-                self.least[slot] = row[partner]
-            elif self.exact[slot, partner]:
-                return slot, partner, row[partner]
-            else:
-                self._tighten(slot)
-
-    def replace(self, kept: int, gone: int) -> None:
-        self.costs[:, kept] = self.costs[:, gone] = self.least[gone] = np.inf
-        self.costs[kept] = bounds = self.clusters.bounds(kept)
-        self.least[kept] = bounds[bounds.argmin()]
-        if isinstance(self.clusters, _Ellipsoids):
-            self.exact[kept] = self.clusters.sizes == 1
-
-    def _tighten(self, slot: int) -> None:
-        """Make exact every bound in a row that could be its least cost."""
-        assert isinstance(self.clusters, _Ellipsoids)
-        row, exact = self.costs[slot], self.exact[slot]
-        others = np.flatnonzero((row <= np.where(exact, row, np.inf).min()) & (row < np.inf) & ~exact)
-        row[others] = self.clusters.costs(slot, others)
-        exact[others] = True
+def _merges(X: Floats, spherical: bool) -> Iterator[tuple[int, int, float, float]]:
+    """Each merge in turn: the slot that is kept, the one that is emptied, the cost and the new size."""
+    # A pair's entry is in the row of the cluster that was formed later.
+    clusters, costs = _Clusters(X, spherical), _first_costs(X, spherical)
+    np.fill_diagonal(costs, np.inf)
+    exact, least = np.ones(costs.shape, dtype=bool), costs.min(axis=1)  # which may lag below a row's minimum
+    while least[kept := int(least.argmin())] < np.inf:
+        row, gone = costs[kept], int(costs[kept].argmin())
+        if (cost := row[gone]) > least[kept]:
+            least[kept] = cost
+        elif not exact[kept, gone]:  # make exact every bound that could be the row's least cost
+            least_exact = np.where(exact[kept], row, np.inf).min()
+            others = np.flatnonzero((row <= least_exact) & (row < np.inf) & ~exact[kept])
+            row[others], exact[kept, others] = clusters.costs(kept, others), True
+        else:
+            clusters.merge(kept, gone, cost)
+            row[:], exact[kept] = clusters.bounds(kept), (clusters.sizes == 1) | spherical
+            costs[:, kept] = costs[:, gone] = least[gone] = np.inf
+            least[kept] = row.min()
+            yield kept, gone, cost, clusters.sizes[kept]
 
 
 def _unit_ridge(X: ArrayLike) -> Floats:
@@ -185,16 +140,9 @@ def likelihood_linkage(X: ArrayLike, covariance_type: str = "VVV") -> Floats:
     values = _unit_ridge(X)
     n_rows, n_features = values.shape
     check_pairwise_size(n_rows, "Merging by likelihood", "EMMixture or LindeBuzoGray")
-    spherical = covariance_type == "VII" or n_features == 1
-    clusters = _Spheres(values) if spherical else _Ellipsoids(values)
-    queue = _Queue(clusters, _first_costs(values, spherical))
-    nodes = list(range(n_rows))
-    linkage = np.empty((n_rows - 1, 4))
-    for step in range(n_rows - 1):
-        kept, gone, cost = queue.cheapest()
-        clusters.merge(kept, gone, cost)
-        queue.replace(kept, gone)
-        linkage[step] = *sorted((nodes[kept], nodes[gone])), cost, clusters.sizes[kept]
+    nodes, linkage = list(range(n_rows)), np.empty((n_rows - 1, 4))
+    for step, (kept, gone, *rest) in enumerate(_merges(values, covariance_type == "VII" or n_features == 1)):
+        linkage[step] = *sorted((nodes[kept], nodes[gone])), *rest
         nodes[kept] = n_rows + step
     rises = linkage[:, 2] - _costs_of_equal_rows(linkage, n_features)
     linkage[:, 2] = np.maximum.accumulate(np.maximum(rises, 0))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist, pdist, squareform
 
-from bayesmix.cluster.limits import check_pairwise_size
 from bayesmix.cluster.rows import Names, normalizing, read_rows
 from bayesmix.core.arrays import Floats
 from bayesmix.data.table import Table
@@ -16,8 +15,17 @@ Metric = str | Callable[[Floats, Floats], float]
 
 _ORDERS = {"euclidean": 2.0, "manhattan": 1.0, "cityblock": 1.0, "chebyshev": np.inf}
 _NAMES = (*_ORDERS, "minkowski", "sqeuclidean", "cosine", "precomputed")
-# Above this order the powers of ordinary differences overflow or vanish.
-_HIGH_ORDER = 16
+MAX_PAIRWISE_ROWS = 20_000  # 3.2 GB of distances
+
+
+def check_pairwise_size(n_rows: int, method: str, alternative: str) -> None:
+    """Refuse before allocating, since n² numbers exhaust a machine long before they finish."""
+    if n_rows > MAX_PAIRWISE_ROWS:
+        raise ValueError(
+            f"{method} holds a number for every pair of rows, about {8e-9 * n_rows**2:,.1f} GB for "
+            f"{n_rows:,} rows, and is limited to {MAX_PAIRWISE_ROWS:,} rows. Fit a sample of the rows, "
+            f"or use {alternative}, whose memory grows only with the number of rows."
+        )
 
 
 def unit_rows(values: Floats, table: Table) -> Floats:
@@ -51,8 +59,8 @@ def _check_dissimilarities(matrix: Floats) -> None:
         )
 
 
-def _high_order(first: Floats, second: Floats, order: float) -> Floats:
-    """Minkowski distances, with each pair's largest difference taken out before the power."""
+def _minkowski(first: Floats, second: Floats, order: float) -> Floats:
+    """Each pair's largest difference is taken out before the power, which in SciPy can overflow or vanish."""
     largest = cdist(first, second, "chebyshev")
     units = np.where(largest > 0, largest, 1.0)
     sums = sum((np.abs(a[:, None] - b) / units) ** order for a, b in zip(first.T, second.T, strict=True))
@@ -83,32 +91,25 @@ class Measure:
     def between(self, first: Floats, second: Floats) -> Floats:
         if self.metric == "precomputed":
             return np.maximum(self.matrix[first.astype(np.intp), second.T.astype(np.intp)], 0)
-        if self.order is not None and _HIGH_ORDER < self.order < np.inf:
-            return _high_order(first, second, self.order)
-        return self._by_scipy(cdist, first, second)
+        if self.order is None or self.order in _ORDERS.values():
+            return self._by_scipy(cdist, first, second)
+        return _minkowski(first, second, self.order)
 
     def condensed(self) -> Floats:
         """Every pair once, in the order of SciPy's `pdist`."""
-        if self.metric != "precomputed" and not _HIGH_ORDER < (self.order or 0) < np.inf:
-            return self._by_scipy(pdist, self.points)
         points = self.points
-        return np.concatenate(
-            [self.between(points[[row]], points[row + 1 :])[0] for row in range(len(points))]
-        )
+        if self.metric != "precomputed" and self.order in (None, *_ORDERS.values()):
+            return self._by_scipy(pdist, points)
+        return np.concatenate([self.between(points[[at]], points[at + 1 :])[0] for at in range(len(points))])
 
     def _by_scipy(self, distances: Callable[..., Floats], *points: Floats) -> Floats:
         if self.is_squared_distance:
             return distances(*points, "sqeuclidean")
-        values = (
-            distances(*points, self.metric)
-            if self.order is None
-            else distances(*points, "minkowski", p=self.order)
-        )
+        options = {"metric": self.metric} if self.order is None else {"metric": "minkowski", "p": self.order}
+        values = distances(*points, **options)
         if values.size and not 0 <= values.min() <= values.max() < np.inf:
             bad = values[~((values >= 0) & (values < np.inf))][0]
-            raise ValueError(
-                f"The metric gave {bad} for a pair of rows. It must give a finite number, 0 or more."
-            )
+            raise ValueError(f"The metric gave {bad} for two rows. It must give a finite number, 0 or more.")
         return values
 
 

@@ -65,7 +65,7 @@ def read_partition(X: Any, labels: Any, columns: Names = None, metric: object = 
     return table, encode_partition(labels, len(table.values), "labels")
 
 
-class Projection(NamedTuple):
+class AffineMap(NamedTuple):
     """The map x → (x − centre) @ axes, where a vector of axes stands for a diagonal matrix."""
 
     centre: Floats
@@ -75,8 +75,8 @@ class Projection(NamedTuple):
         centred = values - self.centre
         return centred * self.axes if self.axes.ndim == 1 else centred @ self.axes
 
-    def then(self, matrix: Floats) -> "Projection":
-        return Projection(self.centre, (np.diag(self.axes) if self.axes.ndim == 1 else self.axes) @ matrix)
+    def then(self, matrix: Floats) -> "AffineMap":
+        return AffineMap(self.centre, (np.diag(self.axes) if self.axes.ndim == 1 else self.axes) @ matrix)
 
 
 def varies(values: Floats) -> np.ndarray:
@@ -84,13 +84,13 @@ def varies(values: Floats) -> np.ndarray:
     return np.ptp(values, axis=0) > 4 * np.spacing(np.abs(values[0]))
 
 
-def normalizing(values: Floats, method: str | None) -> Projection:
+def normalizing(values: Floats, method: str | None) -> AffineMap:
     n_rows, n_features = values.shape
     if method is None:
-        return Projection(np.zeros(n_features), np.ones(n_features))
+        return AffineMap(np.zeros(n_features), np.ones(n_features))
     if method not in ("standardize", "pca"):
         raise ValueError(f"normalize={method!r} must be None, 'standardize' or 'pca'.")
-    standard = Projection(values.mean(axis=0), 1 / np.where(varies(values), values.std(axis=0), np.inf))
+    standard = AffineMap(values.mean(axis=0), 1 / np.where(varies(values), values.std(axis=0), np.inf))
     if method == "standardize" or not standard.axes.any():
         return standard
     _, lengths, axes = np.linalg.svd(np.linalg.qr(standard.apply(values), mode="r"), full_matrices=False)

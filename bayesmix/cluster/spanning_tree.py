@@ -6,7 +6,6 @@ Prim (1957), Shortest connection networks and some generalizations, Bell System 
 Gower & Ross (1969), Minimum spanning trees and single linkage cluster analysis, Applied Statistics 18.
 """
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -17,26 +16,14 @@ from bayesmix.cluster.rows import Names
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.runtime import progress_bar
 
-# With fewer rows the tree is done before Numba has loaded.
-_COMPILE_ABOVE = 5_000
 
-
-def _prim(
-    points: Floats, distances_to: Callable[[int], Floats], progress: bool | None
-) -> tuple[Ints, Floats]:
-    """Grow the tree from the last point, reordering `points` so that those outside it stay in front.
-
-    `distances_to(count)` is from the point at that position to each one before it.
-    """
-    n_edges = len(points) - 1
-    rows, anchors, lengths = (
-        np.arange(len(points)),
-        np.zeros(n_edges, dtype=np.intp),
-        np.full(n_edges, np.inf),
-    )
+def _prim(measure: Measure, progress: bool | None) -> tuple[Ints, Floats]:
+    """The edges and their lengths. The tree grows from the last point, and those outside it are kept in front."""
+    points, n_edges = measure.points.copy(), len(measure.points) - 1
+    rows, anchors, lengths = np.arange(len(points)), np.zeros(n_edges, np.intp), np.full(n_edges, np.inf)
     with progress_bar("Spanning tree", n_edges * (n_edges + 1) / 2, progress) as advance:
         for count in range(n_edges, 0, -1):
-            distances = distances_to(count)
+            distances = measure.between(points[count, None], points[:count])[0]
             closer = (distances < lengths[:count]).nonzero()[0]
             lengths[closer], anchors[closer] = distances[closer], rows[count]
             nearest, last = int(lengths[:count].argmin()), count - 1
@@ -45,29 +32,6 @@ def _prim(
                 array[nearest], array[last] = array[last], array[nearest]
             advance(count)
     return np.column_stack([anchors, rows[:-1]]), lengths
-
-
-def _compiled_prim(values: Floats, progress: bool | None) -> tuple[Ints, Floats]:
-    """The tree under the squared distance."""
-    from bayesmix.cluster.kernels import squared_distances
-    from bayesmix.core.compiled import announce_compile
-
-    columns, distances = values.T.copy(), np.empty(len(values))
-
-    def distances_to(count: int) -> Floats:
-        squared_distances(columns, count, distances)
-        return distances[:count]
-
-    with announce_compile("the spanning tree"):
-        return _prim(columns.T, distances_to, progress)
-
-
-def _shortest_edges(measure: Measure, progress: bool | None) -> tuple[Ints, Floats]:
-    if len(measure.points) > _COMPILE_ABOVE and (measure.order == 2 or measure.is_squared_distance):
-        edges, squares = _compiled_prim(measure.points, progress)
-        return edges, squares if measure.is_squared_distance else np.sqrt(squares)
-    points = measure.points.copy()
-    return _prim(points, lambda count: measure.between(points[count, None], points[:count])[0], progress)
 
 
 class SpanningTree(HierarchyClusterer):
@@ -116,7 +80,7 @@ class SpanningTree(HierarchyClusterer):
         """Build the tree and cut it."""
         table = self._read(X, y)
         check_cut(self.n_clusters, self.threshold, len(table.values))
-        edges, lengths = _shortest_edges(Measure(table, self.metric, self.p, self.normalize), self.progress)
+        edges, lengths = _prim(Measure(table, self.metric, self.p, self.normalize), self.progress)
         order = np.argsort(lengths, kind="stable")
         edges, lengths = np.sort(edges[order], axis=1), lengths[order]
         self._adopt_hierarchy(table, linkage_from_edges(edges, lengths))

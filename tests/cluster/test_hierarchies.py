@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import adjusted_rand_score
 
 from bayesmix import DataWarning, cluster
-from bayesmix.cluster import Agglomerative, LindeBuzoGray, SpanningTree, agglomerative, spanning_tree
+from bayesmix.cluster import Agglomerative, LindeBuzoGray, SpanningTree
 
 NOISE = np.random.default_rng(0).normal(size=(60, 3))
 GROUP = np.repeat([0, 1, 2], [30, 20, 10])
@@ -56,7 +56,7 @@ def test_a_gap_is_the_range_of_heights_with_that_many_clusters():
 
 
 def test_merging_in_a_worker_gives_the_same_hierarchy(monkeypatch):
-    monkeypatch.setattr(agglomerative, "_IN_PROCESS_ROWS", 0)
+    monkeypatch.setattr("bayesmix.cluster.hierarchy._IN_PROCESS_ROWS", 0)
     with parallel_config("threading"):
         np.testing.assert_allclose(Agglomerative().fit(NOISE).linkage_, hierarchy.linkage(NOISE, "ward"))
 
@@ -66,11 +66,8 @@ def test_a_cut_between_equal_heights_warns():
         SpanningTree(3).fit(np.arange(8.0))
 
 
-@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine", "sqeuclidean"])
-def test_cutting_the_spanning_tree_is_single_linkage(metric, compiled, monkeypatch):
-    if compiled:
-        monkeypatch.setattr(spanning_tree, "_COMPILE_ABOVE", 0)
+def test_cutting_the_spanning_tree_is_single_linkage(metric):
     tree, expected = SpanningTree(metric=metric).fit(NOISE), hierarchy.linkage(NOISE, "single", metric)
     np.testing.assert_allclose(tree.linkage_, expected)
     np.testing.assert_allclose(cdist(NOISE, NOISE, metric)[tuple(tree.edges_.T)], tree.edge_lengths_)

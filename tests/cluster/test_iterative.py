@@ -6,7 +6,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from bayesmix import ConvergenceWarning, cluster
-from bayesmix.cluster import IterativeOptimizer, descent
+from bayesmix.cluster import IterativeOptimizer, iterative
 from tests.reference import two_groups
 
 NAMES = ["squared_error", "determinant", "determinant_ratio", "between_within", "within_total"]
@@ -46,12 +46,14 @@ def test_no_single_move_improves_the_end(name, algorithm):
     assert (np.diff(np.sign(last) * fit.history_) <= 1e-9 * abs(last)).all()
 
 
-@pytest.mark.parametrize("objective", [descent.SQUARED_ERROR, descent.LOG_DETERMINANT, descent.INVERSE_TRACE])
+@pytest.mark.parametrize(
+    "objective", [iterative.SQUARED_ERROR, iterative.LOG_DETERMINANT, iterative.INVERSE_TRACE]
+)
 def test_incremental_values_equal_recomputed_ones(objective):
     points, labels = np.random.default_rng(1).normal(size=(200, 4)) / 14, np.arange(200) % 5
-    updated = descent.Partition(points, labels, objective)
+    updated = iterative.Partition(points, labels, objective)
     assert sum(updated.sweep(points, labels)[0] for _ in range(3)) > 100
-    fresh = descent.Partition(points, labels, objective)
+    fresh = iterative.Partition(points, labels, objective)
     for name in {"value", "sizes", "centres", "inverse"} & vars(fresh).keys():
         np.testing.assert_allclose(getattr(updated, name), getattr(fresh, name), rtol=1e-9)
 
