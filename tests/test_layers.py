@@ -23,7 +23,7 @@ LAYERS = [
     {"estimators"},
     {"plot"},
     {"analysis"},
-    {"storage"},
+    {"storage", "report"},
     {"cli"},
     {"__init__", "__main__"},
 ]

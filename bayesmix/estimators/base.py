@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize, special
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import fraction, is_auto, whole_number
@@ -33,7 +33,7 @@ Columns = str | int | Iterable[str | int] | None
 _Result = TypeVar("_Result", bound=Result)
 
 
-class MixtureBase(BaseEstimator, Generic[_Result]):
+class MixtureBase(DensityMixin, BaseEstimator, Generic[_Result]):
     """A fitted mixture: how it reads a table, its predictions and its density, all in the table's own columns.
 
     A subclass gives `_mixtures` and `_estimate`, which are in the model's columns.

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import special
-from sklearn.base import DensityMixin
 from sklearn.exceptions import NotFittedError
 
 from bayesmix.core import arviz_compat
@@ -51,7 +50,7 @@ _BAND_DRAWS, _PARTITION_DRAWS = 1000, 500
 _Result = TypeVar("_Result", bound="BayesResult | RecursiveResult")
 
 
-class BayesianMixtureBase(DensityMixin, MixtureBase[_Result]):
+class BayesianMixtureBase(MixtureBase[_Result]):
     """What a posterior adds: bands, counts, partitions, and the draws and simulated tables for ArviZ."""
 
     unlabelled: Any

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.base import DensityMixin
 
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
@@ -71,7 +70,7 @@ class DecisionResult(Result):
         return replace(self, alarms=alarms, notes=(*self.data_notes, *alarms.values()))
 
 
-class DecisionDirected(DensityMixin, MixtureBase[DecisionResult]):
+class DecisionDirected(MixtureBase[DecisionResult]):
     """Label new rows with the current classifier, and retrain on those labels (Duda, Hart & Stork, chapter 10).
 
     It is cheap and keeps no rows, but it is an approximation: where classes overlap it pushes their means apart

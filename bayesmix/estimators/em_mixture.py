@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import is_auto, whole_number
@@ -73,7 +72,7 @@ class EMResult(Result):
         )
 
 
-class EMMixture(DensityMixin, MixtureBase[EMResult]):
+class EMMixture(MixtureBase[EMResult]):
     """A Gaussian mixture fitted by EM, and the search of Fraley & Raftery (2002) for its size and shape.
 
     BIC is 2 log L − ν log n, so higher is better, as in mclust.

@@ -88,6 +88,10 @@ class Comparison:
         return advice.advised_groups(self.bayes, self.em, self.options.get("n_groups"))
 
     @cached_property
+    def _sampled_groups(self) -> Groups:
+        return self.groups if is_bayesian(self.groups) else self.bayes.groups()
+
+    @cached_property
     def _n_groups_by_bic(self) -> int:
         return self.em.groups().n_groups
 
@@ -140,7 +144,7 @@ class Comparison:
             table_as_text(self),
             f"BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters{types}",
             models_as_text(self),
-            f"Time: {times}.\n{diagnosis(self.bayes.groups())}\nOf the whole fit: {self.bayes.diagnostics_}",
+            f"Time: {times}.\n{diagnosis(self._sampled_groups)}\nOf the whole fit: {self.bayes.diagnostics_}",
             "\n".join(
                 f"{'Note' if getattr(note, 'routine', False) else 'Warning'}: {note}"
                 for note in self.notes
@@ -194,7 +198,7 @@ class Comparison:
 
     def _groups_as_dict(self) -> dict[str, Any]:
         """The posterior and its diagnostics are the chains', whichever fit the groups are from."""
-        groups, sampled = self.groups, self.bayes.groups()
+        groups, sampled = self.groups, self._sampled_groups
         shares = {name: table.to_numpy().tolist() for name, table in groups.category_probabilities.items()}
         return {
             "n_groups": groups.n_groups,

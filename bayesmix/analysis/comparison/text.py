@@ -51,7 +51,7 @@ def table_as_text(result: "Comparison") -> pd.DataFrame:
 
 def group_counts_as_text(result: "Comparison") -> pd.DataFrame:
     """The posterior of the number of groups, without the counts that have almost none of it."""
-    table, by_bic = result.bayes.groups().table, result._n_groups_by_bic
+    table, by_bic = result._sampled_groups.table, result._n_groups_by_bic
     counts = sorted({*table.index[table["probability"] >= 0.005], result.groups.n_groups, by_bic})
     shown = _formatted(
         table.reindex(counts, fill_value=0.0).rename(columns={"probability": "posterior_probability"})
