@@ -54,6 +54,7 @@ _LOOSER = 1e3  # than `tol`, until a model is known to lead
 # On intervals or errors the maximum may lie at a variance of 0, or far past a limit, which EM nears only as 1 / steps.
 _LOOSER_IF_INEXACT = 100
 _WIDENING = 1.5  # of the largest K: the cost of a search grows as its square, so each round about doubles it
+_BEYOND_BEST = 3  # values of K that must trail the best before the search stops
 _WORTH_WORKERS = 5.0  # seconds of work, of which starting the workers takes two
 
 TypesByCount = dict[int, Ints]
@@ -112,7 +113,7 @@ class ModelSearch:
         work = min(self.plan.seconds, a_step * _MOST_STEPS) + a_step * _MOST_STEPS * options.n_init
         self._in_parallel = self.training.in_memory and ((options.n_jobs or 0) >= 0 or work > _WORTH_WORKERS)
         self._add(counts, options.advance)
-        while counts := self._wider(counts, criterion, most):
+        while counts := self._wider(counts[-1], criterion, most):
             self._add(counts, lambda share: None)
         if options.thorough:
             self._restart_leaders(None if all_lead else _LEADERS)
@@ -151,7 +152,9 @@ class ModelSearch:
         """Stages 1 and 2. Each K also needs a rough fit at K − 1 to split."""
         training, options, plan = self.training, self.options, self.plan
         wanted = {count: types for count in counts if len(types := self.wanted(count))}
-        a_step = plan.step_seconds(on_points=True) * sum(wanted)
+        # Added values of K get the work that they would have had in one search of them all.
+        n_components = sum(wanted) + sum(self.fits)
+        a_step = plan.step_seconds(on_points=True) * n_components
         n_types = plan.affordable(4 * SHORT_STEPS * a_step, 3, len(ALL_TYPES), 1 / 8)
         steps = plan.affordable(max(map(len, wanted.values()), default=1) * a_step, 3, _MOST_STEPS, 1 / 4)
         starting = {count: _starting_types(training, types, n_types) for count, types in wanted.items()}
@@ -168,7 +171,8 @@ class ModelSearch:
         self.fits |= self._scored(
             {count: _of_types(self._rough[count], types) for count, types in wanted.items()}
         )
-        self.fits = race(self.targets, self.fits, options.loose(), self.plan.seconds / 3, self._each)
+        seconds = plan.seconds / 3 * sum(wanted) / n_components
+        self.fits = race(self.targets, self.fits, options.loose(), seconds, self._each)
         advance(0.2)
 
     def _scored(self, rough: dict[int, Fits]) -> dict[int, Fits]:
@@ -185,13 +189,13 @@ class ModelSearch:
             _on_all_rows, {count: (self.targets[count], rough[count], chosen[count]) for count in rough}
         )
 
-    def _wider(self, last_added: list[int], criterion: int, most: int) -> list[int]:
+    def _wider(self, last: int, criterion: int, most: int) -> list[int]:
         """The next values of K, if any.
 
         With too few components for many clear clusters BIC rises by fits and starts, and on a lattice it may peak at
         a few stripes. So beyond the edge, one cheap fit is tried at each of some much larger counts.
         """
-        trials = [last_added[-1]]
+        trials = [last]
         while (count := min(int(np.ceil(_WIDENING * trials[-1])), most)) > trials[-1]:
             trials.append(count)
         trials = [count for count in trials[1:] if len(self.wanted(count))]
@@ -201,9 +205,10 @@ class ModelSearch:
             count: self.targets[count].scores(fits)[criterion].max() for count, fits in self.fits.items()
         }
         best = max(scores, key=scores.__getitem__)
-        if best < min(last_added[len(last_added) // 2 :][-3:]):
-            trials = [count for count in trials if self._trial_beats(count, best, criterion)]
-        return list(range(last_added[-1] + 1, trials[0] + 1)) if trials else []
+        end = trials[0] if best == last else min(best + _BEYOND_BEST, trials[0])
+        if end <= last:
+            end = next((count for count in trials if self._trial_beats(count, best, criterion)), last)
+        return list(range(last + 1, end + 1))
 
     def _trial_beats(self, count: int, rival: int, criterion: int) -> bool:
         training, rng = self.training, np.random.default_rng([self.options.seed, 3, count])
