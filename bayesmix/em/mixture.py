@@ -8,6 +8,7 @@ import numpy as np
 from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import FULL
+from bayesmix.core.exceptions import Note
 from bayesmix.core.limits import MAX_COMPONENTS, MAX_STORED_BYTES, check_stored
 from bayesmix.data.blocks import RowBlocks
 from bayesmix.em.cases import Cases
@@ -38,7 +39,7 @@ def _n_stored(spec: Specification, counts: list[int]) -> int:
     return n_types * (_KEPT_COPIES * sum(counts) + _WORKING_COPIES * max(counts)) * spec.n_features**2
 
 
-def weight_notes(spec: Specification) -> list[str]:
+def weight_notes(spec: Specification) -> list[Note]:
     """Why `sample_weight` may mislead a choice among models."""
     weights = spec.marks.weights
     if weights is None or not weights.any() or len(spec.counts[0]) * len(spec.covariance_types) == 1:
@@ -46,15 +47,16 @@ def weight_notes(spec: Specification) -> list[str]:
     total, n_rows = weights.sum(), np.count_nonzero(weights)
     fact = f"sample_weight sums to {total:,.6g} over {n_rows:,} rows. Weights are counts, and BIC takes their sum as the sample size"
     if total < n_rows / _UNUSUAL_WEIGHT:
-        return [f"{fact}. If they are shares, scale them to average 1."]
+        return [Note("weights", f"{fact}. If they are shares, scale them to average 1.", inflated=False)]
     discrete = not spec.n_features or (spec.cells is not None and not spec.cells.exact.any())
     binned = discrete and (weights == weights.round()).all()
     if total <= n_rows * _UNUSUAL_WEIGHT or binned:
         return []
-    return [
+    text = (
         f"{fact}, so it will find too many components. Survey weights should average 1: divide them by their "
         "mean. For a table of frequencies, give the width of its bins as rounding=."
-    ]
+    )
+    return [Note("weights", text, inflated=True)]
 
 
 def fit_table(

@@ -9,10 +9,12 @@ import pandas as pd
 from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.cells import Observed
+from bayesmix.core.cells import Cells, Observed
 from bayesmix.core.covariance_types import parse_type
+from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import Block, count_of, listing
+from bayesmix.em import latent_classes
 from bayesmix.em.fitting import SAME_SCORE, Estimate, Model
 
 _RUNNERS_UP = 4  # shown in a summary
@@ -35,6 +37,9 @@ class ModelTable:
     def mixtures(self, model: Model) -> Mixtures:
         return self.estimates[model].mixtures(self.noise_box)
 
+    def predictive(self, model: Model) -> Mixtures:
+        return latent_classes.predictive(self.mixtures(model), self.total_weight)
+
     def scores(self, criterion: str) -> pd.DataFrame:
         return self._frame({key: getattr(each, criterion) for key, each in self.estimates.items()}, np.nan)
 
@@ -48,11 +53,8 @@ class ModelTable:
         for model in filter(self.estimates.__contains__, models):
             each, mixtures = self.estimates[model], self.mixtures(model)
             twice, size = 2 * each.log_likelihood, each.n_parameters
-            sharpness: tuple[float, ...] = (
-                (1.0,) * 3 if model[0] == 1 and self.noise_box is None else (np.nan,) * 3
-            )
-            if rows is not None and np.isnan(sharpness[0]):
-                sharpness = _sharpness(mixtures, *rows)
+            certain = model[0] == 1 and self.noise_box is None
+            sharpness = [1.0] * 3 if certain else _sharpness(mixtures, *rows) if rows else [np.nan] * 3
             found[model] = {
                 "log_likelihood": each.log_likelihood,
                 "n_parameters": size,
@@ -65,6 +67,8 @@ class ModelTable:
                 "n_starts_at_best": each.n_starts_at_best,
                 "converged": each.polished and each.converged,
             }
+            if rows and not self.n_features and (categories := Cells.of(rows[0]).categories):
+                found[model] |= latent_classes.goodness_of_fit(mixtures, categories, rows[1], size)
         index = pd.MultiIndex.from_tuples(list(found), names=["n_components", "covariance_type"])
         return pd.DataFrame(list(found.values()), index)
 
@@ -99,31 +103,34 @@ class ModelTable:
         top = max(scores.values())
         return next(model for model, score in scores.items() if score >= top - SAME_SCORE - 1e-12 * abs(top))
 
-    def data_notes(self) -> list[str]:
+    def data_notes(self) -> list[Note]:
         """Why the data may not support a choice among models."""
-        notes = []
-        if len(self.counts) > 1 and self.n_rows <= self.n_features:
-            notes.append(
-                f"With {count_of(self.n_rows, 'distinct row')} and {count_of(self.n_features, 'column')}, the data "
-                "cannot support a full search, and BIC is a poor guide. Use fewer columns or more rows."
-            )
-        return notes
+        if len(self.counts) == 1 or self.n_rows > self.n_features:
+            return []
+        text = (
+            f"With {count_of(self.n_rows, 'distinct row')} and {count_of(self.n_features, 'column')}, the data "
+            "cannot support a full search, and BIC is a poor guide. Use fewer columns or more rows."
+        )
+        return [Note("few rows", text)]
 
-    def notes(self, model: Model, *, chosen: bool = True) -> list[str]:
+    def notes(self, model: Model, *, chosen: bool = True) -> list[Note]:
         """Doubts about one model. Its K was `chosen` by a criterion, or else by the user."""
         notes, estimate = [], self.estimates[model]
         if chosen and len(self.counts) > 1 and model[0] == self.counts[-1]:
-            notes.append(
+            text = (
                 f"The best number of components, {model[0]}, is the largest tried, so more may be better. "
                 f"Try n_components=range({self.counts[0]}, {2 * model[0] + 1})."
             )
+            notes.append(Note("largest count", text, n_components=model[0]))
         if not estimate.polished:
-            notes.append(
-                "This model was out of contention, so EM ran to a looser tolerance. For its exact maximum, fit "
+            text = (
+                "EM ran this model to a looser tolerance, so its BIC is a lower bound. For its exact maximum, fit "
                 f"EMMixture({model[0]}, {model[1]!r})."
             )
+            notes.append(Note("loose tolerance", text, routine=True))
         elif not estimate.converged:
-            notes.append(f"EM did not converge in {count_of(estimate.n_iter, 'step')}. Raise max_iter.")
+            text = f"EM did not converge in {count_of(estimate.n_iter, 'step')}. Raise max_iter."
+            notes.append(Note("convergence", text))
         return notes
 
     def rivals(self, model: Model, criterion: str) -> list[Block]:
@@ -167,10 +174,16 @@ def relative_entropy(probabilities: Floats, weights: Floats) -> float:
     return float(1 - mean / np.log(probabilities.shape[1]))
 
 
-def _sharpness(mixtures: Mixtures, rows: Observed, weights: Floats, known: Ints) -> tuple[float, ...]:
-    """The entropy, the smallest cluster's share and the least average probability. Noise is no cluster."""
+def memberships(mixtures: Mixtures, rows: Observed, known: Ints) -> Floats:
+    """The probability of each component for each row, (n, K). `known` ones stand."""
     shares = special.softmax(mixtures.log_joint(rows), axis=1)
     shares[known >= 0] = np.eye(shares.shape[1])[known[known >= 0]]
+    return shares
+
+
+def _sharpness(mixtures: Mixtures, rows: Observed, weights: Floats, known: Ints) -> tuple[float, ...]:
+    """The entropy, the smallest cluster's share and the least average probability. Noise is no cluster."""
+    shares = memberships(mixtures, rows, known)
     sizes, sums = (
         np.bincount(shares.argmax(axis=1), each, shares.shape[1])[: mixtures.weights.shape[1]]
         for each in (weights, weights * shares.max(axis=1))

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, diagonal
+from bayesmix.core.cells import Cells, Observed
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
@@ -20,11 +21,12 @@ from bayesmix.data.categorical import offered, probability_tables
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.schema import Rows
+from bayesmix.em import latent_classes
 from bayesmix.em.distributed import assign_on_workers
 from bayesmix.em.fitting import Estimate, Model, assign
 from bayesmix.em.mixture import check_room, fit_table, weight_notes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
-from bayesmix.em.table import ModelTable
+from bayesmix.em.table import ModelTable, memberships
 from bayesmix.estimators.base import MixtureBase, reading_of, result_of
 from bayesmix.estimators.grouping import groups_of_estimate
 from bayesmix.estimators.results import Result, kept_rows
@@ -62,14 +64,16 @@ class EMResult(Result):
         return self.table.mixtures(self.model)
 
     @property
+    def predictive(self) -> Mixtures:
+        return self.table.predictive(self.model)
+
+    @property
     def rows(self) -> Rows | None:
         """`kept`, unless it is from a file that was written without the rows' weights."""
-        kept = self.kept
-        return (
-            kept
-            if kept and (kept.weights is not None or len(kept.fitted) == self.table.total_weight)
-            else None
+        whole = self.kept and (
+            self.kept.weights is not None or len(self.kept.fitted) == self.table.total_weight
         )
+        return self.kept if whole else None
 
 
 class EMMixture(MixtureBase[EMResult]):
@@ -89,7 +93,7 @@ class EMMixture(MixtureBase[EMResult]):
     criterion : {"bic", "icl"}
     tol : float
         EM stops after three accelerated cycles in a row that each gain less than this a row. Models that are
-        out of contention stop at 10,000 times this, or after about `max_iter` / 40 steps.
+        out of contention stop at 1,000 times this, or after at most some 30 steps.
     max_iter : int
         The most EM steps for one model.
     n_init : int
@@ -246,7 +250,7 @@ class EMMixture(MixtureBase[EMResult]):
         if result.kept is None:
             raise ValueError(f"A fit to a Dask array keeps no rows to label. Fit EMMixture{model} instead.")
         rows = result.kept.observed(result.schema)
-        labels, uncertainty = assign(result.table.mixtures(model), rows, result.kept.known)
+        labels, uncertainty = assign(result.table.predictive(model), rows, result.kept.known)
         selected = replace(
             result,
             n_components=model[0],
@@ -275,18 +279,27 @@ class EMMixture(MixtureBase[EMResult]):
             `min_probability` the least average probability of the cluster among its own rows.
             Of `n_starts` that ran to a maximum, `n_starts_at_best` reached this one. `converged` is false where
             EM stopped short of the full tolerance, so that the scores are lower bounds.
+            Latent classes also have `g_squared` and `chi_squared`, over the table of the complete rows, and their
+            `degrees_of_freedom`: the free cells, or the rows if they are fewer, less the parameters, as in poLCA.
         """
         result: EMResult = result_of(self)
-        kept, table = result.rows, result.table
-        if kept is None:
-            if max(table.counts) > 1:
-                warn(
-                    "This fit keeps no rows, so the columns on classification are empty. Fit rows in memory."
-                )
-            return table.indices(None, lower_is_better)
-        weights = np.ones(len(kept.values)) if kept.weights is None else kept.weights
-        rows = kept.observed(result.schema)[kept.fitted], weights[kept.fitted], kept.known[kept.fitted]
-        return table.indices(rows, lower_is_better)
+        rows = _fitted_rows(result)
+        if rows is None and max(result.table.counts) > 1:
+            warn("This fit keeps no rows, so the columns on classification are empty. Fit rows in memory.")
+        return result.table.indices(rows, lower_is_better)
+
+    def pair_residuals(self) -> pd.DataFrame:
+        """The bivariate residual of each pair of categorical columns: Pearson's χ² over its degrees of freedom.
+
+        One over about 4 says that the two depend on each other within a class, which the model rules out.
+        """
+        result: EMResult = result_of(self)
+        fitted, probabilities = _fitted_rows(result), result.estimate.probabilities
+        if fitted is None or probabilities is None or not (categories := Cells.of(fitted[0]).categories):
+            raise ValueError("pair_residuals needs a fit with categorical= columns, whose rows it has kept.")
+        masses = memberships(result.mixtures, fitted[0], fitted[2]) * fitted[1][:, None]
+        names = list(result.schema.levels)
+        return pd.DataFrame(latent_classes.pair_residuals(probabilities, categories, masses), names, names)
 
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap into groups: as many as the data suggest, or `n_groups`."""
@@ -352,7 +365,7 @@ class EMMixture(MixtureBase[EMResult]):
         for note in doubted_weights:
             report(note, DataWarning)
         # Weights that are too large make every further component look better.
-        inflated = bool(doubted_weights) and spec.marks.weights is not None and spec.marks.weights.mean() > 1
+        inflated = any(note.values["inflated"] for note in doubted_weights)
         widen = is_auto(self.n_components) and not spec.fixed and not inflated
         with progress_bar("EM", 1.0, self.progress) as advance:
             options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
@@ -363,13 +376,13 @@ class EMMixture(MixtureBase[EMResult]):
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
         best = table.estimates[model]
         doubts = sample.collapse_notes(diagonal(best.covariances), best.weights * table.total_weight)
-        doubts += spec.identification_notes(model[0])
+        doubts += latent_classes.identification_notes(spec, model[0])
         for note in data_notes + doubts:
             report(note, DataWarning)
         for note in fit_notes:
             report(note, ConvergenceWarning)
         if blocks is None:
-            labels, uncertainty = assign(table.mixtures(model), sample.observed, spec.marks.labels)
+            labels, uncertainty = assign(table.predictive(model), sample.observed, spec.marks.labels)
         else:
             labels, uncertainty = assign_on_workers(table.mixtures(model), blocks, spec.marks.labels)
         return EMResult(
@@ -403,6 +416,18 @@ class EMMixture(MixtureBase[EMResult]):
     @property
     def _estimate(self) -> Mixtures:
         return result_of(self).mixtures
+
+    @property
+    def _mixtures(self) -> Mixtures:
+        return result_of(self).predictive
+
+
+def _fitted_rows(result: EMResult) -> tuple[Observed, Floats, Ints] | None:
+    """With their weights and any known components."""
+    if (kept := result.rows) is None:
+        return None
+    weights = np.ones(len(kept.values)) if kept.weights is None else kept.weights
+    return kept.observed(result.schema)[kept.fitted], weights[kept.fitted], kept.known[kept.fitted]
 
 
 def _of_whole_rows(table: ModelTable, sample: Sample, spec: Specification) -> ModelTable:

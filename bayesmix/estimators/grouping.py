@@ -21,7 +21,7 @@ def groups_of_estimate(fit: Any, total_weight: float, n_groups: int | None) -> G
     unweighted = kept is not None and total_weight == len(kept.fitted)
     rows = kept.witnesses(result.schema) if unweighted else None
     trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, len(result.classes))
-    return Groups(_clusters(fit, mixtures, mixtures, 0), trees, n_groups)
+    return Groups(_clusters(fit, mixtures, result.predictive, 0), trees, n_groups)
 
 
 def groups_of_posterior(fit: Any, n_groups: int | None) -> Groups:

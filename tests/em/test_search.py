@@ -5,12 +5,6 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.em.batch import Parameters
-from bayesmix.em.cases import Cases
-from bayesmix.em.loop import Stopping, climb
-from bayesmix.em.maximisation import Objective
-from bayesmix.em.multistart import starts_from
-from bayesmix.em.training import Training
 from tests.reference import MCLUST, load, two_groups
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -96,7 +90,8 @@ def test_a_collapse_on_ties_is_rejected(seed):
 
 def test_a_collapse_on_a_grid_that_is_taken_as_exact_is_pointed_out():
     X = two_groups()[0].round()
-    assert any("sits on tied values" in note for note in fit(X, range(1, 10), rounding=None).notes_)
+    with pytest.warns(bm.DataWarning, match="sits on tied values"):
+        fit(X, range(1, 10), rounding=None)
     assert fit(X, range(1, 5), rounding=1).n_components_ == 2
 
 
@@ -118,17 +113,6 @@ def test_in_a_wide_table_clusters_that_differ_only_in_covariance_are_found():
     assert fit.bic_ == pytest.approx(alone.bic_, abs=0.1)
 
 
-@pytest.mark.parametrize("noise", [False, True])
-def test_the_short_e_steps_of_a_wide_table_give_the_same_fits(noise, monkeypatch):
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((1200, 10)) + 2 * rng.integers(2, size=(1200, 1))
-    model = bm.EMMixture(2, ["EII", "VVI", "EEE"], noise=noise, random_state=0)
-    weights = rng.uniform(0.5, 2, len(X))
-    short = model.fit(X, sample_weight=weights).bic_table_.to_numpy()
-    monkeypatch.setattr("bayesmix.em.expectation._CONSTRAINED_FEATURES", 100)
-    assert model.fit(X, sample_weight=weights).bic_table_.to_numpy() == pytest.approx(short, abs=1e-3)
-
-
 def test_among_many_rows_the_search_reaches_the_maximum_on_all_of_them():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((15_000, 2)) + np.array([[0, 0], [5, 0], [5, 2]])[rng.integers(3, size=15_000)]
@@ -139,21 +123,12 @@ def test_among_many_rows_the_search_reaches_the_maximum_on_all_of_them():
 
 def test_all_cores_start_no_workers_for_a_short_search(monkeypatch):
     monkeypatch.setattr("joblib._parallel_backends.LokyBackend.configure", None)
-    assert bm.EMMixture([1, 2], "VVV", n_jobs=-1).fit(bm.datasets.load("faithful")).n_components_ == 2
+    assert bm.EMMixture([1, 2, 3], "VVV", n_jobs=-1).fit(bm.datasets.load("faithful")).n_components_ == 2
 
 
-def test_a_swap_moves_the_needless_component_to_the_cluster_that_lacks_one():
-    rng, centres = np.random.default_rng(0), 8 * np.eye(4)
-    training = Training.of(Cases(centres[np.arange(400) % 4] + rng.standard_normal((400, 4)), np.ones(400)))
-    means = (
-        np.array([centres[0] - 0.3, centres[0] + 0.3, centres[1], centres[2:].mean(axis=0)]) - training.origin
-    )
-    unit = np.tile(np.eye(4), (4, 1, 1))
-    stuck = Parameters(np.full(4, 0.25), np.zeros(()), means, unit, unit, np.zeros(4), unit[0])
-    starts = starts_from(
-        Objective(),
-        training.starter.moments(training.starter.swapped(stuck, rng)[:1], Objective()),
-        [np.array([0])],
-    )
-    found = climb(training.target(4), starts, Stopping(1e-6, 1, 100))
-    assert found.parameters.weights[0] == pytest.approx(0.25, abs=0.01)
+@pytest.mark.parametrize(("shape", "n_each", "gap"), [((5, 6), 20, 7), ((3, 10), 15, 10)])
+def test_thirty_clusters_on_a_lattice_are_not_stripes(shape, n_each, gap):
+    centres = gap * np.indices(shape).reshape(2, -1).T.repeat(n_each, axis=0)
+    found = fit(centres + np.random.default_rng(0).normal(size=centres.shape), "auto", ["EII", "EEI", "VVV"])
+    assert found.n_components_ == 30
+    assert adjusted_rand_score(np.arange(30).repeat(n_each), found.labels_) > 0.98

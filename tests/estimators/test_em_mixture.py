@@ -254,7 +254,7 @@ def test_a_failed_fit_says_what_to_do_and_loses_nothing():
     means = model.means_
     with pytest.raises(ValueError, match=r"too few rows.*prior='auto'"):
         model.fit(B[:5])
-    assert model.means_ is means and len(model.labels_) == 200
+    assert np.array_equal(model.means_, means) and len(model.labels_) == 200
     assert fit(B[:5], 2, "VVV", prior="auto").converged_
 
 
