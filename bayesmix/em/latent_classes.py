@@ -46,9 +46,13 @@ def _rank_deficit(categories: Categories, count: int, *, known_weights: bool) ->
     """At random parameters, where the rank is the same as almost everywhere.
 
     The cells are too many to list, so each row of the Jacobian is of a random combination of them, Σₖ wₖ Πⱼ (uⱼ · pₖⱼ).
-    Categories beyond K do not help, and 2 log₂ K + 1 columns are always enough (Allman, Matias & Rhodes 2009).
+    Categories beyond K do not help, and three sets of columns with K cells each are enough (Allman, Matias & Rhodes 2009).
     """
-    sizes = np.sort(categories.sizes)[::-1][: 2 * math.ceil(math.log2(count)) + 1].clip(max=count)
+    sizes, n_cells = np.sort(categories.sizes)[::-1].clip(max=count), np.ones(3)
+    for size in sizes:
+        n_cells[n_cells.argmin()] *= size
+        if n_cells.min() >= count:
+            return 0
     free = np.arange(1, count) < sizes[:, None]
     rng, n_rows = np.random.default_rng(0), 2 * count * (free.sum() + 1)
     u, p = (rng.standard_normal((length, *free.shape)) * free for length in (n_rows, count))
@@ -59,7 +63,7 @@ def _rank_deficit(categories: Categories, count: int, *, known_weights: bool) ->
     )
     by_weight = products[:, 1:] - products[:, :1]
     jacobian = by_probability if known_weights else np.hstack([by_probability, by_weight])
-    return jacobian.shape[1] - int(np.linalg.matrix_rank(jacobian)) if jacobian.size else 0
+    return jacobian.shape[1] - int(np.linalg.matrix_rank(jacobian))
 
 
 def goodness_of_fit(fit: Mixtures, categories: Categories, weights: Floats, size: int) -> dict[str, float]:

@@ -213,15 +213,17 @@ class ModelSearch:
     def _trial_beats(self, count: int, rival: int, criterion: int) -> bool:
         training, rng = self.training, np.random.default_rng([self.options.seed, 3, count])
         on_points, on_rows = training.points_target(count), training.target(count)
-        shares = [training.starter.k_means(count, rng, on_points.objective)]
-        types = _STARTING[np.isin(_STARTING, self.wanted(count))][:1]
-        trial = climb(on_points, _started(training, shares, types), self.options.loose(SHORT_STEPS))
-        if (
-            on_points.scores(trial)[criterion, 0]
-            <= training.points_target(rival).scores(self._rough[rival])[criterion].max()
-        ):
+        shares = [training.starter.merged(count), training.starter.k_means(count, rng, on_points.objective)]
+        wanted = self.wanted(count)
+        types = np.unique([wanted[0], _STARTING[np.isin(_STARTING, wanted)][0]])
+        runs = climb(on_points, _started(training, shares, types), self.options.loose(SHORT_STEPS))
+        trial, to_beat = (
+            _best_by_bic(training, runs),
+            training.points_target(rival).scores(self._rough[rival]),
+        )
+        if not (on_points.scores(trial)[criterion] > to_beat[criterion].max()).any():
             return False
-        found = on_rows.scores(evaluate(on_rows, types, trial.parameters))
+        found = on_rows.scores(evaluate(on_rows, trial.types, trial.parameters))
         return bool(found[criterion, 0] > self.targets[rival].scores(self.fits[rival])[criterion].max())
 
     def _leaders(self, most: int | None) -> TypesByCount:

@@ -78,7 +78,8 @@ def test_the_rank_of_the_jacobian_is_the_known_one(sizes, count, deficit):
 
 
 def test_three_classes_on_four_items_get_a_warning_whose_advice_works():
-    X = latent_classes(500, (2,) * 5)[0]
+    rng, chances = np.random.default_rng(0), 0.1 + 0.8 * np.array([[0] * 5, [1] * 5, [0, 0, 1, 1, 0]])
+    X = pd.DataFrame(rng.random((600, 5)) < chances.repeat(200, axis=0))
     with pytest.warns(bm.DataWarning, match="14 parameters.*only 13"):
         assert "identification" in [note.topic for note in fit(X.iloc[:, :4], 3).notes_]
     assert not fit(X, 3).notes_ and not fit(X.iloc[:, :4], 2).notes_
@@ -90,5 +91,5 @@ def test_a_category_seen_once_does_not_overrule_the_numbers():
     found, new = fit(X, 2, "E", categorical="kind"), pd.DataFrame({"x": [10.0], "kind": ["rare"]})
     assert found.category_probabilities_["kind"].loc[1, "rare"] < 1e-12
     assert found.predict_proba(new)[0, 1] > 0.999 and found.groups().predict(new)[0] == 1
-    assert found.score(new) == pytest.approx(np.log(0.5 * stats.norm.pdf(0) / 200), abs=0.2)
+    assert found.score_samples(new)[0] == pytest.approx(np.log(0.5 * stats.norm.pdf(0) / 200), abs=0.2)
     np.testing.assert_array_equal(found.labels_, found.predict(X))
