@@ -44,9 +44,19 @@ Report = Callable[[str, type[BayesmixWarning]], None]
 
 
 def warn(message: str, category: type[BayesmixWarning] = BayesmixWarning) -> None:
-    """Warn from the first line outside the package, which is the one that a user can change."""
+    """Warn from the first line outside the package, which is the one that a user can change. A routine note is silent."""
+    if isinstance(message, Note) and message.routine:
+        return
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("bayesmix."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+def record(note: Note, notes: list[Note] | None) -> None:
+    """Add a note on the data to those of a fit, which warns of them all. Outside a fit, warn now."""
+    if notes is None:
+        warn(note, DataWarning)
+    else:
+        notes.append(note)

@@ -16,12 +16,11 @@ import pandas as pd
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.cells import Cells
 from bayesmix.core.limits import check_size
-from bayesmix.core.scaling import robust_spread
-from bayesmix.core.summary import count_of, listing
-from bayesmix.data.recording import Recordings, observe, stand_ins, without_codes
-from bayesmix.data.rounding import spread_over_cells
-from bayesmix.data.rows import FAR, far_and_alone, heavy_ties
+from bayesmix.data.recording import Recording, stand_ins
+from bayesmix.data.rows import beyond, find_fences, row_keys
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.schema import Schema
+from bayesmix.data.screening import outlier_note
 from bayesmix.data.table import as_table
 
 SUBSAMPLE_ROWS = 100_000  # fits in memory at the widest, and holds 100 rows of a cluster with a share of 0.1%
@@ -72,7 +71,7 @@ class RowBlocks:
         The arguments and the results should be small. Results that are lists are joined.
         """
         calls = [
-            partial(_on_training_rows, function, arguments, number, aside, self._reader)
+            partial(_on_training_rows, function, arguments, number, aside, self.sample.schema)
             for number, aside in enumerate(self._set_aside)
         ]
         return reduce(add, (each for each in _run(calls, self.values, *self._beside) if each is not None))
@@ -80,15 +79,6 @@ class RowBlocks:
     def collect(self, function: Callable[[Floats], _Result]) -> list[_Result]:
         """`function` of each block of `values`, with the rows that were set aside."""
         return _run([function] * self.values.numblocks[0], self.values)
-
-    @property
-    def _reader(self) -> Callable[[Floats, int], tuple[Floats, Cells | None]]:
-        names = self.sample.schema.columns
-        if self.sample.schema.recordings:
-            return partial(_as_intervals, names, self.sample.schema.recordings)
-        return partial(
-            _as_points, {names.index(name): step for name, step in self.sample.schema.rounding.items()}
-        )
 
 
 def is_dask_array(X: Any) -> bool:
@@ -110,7 +100,7 @@ def refuse_for_dask(**arguments: Any) -> None:
             )
 
 
-def prepare_blocks(X: Any, *, screen: bool = True, given_prior: bool = False, **options: Any) -> RowBlocks:
+def prepare_blocks(X: Any, **options: Any) -> RowBlocks:
     """`prepare` for a Dask array, in two passes. Columns, grids and ties are judged on a subsample."""
     refuse_for_dask(**{name: options.get(name) for name in ("log_columns", "reduce")})
     X = _whole_rows(X)
@@ -118,18 +108,13 @@ def prepare_blocks(X: Any, *, screen: bool = True, given_prior: bool = False, **
     positions = subsample_positions(X.shape[0])
     local = np.split(positions, np.searchsorted(positions, firsts[1:-1]))
     picks = [partial(_checked_rows, at - first, first) for at, first in zip(local, firsts, strict=False)]
-    frame = pd.DataFrame(np.concatenate(_run(picks, X)), positions)
-    sample = prepare(frame, screen=screen, given_prior=given_prior, **options)
-    used = [sample.schema.input_columns.index(name) for name in sample.schema.columns]
-    values = X.map_blocks(
-        partial(_used_columns, used, sample.schema.columns, sample.schema.recordings),
-        chunks=(X.chunks[0], len(used)),
-        meta=np.empty((0, 0)),
-    )
+    sample = prepare(pd.DataFrame(np.concatenate(_run(picks, X)), positions), **options)
+    chunks = X.chunks[0], len(sample.schema.columns)
+    values = X.map_blocks(partial(_used_columns, sample.schema), chunks=chunks, meta=np.empty((0, 0)))
     if len(positions) == X.shape[0]:
         aside = np.setdiff1d(positions, sample.rows.fitted)
     else:
-        sample, aside = _screen_all(values, firsts, sample, screen=screen, keep_outliers=given_prior)
+        sample, aside = _screen_all(values, firsts, sample)
     by_block = np.split(aside, np.searchsorted(aside, firsts[1:-1]))
     within = tuple(rows - first for rows, first in zip(by_block, firsts, strict=False))
     return RowBlocks(sample, values, X.shape[0] - len(aside), within)
@@ -162,44 +147,36 @@ def _checked_rows(picked: Ints, first: int, block: Any) -> Floats:
     return as_table(frame).values[picked]
 
 
-def _used_columns(used: list[int], names: tuple[str, ...], recordings: Recordings, block: Any) -> Floats:
-    values = np.ma.filled(block.astype(float, copy=False), np.nan)
-    return without_codes(
-        values if used == list(range(block.shape[1])) else values[:, used], names, recordings
-    )
+def _used_columns(schema: Schema, block: Any) -> Floats:
+    return schema.read(block, notes=[]).values if len(block) else np.empty((0, len(schema.columns)))
 
 
-def _screen_all(
-    values: Any, firsts: Ints, sample: Sample, *, screen: bool, keep_outliers: bool
-) -> tuple[Sample, Ints]:
+def _screen_all(values: Any, firsts: Ints, sample: Sample) -> tuple[Sample, Ints]:
     """Find in every block what `prepare` found in the subsample. Returns the positions of the rows to set aside."""
-    ties = [rows[0] for rows in heavy_ties(sample.rows.values)] if screen else []
-    ties = [row for row in ties if Cells.of(sample.observed[[row]]).exact.any()]
-    centre, spread = robust_spread(sample.rows.values)
-    finder = partial(_suspects, centre, spread * screen, sample.rows.values[ties])
+    rows, schema = sample.rows, sample.schema
+    copied = np.setdiff1d(np.flatnonzero(rows.counts), rows.fitted)
+    finder = partial(_suspects, schema, row_keys(rows.values[copied]))
     found = _run([partial(finder, first) for first in firsts[:-1]], values)
-    outliers, unusable = (np.concatenate(each) for each in zip(*found, strict=True))
-    aside = np.union1d(
-        np.setdiff1d(unusable, sample.rows.index[ties]), outliers[:0] if keep_outliers else outliers
-    )
-    notes = list(sample.notes)
-    if len(aside) or len(outliers):
-        notes = [f"In a subsample of {len(sample.rows.values):,} rows: {note}" for note in notes]
-        far = f" (row {listing(outliers)})" if len(outliers) else ""
-        notes.append(
-            f"The whole array has {count_of(len(outliers), 'outlier')} over {FAR:.0f} robust standard deviations "
-            f"out{far}. In all, {count_of(len(aside), 'row')} had to be set aside from the fit as empty, tied or "
-            "far; they are labelled from it."
-        )
-    return replace(sample, outliers=outliers, notes=tuple(notes)), aside
+    outliers, far, unusable = (np.concatenate(each) for each in zip(*found, strict=True))
+    if len(far):
+        # The subsample may have missed most of a far group.
+        fences = find_fences(np.vstack([rows.fitted_values, far]))
+        schema, outliers = schema.with_fences(fences), outliers[beyond(far, fences)]
+    aside = np.union1d(np.setdiff1d(unusable, rows.index[rows.fitted]), outliers)
+    notes = sample.notes
+    if len(outliers):
+        notes = (*(note for note in notes if note.topic != "outliers"), outlier_note(outliers, kept=False))
+    # Under a prior of the user's there are no fences, and only the subsample's outliers are pointed out.
+    outliers = outliers if schema.fences else rows.index.to_numpy()[sample.outliers]
+    return replace(sample, schema=schema, outliers=outliers, notes=notes), aside
 
 
-def _suspects(centre: Floats, spread: Floats, tied: Floats, first: int, block: Floats) -> tuple[Ints, Ints]:
-    """The positions of a block's gross outliers, and of its empty or heavily tied rows."""
-    unusable = np.isnan(block).all(axis=1)
-    for row in tied:
-        unusable |= np.isclose(block, row, rtol=0, atol=0, equal_nan=True).all(axis=1)
-    return first + far_and_alone(block, centre, spread), first + np.flatnonzero(unusable)
+def _suspects(schema: Schema, copied: np.ndarray, first: int, block: Floats) -> tuple[Ints, Floats, Ints]:
+    """The positions and values of a block's far rows, and the positions of its empty rows and copies."""
+    far, unusable = schema.outliers(block), np.isnan(block).all(axis=1)
+    if len(copied):
+        unusable |= np.isin(row_keys(block), copied)
+    return first + np.flatnonzero(far), block[far], first + np.flatnonzero(unusable)
 
 
 def _on_training_rows(
@@ -207,7 +184,7 @@ def _on_training_rows(
     arguments: tuple[Any, ...],
     number: int,
     aside: Ints,
-    read: Callable[[Floats, int], tuple[Floats, Cells | None]],
+    schema: Schema,
     *arrays: Any,
 ) -> _Result | None:
     rows, *beside = (
@@ -215,19 +192,7 @@ def _on_training_rows(
     )
     if not len(rows):
         return None
-    rows, cells = read(rows, number)
-    return function(RowBlock(number, rows, tuple(beside), cells), *arguments)
-
-
-def _as_points(steps: dict[int, float], rows: Floats, seed: int) -> tuple[Floats, None]:
-    if steps:
-        rows, rng = rows.copy(), np.random.default_rng(seed)
-        for column, step in steps.items():
-            rows[:, column] = spread_over_cells(rows[:, column], step, rng)
-    return rows, None
-
-
-def _as_intervals(
-    names: tuple[str, ...], recordings: Recordings, rows: Floats, seed: int
-) -> tuple[Floats, Cells]:
-    return stand_ins(rows, names, recordings), Cells.of(observe(rows, names, recordings))
+    cells = Cells.of(schema.cells(rows)) if schema.recordings else None
+    recordings = {name: Recording(step) for name, step in schema.rounding.items()} | schema.recordings
+    block = RowBlock(number, stand_ins(rows, schema.columns, recordings, number), tuple(beside), cells)
+    return function(block, *arguments)

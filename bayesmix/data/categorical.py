@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.categories import EMPTY, Categories
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.exceptions import Note, record
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import count_of, listing
 
@@ -61,7 +61,7 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return codes, [_plain(value) for value in values]
 
 
-def find_levels(frame: pd.DataFrame, notes: list[str]) -> dict[str, tuple[Any, ...]]:
+def find_levels(frame: pd.DataFrame, notes: list[Note]) -> dict[str, tuple[Any, ...]]:
     """The categories that occur in each column: sorted, or in the order that a pandas Categorical has."""
     levels = {}
     for name in frame.columns:
@@ -73,12 +73,12 @@ def find_levels(frame: pd.DataFrame, notes: list[str]) -> dict[str, tuple[Any, .
         if len(found) > MOST_CATEGORIES:
             raise ValueError(f"{fact}, past the limit of {MOST_CATEGORIES}. {advice}")
         if len(found) > max(len(frame) / _ROWS_A_CATEGORY, 10):
-            notes.append(f"{fact}, too many to estimate. {advice}")
+            notes.append(Note("many categories", f"{fact}, too many to estimate. {advice}", column=name))
         levels[name] = found
     return levels
 
 
-def encode(frame: pd.DataFrame, levels: Levels) -> Categories | None:
+def encode(frame: pd.DataFrame, levels: Levels, notes: list[Note] | None = None) -> Categories | None:
     """Categories are matched as they are written, so 1, 1.0 and "1" are one. Any other counts as an empty cell."""
     if not levels:
         return None
@@ -87,12 +87,12 @@ def encode(frame: pd.DataFrame, levels: Levels) -> Categories | None:
         lookup = {str(value): code for code, value in enumerate(known)}
         codes, values = _distinct(frame[name])
         if unseen := [at for at, value in enumerate(values) if value != "" and str(value) not in lookup]:
-            warn(
+            text = (
                 f"Column {name} has a category that the fit has not seen, in "
                 f"{count_of(int(np.isin(codes, unseen).sum()), 'row')}: {listing(repr(values[at]) for at in unseen)}. "
-                f"It counts as missing. The fit knows {listing(map(repr, known))}.",
-                DataWarning,
+                f"It counts as missing. The fit knows {listing(map(repr, known))}."
             )
+            record(Note("new categories", text, column=name), notes)
         columns.append(np.array([lookup.get(str(value), EMPTY) for value in values] + [EMPTY])[codes])
     return Categories(np.column_stack(columns), np.array([len(known) for known in levels.values()]))
 

@@ -1,12 +1,15 @@
-"""Numeric columns that are not measurements, or that add nothing to the others."""
+"""Numbers that are not measurements: IDs, years, errors, counts of cases, redundant columns and codes for missing."""
 
 import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import stats
 
 from bayesmix.core.arrays import Floats, evenly_spaced
-from bayesmix.core.summary import listing
+from bayesmix.core.exceptions import Note
+from bayesmix.core.summary import count_of, listing
+from bayesmix.data.reading import Tally
 
 _COLLINEAR_BELOW = 1e-6  # of a column's length: above the rounding error of float32
 _MOST_ROWS = 50_000  # an exact relation among columns shows in any sample of the rows
@@ -21,6 +24,10 @@ _NUMBERED_THING = re.compile(
 )
 # What pandas, Polars, R and readr call a first column that has no name.
 _ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)?||row\.?names|\.\.\.1")
+_ERROR = r"(e|err|errors?|s ?e|sem|s ?d|std|st ?dev|std (dev|err|error)|standard (deviation|error)|(\d )?sigma|unc|uncertainty)"
+_COUNT = {"n", "freq", "frequency", "count", "counts"}
+# Nines, and the 97 and 98 of surveys. A positive 9 is more often a measurement.
+_CODE = re.compile(r"-9|-?9+[789](\.9+)?")
 
 
 def _words(name: str) -> list[str]:
@@ -88,6 +95,93 @@ def suspicion(column: Floats, name: str = "") -> str | None:
     if _named_as_years(words, values) or (_is_recent(values) and "per" not in words):
         return "calendar years"
     return None
+
+
+def error_columns(columns: Mapping[str, Floats]) -> dict[str, str]:
+    """Each column that is named as another's error, such as age_error or sd_age, with that other."""
+    spelt = {
+        name: " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+        for name in columns
+    }
+    by_words, found = {words: name for name, words in spelt.items()}, {}
+    for name, words in spelt.items():
+        for pattern in (f"(?P<of>.+?) {_ERROR}", f"{_ERROR} (?P<of>.+)"):
+            match = re.fullmatch(pattern, words)
+            if match and match["of"] in by_words and not (columns[name] < 0).any():
+                found[name] = by_words[match["of"]]
+    return found
+
+
+def frequency_column(columns: Mapping[str, Floats]) -> str | None:
+    """The column of counts, if the table looks like a histogram: the others list the points of a grid once each."""
+    for name, column in reversed(list(columns.items())):
+        named = bool(_COUNT & set(_words(name)))
+        if (
+            not (named or len(columns) == 2)
+            or len(_whole_numbers(column)) < _FEWEST_VALUES
+            or column.min() < 0
+        ):
+            continue
+        bins = np.column_stack(
+            [np.zeros(len(column))] + [each for key, each in columns.items() if key != name]
+        )
+        tallies = [Tally.of(np.repeat(each, 2)) for each in bins.T[1:]]
+        steps = [np.ptp(each.levels) / each.step + 1 if each.step else np.inf for each in tallies]
+        # Empty bins may be left out, but only of a column that is named as counts is that believed.
+        if tallies and len(np.unique(bins, axis=0)) == len(bins) > np.prod(steps) * (0.25 if named else 0.99):
+            return name
+    return None
+
+
+def _looks_like_code(value: float) -> bool:
+    return bool(_CODE.fullmatch(f"{value:.0f}" if value == np.round(value) else f"{value:.7g}"))
+
+
+def find_codes(
+    column: Floats, known: Sequence[float] | None = None
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """The values that surely stand for a missing one, and those that only may.
+
+    They are made of nines, and lie apart from the column's other values, or from the `known` range of an earlier
+    table. Being apart is not enough: a class may score 97 to 99, and a price be 99.99.
+    """
+    if known is None:
+        if not any(map(_looks_like_code, (np.fmin.reduce(column), np.fmax.reduce(column)))):
+            return (), ()
+        levels = Tally.of(column).levels
+        known = [level for level in (*levels[:4], *levels[-4:]) if not _looks_like_code(level)]
+    low, high = min(known, default=0), max(known, default=0)
+    outside = np.unique(column[(column < low) | (column > high)]) if low < high else []
+    gaps = {
+        float(each): max(low - each, each - high) / (high - low) for each in outside if _looks_like_code(each)
+    }
+    # Where nothing else is negative, −99 is apart however wide the range.
+    apart = [code for code, gap in gaps.items() if gap > 0.5 or code <= -97 < 0 <= low]
+    sure = []
+    for code in apart:
+        lone_nines = f"{code:.0f}"[-1] in "09" and not any(0 < abs(code - other) <= 2 for other in apart)
+        vast = abs(code) >= 9 * max(-low, high)
+        if (
+            (lone_nines or vast)
+            if code < 0
+            else code % 1 == 0 and (vast or (lone_nines and code > 99 and gaps[code] > 3))
+        ):
+            sure.append(code)
+    return tuple(sure), tuple(code for code in apart if code not in sure)
+
+
+def code_note(name: str, column: Floats, codes: Sequence[float], *, erased: bool) -> Note:
+    fate = (
+        "Such cells are read as empty; screen=False takes them for measurements."
+        if erased
+        else "They are used as they are. Make such cells NaN if that is what they mean."
+    )
+    text = (
+        f"A {'likely' if erased else 'possible'} code for missing: column {name} has the value "
+        f"{listing(f'{code:.10g}' for code in codes)} in {count_of(int(np.isin(column, codes).sum()), 'row')}, far "
+        f"from its other values. {fate}"
+    )
+    return Note("codes", text, column=name, codes=list(codes), erased=erased)
 
 
 def redundant_columns(X: Floats, names: list[str]) -> dict[str, str]:

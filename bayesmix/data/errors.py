@@ -40,7 +40,7 @@ def errors_of_rows(errors: Any, chosen: Bools) -> Any:
     """The user's `errors` for some of the rows. Those that are given by column hold for any."""
     if isinstance(errors, dict):
         return {name: errors_of_rows(sizes, chosen) for name, sizes in errors.items()}
-    if np.shape(errors)[:1] != chosen.shape:
+    if isinstance(errors, str) or np.shape(errors)[:1] != chosen.shape:
         return errors
     return errors[chosen] if isinstance(errors, pd.DataFrame) else np.asarray(errors)[chosen]
 
@@ -74,6 +74,11 @@ def _in_used_columns(
 ) -> Floats:
     if given.ndim == 0 or (len(columns) == 1 and given.shape == (n_rows,)):
         return np.broadcast_to(given.reshape(-1, 1), (n_rows, len(columns)))
+    if len(columns) == len(input_columns) and tuple(columns) != tuple(input_columns):
+        raise ValueError(
+            f"errors has no column names, and could be in the order of X ({listing(input_columns)}) or in that of "
+            f"columns= ({listing(columns)}). Give it by name, or put the columns of X in the same order."
+        )
     for names in (input_columns, columns):
         width, used = len(names), np.array([names.index(name) for name in columns])
         if given.shape in ((width,), (n_rows, width)):

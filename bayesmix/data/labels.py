@@ -1,39 +1,44 @@
 """Known classes and starting partitions, as integer codes."""
 
+import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import DataConversionWarning
 
-from bayesmix.core.arrays import Ints
-from bayesmix.core.exceptions import DataWarning, warn
-from bayesmix.core.summary import listing
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.exceptions import Note, record
+from bayesmix.core.summary import count_of, listing
 
 UNLABELLED = -1
 
 
-def warn_if_rows_reordered(X: Any, **per_row: Any) -> None:
-    """Arguments with an entry for each row are matched by position. Warn of one whose index says otherwise."""
+def warn_if_rows_reordered(X: Any, notes: list[Note] | None = None, **per_row: Any) -> None:
+    """Labels and starts are matched to the rows by position. `record` a note of any whose index says otherwise."""
     indexed = pd.DataFrame | pd.Series
     for name, values in per_row.items():
         if not (isinstance(X, indexed) and isinstance(values, indexed)) or len(values) != len(X):
             continue
         if not values.index.equals(X.index) and set(values.index) == set(X.index):
-            warn(
+            text = (
                 f"The index of {name} ({listing(values.index[:3])}, ...) is that of X ({listing(X.index[:3])}, ...) "
                 f"in another order, but rows are matched by position. To match them by index, pass "
-                f"{name}.loc[X.index]; if the positions are right, pass {name}.to_numpy().",
-                DataWarning,
+                f"{name}.loc[X.index]; if the positions are right, pass {name}.to_numpy()."
             )
+            record(Note("row order", text, argument=name), notes)
 
 
-def known_labels(X: Any, labels: Any, unlabelled: Any, name: str = "labels") -> Any:
+def known_labels(
+    X: Any, labels: Any, unlabelled: Any, name: str = "labels", notes: list[Note] | None = None
+) -> Any:
     """A user's labels for the rows of `X`, with None wherever they have the mark `unlabelled`.
 
-    Under "warn" there is no such mark, but −1, which is scikit-learn's, gets a warning.
+    Under "warn" there is no such mark, but −1, which is scikit-learn's, gets a note.
     """
-    warn_if_rows_reordered(X, **{name: labels})
+    warn_if_rows_reordered(X, notes, **{name: labels})
     if labels is None or unlabelled is None:
         return labels
     if not np.isscalar(unlabelled):
@@ -45,11 +50,11 @@ def known_labels(X: Any, labels: Any, unlabelled: Any, name: str = "labels") -> 
     if not marked.any():
         return labels
     if unlabelled == "warn":
-        warn(
+        text = (
             "The label -1 was taken as a class. If it marks rows with no label, as in scikit-learn, use "
-            "unlabelled=-1; if it is a class, unlabelled=None ends this warning.",
-            DataWarning,
+            "unlabelled=-1; if it is a class, unlabelled=None ends this warning."
         )
+        record(Note("minus one", text), notes)
         return labels
     return np.where(marked, np.array(None), values)[()]
 
@@ -105,3 +110,68 @@ def encode_partition(start: Any, n_rows: int, name: str = "start") -> Ints:
     if (codes == UNLABELLED).any():
         raise ValueError(f"{name} has no label for row {np.argmax(codes == UNLABELLED)}. Give every row one.")
     return codes
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Rows (n, d) with NaN for an empty cell, and each one's position in `classes` or `UNLABELLED`."""
+
+    X: Floats
+    codes: Ints
+    classes: list[Any]
+
+    def take(self, rows: Ints | Bools) -> "Labelled":
+        return Labelled(self.X[rows], self.codes[rows], self.classes)
+
+    @property
+    def sizes(self) -> Ints:
+        """The labelled rows of each class."""
+        return np.bincount(self.codes[self.codes != UNLABELLED], minlength=len(self.classes))
+
+    @property
+    def semi_supervised(self) -> bool:
+        return bool((self.codes == UNLABELLED).any())
+
+    def allowed(self, class_of: Ints) -> Bools:
+        """The components that each row may come from, given each component's class."""
+        return (self.codes[:, None] == class_of) | (self.codes[:, None] == UNLABELLED)
+
+    def residuals(self) -> Floats:
+        """The labelled rows, less the mean of their class."""
+        known = self.take(self.codes != UNLABELLED)
+        return known.X - class_means(known.X, known.codes)[known.codes]
+
+
+def class_means(X: Floats, groups: Ints) -> Floats:
+    """The mean of each group's measured cells in each column, or 0 if it has none."""
+    sums, counts = (
+        np.reshape(
+            [np.bincount(groups, column) for column in cells.T], (X.shape[1], groups.max(initial=-1) + 1)
+        ).T
+        for cells in (np.nan_to_num(X), ~np.isnan(X))
+    )
+    return sums / np.maximum(counts, 1)
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, Ints]:
+    """The sorted classes, and each row's position among them."""
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None. Give the classes.")
+    y = y if isinstance(y, list | tuple) or hasattr(y, "shape") else np.asarray(y)
+    classes, codes = encode_labels(y, n_rows, "y")
+    if np.ndim(y) == 2:
+        message = "A column-vector y was passed when a 1d array was expected. Its one column was used."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    if classes.dtype == object and len(classes) and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    if classes.dtype.kind == "f" and len(odd := classes[np.isinf(classes) | (classes != classes.round())]):
+        raise ValueError(
+            f"Unknown label type: y holds {odd[0]}, so it looks continuous. Classes are text or whole numbers, "
+            "with None or NaN for a row with no label."
+        )
+    if len(classes) < 2:
+        raise ValueError(
+            f"y names {count_of(len(classes), 'class')}, and a classifier needs 2 or more. Label a row of each, "
+            "or fit BayesMixture with labels=."
+        )
+    return classes, codes

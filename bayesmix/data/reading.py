@@ -1,4 +1,4 @@
-"""How each column was recorded: as the user states it, or as its ties show."""
+"""What a column's ties show: a grid, a limit or a pile. The user may state the first two."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,16 +8,16 @@ import numpy as np
 
 from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.exceptions import Note
 from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import listing
-from bayesmix.data.recording import Recording
-from bayesmix.data.rounding import grid_step, is_coarse, is_rating_scale
-from bayesmix.data.rows import n_standing_out
+from bayesmix.data.recording import Recording, counts_at
 
-_NEIGHBOURS = 3  # the values next to an end, whose counts show what ties rounding alone makes
-_PILE_WIDTH = (
-    0.1  # of a column's spread: too narrow to hide a group, and near enough to share a prior with the rest
-)
+FEWEST_TIES = 10  # in a pile of values or of rows
+_FEW_LEVELS = 3  # so few values show no pattern: they lie on some grid by accident
+_MOST_SCALE_POINTS = 11  # as from 0 to 10
+# Of a column's spread: too narrow to hide a group, and near enough to share a prior with the rest.
+_PILE_WIDTH = 0.1
 
 
 class Rules(NamedTuple):
@@ -52,62 +52,147 @@ class Tally(NamedTuple):
         return Tally(self.levels[~dropped], self.counts[~dropped])
 
     @property
-    def standing_out(self) -> Ints:
-        """The positions of the values that are tied far more often than the others."""
-        order = np.argsort(-self.counts, kind="stable")
-        return order[: n_standing_out(self.counts[order])]
+    def companions(self) -> float:
+        """How many other rows share a row's value, on average."""
+        return float(self.counts @ (self.counts - 1.0) / max(self.counts.sum(), 1))
+
+    @property
+    def piles(self) -> Floats:
+        """The values that are tied far more often than the others. Two side by side are points of a grid."""
+        often = standing_out(self.counts)
+        return self.levels[often[~(np.isin(often + 1, often) | np.isin(often - 1, often))]]
+
+    @property
+    def step(self) -> float:
+        """Of the even grid that the values lie on, or 0 if there is none or they have no ties."""
+        if len(self.levels) < 2 or self.counts.max() == 1:
+            return 0.0
+        gaps = np.diff(self.levels)
+        # Codes are at most five units of their last digit apart, as in 0, 0.5 and 1.
+        if len(self.levels) <= _FEW_LEVELS and 0 < 5.5 * (digit := _last_digit(self.levels)) < gaps.max():
+            return digit
+        multiples = gaps / np.quantile(gaps, 0.25, method="lower")
+        on_grid = (np.abs(multiples - np.round(multiples)) < 0.02) & (multiples > 0.5)
+        return float(np.median(gaps[np.abs(multiples - 1) < 0.02])) if on_grid.mean() >= 0.85 else 0.0
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether most gaps are like the next, as on a grid or its logs. Among random values, one in five is."""
+        gaps = np.diff(self.levels)
+        return len(gaps) < 2 or bool((abs(np.diff(np.log(gaps))) < np.log(1.5)).mean() > 0.5)
+
+    @property
+    def grid(self) -> Recording:
+        """The intervals that the values stand for, whether or not the steps are even."""
+        if len(self.levels) < 2 or not self.companions:
+            return Recording()
+        if step := self._heaping_step or self.step:
+            return Recording(step)
+        gaps = np.diff(self.levels)
+        before, after = np.append(np.inf, gaps[:-1]), np.append(gaps[1:], np.inf)
+        # A gap between groups is no step. The grid goes on for one step into it from either side.
+        into = (self.levels[:-1] + before)[gaps > 4 * before], (self.levels[1:] - after)[gaps > 4 * after]
+        typical = np.median(
+            np.repeat(np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)), self.counts)
+        )
+        return Recording(float(typical), levels=tuple(np.union1d(self.levels, np.hstack(into)).tolist()))
+
+    @property
+    def _heaping_step(self) -> float:
+        """The coarser step that most rows were rounded to, as when heights are given to the nearest five."""
+        if self.companions < FEWEST_TIES:
+            return 0.0
+        rare = self.counts < self.companions / 2
+        heaps, others = self.without(rare), self.without(~rare)
+        if len(heaps.levels) <= _FEW_LEVELS or not rare.any() or not (step := heaps.step):
+            return 0.0
+        # Values that fill the gaps are a quarter of a step away on average. Those of tight groups are nearer.
+        offsets = (others.levels - heaps.levels[0]) / step
+        return step * bool(np.average(abs(offsets - offsets.round()), weights=others.counts) > 0.2)
+
+    def is_coarse(self, grid: Recording) -> bool:
+        """Whether groups are only a few steps wide, with enough rows on each value for its interval to matter."""
+        n_rows, companions = self.counts.sum(), self.companions
+        if not grid.step:
+            return False
+        if n_rows < 30:
+            # Among few rows some ties come by chance, so only a column of two or three values counts.
+            return bool(companions >= max(2, n_rows / 4))
+        places = np.searchsorted(grid.levels, self.levels) if grid.levels else self.levels / grid.step
+        here, above = (self.counts @ counts_at(places + shift, places, self.counts, 1) for shift in (0, 1))
+        # In a group of standard deviation σ the ratio of the two is exp(−step² / 4σ²), however many groups there are.
+        narrow = above < np.exp(-1 / (4 * 3.0**2)) * (here - n_rows)
+        return bool(companions >= n_rows / 8 or (narrow and companions >= 15))
+
+    def is_rating_scale(self, step: float) -> bool:
+        """Whether the grid has few points between the column's ends, and most of them are used."""
+        n_points = round(np.ptp(self.levels) / step) + 1 if step else 0
+        return 1 < n_points <= _MOST_SCALE_POINTS and n_points / 2 < len(self.levels) <= n_points
 
 
-def read_columns(values: Floats, names: Sequence[str], rules: Rules) -> tuple[dict[str, Recording], Floats]:
-    """The columns that are not exact, and the step of any finer grid that each of the others lies on."""
-    steps = None if is_auto(rules.rounding) else _stated_steps(rules.rounding, names)
+def standing_out(counts: Ints) -> Ints:
+    """The positions of the counts of repeats that are far above the rest. Those from rounding fall off smoothly."""
+    order = np.argsort(-counts, kind="stable")
+    top = counts[order[: min(11, len(counts) // 2) * (len(counts) >= 10)]]
+    cliffs = np.flatnonzero((top[:-1] >= FEWEST_TIES) & (top[:-1] >= 5 * top[1:]))
+    return order[: cliffs.max(initial=-1) + 1]
+
+
+def _last_digit(levels: Floats) -> float:
+    """The place of the last digit, if the values are whole or were written with up to three decimals; else 0."""
+    for digit in (1.0, 0.1, 0.01, 0.001):
+        units = levels / digit
+        if (np.abs(units - np.round(units)) < 1e-4).all() and np.diff(units).min() > 0.5:
+            return digit
+    return 0.0
+
+
+def read_columns(tallies: Mapping[str, Tally], rules: Rules) -> dict[str, Recording]:
+    """The columns that are not exact."""
+    names = list(tallies)
+    steps = {} if is_auto(rules.rounding) else _stated_steps(rules.rounding, names)
     limits = _stated_limits(rules.censoring, names) if rules.states_limits else {}
-    recordings, grid = {}, np.zeros(len(names))
-    for position, name in enumerate(names):
-        tally, step = Tally.of(values[:, position]), None if steps is None else steps.get(name, 0.0)
-        recording = Recording(step or 0.0, *limits.get(name, ()))
-        if name in limits:
-            _check_some_inside(name, tally, recording)
-        if tally.counts.max(initial=0) > 1:
-            recording, grid[position] = _read_ties(tally, recording, rules)
-        if recording != Recording():
-            recordings[name] = recording
-    return recordings, grid
+    recordings = {}
+    for name, tally in tallies.items():
+        stated = Recording(steps.get(name, 0.0), *limits.get(name, ()))
+        if len(tally.levels) and any(at.all() for at in stated.at_limits(tally.levels)):
+            raise ValueError(
+                f"censoring puts every value of column {name!r} at one limit, so nothing is known of it. Check the "
+                "limits, or leave the column out."
+            )
+        recordings[name] = _read_ties(tally, stated, rules) if tally.companions else stated
+    return {name: each for name, each in recordings.items() if each != Recording()}
 
 
-def _read_ties(tally: Tally, stated: Recording, rules: Rules) -> tuple[Recording, float]:
-    """A column that has ties, and any grid that it is still on."""
-    step = stated.step or grid_step(*tally)
-    on_scale = is_rating_scale(tally.levels, step) and (stated.step or is_coarse(*tally, step))
+def _read_ties(tally: Tally, stated: Recording, rules: Rules) -> Recording:
+    step = stated.step or tally.step
+    on_scale = tally.is_rating_scale(step) and (stated.step or tally.is_coarse(Recording(step)))
     if on_scale and not stated.has_limit:
         if not (stated.step or is_auto(rules.rounding)):
-            return stated, step
+            return stated
         low, high = tally.levels[[0, -1]].tolist()
-        return Recording(step, low, high, is_scale=True) if rules.finds_limits else Recording(step), 0.0
+        return Recording(step, low, high, is_scale=True) if rules.finds_limits else Recording(step)
     found = _with_limits(stated, tally) if rules.finds_limits else stated
-    if found.step:
-        return found, 0.0
-    inside = tally.without(np.logical_or(*found.at_limits(tally.levels)))
     if not is_auto(rules.rounding):
-        return found, grid_step(*inside)
-    # Piles would make any grid look coarse.
-    piles = inside.levels[inside.standing_out if rules.intervals else []]
+        return found
+    inside = tally.without(np.logical_or(*found.at_limits(tally.levels)))
+    # Piles would make any grid look coarse, unless they are its points.
+    piles = inside.piles[: 0 if inside._heaping_step else None]
     rest = inside.without(np.isin(inside.levels, piles))
-    step = grid_step(*rest)
-    if is_coarse(*rest, step):
-        return replace(found, step=step), 0.0
-    return with_piles(found, piles, inside) if len(piles) else found, step
+    if rest.is_coarse(grid := rest.grid):
+        return replace(found, step=grid.step, levels=tally.grid.levels if grid.levels else ())
+    return with_piles(found, piles, inside) if len(piles) else found
 
 
 def _with_limits(recording: Recording, tally: Tally) -> Recording:
     """A floor or a ceiling shows as more ties at an end than the values next to it have."""
-    if len(tally.levels) <= _NEIGHBOURS:
+    if len(tally.levels) <= _FEW_LEVELS:
         return recording
     for end, counts, level in (
         ("floor", tally.counts, tally.levels[0]),
         ("ceiling", tally.counts[::-1], tally.levels[-1]),
     ):
-        usual = counts[1 : 1 + _NEIGHBOURS].mean()
+        usual = counts[1 : 1 + _FEW_LEVELS].mean()
         # Twice the usual count, and three Poisson standard deviations more: at least five ties.
         if counts[0] >= 2 * usual + 3 * np.sqrt(usual):
             recording = replace(recording, **{end: float(level)})  # type: ignore[arg-type]
@@ -116,7 +201,7 @@ def _with_limits(recording: Recording, tally: Tally) -> Recording:
 
 def with_piles(recording: Recording, piles: Floats, tally: Tally) -> Recording:
     """A component can then rest on one of these values, and its likelihood stay bounded."""
-    width = max(grid_step(*tally), _PILE_WIDTH * robust_spread(tally.levels[:, None])[1][0])
+    width = max(tally.step, _PILE_WIDTH * robust_spread(tally.levels[:, None])[1][0])
     return replace(
         recording, piles=tuple(np.union1d(recording.piles, piles).tolist()), pile_width=float(width)
     )
@@ -160,67 +245,52 @@ def _stated_limits(censoring: Any, names: Sequence[str]) -> dict[str, tuple[floa
     return limits
 
 
-def _check_some_inside(name: str, tally: Tally, recording: Recording) -> None:
-    if len(tally.levels) and any(at.all() for at in recording.at_limits(tally.levels)):
-        raise ValueError(
-            f"censoring puts every value of column {name!r} at one limit, so nothing is known of it. Check the "
-            "limits, or leave the column out."
-        )
-
-
 def notes_on_columns(
-    values: Floats, names: Sequence[str], recordings: Mapping[str, Recording], rules: Rules
-) -> list[str]:
-    """What was inferred of the columns, and the ties that are left as they are."""
-    notes = []
-    for name, column in zip(names, values.T, strict=True):
-        recording = recordings.get(name, Recording())
-        if rules.finds_limits and not recording.is_scale:
-            notes += _limit_notes(name, column, recording)
-        notes += [] if recording.step else _tie_notes(name, column, recording, rules)
-    steps = [f"{name} (step {each.step:g})" for name, each in recordings.items() if each.step]
-    if steps and is_auto(rules.rounding):
-        how = (
-            "takes each value for its rounding interval"
-            if rules.intervals
-            else "spreads tied values over their rounding interval"
-        )
-        notes.append(
-            f"Rounded to a coarse grid: {listing(steps)}. The fit {how}, so that grid values do not pass for groups. "
-            "If they are codes, leave the column out; rounding=None fits them as they are."
-        )
-    if scales := [
-        f"{name} ({each.floor:g} to {each.ceiling:g})" for name, each in recordings.items() if each.is_scale
-    ]:
-        notes.append(
-            f"Read as a rating scale: {listing(scales)}. An end point stands for anything from there on; "
-            "censoring=None closes the ends."
-        )
-    return notes
-
-
-def _limit_notes(name: str, column: Floats, recording: Recording) -> list[str]:
-    ends = (("floor", "least", "less", recording.floor), ("ceiling", "greatest", "more", recording.ceiling))
+    tallies: Mapping[str, Tally], recordings: Mapping[str, Recording], rules: Rules
+) -> list[Note]:
+    """What was inferred of the columns. Only a pile that may be a code, or is taken as exact, needs a look."""
+    steps, scales, limits, piles = {}, {}, {}, {}
+    for name, tally in tallies.items():
+        each = recordings.get(name, Recording())
+        if each.step and is_auto(rules.rounding):
+            steps[name] = "uneven steps" if each.levels else f"step {each.step:g}"
+        if each.is_scale:
+            scales[name] = f"{each.floor:g} to {each.ceiling:g}"
+            continue
+        if each.has_limit and rules.finds_limits:
+            ends = zip(("floor", "ceiling"), each.limits, strict=True)
+            limits[name] = ", ".join(f"{end} {limit:g}" for end, limit in ends if limit is not None)
+        inside = tally.without(np.logical_or(*each.at_limits(tally.levels)))
+        if len(often := np.union1d(() if each.step else inside.piles, _detached(tally, inside))):
+            count = tally.counts[np.isin(tally.levels, often)].sum()
+            piles[name] = f"{listing(f'{value:g}' for value in often)} in {count:,} rows"
+    how = "takes each value for" if rules.intervals else "spreads tied values over"
+    texts = {
+        "rounding": (steps, f"Rounded to a coarse grid: {{}}. The fit {how} its rounding interval."),
+        "scales": (scales, "Read as a rating scale: {}. An end point stands for anything from there on."),
+        "limits": (limits, "Read as censored: {}. A value at a limit stands for anything from there on."),
+        "piles": (
+            piles,
+            "Many rows have one value, which can make a group of them: {}. If it stands for a missing value, "
+            "make it NaN.",
+        ),
+    }
     return [
-        f"Column {name} has its {extreme} value, {limit:g}, in {at.sum():,} rows. The fit reads that as a {end}: "
-        f"censored, and standing for {limit:g} or {beyond}. If it stands for a missing value, make it NaN; "
-        "censoring=None fits it as it is."
-        for (end, extreme, beyond, limit), at in zip(ends, recording.at_limits(column), strict=True)
-        if at.any()
+        Note(
+            topic,
+            text.format(listing(f"{name} ({what})" for name, what in found.items())),
+            columns=list(found),
+            routine=topic != "piles",
+        )
+        for topic, (found, text) in texts.items()
+        if found
     ]
 
 
-def _tie_notes(name: str, column: Floats, recording: Recording, rules: Rules) -> list[str]:
-    tally = Tally.of(column)
-    tally = tally.without(np.logical_or(*recording.at_limits(tally.levels)))
-    if not len(often := tally.standing_out):
-        return []
-    level, count = tally.levels[often[0]], tally.counts[often[0]]
-    fate = "If it stands for a missing value, make it NaN."
-    if level in recording.piles:
-        fate = f"The fit takes it for an interval of width {recording.pile_width:.2g}. {fate}"
-    elif not rules.intervals:
-        fate = f"This method takes it as exact. {fate} EMMixture and Gibbs sampling can read a limit as censoring."
-    return [
-        f"Ties: column {name} has the value {level:g} in {count:,} rows, which can pass for a group. {fate}"
-    ]
+def _detached(tally: Tally, inside: Tally) -> Floats:
+    """The piles at limits that lie apart from the other values, as a zero for "not measured" does."""
+    if len(inside.levels) in (0, len(tally.levels)):
+        return np.zeros(0)
+    gap = max(robust_spread(np.repeat(*inside)[:, None])[1][0], 2 * inside.step)
+    apart = (tally.levels < inside.levels[0] - gap) | (tally.levels > inside.levels[-1] + gap)
+    return tally.levels[apart & (tally.counts >= FEWEST_TIES)]

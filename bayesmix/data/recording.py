@@ -1,14 +1,19 @@
-"""How a column was recorded, and so what each of its numbers says of the true value."""
+"""How a column was recorded, and so what each of its numbers says of the true value.
+
+A Gaussian that sits on tied values has unbounded density, so a value on a grid stands for the interval that it was
+rounded from. Where an engine works on points, tied values are spread over that interval, tilted by the slope of the
+histogram. Under uniform jitter, variances would grow by a sixth of a squared step (compare Sheppard's correction).
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
+from scipy.interpolate import make_interp_spline
 
-from bayesmix.core.arrays import Bools, Floats
+from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.cells import Cells, Observed
-from bayesmix.data.rounding import spread_over_cells
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Recording:
     is_scale : whether those are only the end points of a rating scale, so that a value past them is just rounded
     piles, pile_width : values that stand for an interval of this width, in a column that is otherwise exact
     codes : values that stand for an empty cell
+    levels : the points of an uneven grid, each of which reaches halfway to the next; `step` is then a typical gap
     """
 
     step: float = 0.0
@@ -31,6 +37,7 @@ class Recording:
     piles: tuple[float, ...] = ()
     pile_width: float = 0.0
     codes: tuple[float, ...] = ()
+    levels: tuple[float, ...] = ()
 
     @property
     def has_limit(self) -> bool:
@@ -54,14 +61,19 @@ class Recording:
         """The ends of each value's interval."""
         below, above = self.at_limits(column)
         column = np.where(below, self.floor, np.where(above, self.ceiling, column))
-        reach, empty = np.where(np.isin(column, self.piles), self.pile_width, self.step) / 2, np.isnan(column)
-        return np.where(below | empty, -np.inf, column - reach), np.where(
-            above | empty, np.inf, column + reach
-        )
+        if self.levels:
+            low, high = (self._from_ranks(self._ranks(column) + half) for half in (-0.5, 0.5))
+        else:
+            reach = np.where(np.isin(column, self.piles), self.pile_width, self.step) / 2
+            low, high = column - reach, column + reach
+        empty = np.isnan(column)
+        return np.where(below | empty, -np.inf, low), np.where(above | empty, np.inf, high)
 
     def record(self, column: Floats, origin: float) -> Floats:
         """Simulated values as they would have been written down, on a grid through `origin`."""
-        if self.step:
+        if self.levels:
+            column = self._from_ranks(self._ranks(column).round())
+        elif self.step:
             column = origin + self.step * np.round((column - origin) / self.step)
         for pile in self.piles:
             column = np.where(abs(column - pile) < self.pile_width / 2, pile, column)
@@ -69,7 +81,10 @@ class Recording:
 
     def stand_in(self, column: Floats, rng: np.random.Generator) -> Floats:
         """A plausible point in each value's interval, for starts and priors, and for engines that take points only."""
-        points = spread_over_cells(column, self.step, rng) if self.step else column.copy()
+        if self.levels:
+            points = self._from_ranks(spread_over_cells(self._ranks(column), 1.0, rng))
+        else:
+            points = spread_over_cells(column, self.step, rng) if self.step else column.copy()
         for pile in self.piles:
             points[column == pile] += self.pile_width * (_quantiles(column == pile, rng) - 0.5)
         if self.is_scale or not self.has_limit:
@@ -81,13 +96,42 @@ class Recording:
         points[above] = low[above] - spread * special.ndtri(_quantiles(above, rng) / 2)
         return points
 
+    def _ranks(self, column: Floats) -> Floats:
+        """The scale on which the levels are 0, 1, 2 and so on. The end steps go on beyond them."""
+        return make_interp_spline(self.levels, np.arange(len(self.levels)), k=1)(column).round(9)
+
+    def _from_ranks(self, ranks: Floats) -> Floats:
+        return make_interp_spline(np.arange(len(self.levels)), self.levels, k=1)(ranks)
+
+
+# By column name, for the columns that are not exact.
+Recordings = Mapping[str, Recording]
+
 
 def _quantiles(chosen: Bools, rng: np.random.Generator) -> Floats:
     return (rng.permutation(chosen.sum()) + 0.5) / max(chosen.sum(), 1)
 
 
-# By column name, for the columns that are not exact.
-Recordings = Mapping[str, Recording]
+def counts_at(points: Floats, levels: Floats, counts: Ints, step: float) -> Ints:
+    """The rows within half a step of each point, given the sorted distinct values and their counts."""
+    total = np.concatenate([[0], np.cumsum(counts)])
+    return (
+        total[np.searchsorted(levels, points + step / 2)] - total[np.searchsorted(levels, points - step / 2)]
+    )
+
+
+def spread_over_cells(column: Floats, step: float, rng: np.random.Generator) -> Floats:
+    """The column with each set of tied values placed at even quantiles of its cell, in random order."""
+    rows = rng.permutation(np.flatnonzero(~np.isnan(column)))
+    rows = rows[np.argsort(column[rows], kind="stable")]
+    levels, first, counts = np.unique(column[rows], return_index=True, return_counts=True)
+    above, below = (counts_at(levels + side * step, levels, counts, step) + 0.5 for side in (1, -1))
+    slope = np.repeat(np.log(above / below) / 2, counts)
+    slope[np.abs(slope) < 1e-6] = 1e-6
+    quantile = (np.arange(len(rows)) - np.repeat(first, counts) + 0.5) / np.repeat(counts, counts)
+    spread = column.copy()
+    spread[rows] += step * (np.log1p(quantile * np.expm1(slope)) / slope - 0.5)
+    return spread
 
 
 def without_codes(values: Floats, names: Sequence[str], recordings: Recordings) -> Floats:
@@ -113,25 +157,9 @@ def observe(
     return cells.values if cells.plain.all() else cells
 
 
-def as_recorded(
-    tables: Floats, like: Cells, names: Sequence[str], recordings: Recordings, rng: np.random.Generator
-) -> Floats:
-    """Simulated tables (S, n, d), changed in place to have the errors, rounding and limits of the rows `like`."""
-    if (errors := like.error_covariances) is not None:
-        variances, axes = np.linalg.eigh(errors)
-        tables += np.einsum(
-            "nij,snj->sni", axes, np.sqrt(variances.clip(0)) * rng.standard_normal(tables.shape)
-        )
-    for name, recording in recordings.items():
-        position = names.index(name)
-        origin = np.nanquantile(like.values[:, position], 0.5, method="nearest")
-        tables[..., position] = recording.record(tables[..., position], float(origin))
-    return tables
-
-
-def stand_ins(values: Floats, names: Sequence[str], recordings: Recordings) -> Floats:
+def stand_ins(values: Floats, names: Sequence[str], recordings: Recordings, seed: int = 0) -> Floats:
     """`Recording.stand_in` of each column. A fixed seed gives every method and every random_state the same rows."""
-    points, rng = values.copy() if recordings else values, np.random.default_rng(0)
+    points, rng = values.copy() if recordings else values, np.random.default_rng(seed)
     for name, recording in recordings.items():
         points[:, names.index(name)] = recording.stand_in(values[:, names.index(name)], rng)
     return points

@@ -1,102 +1,129 @@
-"""Rows that would wreck a Gaussian fit: gross outliers, and copies of rows."""
+"""Which rows count, and how often: weights, gross outliers and copies."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.limits import check_stored
 from bayesmix.core.scaling import robust_spread
+from bayesmix.data.reading import Tally
 
-FAR = 20.0
-NEARBY = 0.25  # of a far row's distance from the table's middle
-_SMALLEST_GROUP = 5
-HANDFUL = 5  # more far rows than this are part of the population
-_FEWEST_COPIES = 10
+FAR = 20.0  # robust standard deviations
+SMALLEST_GROUP = 5  # so many far rows are part of the population
+_MOST_REPEATS = 1_000_000  # the rows that weights may add to a table
+_FEW_REPEATS = 20_000  # an engine that takes weights is spared more than these
 _FEWEST_DISTINCT = 20  # fewer distinct rows are a table of frequencies
 _MOSTLY = 0.75  # of the distinct rows repeat: well above the 42% of a bootstrap sample
 
 
-def gross_outliers(X: Floats) -> Ints:
-    """Rows over `FAR` robust standard deviations out in some column, unless they are many or form a group."""
-    measured = np.flatnonzero((~np.isnan(X)).sum(axis=0) >= 10)
-    if not len(measured):
-        return measured
-    X = X if len(measured) == X.shape[1] else X[:, measured]
-    return far_and_alone(X, *robust_spread(X))
+def read_weights(sample_weight: Any, index: pd.Index) -> Floats | None:
+    """A checked copy, with one weight for each row."""
+    if sample_weight is None:
+        return None
+    try:
+        weights = np.array(sample_weight, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError("sample_weight must hold numbers: how many times each row counts.") from None
+    weights = np.full(len(index), weights) if weights.ndim == 0 else weights
+    if weights.shape != (len(index),):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {len(index)} rows. Give one weight a row."
+        )
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise ValueError(
+            f"sample_weight is {weights[bad[0]]} in row {index[bad[0]]}. It must be finite, and 0 or more."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row. Give some rows a weight.")
+    return weights
 
 
-def far_and_alone(X: Floats, median: Floats, spread: Floats) -> Ints:
-    """`gross_outliers`, by a given centre and spread. A column whose spread is 0 is not judged."""
-    spread = np.where(spread > 0, spread, np.inf)
-    beyond = (median + FAR * spread < X) | (median - FAR * spread > X)
-    far, columns = np.flatnonzero(beyond.any(axis=1)), beyond.any(axis=0)
-    if not len(far):
-        return far
-    # A group may straddle the line, and the columns in which no row is far would only hide it in their noise.
-    points = np.nan_to_num((X[:, columns] - median[columns]) / spread[columns])
-    reach = np.linalg.norm(points, axis=1)
-    distances, company = reach[far], KDTree(points[reach >= (1 - NEARBY) * FAR])
-    alone = company.query(points[far], k=[_SMALLEST_GROUP])[0][:, 0] > NEARBY * distances
-    if alone.sum() > HANDFUL:
-        # So many make a wide group, and only a row far beyond that is a slip.
-        alone &= distances > FAR * np.sort(distances[alone])[-HANDFUL - 1]
-    return _past_the_tail(far[alone], X, median, spread)
+def repeated(weights: Floats | None, shape: tuple[int, ...], takes_weights: bool) -> tuple[Ints, bool]:
+    """Each row's position as often as it counts, and whether that says all that the weights do.
 
-
-def _past_the_tail(far: Ints, X: Floats, median: Floats, spread: Floats) -> Ints:
-    """A row is only the end of a long tail if more than a handful of others are half as far out in its column."""
-    kept = np.zeros(len(far), dtype=bool)
-    for column in np.flatnonzero((abs(X[far] - median) > FAR * spread).any(axis=0)):
-        reach = np.nan_to_num(abs(X[:, column] - median[column]) / spread[column])
-        short = np.count_nonzero((reach > FAR / 2) & (reach <= FAR))
-        tail = np.sort(reach)[::-1][HANDFUL + 1] if short and len(X) > HANDFUL + 1 else 0.0
-        kept |= reach[far] > max(FAR, 2 * tail)
-    return far[kept]
-
-
-def n_standing_out(counts: Ints) -> int:
-    """How many of some descending counts of repeats are far above the rest.
-
-    Rounding also makes repeats, but their counts fall off smoothly.
+    If not, the rows are repeated in rough proportion, to be screened, and the engine must take the weights.
     """
-    if len(counts) < 10:
-        return 0
-    top = counts[: min(11, len(counts) // 2)]
-    cliffs = np.flatnonzero((top[:-1] >= _FEWEST_COPIES) & (top[:-1] >= 5 * top[1:]))
-    return int(cliffs[-1]) + 1 if len(cliffs) else 0
+    positions = np.arange(shape[0])
+    if weights is None:
+        return positions, True
+    total, fractional = weights.sum(), abs(weights - weights.round()) > 1e-9 * weights
+    if takes_weights and (fractional.any() or total > _FEW_REPEATS):
+        size = np.count_nonzero(weights) + _FEW_REPEATS * (not fractional.any())
+        counts = np.maximum(
+            np.round(weights * min(size / total, np.inf if fractional.any() else 1)), weights > 0
+        )
+        return positions.repeat(counts.astype(int)), False
+    if fractional.any():
+        raise ValueError(
+            f"sample_weight is {weights[fractional][0]:g} in row {fractional.argmax()}. This method simulates each "
+            "case, so it counts a row a whole number of times. EMMixture takes any weights, and bootstrap gives its "
+            "standard errors."
+        )
+    advice = "EMMixture takes counts of any size. Or fit a sample of the cases: rng.binomial(counts, share)."
+    if total > shape[0] + _MOST_REPEATS:
+        raise ValueError(
+            f"sample_weight sums to {total:,.0f}. This method holds each case in memory, and weights may add at most "
+            f"{_MOST_REPEATS:,} rows. {advice}"
+        )
+    # A sampler holds about twenty arrays of this size.
+    check_stored(20 * (total - shape[0]) * shape[1], "The rows that sample_weight adds", advice)
+    return positions.repeat(weights.round().astype(int)), True
 
 
-def _keys(X: np.ndarray) -> np.ndarray:
+def find_fences(X: Floats) -> Floats:
+    """The ends (2, d) past which a value is a gross outlier. A column with few values or no spread has none.
+
+    They are `FAR` robust standard deviations from the median, or the square of the fifth farthest row's distance if
+    that is more. So a far group, a wide group and a long tail all lie inside.
+    """
+    fences = np.full((2, X.shape[1]), [[-np.inf], [np.inf]])
+    for at, column in enumerate(X.T):
+        if len(values := column[~np.isnan(column)]) >= 2 * SMALLEST_GROUP:
+            (median,), (spread,) = robust_spread(values[:, None])
+            if spread:
+                fifth = np.partition(abs(values - median), -SMALLEST_GROUP)[-SMALLEST_GROUP] / spread
+                fences[:, at] = median + np.array([-1, 1]) * spread * max(FAR, min(fifth, 1e70) ** 2)
+    return fences
+
+
+def beyond(X: Floats, fences: Floats) -> Bools:
+    return np.asarray(((fences[0] > X) | (fences[1] < X)).any(axis=1))
+
+
+def widened(fences: Floats, X: Floats) -> Floats:
+    """With room for these rows, and for others up to twice as far out."""
+    ends = np.vstack([fences, X]).T
+    with np.errstate(invalid="ignore"):
+        reach = np.nanmax(abs(ends - fences.mean(axis=0)[:, None]), axis=1, initial=0)
+        needed = fences.mean(axis=0) + np.outer([-2, 2], reach)
+    return np.where(((fences[0] > X) | (fences[1] < X)).any(axis=0), needed, fences)
+
+
+def gross_outliers(X: Floats) -> Ints:
+    return np.flatnonzero(beyond(X, find_fences(X)))
+
+
+def row_keys(X: Any) -> np.ndarray:
+    """A hash of each row."""
     return pd.util.hash_pandas_object(pd.DataFrame(X, copy=False), index=False).to_numpy()
 
 
-def heavy_ties(X: Floats) -> list[Ints]:
-    """Each set of identical rows that is much larger than rounding explains."""
-    keys = _keys(X)
-    distinct, counts = np.unique(keys, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    return [np.flatnonzero(keys == key) for key in distinct[order[: n_standing_out(counts[order])]]]
-
-
-def surplus_copies(X: Floats) -> Ints:
-    """The copies in a table whose rows were repeated, as by a join or by stacking a file on itself.
+def independent_counts(distinct: Floats, counts: Ints) -> Ints:
+    """How many of the copies of each distinct row are fresh evidence: fewer than all after a join, say.
 
     Independent rows on a grid repeat too, but then the points next to them are taken as well, and their counts
     have no common factor.
     """
-    keys = _keys(X)
-    _, firsts, sets, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     if len(counts) < _FEWEST_DISTINCT or (counts > 1).mean() < _MOSTLY:
-        return np.arange(0)
-    kept = counts // np.gcd.reduce(counts) if _share_with_neighbour(X[firsts]) > 0.5 else np.ones_like(counts)
-    return np.flatnonzero(pd.Series(sets).groupby(sets).cumcount().to_numpy() >= kept[sets])
-
-
-def _share_with_neighbour(distinct: Floats) -> float:
-    """How many rows differ from another by just one level, in the column where that is commonest."""
+        return counts
     ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in distinct.T])
-    taken = _keys(ranks)
-    return max(
-        float((np.isin(_keys(ranks + step), taken) | np.isin(_keys(ranks - step), taken)).mean())
-        for step in np.eye(ranks.shape[1], dtype=ranks.dtype)
-    )
+    taken = row_keys(ranks)
+    for column, step in zip(distinct.T, np.eye(ranks.shape[1], dtype=ranks.dtype), strict=True):
+        if Tally.of(column).is_regular:
+            has_neighbour = np.isin(row_keys(ranks + step), taken) | np.isin(row_keys(ranks - step), taken)
+            # By rows, since on a sparse grid it is the common patterns that have neighbours.
+            if np.average(has_neighbour, weights=counts) > 0.5:
+                return counts // np.gcd.reduce(counts)
+    return np.ones_like(counts)

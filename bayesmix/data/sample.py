@@ -1,39 +1,32 @@
 """From a user's table to the rows that an engine fits, with a record of all that was set aside."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.categories import EMPTY, Categories
+from bayesmix.core.arguments import is_auto
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.cells import Cells, Observed, numeric_part
+from bayesmix.core.exceptions import Note
 from bayesmix.core.limits import check_size
 from bayesmix.core.scaling import robust_spread
 from bayesmix.core.summary import count_of, listing
-from bayesmix.data import column_choice
+from bayesmix.data import column_choice, screening
 from bayesmix.data.categorical import encode, find_levels
-from bayesmix.data.codes import find_codes
 from bayesmix.data.column_map import ColumnMap
-from bayesmix.data.columns import bookkeeping_reason, redundant_columns, suspicion
 from bayesmix.data.errors import read_errors
-from bayesmix.data.reading import Rules, notes_on_columns, read_columns
-from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
-from bayesmix.data.rows import FAR, gross_outliers, heavy_ties, surplus_copies
+from bayesmix.data.labels import read_classes
+from bayesmix.data.reading import Rules, Tally, notes_on_columns, read_columns
+from bayesmix.data.recording import Recording, stand_ins
+from bayesmix.data.rows import SMALLEST_GROUP, read_weights, repeated, widened
 from bayesmix.data.schema import Rows, Schema
-from bayesmix.data.table import (
-    CATEGORY_LIKE,
-    NOT_CHOSEN,
-    Table,
-    as_table,
-)
+from bayesmix.data.table import Table, as_frame, as_table, for_rows
 
-_POPULATION = 0.2  # one row that makes this share of the table is a group of its own, and no slip
 _FEW_EMPTY = 0.02  # of a wide table's cells, which then hardly blur its leading directions
-_FEWEST_TIES, _SPREAD_ROWS = 5, 2000
 
 
 @dataclass(frozen=True)
@@ -49,8 +42,9 @@ class Sample:
     grid : (r,)
         The step of each of those columns that lies on a grid and is yet taken as exact, or 0.
     outliers : positions of the gross outliers
-    notes : sentences for the user on all of the above
+    notes : on all of the above
     takes_cells : whether the engine does
+    ties : what the tied values of a column that is taken as exact stand for, unless the user said not to look
     """
 
     schema: Schema
@@ -58,8 +52,9 @@ class Sample:
     training: Floats
     grid: Floats
     outliers: Ints
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     takes_cells: bool = True
+    ties: Mapping[str, Recording] = field(default_factory=dict)
 
     @cached_property
     def observed(self) -> Observed:
@@ -73,15 +68,36 @@ class Sample:
         if not self.takes_cells:
             return None
         if projection and rows.errors is None:
-            points = self.schema.points(rows.values[rows.fitted])
+            points = self.schema.points(rows.fitted_values)
             cells = projection.apply(points)[0] if np.isnan(points).mean() > _FEW_EMPTY else None
         else:
             cells = numeric_part(self.observed)[rows.fitted]
         return cells if isinstance(cells, Cells) else None
 
+    @cached_property
+    def spread(self) -> tuple[Floats, Cells | None]:
+        """`training` and `cells`, with the ties that are still points spread over their intervals.
+
+        Clusters are many steps wide there, so the intervals' likelihood would change nothing. But under a prior that
+        learns how narrow clusters are, each tied value would become one.
+        """
+        schema, cells = self.schema, self.cells
+        if not self.ties or schema.column_map.projection:
+            return self.training, cells
+        values = self.rows.fitted_values
+        moved = stand_ins(values, schema.columns, self.ties, seed=1)
+        possible = (np.minimum(values, moved) > 0) | ~schema.column_map.logged(values.shape[1])
+        points = Cells.of(schema.cells(values)).exact if schema.recordings else True
+        chosen = (moved != values) & possible & points & ~np.isnan(values)
+        moved = schema.column_map.logs(moved)
+        if cells is not None:
+            parts = (np.where(chosen, moved, each) for each in (cells.values, cells.low, cells.high))
+            cells = Cells(*parts, cells.errors)  # type: ignore[arg-type, call-arg]
+        return np.where(chosen, moved, self.training), cells
+
     def mapped(self, log_columns: Any, reduce: Any) -> "Sample":
         """With the column map that the two arguments ask for, found from the fitted rows."""
-        values = self.rows.values[self.rows.fitted]
+        values = self.rows.fitted_values
         column_map = ColumnMap(column_choice.log_floors(values, self.schema.columns, log_columns))
         points = replace(self.schema, column_map=column_map).points(values) if column_map else self.training
         return self.with_map(replace(column_map, projection=column_choice.projection(points, reduce)))
@@ -89,34 +105,38 @@ class Sample:
     def with_map(self, column_map: ColumnMap) -> "Sample":
         if not column_map:
             return self
-        schema = replace(self.schema, column_map=column_map)
+        schema, notes = replace(self.schema, column_map=column_map), self.notes
         training = self.rows.points(schema)
         grid = (
             np.zeros(training.shape[1])
             if column_map.projection
             else self.grid * ~column_map.logged(len(self.grid))
         )
-        return replace(self, schema=schema, training=training, grid=grid)
+        if logged := schema.logged:
+            notes += (
+                Note("logs", f"Fitted on a log scale: {listing(logged, 20)}.", columns=logged, routine=True),
+            )
+        return replace(self, schema=schema, training=training, grid=grid, notes=notes)
 
-    def collapse_notes(self, variances: Floats, sizes: Floats | Ints) -> list[str]:
+    def collapse_notes(self, variances: Floats, sizes: Floats | Ints) -> list[Note]:
         """Whether clusters, in a stack (..., K, d) with sizes (..., K), sit on tied values that are taken as exact.
 
         Their likelihood then has no bound.
         """
         if not self.schema.columns:
             return []
-        some = self.training[evenly_spaced(len(self.training), _SPREAD_ROWS)]
-        resolution = np.maximum(self.grid / 5, 1e-8 * robust_spread(some)[1])
-        narrow = (variances < resolution**2) & (sizes >= _FEWEST_TIES)[..., None]
+        resolution = np.maximum(self.grid / 5, 1e-8 * robust_spread(self.training)[1])
+        narrow = (variances < resolution**2) & (sizes >= SMALLEST_GROUP)[..., None]
         shares = narrow.any(axis=-2).reshape(-1, len(self.grid)).mean(axis=0)
         intervals = {name for name, each in self.schema.recordings.items() if each.step or each.piles}
         names = [name for name, share in zip(self.schema.modelled, shares, strict=True) if share > 0.01]
         if not (names := [name for name in names if name not in intervals]):
             return []
-        return [
+        text = (
             f"A cluster sits on tied values of column {listing(names)}, so it may be no real group. Give the "
             "column's step with rounding=, or leave it out if it is a code."
-        ]
+        )
+        return [Note("ties", text, columns=names)]
 
 
 def prepare(
@@ -127,140 +147,167 @@ def prepare(
     rounding: Any = "auto",
     censoring: Any = "auto",
     errors: Any = None,
+    sample_weight: Any = None,
     categorical: Any = None,
     log_columns: Any = None,
     reduce: Any = None,
+    classes: Ints | None = None,
     intervals: bool = False,
+    takes_weights: bool = False,
     given_prior: bool = False,
+    fixed_count: bool = False,
+    as_recorded: bool = False,
     min_rows: int = 2,
+    notes: Iterable[Note] = (),
 ) -> Sample:
     """Read and screen a table. A `Sample` is returned as it is, so that several fits can share one.
 
     Parameters
     ----------
-    columns : names, optional
-        Use these, even if they look like IDs or years.
-    screen : bool
-        Whether to set aside bookkeeping, constant and collinear columns, gross outliers, codes and copies of rows.
-    rounding : "auto", None, a step, or a mapping from column to step
-    censoring : "auto", None, or a mapping from column to (low, high)
-    errors : optional
-        Known standard deviations of cells, or covariances of rows.
+    columns, screen, rounding, censoring, errors, sample_weight, log_columns, reduce : as for `EMMixture`
     categorical : names, optional
         The columns to read as categories. An engine that takes them passes its user's list, or an empty one.
-    log_columns, reduce : as for `EMMixture`
-    intervals : bool
-        Whether the engine takes `Sample.cells`. Stated limits and errors give cells in any case, for it to refuse.
+    classes : (n,), optional
+        For a classifier, each row's code or `UNLABELLED`. What is odd in the whole table may be usual in one class.
+    intervals, takes_weights : bool
+        Whether the engine takes `Sample.cells`, and `Rows.weights`. Stated limits and errors give cells in any case,
+        for it to refuse.
     given_prior : bool
         The user wrote a prior for these very columns, and it says what is far. Redundant columns and outliers
         then stay in, and outliers are only pointed out.
+    fixed_count : bool
+        The number of components is given, so that repeated rows cannot add to it, and all count.
+    as_recorded : bool
+        The model cannot collapse on tied values, so that nothing is inferred from them.
+    notes : those that the fit has so far
     """
     if isinstance(X, Sample):
         return X
-    table = as_table(X, columns, categorical)
+    table, found = as_table(X, columns, categorical), list(notes)
     check_size(n_features=len(table.columns))
-    notes: list[str] = []
-    left_out = dict(table.left_out)
-    if screen and columns is None:
-        left_out |= _bookkeeping(table, notes)
-    values, names = _without(table.values, list(table.columns), left_out)
-    rules = rules_for(screen, rounding, censoring, errors, intervals)
-    coded = find_codes(values, names, notes, as_missing=rules.intervals) if screen else {}
-    values = without_codes(values, names, coded)
-    used = np.asarray(~np.isnan(values).all(axis=1))
-    if len(table.categorical):
-        used |= table.categorical.notna().to_numpy().any(axis=1)
-    _check_enough_rows(int(used.sum()), min_rows)
-    outliers = _find_outliers(values, used, table.index, notes, keep=given_prior) if screen else np.arange(0)
-    if screen and names and not given_prior:
-        left_out |= redundant_columns(values if used.all() else values[used], names)
-        values, names = _without(values, names, left_out)
-    table = replace(table, values=values, columns=tuple(names), left_out=left_out)
-    check_columns(table, given_prior)
-    notes[:0] = left_out_notes(left_out, categorical)
-    return read_cells(Screened(table, used, outliers, coded, notes), rules, errors).mapped(
-        log_columns, reduce
+    weights = read_weights(for_rows(sample_weight, X, table.frame, "sample_weight"), table.index)
+    errors = for_rows(errors, X, table.frame, "errors")
+    fitted, in_full = repeated(weights, table.values.shape, takes_weights)
+    rules = Rules(
+        screen and not as_recorded, None if as_recorded and is_auto(rounding) else rounding, censoring
+    )
+    rules = rules._replace(intervals=intervals or rules.states_limits or errors is not None)
+
+    counted = slice(None) if weights is None else fitted
+    if columns is None:
+        table = screening.without_arguments(table, weights, errors)
+        table = screening.without_bookkeeping(table, found, counted) if screen else table
+    table, codes = (
+        screening.with_codes_emptied(table, counted, found, rules.intervals) if screen else (table, {})
+    )
+    levels = find_levels(table.categorical.iloc[counted if len(table.categorical) else slice(0)], found)
+    categories = encode(table.categorical, levels, [])
+    rows = Rows(table.values, classes, fitted, categories=categories, index=table.index)  # type: ignore[arg-type]
+    rows = screening.without_empty(rows, found)
+    _check_enough_rows(len(rows.fitted), min_rows)
+    schema = Schema(table.input_columns, table.columns, table.named, {}, levels)
+    schema = schema.with_fences(screening.fences_of(rows)) if screen else schema
+    rows, outliers = screening.without_outliers(rows, schema.outliers(rows.values), found, keep=given_prior)
+    if screen and table.columns and not given_prior:
+        table = table.without(screening.redundant(table.columns, rows))
+    _check_columns(table, given_prior)
+    names = table.columns
+    rows = replace(
+        rows,
+        values=table.values,
+        errors=read_errors(errors, table.values, table.index, names, table.input_columns),
+    )
+    # Rows of categories alone repeat by nature, and so do those that only stand in for fractional weights.
+    if rules.screen and names and (in_full or (weights is not None and (weights % 1 == 0).all())):
+        rows = screening.with_copies_once(rows, names, rules, found, weights, fixed_count)
+    fences = {} if given_prior else {name: ends for name, ends in schema.fences.items() if name in names}
+    schema = replace(
+        schema, columns=names, left_out=table.left_out, fences=fences, finds_codes=screen and rules.intervals
+    )
+    found[:0] = screening.left_out_notes(table.left_out, categorical)
+    sample = _as_recorded(schema, rows, rules, codes, outliers, found).mapped(log_columns, reduce)
+    if weights is None or in_full:
+        return sample
+    # The engine gets each row once, with its weight, and with the middle one of the points that stood in for it.
+    once, firsts, counts = np.unique(rows.fitted, return_index=True, return_counts=True)
+    weights = weights.copy()
+    weights[once] = np.where(counts < np.bincount(fitted)[once], counts, weights[once])
+    return replace(
+        sample,
+        rows=replace(rows, fitted=once, weights=weights),
+        training=sample.training[firsts + counts // 2],
     )
 
 
-def left_out_notes(left_out: Mapping[str, str], categorical: Any) -> list[str]:
-    """Where the engine takes `categorical` columns, the note says how to use those that could be."""
-    if not (found := [f"{name} ({why})" for name, why in left_out.items() if why != NOT_CHOSEN]):
-        return []
-    usable = [name for name, why in left_out.items() if why in CATEGORY_LIKE and name.lower() != "label"]
-    offer = f" To use text or categories, name them, as in categorical={usable[:3]!r}."
-    return [f"Left out of the fit: {listing(found, 20)}." + offer * bool(usable and categorical is not None)]
-
-
-class Screened(NamedTuple):
-    """A table less its unused columns and with codes emptied, the rows still `used`, and the notes so far."""
-
-    table: Table
-    used: Bools
-    outliers: Ints
-    coded: dict[str, Recording]
-    notes: list[str]
-
-
-def rules_for(screen: bool, rounding: Any, censoring: Any, errors: Any, intervals: bool) -> Rules:
-    rules = Rules(screen, rounding, censoring)
-    return rules._replace(intervals=intervals or rules.states_limits or errors is not None)
-
-
-def read_cells(screened: Screened, rules: Rules, errors: Any, classes: Ints | None = None) -> Sample:
-    """Settle which rows count, and how each column was recorded. Rows of different `classes` are never copies."""
-    table, used, outliers, coded, notes = screened
-    values, names = table.values, table.columns
-    known = read_errors(errors, values, table.index, names, table.input_columns)
-    levels = find_levels(table.categorical, notes)
-    categories = encode(table.categorical, levels)
-    _set_aside_empty_rows(values, categories, used, table.index, notes)
-    further = [
-        each for each in (classes, None if categories is None else categories.codes) if each is not None
-    ]
-    records: Floats = np.column_stack([values, *further]) if further else values
-    # Rows of categories alone repeat by nature.
-    rules = rules if names else rules._replace(screen=False)
+def _as_recorded(
+    schema: Schema,
+    rows: Rows,
+    rules: Rules,
+    codes: dict[str, tuple[float, ...]],
+    outliers: Ints,
+    notes: list[Note],
+) -> Sample:
+    """Settle how each column was recorded, from the rows that count."""
+    names, values = schema.columns, rows.fitted_values
+    tallies = dict(zip(names, map(Tally.of, values.T), strict=True))
+    recordings = read_columns(tallies, rules)
+    notes += notes_on_columns(tallies, recordings, rules)
     if rules.screen:
-        _set_aside_repeats(records, used, notes)
-    recordings, grid = read_columns(_rows(values, used), names, rules)
-    if rules.screen and _set_aside_ties(table, records, used, recordings if rules.intervals else {}, notes):
-        recordings, grid = read_columns(values[used], names, rules)
-    notes += notes_on_columns(_rows(values, used), names, recordings, rules)
-    for name in set(coded) & set(names):
-        recordings[name] = replace(recordings.get(name, Recording()), codes=coded[name].codes)
+        recordings |= screening.flat_classes(rows, tallies, recordings, notes)
+    training = stand_ins(values, names, recordings)
+    for name in set(codes) & set(names):
+        recordings[name] = replace(recordings.get(name, Recording()), codes=codes[name])
     steps = {name: each.step for name, each in recordings.items() if each.step}
-    kept = recordings if rules.intervals else {}
-    return Sample(
-        Schema(table.input_columns, names, table.named, table.left_out, levels, steps, kept),
-        Rows(values, fitted=np.flatnonzero(used), errors=known, categories=categories, index=table.index),
-        stand_ins(_rows(values, used), names, recordings),
-        grid,
-        outliers,
-        tuple(notes),
-        rules.intervals,
+    ranges = {
+        name: (*each.levels[[0, -1]].tolist(), each.step) if len(each.levels) else (0.0, 0.0, 0.0)
+        for name, each in tallies.items()
+    }
+    grid, ties = np.array([0.0 if name in steps else ranges[name][2] for name in names]), {}
+    for name, tally in tallies.items() if is_auto(rules.rounding) else ():
+        each = recordings.get(name, Recording())
+        points = tally.without(
+            np.logical_or(*each.at_limits(tally.levels)) | np.isin(tally.levels, each.piles)
+        )
+        # A pair of equal values is too little to hold a cluster.
+        if not each.step and points.counts.max(initial=0) > 2:
+            ties[name] = points.grid
+    schema = replace(schema, rounding=steps, recordings=recordings if rules.intervals else {}, ranges=ranges)
+    return Sample(schema, rows, training, grid, outliers, tuple(notes), rules.intervals, ties)
+
+
+def prepare_batch(
+    X: Any, schema: Schema, *, sample_weight: Any = None, errors: Any = None, reader: str = "the fit"
+) -> Sample:
+    """A later table to learn from, read as the first was. Far rows that make a group widen the schema's fences."""
+    notes: list[Note] = []
+    rows = schema.rows(X, errors, reader, notes)
+    frame = as_frame(X)[0] if isinstance(sample_weight, str | pd.Series) else pd.DataFrame()
+    weights = read_weights(for_rows(sample_weight, X, frame, "sample_weight"), rows.index)
+    rows = screening.without_empty(
+        replace(rows, fitted=repeated(weights, rows.values.shape, False)[0]), notes
     )
+    far = rows.fitted[schema.outliers(rows.values)[rows.fitted]]
+    if len(far) >= SMALLEST_GROUP:
+        schema = schema.with_fences(widened(np.transpose(list(schema.fences.values())), rows.values[far]))
+    rows, outliers = screening.without_outliers(rows, schema.outliers(rows.values), notes, keep=False)
+    training = rows.points(schema)
+    return Sample(schema, rows, training, np.zeros(training.shape[1]), outliers, tuple(notes))
 
 
-def _rows(values: Floats, used: Bools) -> Floats:
-    return values if used.all() else values[used]
+def read_labelled(X: Any, y: Any, **options: Any) -> tuple[Sample, np.ndarray, Ints]:
+    """`prepare` for a classifier: the sample, the classes, and the code of every input row."""
+    classes, codes = read_classes(y, len(as_frame(X)[0]))
+    sample = prepare(X, classes=codes, **options)
+    if len(absent := np.setdiff1d(np.arange(len(classes)), codes[sample.rows.fitted])):
+        raise ValueError(
+            f"No row of class {classes.tolist()[absent[0]]!r} has a measurement and a weight. Drop it."
+        )
+    return sample, classes, codes
 
 
-def measurements(X: Any, notes: list[str] | None = None, categorical: Any = None) -> Table:
-    """The numeric columns of `X` less its IDs, years and known classes, as a fit chooses them."""
-    table = as_table(X, None, categorical)
-    left_out = table.left_out | _bookkeeping(table, [] if notes is None else notes)
-    values, names = _without(table.values, list(table.columns), left_out)
-    return replace(table, values=values, columns=tuple(names), left_out=left_out)
-
-
-def _without(values: Floats, names: list[str], left_out: Mapping[str, str]) -> tuple[Floats, list[str]]:
-    kept = [position for position, name in enumerate(names) if name not in left_out]
-    return (
-        (values, names)
-        if len(kept) == len(names)
-        else (values[:, kept], [names[position] for position in kept])
-    )
+def measurements(X: Any, notes: list[Note] | None = None, categorical: Any = None) -> Table:
+    """The numeric columns of `X` less its IDs, years, errors and known classes, as a fit chooses them."""
+    return screening.without_bookkeeping(as_table(X, None, categorical), [] if notes is None else notes)
 
 
 def _check_enough_rows(n_rows: int, min_rows: int) -> None:
@@ -271,7 +318,7 @@ def _check_enough_rows(n_rows: int, min_rows: int) -> None:
         )
 
 
-def check_columns(table: Table, given_prior: bool) -> None:
+def _check_columns(table: Table, given_prior: bool) -> None:
     values, names, left_out = table.values, table.columns, table.left_out
     if not names and not len(table.categorical):
         why = listing(f"{name!r}: {reason}" for name, reason in left_out.items())
@@ -279,77 +326,3 @@ def check_columns(table: Table, given_prior: bool) -> None:
     empty = np.isnan(values).all(axis=0)
     if empty.any() and not given_prior:
         raise ValueError(f"Column {names[np.argmax(empty)]!r} is empty. Remove it.")
-
-
-def _bookkeeping(table: Table, notes: list[str]) -> dict[str, str]:
-    """Columns to leave out as IDs and the like. Without names to go by, or as the only ones, they get a note."""
-    columns = dict(zip(table.columns, table.values.T, strict=True))
-    reasons = {name: why for name, column in columns.items() if (why := bookkeeping_reason(name, column))}
-    if not table.named or len(reasons) == len(columns) + table.categorical.shape[1]:
-        reasons = {}
-    for name, column in columns.items():
-        if name not in reasons and len(columns) > 1 and (guess := suspicion(column, name)):
-            notes.append(
-                f"Column {name} looks like {guess}, and was used. Leave it out if it is no measurement."
-            )
-    return reasons
-
-
-def _find_outliers(values: Floats, used: Bools, index: pd.Index, notes: list[str], *, keep: bool) -> Ints:
-    outliers = gross_outliers(values)
-    if len(outliers):
-        used[outliers] = keep
-        fate = (
-            "Kept in the fit, as the prior was given"
-            if keep
-            else "Set aside from the fit, and labelled from it"
-        )
-        notes.append(
-            f"{count_of(len(outliers), 'outlier')} over {FAR:.0f} robust standard deviations out: row "
-            f"{listing(index[outliers])}. {fate}. Check for a recording error"
-            + ("." if keep else "; screen=False keeps such rows in.")
-        )
-    return outliers
-
-
-def _set_aside_empty_rows(
-    values: Floats, categories: Categories | None, used: Bools, index: pd.Index, notes: list[str]
-) -> None:
-    empty = np.isnan(values).all(axis=1) & (categories is None or (categories.codes == EMPTY).all(axis=1))
-    if empty.any():
-        used &= ~empty
-        notes.append(
-            f"{count_of(int(empty.sum()), 'row')} with no measurement: row {listing(index[empty])}. "
-            "Such a row cannot inform the fit, and is labelled by the size of the clusters alone."
-        )
-
-
-def _set_aside_repeats(records: Floats, used: Bools, notes: list[str]) -> None:
-    n_rows, copies = used.sum(), surplus_copies(_rows(records, used))
-    if len(copies):
-        used[np.flatnonzero(used)[copies]] = False
-        notes.append(
-            f"Repeated rows: the {n_rows:,} rows are {used.sum():,} rows and their duplicates. Copies are no fresh "
-            "evidence, so the fit counts them once and labels them all. Check for a join or a file read twice; "
-            "screen=False counts every copy."
-        )
-
-
-def _set_aside_ties(
-    table: Table, records: Floats, used: Bools, recordings: dict[str, Recording], notes: list[str]
-) -> bool:
-    """Rounded or censored rows can be equal by chance. Others are copies of one record, unless they are very many."""
-    without_piles = {name: replace(each, piles=()) for name, each in recordings.items()}
-    rows, n_notes = np.flatnonzero(used), len(notes)
-    for copies in heavy_ties(_rows(records, used)):
-        tied = rows[copies]
-        row = table.values[tied[:1]]
-        reading = recordings if len(tied) >= _POPULATION * len(rows) else without_piles
-        if Cells.of(observe(row, table.columns, reading)).exact.any():
-            used[tied[1:]] = False
-            notes.append(
-                f"Ties: {len(tied):,} identical rows ({listing(f'{value:g}' for value in row[0])}), at row "
-                f"{listing(table.index[tied], 4)}. The fit counts them once and labels them all. Check for "
-                "duplicates or a default value; screen=False counts every copy."
-            )
-    return len(notes) > n_notes

@@ -1,22 +1,25 @@
 """A table's rows, and the schema that was found from the first table and reads every later one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.categories import Categories
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.categories import EMPTY, Categories
 from bayesmix.core.cells import Cells, Observed, numeric_part, with_categories
+from bayesmix.core.exceptions import Note, record
+from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import listing
 from bayesmix.data.categorical import encode
 from bayesmix.data.column_map import ColumnMap
+from bayesmix.data.columns import code_note, find_codes
 from bayesmix.data.errors import read_errors
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.recording import Recording, as_recorded, observe, stand_ins, without_codes
-from bayesmix.data.row_labels import row_coordinate, row_names
-from bayesmix.data.table import Table, as_frame, as_table, warn_if_columns_reordered
+from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
+from bayesmix.data.rows import beyond, repeated, row_keys
+from bayesmix.data.table import Table, as_frame, as_table, for_rows, warn_if_columns_reordered
 
 _FEW_AT_LIMITS = 0.05  # of the rows; more may be a cluster, whose place the rows do not show
 
@@ -32,6 +35,9 @@ class Schema:
     rounding : the step of each column that is taken as rounded
     recordings : how each column that is not exact was recorded; none if the engine takes points only
     column_map : from `columns` to the model's own, which are `modelled`
+    ranges : each column's least and greatest fitted value, and the step of any even grid, however fine
+    finds_codes : whether a code for missing that lies apart from those is read as empty
+    fences : each column's ends for gross outliers; none if the fit sets no outlier aside
     """
 
     input_columns: tuple[str, ...]
@@ -42,6 +48,9 @@ class Schema:
     rounding: dict[str, float] = field(default_factory=dict)
     recordings: dict[str, Recording] = field(default_factory=dict)
     column_map: ColumnMap = field(default_factory=ColumnMap)
+    ranges: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    finds_codes: bool = False
+    fences: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def used(self) -> tuple[str, ...]:
@@ -66,28 +75,58 @@ class Schema:
         """In the plural."""
         return "Gaussians" if self.columns else "latent classes"
 
-    def read(self, X: Any, reader: str = "the fit") -> Table:
-        """The used columns of `X`: by name where both tables have names, and else by position."""
+    def read(self, X: Any, reader: str = "the fit", notes: list[Note] | None = None) -> Table:
+        """The used columns of a later table, with codes emptied. A code that is new gets a note, by `record`."""
+        table = as_table(self._with_names(X, reader), self.columns, list(self.levels))
+        table, new = replace(table, values=without_codes(table.values, self.columns, self.recordings)), {}
+        for name, column in table.by_name().items() if self.finds_codes else ():
+            if codes := find_codes(column, self.ranges[name][:2])[0]:
+                new[name] = Recording(codes=codes)
+                record(code_note(name, column, codes, erased=True), notes)
+        return replace(table, values=without_codes(table.values, self.columns, new))
+
+    def _with_names(self, X: Any, reader: str) -> pd.DataFrame:
+        """Columns are matched by name where `X` has the fit's names, and else by position."""
         frame, named = as_frame(X)
-        if named and self.named:
-            return as_table(frame, self.columns, list(self.levels))
-        for names in (self.input_columns, self.used):
-            if frame.shape[1] == len(names):
-                warn_if_columns_reordered(X, frame.columns, names)
-                return as_table(frame.set_axis(names, axis=1), self.columns, list(self.levels))
-        raise ValueError(
-            f"X has {frame.shape[1]} features, but {reader} is expecting {len(self.input_columns)} features as "
-            f"input ({listing(self.input_columns)}). Reshape your data with X.reshape(1, -1) if it is one row."
+        if named and (self.named or set(self.used) <= set(frame.columns)):
+            return frame
+        orders = {names for names in (self.input_columns, self.used) if len(names) == frame.shape[1]}
+        if len(orders) > 1:
+            raise ValueError(
+                f"X has no column names, and could be in the order of the fitted table ({listing(self.input_columns)}) "
+                f"or in that of columns= ({listing(self.used)}). Name them: pd.DataFrame(X, columns=[...])."
+            )
+        if not orders:
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but {reader} is expecting {len(self.input_columns)} features as "
+                f"input ({listing(self.input_columns)}). Reshape your data with X.reshape(1, -1) if it is one row."
+            )
+        warn_if_columns_reordered(X, frame.columns, names := orders.pop())
+        return frame.set_axis(names, axis=1)
+
+    def rows(
+        self, X: Any, errors: Any = None, reader: str = "the fit", notes: list[Note] | None = None
+    ) -> "Rows":
+        """A later table, read as the first was, with any known `errors`."""
+        table = self.read(X, reader, notes)
+        errors = for_rows(errors, X, table.frame, "errors")
+        return Rows(
+            table.values,
+            errors=read_errors(errors, table.values, table.index, self.columns, self.input_columns),
+            categories=encode(table.categorical, self.levels, notes),
+            index=table.index,
         )
 
-    def rows(self, X: Any, errors: Any = None, reader: str = "the fit") -> "Rows":
-        """A later table, read as the first was, with any known `errors`."""
-        table = self.read(X, reader)
-        return Rows(
-            without_codes(table.values, self.columns, self.recordings),
-            errors=read_errors(errors, table.values, table.index, self.columns, self.input_columns),
-            categories=encode(table.categorical, self.levels),
-            index=table.index,
+    def with_fences(self, fences: Floats) -> "Schema":
+        """From an array (2, d)."""
+        return replace(self, fences=dict(zip(self.columns, map(tuple, fences.T.tolist()), strict=True)))
+
+    def outliers(self, values: Floats) -> Bools:
+        """Which rows the fit would have set aside as gross outliers."""
+        return (
+            beyond(values, np.transpose(list(self.fences.values())))
+            if self.fences
+            else np.zeros(len(values), bool)
         )
 
     def cells(self, values: Floats, errors: Floats | None = None) -> Observed:
@@ -112,17 +151,29 @@ class Schema:
         return points
 
     def recorded(self, tables: Floats, rng: np.random.Generator, like: "Rows | None" = None) -> Floats:
-        """Simulated rows (..., n, r) of the model, as they would be written in the table's columns.
+        """Simulated rows (..., n, r) of the model, as they would be written down: with the table's grids and limits.
 
-        With `like`, which has n rows, they get its errors and its grid.
+        With `like`, which has n rows, they get its errors too.
         """
         values = self.column_map.undo(tables, rng)
-        if like is None:
-            return values
-        pattern = Cells.of(self.cells(like.values, like.errors))
-        return as_recorded(
-            values.reshape(-1, *like.values.shape), pattern, self.columns, self.recordings, rng
-        ).reshape(values.shape)
+        if like is not None and like.errors is not None:
+            variances, axes = np.linalg.eigh(Cells.of(self.cells(like.values, like.errors)).error_covariances)
+            noise = np.sqrt(variances.clip(0)) * rng.standard_normal(values.shape)
+            values += np.einsum("nij,...nj->...ni", axes, noise)
+        for at, name in enumerate(self.columns):
+            recording, column = self.recordings.get(name, Recording()), values[..., at]
+            some = 0.0 if like is None else np.fmin.reduce(like.values[:, at])
+            low, high, step = self.ranges.get(name, (some, some, 0.0))
+            if low <= 0 and at in self.column_map.log_floors:
+                column = np.where(column <= self.column_map.log_floors[at], 0.0, column)
+            recording = replace(recording, step=recording.step or self.rounding.get(name, step))
+            # A limit or an outlying value may lie off the grid, and counts are never negative.
+            column = recording.record(
+                column, high if low <= recording.floor and not recording.is_scale else low
+            )
+            least = recording.step if low > 0 and at in self.column_map.log_floors else 0.0
+            values[..., at] = column.clip(least) if recording.step and low >= 0 and low % 1 == 0 else column
+        return values
 
     def describe(self) -> str:
         lines = [f"Columns used: {listing(self.columns, 40)}."] if self.columns else []
@@ -150,10 +201,12 @@ class Rows:
     known : (n,)
         The code of each row's label, or `UNLABELLED`. By default none has one.
     fitted : the positions of the rows that inform the fit; by default all
+        A row of whole weight is there that many times, unless the engine takes `weights`.
     errors : None, or the known error variances (n, d) or covariances (n, d, d)
-    weights : None, or how many times each row counts
+    weights : None, or how many times each fitted row counts
     categories : the cells of any categorical columns
     index : the table's; by default the positions
+    copies : None, or `counts` where some copies are not among the fitted rows
     """
 
     values: Floats
@@ -163,6 +216,7 @@ class Rows:
     weights: Floats | None = None
     categories: Categories | None = None
     index: pd.Index = None
+    copies: Floats | None = None
 
     def __post_init__(self) -> None:
         n_rows = len(self.values)
@@ -173,6 +227,42 @@ class Rows:
         ):
             if getattr(self, name) is None:
                 object.__setattr__(self, name, default)
+
+    @property
+    def counts(self) -> Floats:
+        """How many times each row counts in the shares of the clusters: 0 if it was set aside."""
+        return self._times_fitted if self.copies is None else self.copies
+
+    @property
+    def _times_fitted(self) -> Floats:
+        return np.bincount(self.fitted, minlength=len(self.values)) * (
+            1.0 if self.weights is None else self.weights
+        )
+
+    @property
+    def fitted_values(self) -> Floats:
+        """`values[fitted]`, without a copy where those are the same."""
+        whole = np.array_equal(self.fitted, np.arange(len(self.values)))
+        return self.values if whole else self.values[self.fitted]
+
+    @property
+    def empty(self) -> Bools:
+        """The rows with no measurement."""
+        unanswered = self.categories is None or (self.categories.codes == EMPTY).all(axis=1)
+        return np.asarray(np.isnan(self.values).all(axis=1) & unanswered)
+
+    @property
+    def records(self) -> Floats:
+        """The cells of both kinds, side by side."""
+        return self.values if self.categories is None else np.hstack([self.values, self.categories.codes])
+
+    def among_fitted(self, marked: Bools) -> Ints:
+        """The positions of the marked rows that are fitted, once each."""
+        return np.unique(self.fitted[marked[self.fitted]])
+
+    def without(self, dropped: Bools) -> "Rows":
+        """With these rows no longer fitted."""
+        return replace(self, fitted=self.fitted[~dropped[self.fitted]])
 
     def take(self, positions: Ints) -> "Rows":
         """Some rows, in this order, all of which count as fitted."""
@@ -193,31 +283,55 @@ class Rows:
 
     def points(self, schema: Schema) -> Floats:
         """A plausible point in the model's columns for each fitted row. Empty cells may stay so."""
-        points, projection = schema.points(self.values[self.fitted]), schema.column_map.projection
+        points, projection = schema.points(self.fitted_values), schema.column_map.projection
         return points if projection is None else projection.points(points)
 
     @property
     def coords(self) -> dict[str, Any]:
         """For xarray: the fitted rows' labels, and their positions if those differ."""
+        if len(np.unique(self.fitted)) < len(self.fitted):
+            return {"row": np.arange(len(self.fitted)), "position": self.fitted}
         if row_names(self.index) is None:
             return {"row": self.fitted}
-        return {"row": row_coordinate(self.index, self.fitted), "position": self.fitted}
+        return {"row": self.index[self.fitted].rename(None), "position": self.fitted}
 
     def fitted_cells(self, schema: Schema) -> dict[str, np.ndarray]:
         """For ArviZ: the fitted rows' numbers in the model's columns, and the codes of any categories."""
         codes = {} if self.categories is None else {"categories": self.categories.codes[self.fitted]}
-        return {"X": schema.column_map.points(self.values[self.fitted]), **codes}
+        return {"X": schema.column_map.points(self.fitted_values), **codes}
 
     def holds(self, X: Any, schema: Schema) -> bool:
-        """Whether `X` is the table that was fitted, in the columns that were used."""
-        given, own = schema.rows(X), self.categories
-        if (
-            given.categories is not None
-            and own is not None
-            and not np.array_equal(given.categories.codes, own.codes)
+        """Whether `X` is the table that was fitted, row by row, in the columns that were used."""
+        return np.array_equal(schema.rows(X, notes=[]).records, self.records, equal_nan=True)
+
+    def positions_of(self, other: "Rows") -> Ints | None:
+        """Where each of `other` is among these rows, by its index and its cells; None unless that is clear for all."""
+        if np.array_equal(other.records, self.records, equal_nan=True) and (
+            other.index.equals(self.index)
+            or not other.index.isin(self.index).all()
+            or row_names(other.index) is None
         ):
-            return False
-        return np.array_equal(given.values, self.values, equal_nan=True)
+            return np.arange(len(self.values))
+        own, theirs = (
+            pd.MultiIndex.from_arrays([each.index.to_flat_index(), row_keys(each.records + 0.0)])
+            for each in (self, other)
+        )
+        return found if own.is_unique and (found := own.get_indexer(theirs)).min() >= 0 else None
+
+    def with_shares(self, mixtures: Mixtures, schema: Schema) -> Mixtures:
+        """Mixtures of the fitted rows, with weights that count their other copies too."""
+        if self.copies is None:
+            return mixtures
+        fitted, sets = self._times_fitted, pd.factorize(row_keys(self.records))[0]
+        surplus, firsts = np.bincount(sets, self.copies - fitted), np.unique(sets, return_index=True)[1]
+        cells, surplus = self.take(firsts[surplus != 0]).observed(schema), surplus[surplus != 0]
+        sizes = mixtures.weights * fitted.sum()
+        for rows, shares in mixtures.responsibilities(cells):
+            sizes = sizes + shares[:, : sizes.shape[1]] @ surplus[rows]
+        sizes = np.where(mixtures.weights > 0, sizes.clip(1e-12), 0.0)
+        return replace(
+            mixtures, weights=sizes / sizes.sum(axis=1, keepdims=True) * (1 - mixtures.noise_weight)
+        )
 
     def witnesses(self, schema: Schema) -> Floats | None:
         """The fitted rows as points that show the shape of the density, or None if too many cannot."""
@@ -226,4 +340,12 @@ class Rows:
             return None
         if isinstance(cells, Cells) and cells.at_limit.any(axis=1).mean() > _FEW_AT_LIMITS:
             return None
-        return self.points(schema)
+        if self.weights is None:
+            return self.points(schema)
+        return replace(self, fitted=repeated(self._times_fitted, self.values.shape, True)[0]).points(schema)
+
+
+def row_names(index: pd.Index) -> pd.Index | None:
+    """The index, or None where positions serve: it is the positions, or cannot be a coordinate."""
+    usable = index.is_unique and index.nlevels == 1
+    return index if usable and not index.equals(pd.RangeIndex(len(index))) else None

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -15,7 +15,7 @@ from pandas.api import types
 from scipy import sparse
 
 from bayesmix.core.arrays import Floats
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.exceptions import DataWarning, Note, warn
 from bayesmix.core.summary import listing
 from bayesmix.data.categorical import categorical_names
 from bayesmix.data.file_cells import NUMBER_LIKE
@@ -44,6 +44,7 @@ class Table:
     named : whether the input had column names
     left_out : why each other column is not numeric
     categorical : the columns that the user names as categorical, as they are
+    frame : the whole input
     """
 
     values: Floats
@@ -53,6 +54,17 @@ class Table:
     named: bool
     left_out: dict[str, str]
     categorical: pd.DataFrame = field(default_factory=pd.DataFrame)
+    frame: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def without(self, reasons: Mapping[str, str]) -> "Table":
+        """Less some numeric columns, each of which is left out for a reason."""
+        kept = [at for at, name in enumerate(self.columns) if name not in reasons]
+        values = self.values[:, kept] if reasons else self.values
+        names = tuple(self.columns[at] for at in kept)
+        return replace(self, values=values, columns=names, left_out={**self.left_out, **reasons})
+
+    def by_name(self, rows: Any = slice(None)) -> dict[str, Floats]:
+        return dict(zip(self.columns, self.values[rows].T, strict=True))
 
 
 def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
@@ -227,6 +239,37 @@ def as_table(X: Any, columns: Iterable[object] | None = None, categorical: Any =
         named,
         left_out,
         frame[coded] if coded else pd.DataFrame(),
+        frame,
+    )
+
+
+def for_rows(given: Any, X: Any, frame: pd.DataFrame, argument: str) -> Any:
+    """Weights or errors in the order of the rows of `X`, which was read as `frame`.
+
+    A name stands for that column, and a dict is treated value by value. Where both are pandas objects the index
+    decides. One that is only 0, 1, 2 ..., and lacks some labels of `X`, says nothing.
+    """
+    if isinstance(given, dict):
+        return {key: for_rows(each, X, frame, argument) for key, each in given.items()}
+    if isinstance(given, str):
+        if given not in frame.columns:
+            raise ValueError(
+                f"{argument} must hold numbers or name a column, and X has no column {given!r}. Its columns are "
+                f"{listing(frame.columns, 30)}."
+            )
+        return frame[given]
+    indexed = pd.DataFrame | pd.Series
+    if not (isinstance(X, indexed) and isinstance(given, indexed)) or given.index.equals(X.index):
+        return given
+    if given.index.is_unique and X.index.isin(given.index).all():
+        return given.reindex(X.index)
+    by_column = argument == "errors" and given.index.astype(str).isin(frame.columns).all()
+    if by_column or given.index.equals(pd.RangeIndex(len(given))):
+        return given
+    raise ValueError(
+        f"The index of {argument} ({listing(given.index[:3])}, ...) cannot be matched to that of X "
+        f"({listing(X.index[:3])}, ...). Give them the same index; or if the rows are in the same order, pass "
+        f"{argument}.to_numpy()."
     )
 
 
@@ -244,11 +287,11 @@ def warn_if_columns_reordered(X: Any, given: Iterable[str], expected: Iterable[s
     """For columns matched by position: 0, 1, 2 count as no names, but 2, 1, 0 shows that they were moved."""
     numbers, fitted = ([name.removeprefix("x") for name in names] for names in (given, expected))
     if hasattr(X, "columns") and numbers != fitted and sorted(numbers) == sorted(fitted):
-        warn(
+        text = (
             f"X has the columns {listing(numbers)}, but the fit was given them as {listing(fitted)}. Numbered "
-            "columns are matched by position, so put them in the fit's order, or give them names.",
-            DataWarning,
+            "columns are matched by position, so put them in the fit's order, or give them names."
         )
+        warn(Note("column order", text), DataWarning)
 
 
 def as_rows(X: Any, n_features: int) -> Any:

@@ -18,9 +18,10 @@ from bayesmix.core.exceptions import DataWarning, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import Block, Summary, listing
-from bayesmix.data.categorical import decode, probability_blocks
+from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks, refuse_for_dask
+from bayesmix.data.categorical import decode, offered, probability_blocks
 from bayesmix.data.column_map import ColumnMap
-from bayesmix.data.sample import Sample
+from bayesmix.data.sample import Sample, prepare
 from bayesmix.data.schema import Schema
 from bayesmix.data.table import as_table
 from bayesmix.estimators.results import Result
@@ -85,6 +86,20 @@ class MixtureBase(DensityMixin, BaseEstimator, Generic[_Result]):
         """Call it before the fit starts, so that the user can stop a fit of the wrong columns."""
         for note in sample.notes:
             warn(note, DataWarning)
+
+    def _read(
+        self, X: Any, errors: Any, sample_weight: Any, **engine: Any
+    ) -> tuple[Sample, RowBlocks | None]:
+        """A first table, in memory or in a Dask array. `engine` says to `prepare` what the engine takes."""
+        options, categorical = reading_of(self, errors) | engine, self.get_params(deep=False)["categorical"]
+        options["fixed_count"] = isinstance(self.get_params(deep=False)["n_components"], int | np.integer)
+        if is_dask_array(X):
+            refuse_for_dask(errors=errors, categorical=categorical, sample_weight=sample_weight)
+            blocks = prepare_blocks(X, **options)
+            return blocks.sample, blocks
+        return prepare(
+            X, errors=errors, sample_weight=sample_weight, categorical=offered(categorical), **options
+        ), None
 
     def _fit_sample(self, sample: Sample, report: Report) -> Self:
         raise NotImplementedError

@@ -10,8 +10,8 @@ import pytensor.tensor as pt
 
 from bayesmix.core.arrays import Bools, Ints
 from bayesmix.core.covariance_types import parse_type
-from bayesmix.data.labelled import read_labelled
 from bayesmix.data.labels import known_labels
+from bayesmix.data.sample import read_labelled
 from bayesmix.models.observation import ObservedTable, TableModel, noted
 from bayesmix.models.symbolic.algebra import Tensor
 from bayesmix.models.symbolic.initial_fit import Components, fit_from_clusters, ward_partition

@@ -30,9 +30,8 @@ from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.data.categorical import category_names, encode
 from bayesmix.data.errors import read_errors
 from bayesmix.data.recording import Recording, Recordings, without_codes
-from bayesmix.data.row_labels import row_names
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.data.schema import Schema
+from bayesmix.data.schema import Schema, row_names
 from bayesmix.models.dependence import tells_components_apart
 from bayesmix.models.symbolic.algebra import Tensor
 from bayesmix.models.symbolic.likelihood import PARAMETERS, MixtureRows, Parameters, parameters_of

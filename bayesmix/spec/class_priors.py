@@ -10,7 +10,7 @@ from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.scaling import robust_moments
 from bayesmix.core.summary import listing
-from bayesmix.data.labelled import Labelled
+from bayesmix.data.labels import Labelled
 from bayesmix.data.schema import Schema
 from bayesmix.spec.classes import by_class
 from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, Prior, is_given

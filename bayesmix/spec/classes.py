@@ -10,8 +10,7 @@ from bayesmix.core.arguments import candidate_counts, is_auto
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.limits import MAX_COMPONENTS, check_size
 from bayesmix.core.summary import listing
-from bayesmix.data.labelled import Labelled
-from bayesmix.data.labels import UNLABELLED, encode_labels
+from bayesmix.data.labels import UNLABELLED, Labelled, encode_labels
 
 # "auto" gives a class at most so many components, since a sweep's cost grows with all classes' together.
 AUTO_MOST = 6

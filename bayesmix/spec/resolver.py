@@ -5,14 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.core.arguments import candidate_counts, is_auto, known_weights
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Ints
 from bayesmix.core.covariance_types import parse_type, parse_types
 from bayesmix.core.exceptions import warn
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import UNLABELLED, encode_labels, encode_partition, in_class_order
+from bayesmix.data.rows import read_weights
 from bayesmix.data.sample import Sample
 from bayesmix.spec import class_priors
 from bayesmix.spec.classes import (
@@ -56,7 +58,7 @@ def specify(
     by_class : ClassArguments, optional
         Makes the model a classifier.
     n_rows : int, optional
-        The number of input rows, where `sample` holds only some of them.
+        The number of input rows, where `sample` holds only some of them. Their `sample_weight` then comes here.
     """
     by_em, d = inference == "em", sample.training.shape[1]
     structures: tuple[Structure, ...] = ()
@@ -72,8 +74,12 @@ def specify(
         raise ValueError(
             "noise=True is uniform on numeric columns, and cannot go with categorical=. Leave one out."
         )
+    # EM rejects a component that sits on tied values, and a prior with a fixed scale cannot narrow onto them.
+    X, cells = (
+        (sample.training, sample.cells) if by_em or isinstance(prior, ConjugatePrior) else sample.spread
+    )
     bare = Specification(
-        sample.training, sample.rows.fitted, Marks(), types, (), (), cells=sample.cells, categories=categories
+        X, sample.rows.fitted, Marks(sample.rows.weights), types, (), (), cells=cells, categories=categories
     )
     if by_class:
         prior = class_priors.matched(prior, sample.schema)
@@ -95,9 +101,12 @@ def specify(
     _check_room_for_classes(len(classes), most)
     if partition is not None:
         partition = _start(partition, codes, most, slice(None) if by_em else sample.rows.fitted)
+    by_row = (
+        sample.rows.weights if sample_weight is None else read_weights(sample_weight, pd.RangeIndex(n_rows))
+    )
     spec = replace(
         bare,
-        marks=Marks(_row_weights(sample_weight, n_rows), codes, partition),
+        marks=Marks(by_row, codes, partition),
         stated_priors=(prior,),
         log_count_priors=(log_count_prior,),
         classes=classes,
@@ -127,7 +136,7 @@ def _with_classes(
     n_components_prior: Any,
     by_em: bool,
 ) -> Specification:
-    spec = replace(bare, marks=Marks(labels=by_class.labels), classes=by_class.classes)
+    spec = replace(bare, marks=bare.marks._replace(labels=by_class.labels), classes=by_class.classes)
     rows = spec.labelled
     priors = class_priors.of_each_class(prior, rows.classes)
     if is_auto(n_components) and isinstance(n_components_prior, Mapping):
@@ -220,19 +229,3 @@ def _start(partition: Ints, labels: Ints | None, most: int, counted: Ints | slic
     np.add.at(agreement, (start[both], labels[both]), 1)
     renumbered = np.append(linear_sum_assignment(agreement, maximize=True)[1], -1)[start]
     return np.where(labels >= 0, labels, renumbered)
-
-
-def _row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight, dtype=float)
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows. Give one weight a row."
-        )
-    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
-        raise ValueError(
-            f"sample_weight is {weights[bad[0]]} in row {bad[0]}. It must be finite, and 0 or more."
-        )
-    return weights

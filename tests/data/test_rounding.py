@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bayesmix.data.rounding import spread_over_cells
+from bayesmix.data.recording import spread_over_cells
 from bayesmix.data.sample import prepare
 from tests.reference import two_groups
 

@@ -50,6 +50,7 @@ def compare(
     log_columns: Any = "auto",
     reduce: Any = "auto",
     errors: Any = None,
+    sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -73,6 +74,8 @@ def compare(
         Add the posterior under priors that spread the means with ten times, and a tenth of, the variance.
     log_columns, reduce : as for either estimator
         Here they are "auto", which leaves the columns as they are under a `prior`, and takes no logs with `errors`.
+    sample_weight : whole numbers of shape (n,), or the name of a column, optional
+        How many times each row counts, as in a table of frequencies.
     columns, categorical, screen, rounding, censoring, errors, random_state, n_jobs, progress : as for either estimator
     """
     seed = resolve_seed(random_state)
@@ -81,6 +84,7 @@ def compare(
     sample = prepare(
         X,
         errors=errors,
+        sample_weight=sample_weight,
         categorical=offered(categorical),
         intervals=takes_intervals(sampler),
         given_prior=is_given(prior),

@@ -21,7 +21,7 @@ from bayesmix.core.class_mixtures import ClassMixtures, log_likelihoods
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar
-from bayesmix.data.labelled import Labelled
+from bayesmix.data.labels import Labelled
 from bayesmix.em.search import is_wide
 from bayesmix.estimators.classifier.starts import starting_classes
 from bayesmix.sampling.gibbs.sampler import sample_gibbs

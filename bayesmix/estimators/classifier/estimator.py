@@ -15,9 +15,8 @@ from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Block, Summary, count_of
 from bayesmix.data.categorical import offered, probability_blocks
-from bayesmix.data.labelled import read_labelled
 from bayesmix.data.labels import UNLABELLED, known_labels
-from bayesmix.data.sample import Sample
+from bayesmix.data.sample import Sample, read_labelled
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping, is_wide
 from bayesmix.estimators.classifier import likelihood
 from bayesmix.estimators.classifier.base import DiscriminantBase, DiscriminantResult

@@ -9,8 +9,7 @@ from scipy.cluster import hierarchy
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import parse_types
-from bayesmix.data.labelled import Labelled, class_means
-from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.labels import UNLABELLED, Labelled, class_means
 from bayesmix.em.cases import Cases
 from bayesmix.em.fitting import Estimate, fit_cases
 from bayesmix.em.maximisation import Objective

@@ -13,8 +13,7 @@ from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.runtime import Seed, in_parallel, progress_bar, resolve_seed
 from bayesmix.core.summary import listing
 from bayesmix.data.errors import errors_of_rows
-from bayesmix.data.labelled import read_classes
-from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
+from bayesmix.data.labels import UNLABELLED, known_labels, read_classes, warn_if_rows_reordered
 from bayesmix.data.table import as_frame
 from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
 from bayesmix.estimators.classifier.scores import Scores

@@ -70,6 +70,7 @@ _RECORDING = Record(
     piles=Items(),
     pile_width=Value(),
     codes=Items(),
+    levels=Items(),
 )
 _PROJECTION = Record(
     Projection,
@@ -90,6 +91,9 @@ _SCHEMA = Record(
     rounding=Value(),
     recordings=ByName(_RECORDING),
     column_map=Record(ColumnMap, log_floors=Value(), projection=_PROJECTION),
+    ranges=Value(),
+    finds_codes=Value(),
+    fences=Value(),
 )
 EVERY_RESULT: dict[str, Field] = {
     "schema": _SCHEMA,
@@ -109,6 +113,7 @@ KEPT = Record(
     errors=Array("input_row", *MATRIX),
     categories=categories("input_row"),
     weights=Array("input_row"),
+    copies=Array("input_row"),
     index=Converted(Value(), _storable_index, lambda index: index),
 )
 

@@ -1,0 +1,242 @@
+"""The steps by which `prepare` sets columns, cells and rows aside, each with its note.
+
+A cell is erased, or a row left out, only where no sensible user would object. Otherwise it stays, with a warning.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.cells import Cells
+from bayesmix.core.exceptions import Note
+from bayesmix.core.summary import count_of, listing
+from bayesmix.data.columns import (
+    bookkeeping_reason,
+    code_note,
+    error_columns,
+    find_codes,
+    frequency_column,
+    redundant_columns,
+    suspicion,
+)
+from bayesmix.data.labels import UNLABELLED, Labelled
+from bayesmix.data.reading import Rules, Tally, read_columns, standing_out, with_piles
+from bayesmix.data.recording import Recording, observe, without_codes
+from bayesmix.data.rows import FAR, SMALLEST_GROUP, beyond, find_fences, independent_counts, row_keys, widened
+from bayesmix.data.schema import Rows
+from bayesmix.data.table import CATEGORY_LIKE, NOT_CHOSEN, Table
+
+_POPULATION = 0.2  # one row that makes this share of the table is a group of its own, and no slip
+
+
+def without_arguments(table: Table, weights: Floats | None, errors: Any) -> Table:
+    """Less the columns that were also passed as the weights or as errors."""
+    given = [("the weights", weights)] if weights is not None else []
+    if isinstance(errors, dict | pd.DataFrame):
+        given += [(f"the errors of {name}", sizes) for name, sizes in errors.items()]
+    elif isinstance(errors, pd.Series):
+        given.append(("the errors", errors))
+    reasons = {
+        name: f"it holds {what}"
+        for name, column in table.by_name().items()
+        for what, values in given
+        if np.shape(values) == column.shape
+        and pd.Series(np.asarray(values)).eq(column)[~np.isnan(column)].all()
+    }
+    return table.without(reasons if table.named and len(reasons) < table.frame.shape[1] else {})
+
+
+def without_bookkeeping(table: Table, notes: list[Note], fitted: Ints | slice = slice(None)) -> Table:
+    """Less its IDs, years and errors. Without names to go by, or as the only columns, they stay, with a note.
+
+    `fitted` repeats the rows of a table that has weights.
+    """
+    columns = table.by_name(fitted)
+    reasons = {name: why for name, column in columns.items() if (why := bookkeeping_reason(name, column))}
+    if not table.named or len(reasons) == len(columns) + table.categorical.shape[1]:
+        reasons = {}
+    # Bins such as 10, 11, 12 are no row numbers, but 0, 1, 2 and 1, 2, 3 are.
+    bins = {
+        name: each
+        for name, each in columns.items()
+        if name not in reasons or (len(columns) == 2 and each[0] > 1)
+    }
+    if isinstance(fitted, slice) and (counts := frequency_column(bins)):
+        text = (
+            f"The table looks like a histogram, but each row was fitted as one point. If column {counts} counts the "
+            f"cases in each row, pass sample_weight={counts!r}."
+        )
+        notes.append(Note("histogram", text, column=counts))
+        columns = {}
+    if errors := error_columns(table.by_name()):
+        reasons |= {name: f"it is the error of {of}" for name, of in errors.items()}
+        given = {of: name for name, of in errors.items()}
+        text = f"Left out as measurement errors: {listing(errors)}. To allow for them in the fit, pass errors={given!r}."
+        notes.append(Note("errors", text, errors=given))
+    for name, column in columns.items():
+        if name not in reasons and len(columns) > 1 and (guess := suspicion(column, name)):
+            text = f"Column {name} looks like {guess}, and was used. Leave it out if it is no measurement."
+            notes.append(Note("suspect column", text, column=name))
+    return table.without(reasons)
+
+
+def redundant(names: Sequence[str], rows: Rows) -> dict[str, str]:
+    """A distant class makes any columns look collinear, so those must be so within the classes too."""
+    known = rows.known[rows.fitted]
+    reasons = redundant_columns(rows.fitted_values, list(names))
+    if reasons and (known != UNLABELLED).sum() > len(names) + known.max() + 1:
+        within = redundant_columns(Labelled(rows.fitted_values, known, []).residuals(), list(names))
+        varying = np.fmax.reduce(rows.fitted_values) > np.fmin.reduce(rows.fitted_values)
+        reasons = {
+            name: why for name, why in reasons.items() if name in within or not varying[names.index(name)]
+        }
+    return reasons
+
+
+def left_out_notes(left_out: Mapping[str, str], categorical: Any) -> list[Note]:
+    """Where the engine takes `categorical` columns, the note says how to use those that could be."""
+    if not (found := {name: why for name, why in left_out.items() if why != NOT_CHOSEN}):
+        return []
+    text = f"Left out of the fit: {listing((f'{name} ({why})' for name, why in found.items()), 20)}."
+    usable = [name for name, why in found.items() if why in CATEGORY_LIKE and name.lower() != "label"]
+    if usable and categorical is not None:
+        text += f" To use text or categories, name them, as in categorical={usable[:3]!r}."
+    return [Note("left out", text, columns=list(found), routine=True)]
+
+
+def with_codes_emptied(
+    table: Table, fitted: Ints | slice, notes: list[Note], takes_empty: bool
+) -> tuple[Table, dict[str, tuple[float, ...]]]:
+    """And the codes, by column. For an engine that cannot take empty cells they are only pointed out."""
+    erased = {}
+    for name, column in table.by_name(fitted).items():
+        sure, possible = find_codes(column)
+        if sure and takes_empty:
+            erased[name], sure = sure, ()
+            notes.append(code_note(name, column, erased[name], erased=True))
+        if sure or possible:
+            notes.append(code_note(name, column, sure + possible, erased=False))
+    coded = {name: Recording(codes=codes) for name, codes in erased.items()}
+    return replace(table, values=without_codes(table.values, table.columns, coded)), erased
+
+
+def without_empty(rows: Rows, notes: list[Note]) -> Rows:
+    if len(empty := rows.among_fitted(rows.empty)):
+        text = (
+            f"{count_of(len(empty), 'row')} with no measurement: row {listing(rows.index[empty])}. Such a row cannot "
+            "inform the fit, and is labelled by the size of the clusters alone."
+        )
+        notes.append(Note("empty rows", text, n_rows=len(empty), routine=True))
+    return rows.without(rows.empty) if len(empty) else rows
+
+
+def fences_of(rows: Rows) -> Floats:
+    """`find_fences`, with room for each far row that is usual in its own class."""
+    X, known = rows.fitted_values, rows.known[rows.fitted]
+    fences = find_fences(X)
+    for code in np.setdiff1d(known[beyond(X, fences)], UNLABELLED):
+        members = X[known == code]
+        fences = widened(fences, members[~beyond(members, find_fences(members))])
+    return fences
+
+
+def without_outliers(rows: Rows, far: Bools, notes: list[Note], *, keep: bool) -> tuple[Rows, Ints]:
+    """And the positions of the outliers, which stay fitted under `keep`."""
+    if len(outliers := rows.among_fitted(far)):
+        notes.append(outlier_note(rows.index[outliers], kept=keep))
+    return rows if keep else rows.without(far), outliers
+
+
+def outlier_note(labels: Any, *, kept: bool) -> Note:
+    fate = (
+        "Kept in the fit, as the prior was given"
+        if kept
+        else "Set aside from the fit; screen=False keeps them in"
+    )
+    text = (
+        f"{count_of(len(labels), 'outlier')} over {FAR:.0f} robust standard deviations out: row {listing(labels)}. "
+        f"{fate}. Check for a recording error."
+    )
+    return Note("outliers", text, n_rows=len(labels))
+
+
+def with_copies_once(
+    rows: Rows,
+    names: Sequence[str],
+    rules: Rules,
+    notes: list[Note],
+    weights: Floats | None,
+    fixed_count: bool,
+) -> Rows:
+    """Copies of a row are no fresh evidence of a cluster, so one of them is fitted. All count in `Rows.copies`."""
+    records = np.column_stack([rows.records, rows.known])[rows.fitted]
+    sets = pd.factorize(row_keys(records))[0]
+    if len(counts := np.bincount(sets)) == len(sets):
+        return rows
+    firsts = np.unique(sets, return_index=True)[1]
+    fresh = independent_counts(records[firsts], counts)
+    if fresh.sum() < len(sets):
+        fate = (
+            "all count, as n_components is given"
+            if fixed_count
+            else "count in the shares, but cannot make a cluster"
+        )
+        text = (
+            f"Repeated rows: the {len(sets):,} rows are {fresh.sum():,} rows and their copies. These {fate}. "
+            "If they come from a join or a file read twice, drop them; if they are independent cases, pass screen=False."
+        )
+        notes.append(
+            Note("copies", text, n_distinct=int(fresh.sum()), routine=fixed_count and weights is not None)
+        )
+        fresh = counts if fixed_count else fresh
+    if len(heavy := standing_out(fresh)):
+        values = rows.fitted_values[firsts]
+        recordings = read_columns(
+            dict(zip(names, map(Tally.of, values.repeat(fresh, axis=0).T), strict=True)), rules
+        )
+        without_piles = {name: replace(each, piles=()) for name, each in recordings.items()}
+        for at in heavy:
+            # Rounded or censored rows can be equal by chance.
+            reading = recordings if fresh[at] >= _POPULATION * fresh.sum() else without_piles
+            if Cells.of(observe(values[[at]], names, reading)).exact.any():
+                text = (
+                    f"Ties: {counts[at]:,} identical rows ({listing(f'{value:g}' for value in values[at])}), at row "
+                    f"{listing(rows.index[np.unique(rows.fitted[sets == at])], 4)}. They count in their cluster's share, "
+                    "but cannot make one. Check for duplicates or a default value; screen=False counts them in full."
+                )
+                notes.append(Note("copies", text, n_rows=int(counts[at])))
+                fresh = np.where(np.arange(len(fresh)) == at, 1, fresh)
+    if fresh.sum() == len(sets):
+        return rows
+    kept = pd.Series(sets).groupby(sets).cumcount().to_numpy() < fresh[sets]
+    copies = rows.counts if weights is None else weights * (rows.counts > 0)
+    return replace(rows, fitted=rows.fitted[kept], copies=copies)
+
+
+def flat_classes(
+    rows: Rows, tallies: Mapping[str, Tally], recordings: Mapping[str, Recording], notes: list[Note]
+) -> dict[str, Recording]:
+    """Where a class has one exact value in a column, that value is a pile like any other."""
+    known, found = rows.known[rows.fitted], {}
+    classes = [
+        rows.fitted_values[known == code]
+        for code in np.flatnonzero(np.bincount(known + 1)[1:] >= SMALLEST_GROUP - 1)
+    ]
+    for at, (name, tally) in enumerate(tallies.items()):
+        recording = recordings.get(name, Recording())
+        flat = np.array(
+            [low for X in classes if (low := np.fmin.reduce(X[:, at])) == np.fmax.reduce(X[:, at])]
+        )
+        if len(tally.levels) > 1 and len(flat := flat[np.equal(*recording.bounds(flat))]):
+            found[name] = with_piles(recording, flat, tally)
+    if found:
+        text = (
+            f"Constant within a class: {listing(found)}. The fit takes such a value for a narrow interval, so that the "
+            "class keeps a variance. Check that the column is a measurement, and not a code for the class."
+        )
+        notes.append(Note("flat class", text, columns=list(found)))
+    return found
