@@ -9,7 +9,7 @@ import pandas as pd
 from bayesmix.analysis.resampling import Resampler, failure_notes
 from bayesmix.core.arguments import candidate_counts, fraction, is_auto, whole_number
 from bayesmix.core.arrays import Floats
-from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, warn
+from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, Note, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summarised, Summary, count_of
 from bayesmix.estimators.base import fitted_to
@@ -67,7 +67,7 @@ class LikelihoodRatioTest(Summarised):
             f"Bootstrap likelihood ratio tests, under {code}",
             verdict,
             self.table,
-            "\n".join(f"Warning: {note}" for note in self.notes),
+            "\n".join(f"Warning: {note}" for note in self.notes if not getattr(note, "routine", False)),
         )
 
 
@@ -79,6 +79,7 @@ def likelihood_ratio_test(
     n_replicates: int = 199,
     level: float = 0.05,
     errors: Any = None,
+    sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -96,7 +97,8 @@ def likelihood_ratio_test(
         The least p-value is 1 / (`n_replicates` + 1).
     level : float
         The p-value at or below which a K is rejected.
-    errors : as for `EMMixture.fit`
+    errors, sample_weight : as for `EMMixture.fit`
+        Weights must be whole numbers, since each case is simulated.
     **options
         For `EMMixture`, such as `columns`, `rounding`, `prior` and `n_init`.
     """
@@ -112,7 +114,7 @@ def likelihood_ratio_test(
             notes.append(note)
             warn(note, category)
 
-    sample = sample_for(EMMixture(counts[0], covariance_type, **options), X, errors)
+    sample = sample_for(EMMixture(counts, covariance_type, **options), X, errors, sample_weight)
     for note in sample.notes:
         report(note, DataWarning)
     rows, replicates = dict[int, Any](), {}
@@ -123,7 +125,7 @@ def likelihood_ratio_test(
         except ValueError as error:
             if not rows:
                 raise
-            report(f"The tests end at {count} components. {error}", ConvergenceWarning)
+            report(Note("tests end", f"The tests end at {count} components. {error}"), ConvergenceWarning)
             break
         null = fits[count].log_likelihood_
         observed = max(2 * (fits[count + 1].log_likelihood_ - null), 0.0)
@@ -136,10 +138,8 @@ def likelihood_ratio_test(
         if is_auto(n_components) and p > level:
             break
     if (n_replicates + 1) * level < 1:
-        report(
-            f"With n_replicates={n_replicates} no p-value can be as low as level={level:g}. Raise n_replicates.",
-            ConvergenceWarning,
-        )
+        text = f"With n_replicates={n_replicates} no p-value can be as low as level={level:g}. Raise n_replicates."
+        report(Note("few replicates", text), ConvergenceWarning)
     columns = ["against", "log_likelihood", "statistic", "p_value", "mc_error", "n_replicates"]
     table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="n_components"), columns)
     return LikelihoodRatioTest(table, replicates, dict(sorted(fits.items())), level, tuple(notes), seed)

@@ -95,7 +95,8 @@ class MixtureBase(DensityMixin, BaseEstimator, Generic[_Result]):
         options["fixed_count"] = isinstance(self.get_params(deep=False)["n_components"], int | np.integer)
         if is_dask_array(X):
             refuse_for_dask(errors=errors, categorical=categorical, sample_weight=sample_weight)
-            blocks = prepare_blocks(X, **options)
+            # Only EM, which takes weights, reads the blocks as intervals.
+            blocks = prepare_blocks(X, **options | {"intervals": "takes_weights" in engine})
             return blocks.sample, blocks
         return prepare(
             X, errors=errors, sample_weight=sample_weight, categorical=offered(categorical), **options

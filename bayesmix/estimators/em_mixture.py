@@ -12,14 +12,14 @@ from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, diagonal
 from bayesmix.core.cells import Cells, Observed
 from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import Summary, count_of
-from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks, refuse_for_dask
-from bayesmix.data.categorical import offered, probability_tables
+from bayesmix.data.blocks import RowBlocks, is_dask_array
+from bayesmix.data.categorical import probability_tables
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
-from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.sample import Sample
 from bayesmix.data.schema import Rows
 from bayesmix.em import latent_classes
 from bayesmix.em.distributed import assign_on_workers
@@ -27,7 +27,7 @@ from bayesmix.em.fitting import Estimate, Model, assign
 from bayesmix.em.mixture import check_room, fit_table, weight_notes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable, memberships
-from bayesmix.estimators.base import MixtureBase, reading_of, result_of
+from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.grouping import groups_of_estimate
 from bayesmix.estimators.results import Result, kept_rows
 from bayesmix.posterior.groups.result import Groups
@@ -213,16 +213,19 @@ class EMMixture(MixtureBase[EMResult]):
             The known class of some rows, with None or NaN elsewhere.
         start : array of shape (n,) or a fitted clusterer, optional
             A partition to start from, and then the only start.
-        sample_weight : array of shape (n,), optional
-            How many times each row counts.
+        sample_weight : array of shape (n,) or the name of a column, optional
+            How many times each row counts. A Series is matched to the rows by its index.
         errors : array of shape (n, d) or (n, d, d), optional
             The known standard deviation of each cell, or covariance of each row. The fit is then of the true rows.
         """
-        labels = known_labels(X, labels, self.unlabelled)
-        warn_if_rows_reordered(X, start=start, sample_weight=sample_weight)
+        notes: list[Note] = []
+        labels = known_labels(X, labels, self.unlabelled, notes=notes)
+        warn_if_rows_reordered(X, notes, start=start)
         self._check_options()
-        blocks, sample = self._prepare(X, errors)
-        by_row = {"labels": labels, "start": start, "sample_weight": sample_weight}
+        # The weights of a Dask array go straight to the workers, and play no part in screening.
+        on_workers, in_memory = (sample_weight, None) if is_dask_array(X) else (None, sample_weight)
+        sample, blocks = self._read(X, errors, in_memory, takes_weights=True, notes=notes, **self._engine)
+        by_row = {"labels": labels, "start": start, "sample_weight": on_workers}
         spec = self._specify(sample, n_rows=len((blocks or sample.rows).values), **by_row)
         self._warn_about(sample)
         return self._adopt(self._solve(sample, spec, blocks, warn))
@@ -338,16 +341,9 @@ class EMMixture(MixtureBase[EMResult]):
                 f"noise={self.noise!r} must be True or False. In start, −1 marks a row as noise."
             )
 
-    def _prepare(self, X: Any, errors: Any) -> tuple[RowBlocks | None, Sample]:
-        options = reading_of(self, errors)
-        options["given_prior"] = isinstance(self.prior, ConjugatePrior)
-        if not is_dask_array(X):
-            return None, prepare(
-                X, errors=errors, categorical=offered(self.categorical), intervals=True, **options
-            )
-        refuse_for_dask(errors=errors, categorical=self.categorical)
-        blocks = prepare_blocks(X, intervals=True, **options)
-        return blocks, blocks.sample
+    @property
+    def _engine(self) -> dict[str, bool]:
+        return {"intervals": True, "given_prior": isinstance(self.prior, ConjugatePrior)}
 
     def _specify(self, sample: Sample, n_rows: int | None = None, **by_row: Any) -> Specification:
         model = self.n_components, self.covariance_type, self.prior
@@ -371,7 +367,7 @@ class EMMixture(MixtureBase[EMResult]):
             options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
             options = options._replace(compared=not is_auto(self.n_components), n_init=self.n_init)
             table = fit_table(spec, blocks, options, criterion if widen else None)
-        table = _of_whole_rows(table, sample, spec)
+        table = _with_shares(_of_whole_rows(table, sample, spec), sample)
         model = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
         best = table.estimates[model]
@@ -452,12 +448,22 @@ def _of_whole_rows(table: ModelTable, sample: Sample, spec: Specification) -> Mo
     return replace(table, estimates=estimates)
 
 
-def sample_for(estimator: EMMixture, X: Any, errors: Any) -> Sample:
-    """A table in memory as the estimator would read it, for several fits to share."""
-    blocks, sample = estimator._prepare(X, errors)
-    if blocks is not None:
+def _with_shares(table: ModelTable, sample: Sample) -> ModelTable:
+    """With weights that count the copies which were fitted once."""
+    if sample.rows.copies is None:
+        return table
+    estimates = {
+        model: replace(each, weights=sample.rows.with_shares(table.mixtures(model), sample.schema).weights[0])
+        for model, each in table.estimates.items()
+    }
+    return replace(table, estimates=estimates)
+
+
+def sample_for(estimator: EMMixture, X: Any, errors: Any, sample_weight: Any) -> Sample:
+    """A table in memory as the estimator would read it, with a row for each case, for several fits to share."""
+    if is_dask_array(X):
         raise TypeError("This needs rows that are held in memory, and X is a Dask array. Pass X.compute().")
-    return sample
+    return estimator._read(X, errors, sample_weight, **estimator._engine)[0]
 
 
 def _checked_criterion(criterion: object) -> str:
