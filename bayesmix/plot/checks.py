@@ -13,12 +13,23 @@ from bayesmix.core.arrays import Floats, evenly_spaced
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of
+from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
-from bayesmix.plot.canvas import Entries, Targets, add_legend, key, label, panels
-from bayesmix.plot.palette import ACCENT, INK
-from bayesmix.plot.view import Compared, positions_of
+from bayesmix.plot import marks
+from bayesmix.plot.canvas import (
+    ACCENT,
+    INK,
+    Entries,
+    Targets,
+    add_legend,
+    key,
+    label,
+    log_scale,
+    panels,
+)
+from bayesmix.plot.view import Compared, View, positions_of, view_of
 
-_MOST_COLUMNS, _TABLES, _CURVES, _BINS = 24, 200, 12, 400
+_MOST_COLUMNS, _TABLES, _CURVES = 24, 200, 12
 _BAND: dict[str, Any] = {"color": ACCENT, "alpha": 0.2, "linewidth": 0}
 _CURVE: dict[str, Any] = {"color": ACCENT, "alpha": 0.45, "linewidth": 0.6}
 _OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1.8}
@@ -44,10 +55,11 @@ def predictive_check(
         For a prior predictive check, which needs no fit.
     group : "posterior" or "prior", optional
         By default the posterior, unless there is none or `X` is given.
-    columns : names or positions, default the first 24
+    columns : names or positions, optional
+        By default at most 24. Of a fit they are those that best tell its clusters apart.
     """
     source = fit.bayes if isinstance(fit, Compared) else fit
-    group = _group_for(source, X, group)
+    group, view = _group_for(source, X, group), _view(source) if X is None else None
     if (
         isinstance(source, BayesianMixtureBase)
         and group == "prior"
@@ -61,12 +73,12 @@ def predictive_check(
     elif isinstance(source, BayesianMixtureBase):
         source = source.complete_idata(-(-_TABLES // getattr(source, "chains", 1)), random_state=random_state)
     observed, simulated = _tables(source, "observed_data", f"{group}_predictive")
-    positions, axes = _panels(observed, columns, ax)
-    for each, position in zip(axes, positions, strict=True):
-        column = observed[:, position].to_numpy()
-        present, tables = ~np.isnan(column), _by_draw(simulated.isel(feature=position))
-        _densities(each, column[present], tables[evenly_spaced(len(tables), _TABLES)][:, present], group)
-        label(each, observed["feature"].values[position], "density", width=36)
+    names, logged, cells, tables = _columns(view, observed, _by_draw(simulated, _TABLES), columns)
+    axes = _panels(ax, len(names))
+    for at, each in enumerate(axes):
+        present = ~np.isnan(cells[:, at])
+        _densities(each, cells[present, at], tables[:, present, at], group, logged[at])
+        label(each, names[at], "density of the log" if logged[at] else "density", width=36)
     simulations = [(f"tables from the {group}", key(**_CURVE)), ("90% of them", Patch(**_BAND))]
     _legend(axes, [("observed", key(**_OBSERVED)), *simulations])
     return axes
@@ -82,6 +94,7 @@ def loo_pit(fit: Any, *, columns: Any = None, random_state: Seed = 0, ax: Target
     `fit` is a Bayesian mixture, a `Comparison`, or ArviZ data with `log_likelihood` and `posterior_predictive`.
     """
     source, rng = fit.bayes if isinstance(fit, Compared) else fit, generator(random_state)
+    view = _view(source)
     if isinstance(source, BayesianMixtureBase):
         source = source.complete_idata(random_state=rng)
     observed, simulated, log_likelihood = _tables(
@@ -95,14 +108,14 @@ def loo_pit(fit: Any, *, columns: Any = None, random_state: Seed = 0, ax: Target
             f"{_RELIABLE_SHAPE}), and may look better predicted than is so. az.loo(idata, pointwise=True) names them.",
             ConvergenceWarning,
         )
-    positions, axes = _panels(observed, columns, ax)
-    for each, position in zip(axes, positions, strict=True):
-        column, tables = observed[:, position].to_numpy(), _by_draw(simulated.isel(feature=position))
+    names, _, cells, drawn = _columns(view, observed, _by_draw(simulated), columns)
+    axes = _panels(ax, len(names))
+    for each, name, column, tables in zip(axes, names, cells.T, np.moveaxis(drawn, 2, 0), strict=True):
         # A simulated value on a grid may differ from the recorded one in its last digits.
         tied = abs(tables - column) <= 1e-9 * np.nanstd(column)
         probabilities = (weights * np.where(tied, rng.random(len(column)), tables < column)).sum(axis=0)
         _departure_from_uniform(each, probabilities[~np.isnan(column)], rng)
-        label(each, f"LOO-PIT of {observed['feature'].values[position]}", "ECDF − uniform", width=36)
+        label(each, f"LOO-PIT of {name}", "ECDF − uniform", width=36)
     _legend(axes, [("observed", key(**_OBSERVED)), ("95% of calibrated lines", Patch(**_BAND))])
     return axes
 
@@ -150,11 +163,27 @@ def _tables(idata: Any, *names: str) -> list[xr.DataArray]:
     return found
 
 
-def _by_draw(values: xr.DataArray) -> Floats:
-    return values.transpose("chain", "draw", "row").to_numpy().reshape(-1, values.sizes["row"])
+def _by_draw(values: xr.DataArray, most: int | None = None) -> Floats:
+    """(draws, rows) or (draws, rows, columns)."""
+    array = values.transpose("chain", "draw", "row", ...).to_numpy()
+    array = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+    return array if most is None else array[evenly_spaced(len(array), most)]
 
 
-def _panels(observed: xr.DataArray, columns: Any, ax: Targets) -> tuple[list[int], np.ndarray]:
+def _view(source: Any) -> View | None:
+    """ArviZ data have none, and are drawn in the columns that they hold."""
+    return view_of(source, most=0) if isinstance(source, BayesianMixtureBase) and _is_fitted(source) else None
+
+
+def _columns(
+    view: View | None, observed: xr.DataArray, tables: Floats, columns: Any
+) -> tuple[list[str], list[bool], Floats, Floats]:
+    """The names of the columns to draw, which are logged, and their observed and simulated cells after any logs."""
+    if view is not None:
+        positions, kept = view.positions(columns, _MOST_COLUMNS, limit=False), result_of(view.fit).kept
+        cells = view.logs(kept.values[kept.fitted][:, positions], positions)
+        names = [view.columns[at] for at in positions]
+        return names, view.logged[positions].tolist(), cells, view.in_columns(tables, positions)
     names = [str(name) for name in observed["feature"].values]
     if not names:
         raise ValueError(
@@ -162,24 +191,32 @@ def _panels(observed: xr.DataArray, columns: Any, ax: Targets) -> tuple[list[int
         )
     filled = np.flatnonzero(observed.notnull().any("row")).tolist()
     positions = filled[:_MOST_COLUMNS] if columns is None else positions_of(names, columns)
-    return positions, panels(ax, len(positions), min(len(positions), 4), (3.2, 2.7))
+    cells = observed.transpose("row", "feature").to_numpy()[:, positions]
+    return [names[at] for at in positions], [False] * len(positions), cells, tables[..., positions]
+
+
+def _panels(ax: Targets, count: int) -> np.ndarray:
+    return panels(ax, count, min(count, 4), (3.2, 2.7))
 
 
 def _legend(axes: np.ndarray, entries: Entries) -> None:
     add_legend(axes[min(len(axes), 4) - 1], entries, outside=True)
 
 
-def _densities(ax: Axes, column: Floats, tables: Floats, group: str) -> None:
+def _densities(ax: Axes, column: Floats, tables: Floats, group: str, logged: bool) -> None:
     tail = 0.03 if group == "prior" else 0.001
     ends = [column.min(), column.max(), *np.quantile(tables, [tail, 1 - tail], method="nearest")]
     span = np.ptp(ends) or 1.0
     # Narrower than for one Gaussian, so that modes show, but no narrower than the step of a rounded column.
     step = np.median(np.diff(np.unique(column))) if np.ptp(column) else 0.0
     width = max(0.6 * column.std() * len(column) ** -0.2, 0.5 * step, span / 150)
-    edges = np.linspace(min(ends) - 3 * width, max(ends) + 3 * width, _BINS + 1)
+    edges = np.linspace(min(ends) - 3 * width, max(ends) + 3 * width, marks.CURVE_POINTS + 1)
     counts = np.array([np.histogram(each, edges)[0] for each in (column, *tables)], dtype=float)
     grid, size = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
     heights = ndimage.gaussian_filter1d(counts, width / size, mode="nearest") / (size * len(column))
+    if logged:
+        grid, edges = np.exp(grid), np.exp(edges)
+        log_scale(ax.xaxis, edges[0], edges[-1])
     ax.fill_between(grid, *np.quantile(heights[1:], [0.05, 0.95], axis=0), **_BAND)
     ax.plot(grid, heights[1:][evenly_spaced(len(tables), _CURVES)].T, **_CURVE)
     ax.plot(grid, heights[0], **_OBSERVED)

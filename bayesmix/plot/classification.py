@@ -13,17 +13,28 @@ from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels
+from bayesmix.data.schema import Rows
 from bayesmix.estimators.base import NOISE, Columns, MixtureBase, result_of
 from bayesmix.estimators.classifier.base import DiscriminantBase
 from bayesmix.estimators.classifier.scores import Scores
 from bayesmix.plot import marks
-from bayesmix.plot.canvas import Entries, Target, add_legend, cluster_keys, key, label, panel
-from bayesmix.plot.palette import GREY, INK, cluster_color, cluster_marker
+from bayesmix.plot.canvas import (
+    GREY,
+    INK,
+    Entries,
+    Target,
+    add_legend,
+    cluster_color,
+    cluster_keys,
+    key,
+    label,
+    panel,
+    style_of,
+)
 from bayesmix.plot.view import View, as_input, fit_of, schema_of, view_of
 from bayesmix.spec.classes import class_codes, cost_matrix
 
 _SURE = 0.9
-_TINY = 1e-300
 
 
 def decision_regions(
@@ -47,13 +58,14 @@ def decision_regions(
             raise ValueError("y gives the true classes of the rows of X, for a MixtureDiscriminant.")
         view = replace(view, looks=_codes(model, X, y)[view.shown])
     elif X is None and isinstance(model, DiscriminantBase):
-        view = replace(view, looks=result_of(model).kept.known[view.shown])
+        view = replace(view, looks=view.drawn.known)
     unlabelled = {NOISE: "no label"} if (view.looks == UNLABELLED).any() else {}
     positions = view.positions(columns, 2)
     ax, names = panel(ax), [*(view.columns[at] for at in positions), "probability"]
     entries = _curves(ax, view, positions[0]) if len(positions) == 1 else _regions(ax, view, positions)
+    view.frame(ax, positions)
     hidden = len(view.columns) - len(positions)
-    notes = [f"{count_of(hidden, 'other column')} integrated out" * (hidden > 0), view.note]
+    notes = [f"{count_of(hidden, 'other column')} integrated out" * (hidden > 0), view.caption(positions)]
     label(ax, names[0], names[1], "\n".join(filter(None, notes)))
     add_legend(ax, cluster_keys(unlabelled | view.names) + entries, outside=True)
     return ax
@@ -69,25 +81,18 @@ def _probabilities(view: View, positions: list[int], points: Floats) -> tuple[Fl
     """For rows that have only these columns, and the look of each class."""
     rows = np.full((len(points), len(view.columns)), np.nan)
     rows[:, positions] = points
-    probabilities = view.fit.predict_proba(as_input(view.fit, rows))
+    probabilities = view.fit.predict_proba(as_input(view.schema, Rows(rows)))
     return probabilities, [at if at in view.names else NOISE for at in range(probabilities.shape[1])]
 
 
 def _curves(ax: Axes, view: View, position: int) -> Entries:
-    grid = view.grid(position, 300)
+    grid = view.units(view.grid(position, marks.CURVE_POINTS), position)
     probabilities, looks = _probabilities(view, [position], grid[:, None])
     for look, curve in zip(looks, probabilities.T, strict=True):
         peak = int(np.median(np.flatnonzero(curve >= 0.99 * curve.max())))
-        ax.plot(
-            grid,
-            curve,
-            color=cluster_color(look),
-            marker=cluster_marker(look),
-            markevery=[peak],
-            markersize=4,
-        )
+        ax.plot(grid, curve, markevery=[peak], markersize=4, **style_of(look))
     marks.cluster_rug(ax, view, position)
-    ax.set(xlim=(grid[0], grid[-1]), ylim=(-0.06, 1.03))
+    ax.set_ylim(-0.06, 1.03)
     decisions = _risks(view.fit, probabilities).argmin(axis=1)
     changes = np.flatnonzero(np.diff(decisions))
     for at in changes:
@@ -102,17 +107,17 @@ def _risks(fit: Any, probabilities: Floats) -> Floats:
         if isinstance(fit, DiscriminantBase)
         else 1 - np.eye(probabilities.shape[1])
     )
-    return np.log((probabilities @ (cost - cost.min(axis=1, keepdims=True))).clip(_TINY))
+    return np.log((probabilities @ (cost - cost.min(axis=1, keepdims=True))).clip(1e-300))
 
 
 def _regions(ax: Axes, view: View, pair: list[int]) -> Entries:
-    x, y = np.meshgrid(*(view.grid(position, 110) for position in pair))
+    x, y = np.meshgrid(*(view.units(view.grid(at, 3 * marks.SURFACE_POINTS // 2), at) for at in pair))
     probabilities, looks = _probabilities(view, pair, np.column_stack([x.ravel(), y.ravel()]))
     risks = _risks(view.fit, probabilities)
     for at, look in enumerate(looks):
         lead = (np.delete(risks, at, axis=1).min(axis=1, initial=1e3) - risks[:, at]).reshape(x.shape)
         rest = np.delete(probabilities, at, axis=1).sum(axis=1)
-        odds = np.log(probabilities[:, at].clip(_TINY) * (1 - _SURE) / _SURE) - np.log(rest.clip(_TINY))
+        odds = np.log(probabilities[:, at].clip(1e-300) * (1 - _SURE) / _SURE) - np.log(rest.clip(1e-300))
         for surface in (lead, np.minimum(lead, odds.reshape(x.shape))):
             ax.contourf(x, y, surface, [0, 1e4], colors=cluster_color(look), alpha=0.11)
         if lead.min() < 0 < lead.max():
@@ -121,7 +126,6 @@ def _regions(ax: Axes, view: View, pair: list[int]) -> Entries:
     entries += [(f"under {_SURE:.0%} sure", Patch(color=GREY, alpha=0.11, linewidth=0))]
     entries += [("surer", Patch(color=GREY, alpha=0.3, linewidth=0))]
     entries += marks.points(ax, view, pair)
-    ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     return entries
 
 
@@ -141,27 +145,18 @@ def calibration(
         The mass of the Jeffreys interval round each share.
     """
     bins, prob = whole_number(bins, "bins"), fraction(prob, "prob")
-    table, codes, kind = _held_out(fit, y) if isinstance(fit, Scores) else _predicted(fit, X, y)
-    ax = panel(ax, (6.0, 4.4))
+    table, codes, weights, kind = _held_out(fit, y) if isinstance(fit, Scores) else _predicted(fit, X, y)
+    ax = panel(ax)
     (ideal,) = ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=0.9)
     # Of two classes, one's curve is the other's turned round.
     looks = [1] if table.shape[1] == 2 else list(range(table.shape[1]))
     for look in looks:
-        stated, hits, sizes = _binned(table.iloc[:, look].to_numpy(), codes == look, bins)
+        stated, hits, sizes = _binned(table.iloc[:, look].to_numpy(), codes == look, weights, bins)
         low, high = stats.beta.interval(prob, hits + 0.5, sizes - hits + 0.5)
         color = cluster_color(look)
         ax.vlines(stated, np.where(hits > 0, low, 0), np.where(hits < sizes, high, 1), color=color, alpha=0.5)
-        areas = 12 + 110 * np.sqrt(sizes / len(codes))
-        ax.scatter(
-            stated,
-            hits / sizes,
-            areas,
-            color,
-            marker=cluster_marker(look),
-            linewidths=0,
-            alpha=0.85,
-            zorder=3,
-        )
+        areas = 12 + 110 * np.sqrt(sizes / sizes.sum())
+        ax.scatter(stated, hits / sizes, areas, **style_of(look), linewidths=0, alpha=0.85, zorder=3)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     label(
         ax,
@@ -175,26 +170,29 @@ def calibration(
     return ax
 
 
-def _binned(stated: Floats, hit: np.ndarray, bins: int) -> tuple[Floats, Floats, Floats]:
-    binned = pd.DataFrame({"stated": stated, "hit": hit}).groupby(np.minimum(stated * bins // 1, bins - 1))
-    return binned["stated"].mean().to_numpy(), binned["hit"].sum().to_numpy(), binned.size().to_numpy()
+def _binned(stated: Floats, hit: np.ndarray, weights: Floats, bins: int) -> tuple[Floats, Floats, Floats]:
+    """The mean stated probability, the hits and the rows of each bin that has any."""
+    places = np.minimum(stated * bins, bins - 1).astype(int)
+    totals, hits, sizes = (np.bincount(places, weights * each) for each in (stated, hit, 1))
+    return totals[sizes > 0] / sizes[sizes > 0], hits[sizes > 0], sizes[sizes > 0]
 
 
-def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, str]:
+def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, Floats, str]:
     fit_of(fit, DiscriminantBase, "a MixtureDiscriminant, or the Scores of a cross-validation")
     if (X is None) != (y is None):
         raise ValueError("Give calibration both X and y, or neither.")
-    table = pd.DataFrame(
-        fit.predict_proba(as_input(fit, result_of(fit).kept.values) if X is None else X), columns=fit.classes_
-    )
-    codes = result_of(fit).kept.known if X is None else _codes(fit, X, y)
-    known = codes != UNLABELLED
-    if not known.any():
+    kept = result_of(fit).kept
+    codes = kept.known if X is None else _codes(fit, X, y)
+    weights = kept.weights if X is None and kept.weights is not None else np.ones(len(codes))
+    if not (known := codes != UNLABELLED).any():
         raise ValueError("y has no labelled row.")
-    return table[known], codes[known], "training row" if X is None else "row"
+    table = pd.DataFrame(
+        fit.predict_proba(as_input(schema_of(fit), kept) if X is None else X), columns=fit.classes_
+    )
+    return table[known], codes[known], weights[known], "training row" if X is None else "row"
 
 
-def _held_out(scores: Scores, y: Any) -> tuple[pd.DataFrame, Ints, str]:
+def _held_out(scores: Scores, y: Any) -> tuple[pd.DataFrame, Ints, Floats, str]:
     if y is None:
         raise ValueError("Pass the classes that were scored, as calibration(scores, y=y).")
     table = scores.probabilities
@@ -207,4 +205,4 @@ def _held_out(scores: Scores, y: Any) -> tuple[pd.DataFrame, Ints, str]:
     codes = codes[(codes == UNLABELLED) | (sizes[codes] > 0)]
     if (codes == UNLABELLED).any() or not np.array_equal(np.bincount(codes, minlength=len(sizes)), sizes):
         raise ValueError("y must be the very classes that these scores were computed from.")
-    return table, codes, "scored row"
+    return table, codes, np.ones(len(codes)), "scored row"

@@ -1,79 +1,236 @@
-"""What sets each cluster apart."""
+"""What sets each cluster apart, and which columns matter."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
 from bayesmix.core.arrays import Floats, diagonal
 from bayesmix.estimators.base import Columns
-from bayesmix.plot.canvas import add_legend, cluster_keys, key, label, name_ticks, panel, panels
-from bayesmix.plot.palette import GREY, PALE, cluster_color, cluster_marker
-from bayesmix.plot.view import View, schema_of, view_of
+from bayesmix.plot.canvas import (
+    ACCENT,
+    GREY,
+    PALE,
+    Target,
+    add_legend,
+    cluster_color,
+    cluster_keys,
+    key,
+    label,
+    name_ticks,
+    panel,
+    panels,
+    plain_number,
+    round_numbers,
+    style_of,
+    whole_ticks,
+)
+from bayesmix.plot.view import MOST_POINTS, View, as_input, groups_of, positions_of, view_of
+from bayesmix.posterior.groups.profiles import moments_of_rows
 from bayesmix.posterior.groups.result import Groups
 
-MOST_PROFILED, _MOST_CATEGORIES = 12, 20
+_MOST_COLUMNS, _MOST_CATEGORIES = 12, 20
+_LOG_RATIO = (
+    40  # of its largest value to its least, above which a logged column is easier to read on a log scale
+)
+
+
+def importance(fit: Any, columns: Columns = None, *, ax: Target = None) -> Axes:
+    """`groups.importance`: how much worse the groups are told apart without each column.
+
+    Parameters
+    ----------
+    fit : Groups, or a mixture or Comparison that has them
+    columns : names or positions, optional
+        By default the twelve most important.
+    """
+    found = groups_of(fit)
+    scores = found.importance
+    shown = (
+        scores.nlargest(_MOST_COLUMNS)
+        if columns is None
+        else scores.iloc[positions_of(list(scores.index), columns)]
+    )
+    ax = panel(ax, (5.6, _height(len(shown), 1)))
+    ax.barh(range(len(shown)), shown, 0.6, color=ACCENT)
+    _name_lines(ax, list(shown.index))
+    ax.set_xlim(0, 1.05 * shown.max() or 1)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    title = (
+        _part(len(shown), len(scores), "columns")
+        if found.n_groups > 1
+        else "One group has nothing to tell apart"
+    )
+    label(ax, "separation lost without the column", title=title)
+    return ax
 
 
 def profiles(
     fit: Any, X: Any = None, columns: Columns = None, *, method: str = "bayes", ax: Any = None
 ) -> Any:
-    """Each cluster's mean and standard deviation in each column, against those of all rows.
+    """Each cluster's mean and standard deviation in each column, in that column's units.
 
+    Columns with a common range, such as ratings, share the x axis. Otherwise each has a scale of its own beneath it.
     By default it shows the twelve columns in which the means differ most. Only a classical clusterer needs `X`.
     Categorical columns show each category's probability. Beside numeric ones they take a second axes, and both
     are returned.
     """
-    view = view_of(fit, X, method=method, needs_rows=False, most=0, numeric=False)
-    levels, numeric, coded = schema_of(view.fit).levels, columns, None
+    view = view_of(
+        fit,
+        X,
+        method=method,
+        needs_rows=False,
+        numeric=False,
+        most=0 if isinstance(fit, Groups) else MOST_POINTS,
+    )
+    levels, numeric, coded = view.schema.levels, columns, None
     if columns is not None and levels:
         asked: list[Any] = [columns] if np.isscalar(columns) else list(columns)  # type: ignore[arg-type]
         numeric, coded = (
             [each for each in asked if each not in levels],
             [each for each in asked if each in levels],
         )
-    if not levels or coded == []:
-        return _draw_means(view, columns, ax)
-    table = category_profiles(view, coded)
-    if not view.columns or numeric == []:
-        return _draw_categories(view, table, panel(ax, (7.0, profile_height(len(table), table.shape[1]))))
-    n_lines = max(len(table), min(len(view.columns), MOST_PROFILED))
-    axes = panels(ax, 2, 2, (5.2, profile_height(n_lines, table.shape[1])))
-    _draw_means(view, numeric, axes[0], legend=False)
-    _draw_categories(view, table, axes[1])
-    return axes
+    names = {look: view.names[look] for look in view.owners.tolist()}
+    positions = [] if not view.columns or numeric == [] else _profiled(view, numeric)
+    table, n_categories = _category_profiles(view, coded) if levels and coded != [] else (pd.DataFrame(), 0)
+    count, height = bool(positions) + bool(len(table)), _height(max(len(positions), len(table)), len(names))
+    axes, entries = panels(ax, count, count, (7.5 if count == 1 else 5.2, height)), cluster_keys(names)
+    if positions:
+        _draw_means(axes[0], view, positions)
+        entries.append(("mean ± 1 SD", key(color=GREY)))
+    if len(table):
+        _draw_lines(axes[-1], list(names), list(table.index), table.to_numpy().T, 0, table.to_numpy().T)
+        axes[-1].set_xlim(-0.02, 1.02)
+        label(axes[-1], "probability of the category", title=_part(len(table), n_categories, "categories"))
+    add_legend(axes[-1], entries, outside=True)
+    return axes if count > 1 else axes[0]
 
 
-def _draw_means(view: View, columns: Columns, ax: Any, *, legend: bool = True) -> Axes:
-    looks, means, spreads, explained = standard_profiles(view)
-    widest = sorted(np.argsort(-explained, kind="stable")[:MOST_PROFILED].tolist())
-    positions = widest if columns is None else view.positions(columns, MOST_PROFILED, limit=False)
-    ax, places = panel(ax, (7.0, profile_height(len(positions), len(looks)))), np.arange(len(positions))
-    for at, look in enumerate(looks):
-        heights = places + 0.76 * ((at + 0.5) / len(looks) - 0.5)
-        centres, reach = means[at, positions], spreads[at, positions]
-        ax.hlines(heights, centres - reach, centres + reach, color=cluster_color(look), linewidth=1.2)
-        ax.plot(centres, heights, cluster_marker(look), color=cluster_color(look), markersize=5)
-    ax.axvline(0, color=GREY, linewidth=0.7, zorder=1)
-    _name_lines(ax, [view.columns[at] for at in positions])
-    some = f"{len(positions)} of {len(view.columns)} columns" if len(positions) < len(view.columns) else ""
-    label(ax, "standard deviations from the overall mean", title=some)
-    entries = cluster_keys({look: view.names[look] for look in looks})
-    add_legend(ax, [*entries, ("mean ± 1 SD", key(color=GREY, linewidth=1.2))] * legend, outside=True)
-    return ax
+def _part(shown: int, total: int, things: str) -> str:
+    return f"{shown} of {total:,} {things}" if shown < total else ""
 
 
-def _draw_categories(view: View, table: pd.DataFrame, ax: Axes) -> Axes:
-    for at, look in enumerate(table.columns.tolist()):
-        heights = np.arange(len(table)) + 0.76 * ((at + 0.5) / table.shape[1] - 0.5)
-        ax.hlines(heights, 0, table[look], color=cluster_color(look), linewidth=1.2)
-        ax.plot(table[look], heights, cluster_marker(look), color=cluster_color(look), markersize=5)
-    _name_lines(ax, table.index.tolist())
-    ax.set_xlim(-0.02, 1.02)
-    label(ax, "probability of the category")
-    add_legend(ax, cluster_keys({look: view.names[look] for look in table.columns.tolist()}), outside=True)
-    return ax
+def _height(n_lines: int, n_clusters: int) -> float:
+    """In inches."""
+    return float(np.clip(1 + n_lines * (0.2 + 0.07 * n_clusters), 1.6 + 0.15 * min(n_clusters, 16), 11))
+
+
+def _members(view: View) -> Floats:
+    """Each component's share of each look, (looks, components)."""
+    members = (view.owners == pd.unique(view.owners)[:, None]) * view.weights
+    return members / members.sum(axis=1, keepdims=True)
+
+
+def _pooled(view: View) -> tuple[Floats, Floats]:
+    """Each look's mean and variance in each column, after any logs."""
+    members = _members(view)
+    means = members @ view.means
+    return means, np.einsum(
+        "lk,lkd->ld", members, diagonal(view.covariances) + (view.means - means[:, None]) ** 2
+    )
+
+
+def between_shares(view: View) -> Floats:
+    """The share of each column's variance that lies between the looks' means, after any logs."""
+    (means, variances), sizes = _pooled(view), (_members(view) > 0) @ view.weights / view.weights.sum()
+    between = sizes @ (means - sizes @ means) ** 2
+    return between / (between + sizes @ variances)
+
+
+def _profiled(view: View, columns: Columns) -> list[int]:
+    if columns is not None:
+        return positions_of(view.columns, columns)
+    return sorted(np.argsort(-between_shares(view), kind="stable")[:_MOST_COLUMNS].tolist())
+
+
+def _recorded_moments(view: View) -> tuple[Floats, Floats]:
+    """Each look's mean and standard deviation in the table's units: of values as written, and not of latent ones."""
+    if isinstance(view.fit, Groups):
+        return view.fit.means, np.sqrt(diagonal(view.fit.covariances))
+    means, variances = _pooled(view)
+    if len(view.shown) and (view.schema.column_map or view.schema.recordings):
+        memberships = view.fit.predict_proba(as_input(view.schema, view.drawn))[:, : len(means)]
+        weights = 1 if view.drawn.weights is None else view.drawn.weights[:, None]
+        means, covariances = moments_of_rows(view.drawn.values, memberships * weights)
+        return means, np.sqrt(diagonal(covariances))
+    # With no rows to go by, a logged column is taken as log-normal.
+    means = view.schema.column_map.without_logs(means + view.logged * variances / 2)
+    return means, np.where(
+        view.logged, means * np.sqrt(np.expm1(view.logged * variances)), np.sqrt(variances)
+    )
+
+
+def _draw_means(ax: Axes, view: View, positions: list[int]) -> None:
+    means, spreads = (each[:, positions] for each in _recorded_moments(view))
+    # Each line spans its column's values, so no bar reaches past the ends of a rating scale.
+    seen = (
+        view.rows.values[:, positions]
+        if len(view.values) > 1
+        else np.vstack([means - spreads, means + spreads])
+    )
+    seen = np.vstack([seen, means])
+    low, high = np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)
+    floors = np.where(low > 0, low, [view.schema.column_map.log_floors.get(at, 0) for at in positions])
+    in_logs = view.logged[positions] & (high > _LOG_RATIO * floors)
+    # On a log scale the bar is the mean times and over the geometric SD of a log-normal with these moments.
+    factors = np.exp(np.sqrt(np.log1p((spreads / np.where(in_logs, means.clip(floors), 1)) ** 2)))
+    starts = np.where(in_logs, means / factors, means - spreads).clip(low, high)
+    ends = np.where(in_logs, means * factors, means + spreads).clip(low, high)
+    looks, names = pd.unique(view.owners).tolist(), [view.columns[at] for at in positions]
+    title = _part(len(positions), len(view.columns), "columns")
+    if not in_logs.any() and (high - low).min() >= (high.max() - low.min()) / 2:
+        _draw_lines(ax, looks, names, means, starts, ends)
+        ax.update_datalim([(low.min(), 0), (high.max(), 0)])
+        if all(view.levels(at) is not None for at in positions):
+            whole_ticks(ax.xaxis)
+        label(ax, "value", title=title)
+        return
+
+    def share(values: Floats, at: Any = slice(None)) -> Floats:
+        """How far along its line each value is."""
+        value, start, end = (
+            np.where(in_logs[at], np.log(np.maximum(each, floors[at]).clip(1e-300)), each)
+            for each in (values, low[at], high[at])
+        )
+        return (value - start) / np.where(end > start, end - start, 1)
+
+    _draw_lines(ax, looks, names, share(means), share(starts), share(ends), room=0.5)
+    for line, logged in enumerate(in_logs):
+        ticks = round_numbers(floors[line] if logged else low[line], high[line], log=logged)
+        places = share(ticks, line)
+        ax.vlines(places, line - 0.42, line + 0.18, color=PALE, linewidth=0.6, zorder=1)
+        for place, tick in zip(places, ticks, strict=True):
+            ax.text(
+                place,
+                line + 0.36,
+                plain_number(tick),
+                color=GREY,
+                size="x-small",
+                ha="center",
+                va="center",
+                in_layout=False,
+            )
+    ax.set(xlim=(-0.05, 1.05), xticks=[])
+    label(ax, "each column's range, in its own units", title=title)
+
+
+def _draw_lines(
+    ax: Axes,
+    looks: list[int],
+    names: list[str],
+    centres: Floats,
+    starts: Any,
+    ends: Floats,
+    room: float = 0.76,
+) -> None:
+    """A line for each name, of which a marker and a bar for each look fill the upper `room`."""
+    for at, (look, start) in enumerate(zip(looks, np.broadcast_to(starts, ends.shape), strict=True)):
+        heights = np.arange(len(names)) - 0.38 + room * (at + 0.5) / len(looks)
+        ax.hlines(heights, start, ends[at], color=cluster_color(look), linewidth=1.2)
+        ax.plot(centres[at], heights, linestyle="", markersize=5, **style_of(look))
+    _name_lines(ax, names)
 
 
 def _name_lines(ax: Axes, names: list[str]) -> None:
@@ -83,36 +240,15 @@ def _name_lines(ax: Axes, names: list[str]) -> None:
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 
-def category_profiles(view: View, columns: list[str] | None = None) -> pd.DataFrame:
-    """Categories by looks. Of two categories the last says all, and by default only the most telling are kept."""
-    tables = (
-        view.fit.category_probabilities if isinstance(view.fit, Groups) else view.fit.category_probabilities_
-    )
-    looks = list(dict.fromkeys(view.owners.tolist()))
-    members = (view.owners == np.array(looks)[:, None]) * view.weights
+def _category_profiles(view: View, columns: list[str] | None) -> tuple[pd.DataFrame, int]:
+    """Categories by looks, by default only the most telling, and how many there are. Of two, the last says all."""
+    fit, members = view.fit, _members(view)
+    tables = fit.category_probabilities if isinstance(fit, Groups) else fit.category_probabilities_
     lines = {
-        f"{name} = {level}": members @ tables[name][level].to_numpy() / members.sum(axis=1)
+        f"{name} = {level}": members @ tables[name][level].to_numpy()
         for name in columns or tables
         for level in tables[name].columns[int(tables[name].shape[1] == 2) :]
     }
-    table = pd.DataFrame(lines, looks).T
+    table = pd.DataFrame(lines).T
     telling = np.sort(np.argsort(-np.ptp(table.to_numpy(), axis=1), kind="stable")[:_MOST_CATEGORIES])
-    return table if columns else table.iloc[telling]
-
-
-def profile_height(n_columns: int, n_clusters: int) -> float:
-    """In inches."""
-    return float(np.clip(0.9 + n_columns * max(0.42, 0.1 * n_clusters), 1.6 + 0.15 * min(n_clusters, 16), 10))
-
-
-def standard_profiles(view: View) -> tuple[list[int], Floats, Floats, Floats]:
-    """The looks, their means and spreads in overall standard deviations, and each column's variance between them."""
-    looks, weights = list(dict.fromkeys(view.owners.tolist())), view.weights / view.weights.sum()
-    offsets = view.means - weights @ view.means
-    squares = diagonal(view.covariances) + offsets**2
-    units = np.sqrt(weights @ squares)
-    members = (view.owners == np.array(looks)[:, None]) * weights
-    sizes = members.sum(axis=1)
-    means = members @ offsets / sizes[:, None] / units
-    variances = members @ squares / sizes[:, None] / units**2 - means**2
-    return looks, means, np.sqrt(variances.clip(0)), sizes @ means**2
+    return table if columns else table.iloc[telling], len(table)

@@ -14,13 +14,19 @@ from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Floats
 from bayesmix.estimators.base import Columns, result_of
 from bayesmix.plot import marks
-from bayesmix.plot.canvas import Entries, Target, add_legend, key, label, panel
-from bayesmix.plot.palette import ACCENT, GREY
+from bayesmix.plot.canvas import (
+    ACCENT,
+    GREY,
+    Entries,
+    Target,
+    add_legend,
+    key,
+    label,
+    panel,
+)
 from bayesmix.plot.view import View, fit_of, view_of
 
 _BAND: dict[str, Any] = {"alpha": 0.22, "linewidth": 0, "color": ACCENT}
-_MOST_IN_RUG = 500
-_REACH = 3.0
 
 
 def density(
@@ -54,20 +60,19 @@ def density(
         view.positions(columns, 2),
         sorted(fraction(mass, "levels") for mass in np.ravel(levels)),
     )
-    ax, names = panel(ax), [view.columns[at] for at in positions]
-    if len(positions) == 1:
-        entries, banded = _curve(ax, view, positions[0], prob)
-        label(ax, names[0], "density")
-    else:
-        entries, banded = _contours(ax, view, positions, prob, masses)
-        label(ax, names[0], names[1], view.note)
+    ax, flat = panel(ax), len(positions) == 1
+    entries, banded = (
+        _curve(ax, view, positions[0], prob) if flat else _contours(ax, view, positions, prob, masses)
+    )
+    view.frame(ax, positions)
+    label(ax, *view.axis_names(positions), title="" if flat else view.caption(positions))
     add_legend(ax, entries + [(f"{100 * prob:g}% credible band", Patch(**_BAND))] * banded)
     return ax
 
 
 def _curve(ax: Axes, view: View, position: int, prob: float) -> tuple[Entries, bool]:
-    grid = view.grid(position, 300, _REACH)
-    table = view.fit.density(grid, [position], prob=prob)
+    coordinates = view.grid(position, marks.CURVE_POINTS)
+    grid, table = view.units(coordinates, position), view.density(coordinates[:, None], [position], prob)
     marks.histogram(ax, view, position, filled=False)
     if banded := "lower" in table:
         ax.fill_between(grid, table["lower"], table["upper"], **_BAND)
@@ -75,9 +80,8 @@ def _curve(ax: Axes, view: View, position: int, prob: float) -> tuple[Entries, b
     # The top stays free, so that a taller density on the same or a shared axis is not cut off.
     line.sticky_edges.y.append(0)
     ax.update_datalim([(grid[0], 0)])
-    ax.set_xlim(grid[0], grid[-1])
-    if len(view.values) <= _MOST_IN_RUG:
-        marks.rug(ax, view.values[:, position], GREY)
+    if len(view.values) <= marks.CURVE_POINTS:
+        marks.rug(ax, view.spots(position), GREY)
     entries: Entries = (
         [("histogram", Patch(fill=False, edgecolor=GREY, alpha=0.6))] if len(view.values) else []
     )
@@ -87,29 +91,34 @@ def _curve(ax: Axes, view: View, position: int, prob: float) -> tuple[Entries, b
 def _contours(
     ax: Axes, view: View, pair: list[int], prob: float, masses: list[float]
 ) -> tuple[Entries, bool]:
-    x, y = np.meshgrid(*(view.grid(position, 64, _REACH) for position in pair))
-    table = view.fit.density(np.column_stack([x.ravel(), y.ravel()]), pair, prob=prob)
+    across, up = (view.grid(position, marks.SURFACE_POINTS) for position in pair)
+    table = view.density(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2), pair, prob)
+    x, y = np.meshgrid(*map(view.units, (across, up), pair))
     # A log density is nearly quadratic, so its contours are smooth on a coarse grid.
     logs = {name: np.log(table[name].to_numpy().clip(1e-300)).reshape(x.shape) for name in table}
-    across, up = view.rows[:, pair].T
-    ax.scatter(across, up, s=0.5 * marks.point_area(len(view.rows)), c=GREY, linewidths=0, alpha=0.7)
-    entries: Entries = []
-    heights = np.log(view.fit.density_levels(masses, pair))
-    for (mass, height), dashes in zip(heights.items(), cycle(["-", "--", ":", "-."])):
+    ax.scatter(*map(view.spots, pair), s=marks.areas(view) / 2, c=GREY, linewidths=0, alpha=0.7)
+    entries, heights = marks.weight_key(view), _heights(logs["density"], across, up, masses)
+    for mass, height, dashes in zip(masses, heights, cycle(["-", "--", ":", "-."])):
         if height < _noise_level(view, pair):
             entries.append((f"{100 * mass:g}% reaches into the noise", key(linestyle="")))
             continue
         if "lower" in logs:
             _band(ax, x, y, logs["lower"], logs["upper"], height)
-        ax.contour(x, y, logs["density"], [height], colors=ACCENT, linestyles=dashes, linewidths=1.3)
+        ax.contour(x, y, logs["density"], [height], colors=ACCENT, linestyles=dashes)
         entries.append((f"holds {100 * mass:g}%", key(color=ACCENT, linestyle=dashes)))
-    ax.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()))
     return entries, "lower" in logs
+
+
+def _heights(log_density: Floats, across: Floats, up: Floats, masses: list[float]) -> Floats:
+    """The log height above which the density holds each mass, by summing the grid's cells from the highest down."""
+    order = np.argsort(-log_density, axis=None)
+    cells = np.exp(log_density) * np.outer(np.gradient(up), np.gradient(across))
+    return np.interp(masses, cells.ravel()[order].cumsum(), log_density.ravel()[order])
 
 
 def _noise_level(view: View, pair: list[int]) -> float:
     """The log height below which uniform noise makes the density so flat that a contour could lie anywhere."""
-    marginal = result_of(view.fit).mixtures.marginal(pair)
+    marginal = view.marginal(result_of(view.fit).mixtures, pair)
     if marginal.noise_box is None or not marginal.noise_weight:
         return -np.inf
     return float(np.log(1.1 * marginal.noise_weight) - np.log(np.ptp(marginal.noise_box, axis=0)).sum())

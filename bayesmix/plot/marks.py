@@ -8,49 +8,71 @@ from matplotlib.lines import Line2D
 from scipy import stats
 
 from bayesmix.core.arrays import Floats
-from bayesmix.plot.canvas import Entries, key
-from bayesmix.plot.palette import GREY, INK, PALE, cluster_color, cluster_marker
+from bayesmix.plot.canvas import GREY, INK, PALE, Entries, cluster_color, key, style_of
 from bayesmix.plot.view import View
 
 DOUBTFUL = 0.2
-_MOST_BINS = 80
-_OUTLINE_ROWS, _OUTLINE_GRID = 2000, 80  # for a mass good to 0.01, and a curve with no visible corners
+# Points along a curve, and along each side of a surface, at which no corners are visible.
+CURVE_POINTS, SURFACE_POINTS = 300, 72
+RING: dict[str, Any] = {"color": INK, "marker": "o", "markerfacecolor": "none", "linestyle": ""}
 
 
 def point_area(n_rows: int) -> float:
     return float(np.clip(300 / np.sqrt(max(n_rows, 1)), 4, 26))
 
 
+def areas(view: View) -> Floats:
+    """Of each drawn row's marker, in proportion to its weight."""
+    weights = np.ones(len(view.shown)) if view.drawn.weights is None else view.drawn.weights
+    # A row of average weight has the usual area, unless the heaviest would then hide the rest.
+    return (
+        point_area(len(weights))
+        * weights
+        / max(weights.sum() / max(len(weights), 1), weights.max(initial=1e-300) / 30)
+    )
+
+
+def weight_key(view: View) -> Entries:
+    weighted = view.drawn.weights is not None and len(np.unique(view.drawn.weights)) > 1
+    return (
+        [("area shows weight", key(color=GREY, marker="o", markersize=9, linestyle=""))] if weighted else []
+    )
+
+
 def points(ax: Axes, view: View, pair: list[int], scale: float = 1.0) -> Entries:
     """The rows by cluster. One that lacks a coordinate is a tick on the axis that it has."""
-    x, y = view.rows[:, pair].T
-    whole, area = ~np.isnan(x + y), scale * point_area(len(x))
+    x, y = map(view.spots, pair)
+    whole, sizes = ~np.isnan(x + y), scale * areas(view)
     for look in np.unique(view.looks):
-        members, color = view.looks == look, cluster_color(look)
-        style: dict[str, Any] = {
-            "color": color,
-            "marker": cluster_marker(look),
-            "linewidths": 0,
-            "alpha": 0.8,
-        }
-        ax.scatter(x[members & whole], y[members & whole], area, **style, zorder=2)
-        rug(ax, x[members & ~whole], color)
-        rug(ax, y[members & ~whole], color, upright=True)
+        members = view.looks == look
+        dots = members & whole
+        ax.scatter(x[dots], y[dots], sizes[dots], **style_of(look), linewidths=0, alpha=0.8, zorder=2)
+        rug(ax, x[members & ~whole], cluster_color(look))
+        rug(ax, y[members & ~whole], cluster_color(look), upright=True)
     halves = (np.isnan(x) != np.isnan(y)).any()
-    return [("one value missing", key(color=GREY, marker="|", linestyle=""))] if halves else []
+    return weight_key(view) + [("one value missing", key(color=GREY, marker="|", linestyle=""))] * int(halves)
 
 
 def rings(ax: Axes, view: View, pair: list[int], scale: float = 1.0) -> Entries:
     """Ring the rows that may well belong elsewhere, more heavily the likelier that is."""
-    doubtful = (view.uncertainty > DOUBTFUL) & ~np.isnan(view.rows[:, pair]).any(axis=1)
+    x, y = map(view.spots, pair)
+    doubtful = (view.uncertainty > DOUBTFUL) & ~np.isnan(x + y)
     if not doubtful.any():
         return []
-    x, y = view.rows[doubtful][:, pair].T
-    area = scale * point_area(len(view.rows))
-    widths = np.minimum(view.uncertainty[doubtful], 0.6) * np.sqrt(area) * 0.6
-    ax.scatter(x, y, 3.2 * area, facecolors="none", edgecolors=INK, linewidths=widths, alpha=0.75, zorder=3)
-    ring = key(color=INK, marker="o", markerfacecolor="none", linestyle="")
-    return [(f"under {1 - DOUBTFUL:.0%} sure", ring)]
+    usual = scale * point_area(len(x))
+    sizes = scale * areas(view)[doubtful] * 1.6 + 1.6 * usual
+    widths = np.minimum(view.uncertainty[doubtful], 0.6) * np.sqrt(usual) * 0.5
+    ax.scatter(
+        x[doubtful],
+        y[doubtful],
+        sizes,
+        facecolors="none",
+        edgecolors=INK,
+        linewidths=widths,
+        alpha=0.7,
+        zorder=3,
+    )
+    return [(f"under {1 - DOUBTFUL:.0%} sure", key(**RING))]
 
 
 def rug(ax: Axes, values: Floats, color: str, *, upright: bool = False) -> None:
@@ -65,8 +87,9 @@ def rug(ax: Axes, values: Floats, color: str, *, upright: bool = False) -> None:
 
 
 def cluster_rug(ax: Axes, view: View, position: int) -> None:
+    spots = view.spots(position)
     for look in np.unique(view.looks):
-        rug(ax, view.rows[view.looks == look, position], cluster_color(look))
+        rug(ax, spots[view.looks == look], cluster_color(look))
 
 
 def ellipses(ax: Axes, view: View, pair: list[int], prob: float) -> Entries:
@@ -75,70 +98,68 @@ def ellipses(ax: Axes, view: View, pair: list[int], prob: float) -> Entries:
         return []
     if view.densities:
         return _outlines(ax, view, pair, prob)
-    angles = np.linspace(0, 2 * np.pi, 100)
+    angles = np.linspace(0, 2 * np.pi, CURVE_POINTS)
     circle = np.sqrt(stats.chi2.ppf(prob, 2)) * np.array([np.cos(angles), np.sin(angles)])
     for look, mean, covariance in zip(view.owners, view.means, view.covariances, strict=True):
         outline = mean[pair, None] + np.linalg.cholesky(covariance[np.ix_(pair, pair)]) @ circle
-        ax.plot(*outline, color=cluster_color(look), linewidth=1.2, zorder=2.5)
-    return [(f"{100 * prob:g}% ellipse", key(color=GREY, linewidth=1.2))]
+        ax.plot(*map(view.units, outline, pair), color=cluster_color(look), zorder=2.5)
+    return [(f"{100 * prob:g}% ellipse", key(color=GREY))]
 
 
 def _outlines(ax: Axes, view: View, pair: list[int], prob: float) -> Entries:
     """The contour of each group's density that holds `prob` of it, by the quantile method of Hyndman 1996."""
     for look, density in enumerate(view.densities):
-        marginal = density.marginal(pair)
-        rows = marginal.sample(_OUTLINE_ROWS, np.random.default_rng(0))
+        marginal = view.marginal(density, pair)
+        rows = marginal.sample(SURFACE_POINTS**2 // 2, np.random.default_rng(0))
         height = np.quantile(marginal.log_density(rows), 1 - prob)
-        margins = 0.1 * np.ptp(rows, axis=0)
-        x, y = np.meshgrid(
-            *np.linspace(rows.min(axis=0) - margins, rows.max(axis=0) + margins, _OUTLINE_GRID).T
-        )
+        # The outline lies among all but the farthest rows.
+        low, high = np.quantile(rows, [(1 - prob) / 50, 1 - (1 - prob) / 50], axis=0)
+        x, y = np.meshgrid(*np.linspace(low - (high - low) / 10, high + (high - low) / 10, SURFACE_POINTS).T)
         surface = marginal.log_density(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
-        ax.contour(x, y, surface, [height], colors=cluster_color(look), linestyles="-", linewidths=1.2)
-    return [(f"{100 * prob:g}% outline", key(color=GREY, linewidth=1.2))]
+        ax.contour(
+            *map(view.units, (x, y), pair), surface, [height], colors=cluster_color(look), linestyles="-"
+        )
+    return [(f"{100 * prob:g}% outline", key(color=GREY))]
 
 
 def histogram(ax: Axes, view: View, position: int, *, filled: bool = True) -> None:
-    values = view.values[:, position]
-    values = values[~np.isnan(values)]
-    if len(values):
-        heights, edges = np.histogram(values, _bin_edges(values), density=True)
+    present = ~np.isnan(view.values[:, position])
+    if present.any():
+        values, weights = view.values[present, position], view.rows.weights
+        edges = _bin_edges(view.rows.values[present, position], values)
+        heights = np.histogram(
+            values, edges, density=True, weights=None if weights is None else weights[present]
+        )[0]
         ax.stairs(
-            heights,
-            edges,
-            fill=filled,
-            color=PALE if filled else GREY,
-            alpha=0.6,
-            linewidth=0.9 * (not filled),
+            heights, view.units(edges, position), fill=filled, color=PALE if filled else GREY, alpha=0.6
         )
 
 
-def _bin_edges(values: Floats) -> Floats:
-    """Rounded values get bins of a whole number of steps, since any other width draws a comb."""
-    levels, count = (
-        np.unique(values),
-        int(np.clip(1.5 * np.sqrt(len(values)), min(len(values), 24), _MOST_BINS)),
-    )
+def _bin_edges(recorded: Floats, values: Floats) -> Floats:
+    """About even in `values`. Rounded ones get edges midway between two levels, since any others draw a comb."""
+    levels, count = np.unique(values), int(np.clip(1.5 * np.sqrt(len(values)), min(len(values), 24), 80))
     if len(levels) == 1:
         return levels + np.array([-0.5, 0.5])
-    span = np.ptp(levels)
-    step = max(np.diff(levels).min(), 1e-6 * span)
-    width = step * max(1, round(span / count / step))
-    return levels[0] - step / 2 + width * np.arange(np.ceil((span + step) / width - 1e-9) + 1)
+    step = max(np.diff(levels).min(), 1e-6 * np.ptp(levels))
+    width = step * max(1, round(np.ptp(levels) / count / step))
+    edges = levels[0] - step / 2 + width * np.arange(np.ceil((np.ptp(levels) + step) / width - 1e-9) + 1)
+    if np.array_equal(recorded, values):
+        return edges
+    # The logs of counts are far apart at the low end, so an edge there moves to the middle of its gap.
+    middles = (levels[1:] + levels[:-1]) / 2
+    inner = middles[(np.searchsorted(levels, edges[1:-1]) - 1).clip(0, len(middles) - 1)]
+    return np.unique([2 * levels[0] - middles[0], *inner, 2 * levels[-1] - middles[-1]])
 
 
 def component_curves(ax: Axes, view: View, position: int) -> None:
     """Each cluster's share of the density, with its marker at the peak."""
-    grid = view.grid(position, 300)
+    grid = view.grid(position, CURVE_POINTS)
     spreads = np.sqrt(view.covariances[:, position, position])
     curves = view.weights * stats.norm.pdf(grid[:, None], view.means[:, position], spreads)
     for look in np.unique(view.owners):
         curve = curves[:, view.owners == look].sum(axis=1)
         if view.densities:
-            curve = np.exp(view.densities[look].marginal([position]).log_density(grid[:, None]))
-        style: dict[str, Any] = {
-            "color": cluster_color(look),
-            "marker": cluster_marker(look),
-            "markersize": 4,
-        }
-        ax.plot(grid, curve, linewidth=1.4, markevery=[int(curve.argmax())], **style)
+            curve = np.exp(view.marginal(view.densities[look], [position]).log_density(grid[:, None]))
+        ax.plot(
+            view.units(grid, position), curve, markevery=[int(curve.argmax())], markersize=4, **style_of(look)
+        )

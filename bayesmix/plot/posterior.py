@@ -1,4 +1,4 @@
-"""What only a posterior can show."""
+"""How sure a fit is of its partition and its parameters, and how that changes as rows arrive."""
 
 from typing import Any
 
@@ -10,25 +10,32 @@ from matplotlib.patches import Patch
 from scipy import stats
 from scipy.cluster import hierarchy
 
+from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
-from bayesmix.core.cells import with_categories
 from bayesmix.core.mixture import Mixtures
-from bayesmix.data.labels import UNLABELLED
-from bayesmix.estimators.base import result_of
+from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.plot.canvas import (
+    ACCENT,
+    GREY,
+    INK,
+    PALE,
+    Entries,
     Target,
     Targets,
     add_legend,
+    cluster_color,
     cluster_keys,
+    cluster_marker,
+    key,
     label,
-    log_ticks,
+    log_scale,
     name_ticks,
     panel,
     panels,
+    style_of,
     whole_ticks,
 )
-from bayesmix.plot.palette import ACCENT, GREY, PALE, cluster_color, cluster_marker
 from bayesmix.plot.view import View, fit_of, view_of
 from bayesmix.posterior import partitions
 
@@ -42,10 +49,8 @@ def co_clustering(fit: Any, X: Any = None, *, ax: Target = None) -> Axes:
     """The posterior probability that two rows share a cluster, over all counts, with like rows side by side."""
     bayes = fit_of(fit, BayesianMixtureBase, _NEEDS)
     view = view_of(fit, X, most=_MOST_IN_MATRIX, numeric=False)
-    known = result_of(bayes).kept.known[view.shown] if X is None else np.full(len(view.rows), UNLABELLED)
-    matrix = partitions.co_clustering(
-        result_of(bayes).posterior.some_draws(300), with_categories(view.rows, view.categories), known
-    )
+    draws = result_of(bayes).posterior.some_draws(_MOST_IN_MATRIX)
+    matrix = partitions.co_clustering(draws, view.drawn.observed(view.schema), view.drawn.known)
     looks, sizes = np.unique(view.looks, return_counts=True)
     order = np.concatenate([_typical_first(matrix, np.flatnonzero(view.looks == look)) for look in looks])
     ax, n_rows, ends = panel(ax, (6.0, 4.8)), len(order), sizes.cumsum()
@@ -62,7 +67,7 @@ def co_clustering(fit: Any, X: Any = None, *, ax: Target = None) -> Axes:
     ax.set(xticks=[], xlim=(-1.3 * strip, n_rows), ylim=(n_rows + 1.3 * strip, 0))
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    label(ax, "rows, sorted by cluster", title=view.note)
+    label(ax, "rows, sorted by cluster", title=view.note.capitalize())
     return ax
 
 
@@ -87,7 +92,9 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
     bayes = fit_of(fit, BayesianMixtureBase, _NEEDS)
     view, posterior = view_of(fit, needs_rows=False, most=0), result_of(bayes).posterior
     (position,) = view.positions(column, 1)
-    before, after = _quantities(prior_draws(bayes), position), _quantities(posterior_draws(bayes), position)
+    before, after = (
+        _quantities(view.marginal(draws(bayes), [position])) for draws in (prior_draws, _posterior_draws)
+    )
     learns_weights = bayes.n_components_ > 1 and getattr(bayes, "weights", None) is None
     count = 2 + learns_weights + (not posterior.fixed)
     axes, name = panels(ax, count, 3 if count == 3 else 2, (4.0, 2.8)), view.columns[position]
@@ -99,9 +106,13 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
         "spread": _spread_window(before["spread"], after["spread"]),
         "weight": (0.0, 1.0),
     }
-    titles = {"mean": f"mean of {name}", "spread": f"standard deviation of {name}", "weight": "weight"}
+    mean, spread = ("geometric mean", f"log({name})") if view.logged[position] else ("mean", name)
+    titles = {"mean": f"{mean} of {name}", "spread": f"standard deviation of {spread}", "weight": "weight"}
     for each, quantity in zip(axes, list(windows)[: 2 + learns_weights], strict=False):
-        _compare(each, before[quantity], after[quantity], windows[quantity], quantity, alike)
+        in_logs = quantity == "spread" or (quantity == "mean" and view.logged[position])
+        _compare(
+            each, before[quantity], after[quantity], windows[quantity], quantity == "weight", in_logs, alike
+        )
         label(each, titles[quantity], "relative density", width=36)
     if not posterior.fixed:
         _components(axes[-1], bayes)
@@ -115,21 +126,21 @@ def _key(ax: Axes, view: View, alike: bool, *, outside: bool) -> None:
     add_legend(ax, [("prior", prior), *cluster_keys(view.names, "-")], outside=outside)
 
 
-def _quantities(draws: Mixtures, position: int) -> dict[str, Floats]:
-    """(draws, clusters) each. Spreads are in logs."""
-    spreads = np.log(draws.scales[..., position, position]) / 2
-    return {"mean": draws.means[..., position], "spread": spreads, "weight": draws.weights}
+def _quantities(draws: Mixtures) -> dict[str, Floats]:
+    """Of one column, (draws, clusters) each. Spreads are in logs."""
+    spreads = np.log(draws.scales[..., 0, 0]) / 2
+    return {"mean": draws.means[..., 0], "spread": spreads, "weight": draws.weights}
 
 
 def prior_draws(fit: Any) -> Mixtures:
     """Mixtures from a fit's prior, with as many components as it has clusters."""
-    draws = int(np.clip(2e6 / fit.covariances_.size, 200, 4000))
+    draws = int(np.clip(2e6 / result_of(fit).posterior.estimate.scales.size, 200, 4000))
     count = fit.prior_.n_components or fit.n_components_
     sampled = fit.prior_.sample(count, fit.covariance_type_, draws=draws, random_state=0)
     return Mixtures(sampled["weights"].values, sampled["means"].values, sampled["covariances"].values)
 
 
-def posterior_draws(fit: Any) -> Mixtures:
+def _posterior_draws(fit: Any) -> Mixtures:
     """Relabelled draws that have the most probable number of clusters."""
     posterior = result_of(fit).posterior
     modal = np.flatnonzero(posterior.fixed | (posterior.draws.n_clusters.ravel() == fit.n_components_))
@@ -143,11 +154,17 @@ def _spread_window(before: Floats, after: Floats) -> tuple[float, float]:
 
 
 def _compare(
-    ax: Axes, before: Floats, after: Floats, window: tuple[float, float], quantity: str, alike: bool
+    ax: Axes,
+    before: Floats,
+    after: Floats,
+    window: tuple[float, float],
+    bounded: bool,
+    in_logs: bool,
+    alike: bool,
 ) -> None:
-    shown = np.exp if quantity == "spread" else np.asarray
+    shown = np.exp if in_logs else np.asarray
     if alike:
-        grid, heights = _smoothed(before.ravel()[:12_000], window, quantity == "weight")
+        grid, heights = _smoothed(before.ravel()[:12_000], window, bounded)
         ax.fill_between(shown(grid), heights, alpha=0.6, **_PRIOR)
     shared = after.shape[1] > 1 and np.allclose(after, after[:, :1], rtol=1e-9, atol=0)
     if shared:
@@ -155,14 +172,13 @@ def _compare(
     for look in range(1 if shared else after.shape[1]):
         color = ACCENT if shared else cluster_color(look)
         if not alike:
-            grid, heights = _smoothed(before[:, look], window, quantity == "weight")
+            grid, heights = _smoothed(before[:, look], window, bounded)
             ax.plot(shown(grid), heights, color=color, linestyle="--", linewidth=1)
-        grid, heights = _smoothed(after[:, look], window, quantity == "weight")
+        grid, heights = _smoothed(after[:, look], window, bounded)
         peak = [] if shared else [int(heights.argmax())]
         ax.plot(shown(grid), heights, color=color, marker=cluster_marker(look), markevery=peak, markersize=4)
-    if quantity == "spread":
-        ax.set_xscale("log")
-        log_ticks(ax.xaxis, window[1] - window[0])
+    if in_logs:
+        log_scale(ax.xaxis, *np.exp(window))
     ax.set(xlim=shown(window), ylim=(0, 1.06), yticks=[])
 
 
@@ -192,3 +208,73 @@ def _components(ax: Axes, fit: Any) -> None:
     whole_ticks(ax.xaxis)
     label(ax, "number of components", "probability")
     add_legend(ax, [("prior", prior_bars[0]), ("posterior", posterior_bars[0])])
+
+
+def sharpening(
+    fit: Any, column: str | int | None = None, *, prob: float = 0.9, ax: Targets = None
+) -> np.ndarray:
+    """Each cluster's mean in one column, and its weight, after each update, on three axes.
+
+    For a RecursiveMixture both have bands of mass `prob`, by the normal approximation, and the third panel sets
+    the posterior standard deviation of each mean against 1/√n. DecisionDirected has no posterior, so it has no
+    bands and the third panel shows its drift. By default `column` is the one that best tells the clusters apart.
+    """
+    needs = "a RecursiveMixture or a DecisionDirected"
+    if not hasattr(fit_of(fit, MixtureBase, needs), "history_"):
+        raise TypeError(f"This plot needs {needs}, not {type(fit).__name__}.")
+    view, reach = view_of(fit, needs_rows=False, most=0), stats.norm.ppf(0.5 + fraction(prob, "prob") / 2)
+    (position,) = view.positions(column, 1)
+    history, name = fit.history_.isel(feature=position), view.columns[position]
+    seen = history["n"].to_numpy()
+    # The passes over a batch share their n, so a fit of one batch is drawn against its passes.
+    by_rows = "means_sd" in history or len(np.unique(seen)) > 2
+    steps, banded = seen if by_rows else np.arange(len(seen)), "means_sd" in history
+    axes = panels(ax, 3, 3, (3.8, 3.4))
+    for each, quantity in zip(axes, ("means", "weights"), strict=False):
+        _tracks(
+            each,
+            steps,
+            history[quantity].values,
+            reach * history[f"{quantity}_sd"].values if banded else None,
+        )
+    axes[1].set_ylim(0, min(1.02, axes[1].get_ylim()[1]))
+    _tracks(axes[2], steps, history["means_sd" if banded else "drift"].values, None)
+    entries = cluster_keys(
+        {at: view.names.get(at, f"cluster {at}, now gone") for at in history["component"].values}, "-"
+    )
+    if banded:
+        entries += [(f"{100 * prob:g}% band", Patch(color=GREY, alpha=0.25, linewidth=0))]
+        entries += _root_n(axes[2], steps, history["means_sd"].values)
+    third = "posterior SD of the mean" if banded else "drift, in standard deviations"
+    for each, title in zip(axes, (f"mean of {name}", "weight", third), strict=True):
+        if banded and steps[-1] >= 5 * steps[0]:
+            log_scale(each.xaxis, steps[0] / 1.1, steps[-1] * 1.1)
+        else:
+            whole_ticks(each.xaxis, 6)
+        label(each, "rows seen" if by_rows else "pass over a batch", title, width=34)
+    add_legend(axes[2], entries, outside=True)
+    return axes
+
+
+def _tracks(ax: Axes, steps: np.ndarray, values: Floats, reach: Floats | None) -> None:
+    for look, track in enumerate(values.T):
+        color, present = cluster_color(look), ~np.isnan(track)
+        # An update with no neighbour has no line or band, so it gets a marker and a bar.
+        alone = present & ~np.append(present[1:], False) & ~np.append(False, present[:-1])
+        marked = [*np.flatnonzero(alone), *np.flatnonzero(present)[-1:]]
+        ax.plot(steps, track, markersize=4, markevery=marked, **style_of(look))
+        if reach is not None:
+            low, high = track - reach[:, look], track + reach[:, look]
+            ax.fill_between(steps, low, high, color=color, alpha=0.2, linewidth=0)
+            ax.vlines(steps[alone], low[alone], high[alone], color=color, alpha=0.3, linewidth=3)
+
+
+def _root_n(ax: Axes, seen: np.ndarray, spreads: Floats) -> Entries:
+    """The rate that a regular posterior settles to, drawn through the last update."""
+    last = np.nanmedian(spreads[-1])
+    if len(seen) < 2 or not last > 0:
+        return []
+    ax.plot(seen, last * np.sqrt(seen[-1] / seen), color=INK, linestyle=":", linewidth=1)
+    ax.set_yscale("log")
+    log_scale(ax.yaxis, *ax.get_ylim())
+    return [("falling as 1/√n", key(color=INK, linestyle=":", linewidth=1))]

@@ -1,19 +1,47 @@
-"""The rows, coloured by cluster."""
+"""The rows, coloured by group or by cluster."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from scipy import linalg
 
 from bayesmix.core.arguments import fraction
+from bayesmix.core.arrays import Floats, diagonal, outer
+from bayesmix.core.mixture import Mixtures
 from bayesmix.estimators.base import Columns
 from bayesmix.plot import marks
-from bayesmix.plot.canvas import Entries, Target, Targets, add_legend, cluster_keys, key, label, panel, panels
-from bayesmix.plot.palette import INK
-from bayesmix.plot.view import View, view_of
+from bayesmix.plot.canvas import (
+    Entries,
+    Target,
+    Targets,
+    add_legend,
+    cluster_keys,
+    key,
+    label,
+    panel,
+    panels,
+)
+from bayesmix.plot.view import View, groups_of, projected, view_of
+from bayesmix.posterior.groups.result import mean_moments
 
-MOST_PAIRED = 5
+_MOST_PAIRED = 5
+# Differences in covariance get a tenth of the weight of differences in mean, since they are far noisier.
+_WEIGHT_OF_MEANS = 0.9
+
+
+def groups(fit: Any, X: Any = None, columns: Columns = None, *, prob: float = 0.9, ax: Target = None) -> Axes:
+    """The groups in one or two columns, each with the outline that holds `prob` of it.
+
+    Parameters
+    ----------
+    fit : Groups, or a mixture or Comparison that has them
+    X : table, optional
+    columns : one or two names or positions, optional
+        By default the two that best tell the groups apart.
+    """
+    return clusters(groups_of(fit), X, columns, prob=prob, ax=ax)
 
 
 def clusters(
@@ -39,19 +67,52 @@ def clusters(
         Which of a Comparison's fits to draw. Clusters that match have the same colour in both.
     """
     view, prob = view_of(fit, X, method=method), fraction(prob, "prob")
-    positions = view.positions(columns, 2)
-    return draw_view(panel(ax), view, positions, prob)
+    return _draw(ax, view, view.positions(columns, 2), prob)
 
 
-def draw_view(ax: Axes, view: View, positions: list[int], prob: float) -> Axes:
+def _draw(target: Target, view: View, positions: list[int], prob: float) -> Axes:
+    ax = panel(target)
     if len(positions) == 1:
         entries = _one_column(ax, view, positions[0], with_doubt=True)
-        label(ax, view.columns[positions[0]], "density", view.note)
     else:
         entries = _two_columns(ax, view, positions, prob)
-        label(ax, view.columns[positions[0]], view.columns[positions[1]], view.note)
-    add_legend(ax, cluster_keys(view.names) + entries)
+    label(ax, *view.axis_names(positions), title=view.caption(positions))
+    add_legend(ax, cluster_keys(view.names) + entries, outside=len(positions) > 1)
     return ax
+
+
+def projection(fit: Any, X: Any = None, *, prob: float = 0.9, ax: Target = None) -> Axes:
+    """`groups` in the two directions that separate them best (Scrucca 2010, weighted as in Scrucca 2014).
+
+    Each axis names the columns that it follows most closely. Empty cells are filled with their expected values.
+    """
+    view, prob = view_of(groups_of(fit), X), fraction(prob, "prob")
+    directions, rows, names = _separating_directions(mean_moments(view.fit)), view.in_model_columns(), []
+    ranks = pd.DataFrame(view.drawn.values, columns=view.columns).rank()
+    for at, direction in enumerate(directions.T):
+        with np.errstate(invalid="ignore", divide="ignore"):
+            links = ranks.loc[:, ranks.count() > 1].corrwith(pd.Series(rows @ direction).rank()).dropna()
+        closest = links[links.abs().nlargest(2).index]
+        sign = -1 if (closest[:1] < 0).any() else 1
+        direction *= sign
+        words = ", ".join(f"{'high' if sign * link > 0 else 'low'} {name}" for name, link in closest.items())
+        names.append(f"direction {at + 1}: {words}")
+    return _draw(ax, projected(view, directions, names, rows), list(range(len(names))), prob)
+
+
+def _separating_directions(moments: Mixtures) -> Floats:
+    """Up to two directions with unit variance, (d, 2)."""
+    weights, offsets = moments.weights[0], moments.means[0] - moments.weights[0] @ moments.means[0]
+    units = np.sqrt(weights @ (diagonal(moments.scales[0]) + offsets**2))
+    covariances = moments.scales[0] / outer(units)
+    between = np.tensordot(weights, outer(offsets / units), 1)
+    within = np.tensordot(weights, covariances, 1)
+    total, departures = between + within, covariances - within
+    of_means = between @ np.linalg.solve(total, between)
+    of_covariances = np.tensordot(weights, departures @ np.linalg.solve(total, departures), 1)
+    # Where nothing tells groups apart, as with one group, the last term leaves the principal components.
+    kernel = _WEIGHT_OF_MEANS * of_means + (1 - _WEIGHT_OF_MEANS) * of_covariances + 1e-9 * total @ total
+    return linalg.eigh(kernel, total)[1][:, ::-1][:, :2] / units[:, None]
 
 
 def pairs(
@@ -68,12 +129,10 @@ def pairs(
     By default it shows the five columns that best tell the clusters apart.
     """
     view, prob = view_of(fit, X, method=method), fraction(prob, "prob")
-    positions = view.positions(columns, MOST_PAIRED, limit=False)
+    positions = view.positions(columns, _MOST_PAIRED, limit=False)
     d = len(positions)
     if d == 1:
-        only = panels(ax, 1, 1, (6.0, 4.2))
-        clusters(fit, X, positions, method=method, ax=only[0])
-        return only.reshape(1, 1)
+        return np.array([[_draw(panels(ax, 1, 1, (5.6, 4.2))[0], view, positions, prob)]])
     side = max(1.8, 6.5 / d)
     axes = panels(ax, d * d, d, (side, 0.92 * side)).reshape(d, d)
     entries: dict[str, Any] = {}
@@ -88,14 +147,14 @@ def pairs(
         else:
             pair = [positions[column], positions[row]]
             entries |= dict(_two_columns(each, view, pair, prob, scale=min(1, 2 / d)))
-            each.yaxis.set_major_locator(MaxNLocator(4))
         bottom, left = row == d - 1, column == 0 < row
         label(each, view.columns[positions[column]] * bottom, view.columns[positions[row]] * left, width=20)
-        each.xaxis.set_major_locator(MaxNLocator(4))
-        each.tick_params(labelbottom=bottom, labelleft=left, labelsize="small")
+        each.tick_params(labelbottom=bottom, labelleft=left, labelsize="x-small")
     some = f"{d} of {len(view.columns)} columns" if d < len(view.columns) else ""
     _corner_legend(
-        axes[0, -1], cluster_keys(view.names) + list(entries.items()), [some, *view.note.split("; ")]
+        axes[0, -1],
+        cluster_keys(view.names) + list(entries.items()),
+        [some, *view.caption(positions).split("; ")],
     )
     return axes
 
@@ -113,7 +172,7 @@ def _corner_legend(ax: Axes, entries: Entries, notes: list[str]) -> None:
 def _two_columns(ax: Axes, view: View, pair: list[int], prob: float, scale: float = 1.0) -> Entries:
     entries = marks.ellipses(ax, view, pair, prob) + marks.points(ax, view, pair, scale)
     entries += marks.rings(ax, view, pair, scale)
-    ax.set(xlim=view.limits(pair[0]), ylim=view.limits(pair[1]))
+    view.frame(ax, pair)
     return entries
 
 
@@ -121,15 +180,14 @@ def _one_column(ax: Axes, view: View, position: int, *, with_doubt: bool) -> Ent
     marks.histogram(ax, view, position)
     if view.gaussian:
         marks.component_curves(ax, view, position)
-    ax.set_xlim(view.limits(position))
+    view.frame(ax, [position])
     top = ax.get_ylim()[1]
     ax.set_ylim(0, top)
     if with_doubt or not view.gaussian:
         ax.set_ylim(-0.07 * top, top)
         marks.cluster_rug(ax, view, position)
-    doubtful = view.rows[view.uncertainty > marks.DOUBTFUL, position]
+    doubtful = view.spots(position)[view.uncertainty > marks.DOUBTFUL]
     if not with_doubt or np.isnan(doubtful).all():
         return []
-    ring: dict[str, Any] = {"color": INK, "marker": "o", "markerfacecolor": "none", "linestyle": ""}
-    ax.plot(doubtful, np.full(len(doubtful), -0.018 * top), markersize=4, markeredgewidth=0.7, **ring)
-    return [(f"under {1 - marks.DOUBTFUL:.0%} sure", key(**ring))]
+    ax.plot(doubtful, np.full(len(doubtful), -0.018 * top), markersize=4, markeredgewidth=0.7, **marks.RING)
+    return [(f"under {1 - marks.DOUBTFUL:.0%} sure", key(**marks.RING))]

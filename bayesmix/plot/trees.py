@@ -1,4 +1,4 @@
-"""The dendrogram and the minimum spanning tree."""
+"""The tree of groups, the dendrogram and the minimum spanning tree."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.patches import Patch
 from scipy.cluster import hierarchy
 
 from bayesmix.cluster.base import Clusterer
@@ -16,11 +17,113 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.summary import count_of
 from bayesmix.estimators.base import NOISE, Columns
 from bayesmix.plot import marks
-from bayesmix.plot.canvas import Entries, Target, add_legend, cluster_keys, key, label, name_ticks, panel
-from bayesmix.plot.palette import GREY, INK, cluster_color, cluster_marker
-from bayesmix.plot.view import MOST_POINTS, cluster_names, fit_of, schema_of, view_of
+from bayesmix.plot.canvas import (
+    GREY,
+    INK,
+    PALE,
+    PLAIN,
+    Entries,
+    Target,
+    add_legend,
+    cluster_color,
+    cluster_keys,
+    fitted,
+    key,
+    label,
+    name_ticks,
+    panel,
+    plain_number,
+    round_numbers,
+    style_of,
+)
+from bayesmix.plot.view import MOST_POINTS, cluster_names, fit_of, group_names, groups_of, schema_of, view_of
+from bayesmix.posterior.groups.result import is_bayesian
 
-_MOST_NAMED_LEAVES = 50
+_MOST_NAMED_LEAVES, _MOST_NAMED_SPLITS = 50, 8
+
+
+def group_tree(fit: Any, *, ax: Target = None) -> Axes:
+    """How the clusters join, with a band across the level that is reported and a line across any other natural one.
+
+    The highest splits are labelled with the columns that make them.
+    """
+    found, ax = groups_of(fit), panel(ax, (7.5, 4.2))
+    tree = found.tree
+    leaves, places = _draw_tree(ax, tree, found.cluster_groups, len(tree) + 1)
+    top = float(np.sinh(1.12 * np.arcsinh(tree[:, 2].max(initial=0)))) or 1.0
+    entries = _levels(ax, np.concatenate([[top], tree[::-1, 2], [0]]), found.n_groups, found.alternatives)
+    ax.set_yscale("function", functions=(np.arcsinh, np.sinh))
+    ticks = [0, *round_numbers(1 if top > 10 else 0, top, log=top > 10)]
+    ax.set_yticks(ticks, list(map(plain_number, ticks)))
+    ax.set_xticks(
+        places[leaves], list(map(str, leaves)), fontsize="small" if len(leaves) < 16 else "xx-small"
+    )
+    ax.set_ylim(0, top)
+    if len(found.importance) > 1:
+        _name_splits(ax, places[len(leaves) :], np.arcsinh(tree[:, 2]) / np.arcsinh(top), found.splits)
+    title = f"{count_of(len(leaves), 'cluster')} in {count_of(found.n_groups, 'group')}"
+    label(ax, "cluster", "median gap" if is_bayesian(found) else "gap", title)
+    add_legend(ax, cluster_keys(group_names(found)) + entries, outside=True)
+    return ax
+
+
+def _name_splits(ax: Axes, places: Floats, heights: Floats, splits: tuple[tuple[str, ...], ...]) -> None:
+    """From the top down, leaving out any label that would cover another. `heights` are shares of the axes."""
+    taken: list[tuple[float, float, float]] = []
+    for place, height, names in list(zip(places / ax.get_xlim()[1], heights, splits, strict=True))[::-1]:
+        words = ", ".join(fitted(name, 20, 1) for name in names[:2])
+        # A character is about a hundredth of the axes wide, and a line a twentieth high.
+        half = 0.007 * len(words)
+        place = float(np.clip(place, half, 1 - half))
+        covers = any(abs(place - x) < half + other and abs(height - y) < 0.05 for x, y, other in taken)
+        if words and not covers and len(taken) < _MOST_NAMED_SPLITS:
+            taken.append((place, height, half))
+            box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.5}
+            style: dict[str, Any] = {
+                "ha": "center",
+                "va": "bottom",
+                "fontsize": "x-small",
+                "bbox": box,
+                **PLAIN,
+            }
+            ax.text(place, height + 0.01, words, transform=ax.transAxes, in_layout=False, **style)
+
+
+def _levels(ax: Axes, heights: Floats, count: int, alternatives: tuple[int, ...]) -> Entries:
+    """Level k lies between `heights[k − 1]` and `heights[k]`."""
+    band: dict[str, Any] = {"color": PALE, "alpha": 0.35, "linewidth": 0}
+    entries: Entries = []
+    if count < len(heights):
+        ax.axhspan(heights[count], heights[count - 1], zorder=0, **band)
+        entries.append(("the level reported", Patch(**band)))
+    for other in (each for each in alternatives if each < len(heights)):
+        ax.axhline(np.sinh(np.arcsinh(heights[other - 1 : other + 1]).mean()), color=GREY, linestyle=":")
+        entries.append((f"{other} is natural too", key(color=GREY, linestyle=":")))
+    return entries
+
+
+def _draw_tree(ax: Axes, linkage: Floats, labels: Ints, most: int) -> tuple[Ints, Floats]:
+    """Draw the last merges, down to `most` leaves. Returns the leaves from the left, and the place of every node."""
+    owners, joins = labels.tolist(), linkage[:, :2].astype(int).tolist()
+    for first, second in joins:
+        # A merge across clusters counts as noise, which is grey.
+        owners.append(owners[first] if owners[first] == owners[second] else NOISE)
+    leaves = np.zeros(1, dtype=int)
+    if len(linkage):
+        tree = hierarchy.dendrogram(
+            linkage, most, "lastp", no_plot=True, link_color_func=lambda node: cluster_color(owners[node])
+        )
+        links, leaves = np.stack([tree["icoord"], tree["dcoord"]], axis=-1), np.array(tree["leaves"])
+        ax.add_collection(LineCollection(list(links), colors=tree["color_list"]))
+    places, looks = np.zeros(len(owners)), np.array(owners)[leaves]
+    places[leaves] = 5 + 10 * np.arange(len(leaves))
+    for node in range(len(owners) - len(leaves) + 1, len(owners)):
+        places[node] = places[joins[node - len(labels)]].mean()
+    for look in np.unique(looks):
+        spots = places[leaves[looks == look]]
+        ax.plot(spots, 0 * spots, linestyle="", markersize=5, clip_on=False, zorder=3, **style_of(look))
+    ax.set_xlim(0, 10 * len(leaves))
+    return leaves, places
 
 
 def dendrogram(
@@ -47,24 +150,17 @@ def dendrogram(
         )
     # A divisive fit knows nothing of the merges within its clusters.
     most = max(fit.n_clusters_, 2) if isinstance(fit, LindeBuzoGray) else whole_number(leaves, "leaves", 2)
-    owners = node_clusters(linkage, fit.labels_)
-    tree = hierarchy.dendrogram(
-        linkage, most, "lastp", no_plot=True, link_color_func=lambda node: cluster_color(int(owners[node]))
-    )
-    ax, nodes = panel(ax, (7.5, 4.2)), np.array(tree["leaves"])
-    links = np.stack([tree["icoord"], tree["dcoord"]], axis=-1)
-    ax.add_collection(LineCollection(list(links), colors=tree["color_list"], linewidths=1.2))
-    places = 5 + 10 * np.arange(len(nodes))
-    for look in np.unique(owners[nodes]):
-        spots = places[owners[nodes] == look]
-        ax.plot(
-            spots, 0 * spots, cluster_marker(look), color=cluster_color(look), markersize=4, clip_on=False
-        )
-    ax.set(xlim=(0, 10 * len(nodes)), ylim=(0, 1.05 * linkage[:, 2].max() or 1), xticks=[])
+    ax = panel(ax, (7.5, 4.2))
+    nodes, places = _draw_tree(ax, linkage, fit.labels_, most)
+    ax.set(ylim=(0, 1.05 * linkage[:, 2].max() or 1), xticks=[])
     if len(nodes) <= _MOST_NAMED_LEAVES:
         texts = [row_names[at] if at < n_rows else f"({linkage[at - n_rows, 3]:,.0f})" for at in nodes]
         name_ticks(
-            ax.xaxis, places, texts, rotation=90 * (len(nodes) > 8 or names is not None), fontsize="x-small"
+            ax.xaxis,
+            places[nodes],
+            texts,
+            rotation=90 * (len(nodes) > 8 or names is not None),
+            fontsize="x-small",
         )
     label(
         ax,
@@ -73,14 +169,6 @@ def dendrogram(
     )
     add_legend(ax, cluster_keys(cluster_names(fit)) + _cut_line(ax, linkage, fit.n_clusters_), outside=True)
     return ax
-
-
-def node_clusters(linkage: Floats, labels: Ints) -> Ints:
-    """The cluster of each row and merge. A merge across clusters counts as noise, which is grey."""
-    owners = labels.tolist()
-    for first, second in linkage[:, :2].astype(int).tolist():
-        owners.append(owners[first] if owners[first] == owners[second] else NOISE)
-    return np.array(owners)
 
 
 def _cut_line(ax: Axes, linkage: Floats, n_clusters: int) -> Entries:
@@ -114,7 +202,7 @@ def spanning_tree(fit: Any, X: Any, columns: Columns = None, *, ax: Target = Non
         if not large or len(ends) < 50:
             x, y = spots[fit.labels_ == look].T
             area = 0.7 * marks.point_area(min(len(values), 500))
-            ax.scatter(x, y, area, cluster_color(look), marker=cluster_marker(look), lw=0)
+            ax.scatter(x, y, area, **style_of(look), lw=0)
     ax.add_collection(LineCollection(list(spots[cut]), colors=INK, linestyles="--", linewidths=1.2))
     names = [*(view.columns[at] for at in positions), "row"]
     label(ax, names[0], names[1], f"Seen in 2 of {len(view.columns)} columns" * (len(view.columns) > 2))

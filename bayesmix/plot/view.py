@@ -1,28 +1,35 @@
-"""Any fit with its rows, in the one form that the plots draw from."""
+"""Any fit with its rows, in the one form that the plots draw from.
+
+This is the only file of the plots that applies the column map. A `View` has the table's own columns, after any logs:
+there components are Gaussian and axes are even. `units` takes a coordinate back to the table's units, to be drawn.
+"""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from scipy.optimize import linear_sum_assignment
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.cluster.base import Clusterer, clusterer_schema
-from bayesmix.core.arrays import Floats, Ints, diagonal
-from bayesmix.core.categories import Categories
-from bayesmix.core.cells import Cells, Observed, values_of, with_categories
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import count_of, listing
-from bayesmix.data.categorical import decode, encode
+from bayesmix.data.categorical import decode
 from bayesmix.data.rows import gross_outliers
-from bayesmix.data.schema import Schema
+from bayesmix.data.schema import Rows, Schema
 from bayesmix.estimators.base import NOISE, Columns, MixtureBase, result_of
 from bayesmix.estimators.classifier.base import DiscriminantBase
-from bayesmix.posterior.groups.result import Groups, clusters_of, densities
+from bayesmix.plot.canvas import log_scale
+from bayesmix.posterior.groups.result import Groups, clusters_of, densities, is_bayesian, mean_moments
 
 MOST_POINTS = 3000  # more would only hide one another
 _OUTLINE_DRAWS = 20  # enough to smooth the seams between clusters
+_FEW_LEVELS = 20  # rows on a grid of so few values would be drawn on top of one another
+_REACH = 3.0  # standard deviations of a component that a grid covers
 
 
 @dataclass(frozen=True)
@@ -31,23 +38,21 @@ class View:
 
     Attributes
     ----------
-    values : (n, d)
-        Every row but the gross outliers, which would squeeze the rest into a corner.
-    shown : (m,)
-        The positions in the input of those that are drawn one by one.
-    rows, looks, uncertainty : (m, d), (m,) and (m,)
+    rows : every row but the gross outliers, which would squeeze the rest into a corner
+    drawn, shown : those that are drawn one by one, and their positions in the input
+    looks, uncertainty : of the drawn rows
     names : what the legend calls each look
-    weights, means, covariances, owners : each component's parameters, and its look
+    weights, means, covariances, owners : each component's parameters after any logs, and its look
     note : which rows are not drawn
-    densities : for groups, each one's part of the density. The components are then the groups' moments.
-    categories : the drawn rows' cells in any categorical columns
+    densities : for groups, each one's part of the density, in the model's columns
+        The components are then the groups' moments.
     """
 
     fit: Any
-    columns: list[str]
-    values: Floats
+    schema: Schema
+    rows: Rows
+    drawn: Rows
     shown: Ints
-    rows: Floats
     looks: Ints
     uncertainty: Floats
     names: dict[int, str]
@@ -57,17 +62,63 @@ class View:
     owners: Ints
     note: str
     densities: tuple[Mixtures, ...] = ()
-    categories: Categories | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.schema.columns)
 
     @property
     def gaussian(self) -> bool:
         """Whether the components are a model's, and not just the moments of a partition."""
         return not isinstance(self.fit, Clusterer)
 
+    @cached_property
+    def logged(self) -> Bools:
+        return self.schema.column_map.logged(len(self.columns))
+
+    @cached_property
+    def values(self) -> Floats:
+        """Of `rows`, after any logs."""
+        return self.schema.column_map.logs(self.rows.values)
+
+    def logs(self, values: Floats, positions: list[int]) -> Floats:
+        """Values of some columns (..., c) as coordinates."""
+        return self.schema.column_map.of_columns(positions).logs(values)
+
+    def units(self, coordinates: Any, position: int) -> Floats:
+        """Coordinates in one column, in the table's units."""
+        column = np.asarray(coordinates, dtype=float)[..., None]
+        return self.schema.column_map.of_columns([position]).without_logs(column)[..., 0]
+
+    def marginal(self, mixtures: Mixtures, positions: list[int]) -> Mixtures:
+        """Mixtures of the model's columns, as mixtures of some of the view's."""
+        return self.schema.column_map.marginal(mixtures, positions)
+
+    def density(self, coordinates: Floats, positions: list[int], prob: float) -> pd.DataFrame:
+        """The fit's `density`, but of the logs of any logged columns, so that area on the page is probability."""
+        points = self.schema.column_map.of_columns(positions).without_logs(coordinates)
+        jacobian = np.exp(coordinates @ self.logged[positions])
+        return self.fit.density(points, positions, prob=prob).mul(jacobian, axis=0)
+
+    def levels(self, position: int) -> Floats | None:
+        """A column's values after any logs, if it has only a few and each is common."""
+        found = np.unique(self.values[:, position])
+        found = found[~np.isnan(found)]
+        return found if 1 < len(found) <= min(_FEW_LEVELS, len(self.values) / 5) else None
+
+    def spots(self, position: int) -> Floats:
+        """Where each drawn row goes, in the table's units. A column with `levels` is jittered."""
+        column = self.logs(self.drawn.values[:, [position]], [position])[:, 0]
+        if (levels := self.levels(position)) is not None:
+            gaps = np.pad(np.diff(levels), 1, "edge")
+            room = np.interp(column, levels, np.minimum(gaps[1:], gaps[:-1]))
+            column = column + room * np.random.default_rng(position).uniform(-0.3, 0.3, len(column))
+        return self.units(column, position)
+
     def positions(self, columns: Columns, most: int, *, limit: bool = True) -> list[int]:
         """Of the columns asked for, or of the `most` that best tell the clusters apart."""
         if columns is None:
-            return telling_columns(self, most)
+            return self._telling_columns(most)
         found = positions_of(self.columns, columns)
         if limit and len(found) > most:
             raise ValueError(
@@ -75,27 +126,105 @@ class View:
             )
         return found
 
-    def limits(self, position: int, reach: float = 2.4) -> tuple[float, float]:
-        """A range that holds the rows, and `reach` standard deviations of each component that is not tiny."""
+    def _telling_columns(self, most: int) -> list[int]:
+        """Add, one at a time, the column that most lowers the Bhattacharyya bound on confusing two clusters.
+
+        The distance is a sum over columns, each given those before it, so one Cholesky step scores every candidate.
+        """
+        (count, d), (first, second) = self.means.shape, np.nonzero(self.owners[:, None] < self.owners)
+        if d <= most or not len(first):
+            return list(range(min(d, most)))
+        # Each component's covariance, and then each pair's average.
+        own = np.eye(count)
+        blend = np.vstack([own, (own[first] + own[second]) / 2])
+        variances, gaps = blend @ diagonal(self.covariances), self.means[first] - self.means[second]
+        floor, log_bound = 1e-12 * variances, np.log(self.weights[first] * self.weights[second])[:, None] / 2
+        chosen: list[int] = []
+        factors: list[Floats] = []
+        for _ in range(most):
+            logs = np.log(variances)
+            ratios = logs[count:] - (logs[first] + logs[second]) / 2
+            log_bounds = log_bound - gaps**2 / variances[count:] / 8 - ratios / 2
+            totals = np.logaddexp.reduce(log_bounds)
+            totals[chosen] = np.inf
+            chosen.append(best := int(totals.argmin()))
+            spread, log_bound = np.sqrt(variances[:, [best]]), log_bounds[:, [best]]
+            links = blend @ self.covariances[:, best] - sum(each * each[:, [best]] for each in factors)
+            factors.append(links / spread)
+            gaps = gaps - factors[-1][count:] * gaps[:, [best]] / spread[count:]
+            variances = np.maximum(variances - factors[-1] ** 2, floor)
+        return sorted(chosen)
+
+    def _extent(self, position: int) -> tuple[float, float]:
+        """The range of the rows, and of each component that is not tiny."""
         sizeable = self.weights >= min(0.02, float(self.weights.max()))
-        centres, spreads = (
-            self.means[sizeable, position],
-            np.sqrt(self.covariances[sizeable, position, position]),
-        )
-        ends = np.concatenate(
-            [self.values[:, position], centres - reach * spreads, centres + reach * spreads]
-        )
-        low, high = np.nanmin(ends), np.nanmax(ends)
-        margin = 0.04 * (high - low) or 0.5
+        centres = self.means[sizeable, position]
+        reach = _REACH * np.sqrt(self.covariances[sizeable, position, position])
+        ends = np.concatenate([self.values[:, position], centres - reach, centres + reach])
+        return np.nanmin(ends), np.nanmax(ends)
+
+    def limits(self, position: int) -> tuple[float, float]:
+        """The ends of an axis. Components reach past any floor or ceiling, so many rows alone set them."""
+        (low, high), column = self._extent(position), self.values[:, position]
+        if len(np.unique(column)) > _FEW_LEVELS or self.levels(position) is not None:
+            low, high = np.nanmin(column), np.nanmax(column)
+        levels = self.levels(position)
+        margin = max(0.08 * (high - low), 0 if levels is None else np.diff(levels).min() / 2)
         return float(low - margin), float(high + margin)
 
-    def grid(self, position: int, size: int, reach: float = 2.4) -> Floats:
-        """Points across `limits`, with more wherever a component would fall between them."""
-        low, high = self.limits(position, reach)
+    def grid(self, position: int, size: int) -> Floats:
+        """Coordinates across the axis and the components, with more wherever one would fall between them."""
+        ends = [*self._extent(position), *self.limits(position)]
+        low, high = min(ends), max(ends)
         centres, spreads = self.means[:, position], np.sqrt(self.covariances[:, position, position])
         narrow = np.argsort(spreads)[: min(6, (spreads < 2 * (high - low) / size).sum())]
         extra = centres[narrow, None] + spreads[narrow, None] * np.linspace(-4, 4, size // 5 | 1)
         return np.unique(np.append(np.linspace(low, high, size), extra.clip(low, high)))
+
+    def zero(self, position: int) -> float:
+        """Where a logged column's zeros are drawn, or 0 if it has none."""
+        floor = self.schema.column_map.log_floors.get(position, 0)
+        return floor if (self.rows.values[:, position] <= 0).any() else 0
+
+    def frame(self, ax: Axes, positions: list[int]) -> None:
+        """Set the scale and the limits of the x axis, and with two columns of the y axis."""
+        for axis, set_limits, at in zip(
+            (ax.xaxis, ax.yaxis), (ax.set_xlim, ax.set_ylim), positions, strict=False
+        ):
+            low, high = self.units(self.limits(at), at)
+            if self.logged[at]:
+                log_scale(axis, low, high, self.zero(at))
+            else:
+                set_limits(low, high)
+
+    def axis_names(self, positions: list[int]) -> list[str]:
+        """For the x and y axes of a picture of one or two columns."""
+        names = [self.columns[at] for at in positions]
+        return (
+            names
+            if len(names) > 1
+            else [*names, "density of the log" if self.logged[positions[0]] else "density"]
+        )
+
+    def caption(self, positions: list[int]) -> str:
+        """What a reader of a scatter plot of these columns could not guess."""
+        jittered = len(positions) > 1 and any(self.levels(at) is not None for at in positions)
+        return "; ".join(filter(None, [self.note, "ties are jittered" * jittered])).capitalize()
+
+    def in_model_columns(self) -> Floats:
+        """The drawn rows of groups, with each empty cell at its expected value. A row with no cell stays empty."""
+        points = clusters_of(self.fit).estimate.impute(self.schema.column_map.points(self.drawn.values))[0]
+        return np.where(np.isnan(self.drawn.values).all(axis=1, keepdims=True), np.nan, points)
+
+    def in_columns(self, tables: Floats, positions: list[int]) -> Floats:
+        """Tables (S, n, r) that a fit simulated for ArviZ, in some of the view's columns."""
+        if self.schema.column_map.projection is None:
+            return tables[..., positions]
+        rng, kept = np.random.default_rng(0), result_of(self.fit).kept
+        like = kept.take(kept.fitted)
+        parts = np.array_split(tables, 1 + len(tables) * like.values.size // 2**21)
+        whole = (self.schema.recorded(part, rng, like) for part in parts if len(part))
+        return self.logs(np.vstack([each[..., positions] for each in whole]), positions)
 
 
 def positions_of(names: list[str], columns: Any) -> list[int]:
@@ -108,29 +237,6 @@ def positions_of(names: list[str], columns: Any) -> list[int]:
     if not found or len(set(found)) < len(found):
         raise ValueError(f"columns={columns!r} must name at least one column, and none twice.")
     return found
-
-
-def telling_columns(view: View, most: int) -> list[int]:
-    """Add, one at a time, the column that most lowers the Bhattacharyya bound on confusing two clusters."""
-    d = len(view.columns)
-    first, second = np.nonzero(view.owners[:, None] < view.owners)
-    if d <= most or not len(first):
-        return list(range(min(d, most)))
-    units = np.sqrt(diagonal(view.covariances).mean(axis=0))
-
-    def overlap(chosen: list[int]) -> float:
-        means = view.means[:, chosen] / units[chosen]
-        covariances = view.covariances[:, chosen][:, :, chosen] / np.outer(units[chosen], units[chosen])
-        gaps, pooled = means[first] - means[second], (covariances[first] + covariances[second]) / 2
-        sizes = np.linalg.slogdet(covariances)[1]
-        distances = (gaps * np.linalg.solve(pooled, gaps[..., None])[..., 0]).sum(axis=1) / 8
-        distances += (np.linalg.slogdet(pooled)[1] - (sizes[first] + sizes[second]) / 2) / 2
-        return float(np.logaddexp.reduce(np.log(view.weights[first] * view.weights[second]) / 2 - distances))
-
-    chosen: list[int] = []
-    for _ in range(most):
-        chosen.append(min((at for at in range(d) if at not in chosen), key=lambda at: overlap([*chosen, at])))
-    return sorted(chosen)
 
 
 @runtime_checkable
@@ -170,7 +276,8 @@ def cluster_names(fit: Any) -> dict[int, str]:
 def groups_of(source: Any, *, of_posterior: bool = False) -> Groups:
     """The groups that `source` is or has. A comparison has those that it advises, and those of its posterior."""
     if isinstance(source, Compared):
-        return source.bayes.groups() if of_posterior else source.groups  # type: ignore[attr-defined]
+        advised = source.groups  # type: ignore[attr-defined]
+        return source.bayes.groups() if of_posterior and not is_bayesian(advised) else advised
     if isinstance(source, Groups):
         return source
     if not isinstance(source, MixtureBase) or not hasattr(source, "groups"):
@@ -192,11 +299,10 @@ def schema_of(fit: Any) -> Schema:
     return clusterer_schema(fit) if isinstance(fit, Clusterer) else result_of(fit).schema
 
 
-def as_input(fit: Any, rows: Observed) -> pd.DataFrame:
+def as_input(schema: Schema, rows: Rows) -> pd.DataFrame:
     """Rows in the used columns, as a table like the one that was fitted."""
-    schema = schema_of(fit)
-    table = pd.DataFrame(values_of(rows), columns=list(schema.columns))
-    if isinstance(rows, Cells) and rows.categories is not None:
+    table = pd.DataFrame(rows.values, columns=list(schema.columns))
+    if rows.categories is not None:
         table = table.join(decode(rows.categories, schema.levels))
     return table.reindex(columns=list(schema.input_columns))
 
@@ -210,89 +316,77 @@ def view_of(
     most: int = MOST_POINTS,
     numeric: bool = True,
 ) -> View:
-    """A plot that is `numeric` has nothing to draw of latent classes."""
+    """A plot that is `numeric` has nothing to draw of latent classes. It draws at `most` so many rows one by one."""
     grouped, needs = isinstance(source, Groups), "a fitted mixture, clusterer or Comparison"
     fit = source if grouped else fit_of(source, MixtureBase | Clusterer, needs, method)
-    if numeric and not schema_of(fit).columns:
+    schema = schema_of(fit)
+    if numeric and not schema.columns:
         raise ValueError(
             "This plot needs a numeric column, and the fit has only categorical ones. Use plot.profiles."
         )
-    rows = _rows(source, fit, X, needs_rows)
-    values, categories = values_of(rows), rows.categories if isinstance(rows, Cells) else None
-    near = np.delete(np.arange(len(values)), gross_outliers(values) if len(values) > 2 else [])
+    rows, own = _rows(fit, X, needs_rows)
+    far = gross_outliers(schema.column_map.logs(rows.values)) if len(rows.values) > 2 else np.arange(0)
+    counted = np.arange(len(rows.values)) if rows.weights is None else np.flatnonzero(rows.weights)
+    near = np.setdiff1d(counted, far)
     shown = near if len(near) <= most else np.sort(np.random.default_rng(0).choice(near, most, replace=False))
-    notes = [f"a random {most:,} of {len(values):,} rows"] if 0 < len(shown) < len(near) else []
-    notes += (
-        [f"{count_of(len(values) - len(near), 'far outlier')} not drawn"] if len(near) < len(values) else []
-    )
-    looks, uncertainty = _assignments(fit, rows, shown, own_rows=X is None)
-    weights, means, covariances, owners = _components(fit, values)
+    notes = [f"a random {most:,} of {len(rows.values):,} rows"] * (0 < len(shown) < len(near))
+    notes += [f"{count_of(len(far), 'far outlier')} not drawn"] * (len(far) > 0)
     view = View(
-        fit=fit,
-        columns=list(schema_of(fit).columns),
-        values=values[near],
-        shown=shown,
-        rows=values[shown],
-        looks=looks,
-        uncertainty=uncertainty,
-        names=group_names(fit) if grouped else cluster_names(fit),
-        weights=weights,
-        means=means,
-        covariances=covariances,
-        owners=owners,
-        note="; ".join(notes).capitalize(),
+        fit,
+        schema,
+        rows.take(near),
+        rows.take(shown),
+        shown,
+        *_assignments(fit, rows, shown, own_rows=own),
+        group_names(fit) if grouped else cluster_names(fit),
+        *_components(fit, rows.values),
+        note="; ".join(notes),
         densities=densities(fit, _OUTLINE_DRAWS) if grouped else (),
-        categories=None if categories is None else categories[shown],
     )
     return _in_bayes_colours(view, source) if isinstance(source, Compared) and method == "bic" else view
 
 
-def _rows(source: Any, fit: Any, X: Any, needed: bool) -> Observed:
-    schema, name = schema_of(fit), type(fit).__name__
+def _rows(fit: Any, X: Any, needed: bool) -> tuple[Rows, bool]:
+    """With whether they are the fit's own, which have its weights and labels."""
+    schema, name, kept = schema_of(fit), type(fit).__name__, None
+    if not isinstance(fit, Clusterer):
+        kept = clusters_of(fit).kept if isinstance(fit, Groups) else result_of(fit).kept
+    if kept is not None and (X is None or kept.holds(X, schema)):
+        return kept, True
     if X is not None:
-        table = schema.read(X, name)
-        return with_categories(table.values, encode(table.categorical, schema.levels))
-    rows = _kept_rows(source.bayes if isinstance(source, Compared) else fit)
-    if rows is None and (needed or isinstance(fit, Clusterer)):
+        return schema.rows(X, None, name), False
+    if needed or isinstance(fit, Clusterer):
         raise ValueError(f"This {name} keeps no rows. Pass the rows to draw as X.")
-    return np.empty((0, len(schema.columns))) if rows is None else rows
+    return Rows(np.empty((0, len(schema.columns)))), False
 
 
-def _kept_rows(fit: Any) -> Observed | None:
-    if isinstance(fit, Groups):
-        return clusters_of(fit).rows
-    kept = None if isinstance(fit, Clusterer) else getattr(result_of(fit), "kept", None)
-    return None if kept is None else with_categories(kept.values, kept.categories)
-
-
-def _assignments(fit: Any, values: Observed, shown: Ints, *, own_rows: bool) -> tuple[Ints, Floats]:
-    certain = np.zeros(len(shown))
+def _assignments(fit: Any, rows: Rows, shown: Ints, *, own_rows: bool) -> tuple[Ints, Floats]:
+    certain, n_rows = np.zeros(len(shown)), len(rows.values)
     if not len(shown):
         return shown, certain
     if isinstance(fit, Clusterer):
-        if len(values) != len(fit.labels_):
-            raise ValueError(
-                f"X has {len(values):,} rows. Pass the {len(fit.labels_):,} that were clustered."
-            )
+        if n_rows != len(fit.labels_):
+            raise ValueError(f"X has {n_rows:,} rows. Pass the {len(fit.labels_):,} that were clustered.")
         return fit.labels_[shown], certain
-    if isinstance(fit, Groups):
-        if own_rows:
-            return fit.labels[shown], fit.uncertainty[shown]
-        table = as_input(fit, values[shown])
-        return fit.predict(table), 1 - fit.predict_proba(table).max(axis=1)
-    if own_rows and len(getattr(fit, "uncertainty_", ())) == len(values):
+    if own_rows and isinstance(fit, Groups):
+        return fit.labels[shown], fit.uncertainty[shown]
+    if own_rows and len(getattr(fit, "uncertainty_", ())) == n_rows:
         return fit.labels_[shown], fit.uncertainty_[shown]
-    probabilities = fit.predict_proba(as_input(fit, values[shown]))
-    best = probabilities.argmax(axis=1)
+    table = as_input(schema_of(fit), rows.take(shown))
+    probabilities = fit.predict_proba(table)
     if not isinstance(fit, DiscriminantBase):
-        return np.where(best == fit.n_components_, NOISE, best), 1 - probabilities.max(axis=1)
-    labels = pd.Index(fit.classes_).get_indexer(fit.labels_[shown]) if own_rows else best
+        return fit.predict(table), 1 - probabilities.max(axis=1)
+    labels = (
+        pd.Index(fit.classes_).get_indexer(fit.labels_[shown]) if own_rows else probabilities.argmax(axis=1)
+    )
     return labels, 1 - probabilities[np.arange(len(shown)), labels]
 
 
 def _components(fit: Any, values: Floats) -> tuple[Floats, Floats, Floats, Ints]:
     if isinstance(fit, Groups):
-        return fit.weights, fit.means, fit.covariances, np.arange(fit.n_groups)
+        schema = schema_of(fit)
+        moments = schema.column_map.marginal(mean_moments(fit), range(len(schema.columns)))
+        return fit.weights, moments.means[0], moments.scales[0], np.arange(fit.n_groups)
     if isinstance(fit, Clusterer):
         members = pd.DataFrame(values).groupby(fit.labels_)
         largest = np.sort(members.size().nlargest(30).index.to_numpy())
@@ -321,3 +415,25 @@ def _in_bayes_colours(view: View, result: Compared) -> View:
     looks = linear_sum_assignment(shared, maximize=True)[1]
     names = {int(look): f"BIC cluster {at}" for at, look in enumerate(looks)}
     return replace(view, looks=looks[view.looks], owners=looks, names=names)
+
+
+def projected(view: View, directions: Floats, names: list[str], rows: Floats) -> View:
+    """A view of groups along `directions` of the model's columns (r, 2), where the drawn rows are at `rows`."""
+    moments = mean_moments(view.fit)
+    centre = moments.weights[0] @ moments.means[0]
+
+    def turned(each: Mixtures) -> Mixtures:
+        return Mixtures(
+            each.weights, (each.means - centre) @ directions, directions.T @ each.scales @ directions
+        )
+
+    drawn = Rows((rows - centre) @ directions, weights=view.drawn.weights)
+    return replace(
+        view,
+        schema=Schema(tuple(names), tuple(names), True, {}),
+        rows=drawn,
+        drawn=drawn,
+        means=turned(moments).means[0],
+        covariances=turned(moments).scales[0],
+        densities=tuple(map(turned, view.densities)),
+    )

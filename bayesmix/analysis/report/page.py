@@ -1,27 +1,28 @@
-"""Filling the template, and writing it."""
+"""Drawing the pictures, filling the template, and writing it."""
 
 import os
+from base64 import b64encode
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import rcParams, style
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 
-from bayesmix.analysis.comparison.text import (
-    differences,
-    group_counts_as_text,
-    models_as_text,
-    table_as_text,
-    type_key,
-)
-from bayesmix.analysis.report import pictures, recipe, tables
+from bayesmix import plot
+from bayesmix.analysis.comparison import text
+from bayesmix.analysis.report import recipe, tables
 from bayesmix.core.atomic import atomic_path
 from bayesmix.core.summary import count_of, listing
 from bayesmix.estimators.base import result_of
-from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.plot.view import Compared
-from bayesmix.posterior.groups.result import clusters_of, diagnosis, is_bayesian
+from bayesmix.posterior.groups.result import clusters_of, is_bayesian
 
 if TYPE_CHECKING:
     from bayesmix.analysis.comparison.result import Comparison
+
+_DPI = 144  # one and a half pixels for each of the page's
 
 
 def write_report(
@@ -54,35 +55,40 @@ def write_report(
 
 def _contents(result: "Comparison") -> dict[str, Any]:
     bayes, groups = result.bayes, result.groups
+    # A doubt about the chains' length is listed by its finding, since all of them share one remedy.
+    mixing = [note for note in result.notes if getattr(note, "topic", "") == "mixing"]
+    routine = [note for note in result.notes if getattr(note, "routine", False)]
     return {
         "result": result,
-        "bayes": bayes,
         "groups": groups,
+        "schema": result_of(bayes).schema,
         "from_posterior": is_bayesian(groups),
         "n_clusters": clusters_of(groups).count,
-        "group_counts": group_counts_as_text(result),
-        "group_diagnosis": diagnosis(bayes.groups()),
-        "type_key": type_key(result).splitlines(),
-        "em": result.em,
-        "parts": clusters_of(groups).schema.component_name,
-        "count_of": count_of,
-        "differences": differences(result),
-        "counts": table_as_text(result),
-        "models": models_as_text(result),
-        "pictures": pictures.of(result),
-        "sizes": tables.sizes(groups),
-        "profiles": tables.profiles(groups),
-        "categories": tables.categories(groups),
-        "overlap": tables.overlap(result),
-        "strays": listing(result.index[groups.strays], 15),
-        "sure": f"{1 - DOUBTFUL:.0%}",
-        "n_uncertain": len(tables.doubtful_rows(groups)),
-        "uncertain": tables.uncertain_rows(result),
-        "convergence": tables.convergence(result),
         "run": result_of(bayes).posterior.draws.log_likelihood.shape,
-        "columns": tables.columns(result),
-        "prior": tables.prior(result),
-        "count_prior": tables.count_prior(result),
-        "code": recipe.code(result),
-        "versions": recipe.versions(),
+        "warnings": [note for note in result.notes if note not in mixing + routine],
+        "mixing": [note.values for note in mixing],
+        "routine": routine,
+        "text": text,
+        "tables": tables,
+        "recipe": recipe,
+        "count_of": count_of,
+        "listing": listing,
+        "picture": lambda name: _picture(name, result),
+    }
+
+
+def _picture(name: str, result: "Comparison") -> dict[str, Any]:
+    """One of `bm.plot` as the attributes of an image."""
+    # The user's style is set aside and then put back, all but the font, which their column names may need.
+    fonts = {"font.family": rcParams["font.family"], "font.sans-serif": rcParams["font.sans-serif"]}
+    with style.context(["default", fonts]):
+        figure, file = Figure((0, 0), _DPI, layout="constrained"), BytesIO()
+        getattr(plot, name)(result.groups if name == "profiles" else result, ax=figure)
+        # `savefig` would draw it twice.
+        FigureCanvasAgg(figure).print_png(file, metadata={"Software": None})
+    width, height = (figure.get_size_inches() * 96).round().astype(int)
+    return {
+        "src": f"data:image/png;base64,{b64encode(file.getvalue()).decode()}",
+        "width": width,
+        "height": height,
     }

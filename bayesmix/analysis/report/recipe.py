@@ -12,6 +12,7 @@ from scipy import stats
 
 from bayesmix._version import __version__
 from bayesmix.core.covariance_types import parse_types
+from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.spec.priors import Prior
 
@@ -29,7 +30,7 @@ def versions() -> dict[str, str]:
 
 
 def code(result: "Comparison") -> str:
-    """Python that gives the same answer from the same table `X`."""
+    """Python that gives the same answer from the same table `X`, and the same `weights` and `errors` if any."""
     given = result.bayes.get_params(deep=False) | result.options | {"random_state": result.bayes.seed_}
     every_type = [each.code for each in parse_types("auto", len(result.bayes.columns_))]
     if given["covariance_type"] is not None and list(given["covariance_type"]) == every_type:
@@ -42,12 +43,16 @@ def code(result: "Comparison") -> str:
         given["n_components_prior"] = dict(zip(counts, count_prior.pmf(counts), strict=True))
     # `compare` takes the estimator's arguments, and switches for its checks.
     defaults = dict.fromkeys(result.options, False) | BayesMixture().get_params() | {"covariance_type": None}
+    defaults |= {"log_columns": "auto", "reduce": "auto"}
     order = dict.fromkeys([*inspect.signature(BayesMixture).parameters, *result.options])
     arguments = [
         f"    {name}={_literal(given[name])},\n"
         for name in order
         if name not in _WITHOUT_EFFECT and _literal(given[name]) != _literal(defaults[name])
     ]
+    kept = result_of(result.bayes).kept
+    arguments += ["    sample_weight=weights,\n"] * (kept.weights is not None)
+    arguments += ["    errors=errors,\n"] * (kept.errors is not None)
     call = f"result = bm.compare(\n    X,\n{''.join(arguments)})"
     return "\n".join([*imports, "", call, 'result.to_html("report.html")'])
 

@@ -6,21 +6,18 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.arrays import Floats, Ints, diagonal
-from bayesmix.core.cells import with_categories
+from bayesmix.core.summary import listing
 from bayesmix.estimators.base import result_of
-from bayesmix.plot.cluster_profiles import standard_profiles
+from bayesmix.plot.cluster_profiles import between_shares
 from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.plot.posterior import prior_draws
-from bayesmix.plot.view import as_input, cluster_names, group_names, telling_columns, view_of
-from bayesmix.posterior.groups.result import Groups, category_blocks, group_table, is_bayesian, weight_draws
+from bayesmix.plot.view import as_input, group_names, view_of
+from bayesmix.posterior.groups.result import Groups, category_blocks, clusters_of, is_bayesian, weight_draws
 
 if TYPE_CHECKING:
     from bayesmix.analysis.comparison.result import Comparison
 
-_MOST_UNCERTAIN = 15
-_MOST_VALUES, _MOST_CATEGORICAL = 4, 8
-_MOST_JUDGED = 8
-_ENDS = (0.05, 0.95)
+_MOST_ROWS, _MOST_COLUMNS = 15, 5  # of a table that shows only the leading ones
 
 
 def number(value: float, spread: float) -> str:
@@ -41,54 +38,45 @@ def _table(columns: dict[str, object], index: object, corner: str) -> pd.DataFra
 
 def _spans(draws: Floats, spreads: Floats) -> list[str]:
     """The central 90% of each column of `draws`."""
-    lows, highs = np.quantile(draws, _ENDS, axis=0, method="nearest")
-    return [
-        f"{number(a, unit)} to {number(b, unit)}" for a, b, unit in zip(lows, highs, spreads, strict=True)
-    ]
+    ends = zip(*np.quantile(draws, [0.05, 0.95], axis=0, method="nearest"), spreads, strict=True)
+    return [f"{number(low, unit)} to {number(high, unit)}" for low, high, unit in ends]
 
 
 def sizes(groups: Groups) -> pd.DataFrame:
-    table = group_table(groups)
+    each = range(groups.n_groups)
     columns: dict[str, object] = {
-        "rows": [f"{size:,}" for size in table["rows"]],
-        "weight": [f"{weight:.1%}" for weight in groups.weights],
+        "rows": [f"{(groups.labels == at).sum():,}" for at in each],
+        "share": [f"{weight:.1%}" for weight in groups.weights],
     }
     if is_bayesian(groups):
-        lows, highs = np.quantile(weight_draws(groups), _ENDS, axis=0)
-        columns["90% interval"] = [f"{low:.1%} to {high:.1%}" for low, high in zip(lows, highs, strict=True)]
-    columns["clusters"] = table["clusters"].tolist()
-    return _table(columns, [group_names(groups)[at] for at in table.index], "")
+        columns["90% interval"] = [
+            f"{span}%" for span in _spans(100 * weight_draws(groups), np.ones(len(each)))
+        ]
+    columns["clusters"] = [listing(np.flatnonzero(groups.cluster_groups == at)) for at in each]
+    return _table(columns, [group_names(groups)[at] for at in each], "")
 
 
 def profiles(groups: Groups) -> pd.DataFrame:
-    """Mean ± standard deviation, column by group, with the columns that separate the groups best first."""
-    view, spreads = view_of(groups, most=0, numeric=False), np.sqrt(diagonal(groups.covariances))
+    """Mean ± standard deviation, column by group, with the columns whose means differ most first."""
+    view, spreads = view_of(groups, most=0), np.sqrt(diagonal(groups.covariances))
+    units = np.sqrt(groups.weights @ spreads**2)
     columns: dict[str, object] = {
-        view.names[at]: [
-            f"{number(mean, unit)} ± {number(spread, unit)}"
-            for mean, spread, unit in zip(groups.means[at], spreads[at], spreads.min(axis=0), strict=True)
-        ]
+        view.names[at]: list(
+            map("{} ± {}".format, *(map(number, each[at], units) for each in (groups.means, spreads)))
+        )
         for at in range(groups.n_groups)
     }
     if groups.n_groups == 1:
         return _table(columns, view.columns, "column")
-    explained = standard_profiles(view)[3]
-    columns["between groups"] = [f"{share:.0%}" for share in explained]
+    explained = between_shares(view)
+    columns = {"between groups": [f"{share:.0%}" for share in explained]} | columns
     return _table(columns, view.columns, "column").iloc[np.argsort(-explained, kind="stable")]
 
 
 def categories(groups: Groups) -> pd.DataFrame:
     """Each category's probability in each group."""
-    if not (blocks := category_blocks(groups)):
-        return pd.DataFrame()
-    return blocks[-1].map("{:.0%}".format).rename(columns=group_names(groups)).rename_axis(columns="category")
-
-
-def overlap(result: "Comparison") -> pd.DataFrame:
-    """The rows that each of BIC's clusters shares with each of the posterior's."""
-    shared = pd.crosstab(result.em.labels_, result.bayes.labels_).map("{:,}".format)
-    named = shared.rename(index="BIC cluster {}".format, columns=cluster_names(result.bayes))
-    return named.rename_axis(index=None, columns="")
+    table = category_blocks(groups)[-1].map("{:.0%}".format)
+    return table.rename(columns=group_names(groups)).rename_axis(columns="category")
 
 
 def doubtful_rows(groups: Groups) -> Ints:
@@ -96,38 +84,32 @@ def doubtful_rows(groups: Groups) -> Ints:
 
 
 def uncertain_rows(result: "Comparison") -> pd.DataFrame:
-    groups = result.groups
-    kept, names = result_of(result.bayes).kept, group_names(groups)
-    values = kept.values
-    doubtful = doubtful_rows(groups)
-    if not len(doubtful):
-        return pd.DataFrame()
+    """The least sure, with their cells in the most important columns."""
+    groups, kept = result.groups, result_of(result.bayes).kept
+    doubtful, names = doubtful_rows(groups), group_names(groups)
     # A row with no measurement is uncertain for a dull reason, so it goes last.
-    order = np.lexsort([-groups.uncertainty[doubtful], np.isnan(values[doubtful]).all(axis=1)])
-    rows = doubtful[order[:_MOST_UNCERTAIN]]
-    given = as_input(groups, with_categories(values, kept.categories)[rows])
-    probabilities = groups.predict_proba(given)
+    order = np.lexsort([-groups.uncertainty[doubtful], np.isnan(kept.values[doubtful]).all(axis=1)])
+    rows = kept.take(doubtful[order[:_MOST_ROWS]])
+    given = as_input(clusters_of(groups).schema, rows)
+    probabilities = groups.predict_proba(given, errors=rows.errors)
     ranks = np.argsort(-probabilities, axis=1, kind="stable")
-    choices: dict[str, object] = {
+    choices = {
         heading: [
             f"{names[at]} ({row[at]:.0%})" for at, row in zip(ranks[:, rank], probabilities, strict=True)
         ]
         for rank, heading in enumerate(["most likely", "next"])
     }
-    view = view_of(groups, most=0, numeric=False)
-    shown = telling_columns(view, _MOST_VALUES)
-    cells = pd.DataFrame(values[rows][:, shown], columns=[view.columns[at] for at in shown])
-    text = cells.map(lambda value: "missing" if np.isnan(value) else f"{value:.7g}")
-    coded = (
-        given[list(result.bayes.categories_)[:_MOST_CATEGORICAL]].astype(object).fillna("missing").map(str)
+    cells = given[groups.importance.nlargest(_MOST_COLUMNS).index].astype(object)
+    words = cells.map(
+        lambda cell: "missing" if pd.isna(cell) else f"{cell:.7g}" if isinstance(cell, float) else cell
     )
-    table = pd.concat([pd.DataFrame(choices), text, coded], axis=1)
-    return table.set_axis(list(map(str, result.index[rows]))).rename_axis(columns="row")
+    table = pd.concat([pd.DataFrame(choices), words], axis=1)
+    return table.set_axis(list(map(str, rows.index))).rename_axis(columns="row")
 
 
 def convergence(result: "Comparison") -> pd.DataFrame:
     """The quantities that the chains agree on least."""
-    worst = result.bayes.diagnostics_.table.dropna().nlargest(_MOST_JUDGED, "r_hat")
+    worst = result.bayes.diagnostics_.table.dropna().nlargest(_MOST_COLUMNS, "r_hat")
     columns: dict[str, object] = {
         "R-hat": worst["r_hat"].map("{:.3f}".format).tolist(),
         "effective draws": worst["ess_bulk"].map("{:,.0f}".format).tolist(),
@@ -143,14 +125,16 @@ def columns(result: "Comparison") -> pd.DataFrame:
     figures = {"mean": values.mean(), "SD": spreads, "least": values.min(), "greatest": values.max()}
     cells: dict[str, object] = {name: list(map(number, column, spreads)) for name, column in figures.items()}
     cells["missing"] = [f"{count:,}" for count in np.isnan(kept.values).sum(axis=0)]
+    cells["fitted as"] = [
+        "its log" if name in result.bayes.log_columns_ else "it is" for name in result.bayes.columns_
+    ]
     return _table(cells, result.bayes.columns_, "column")
 
 
 def prior(result: "Comparison") -> pd.DataFrame:
     """What the prior expects of a cluster, by simulation, since its arguments are hard to read."""
-    if not result.bayes.columns_:
-        return pd.DataFrame()
-    draws, d = prior_draws(result.bayes), len(result.bayes.columns_)
+    draws, names = prior_draws(result.bayes), result_of(result.bayes).schema.modelled
+    d = len(names)
     means, spreads = draws.means.reshape(-1, d), np.sqrt(diagonal(draws.scales)).reshape(-1, d)
     typical = np.median(spreads, axis=0)
     centres = result.bayes.prior_.parameters(draws.weights.shape[1], d).mean.mean(axis=0)
@@ -160,7 +144,7 @@ def prior(result: "Comparison") -> pd.DataFrame:
         "SD: median": list(map(number, typical, typical)),
         "SD: 90% range": _spans(spreads, typical),
     }
-    return _table(cells, result.bayes.columns_, "column")
+    return _table(cells, names, "column")
 
 
 def count_prior(result: "Comparison") -> pd.DataFrame:
