@@ -26,6 +26,7 @@ Entries = list[tuple[str, Artist]]
 Target = Axes | FigureBase | None
 Targets = Target | Iterable[Any]
 
+_SIZE = (6.4, 4.2)  # inches
 # Entries of a legend: the most that fit among the data, and in one column beside them.
 _MOST_INSIDE, _LEGEND_ROWS = 6, 16
 
@@ -44,7 +45,7 @@ def style_of(look: int) -> dict[str, Any]:
     return {"color": cluster_color(look), "marker": cluster_marker(look)}
 
 
-def panels(ax: Targets, count: int, per_row: int, size: tuple[float, float]) -> np.ndarray:
+def panels(ax: Targets, count: int, per_row: int, size: tuple[float, float] = _SIZE) -> np.ndarray:
     """A flat array of `count` axes: those given, or new ones. A figure with no size yet gives each `size` inches."""
     n_rows = -(-count // per_row)
     inches = size[0] * per_row, size[1] * n_rows
@@ -66,7 +67,7 @@ def panels(ax: Targets, count: int, per_row: int, size: tuple[float, float]) -> 
     return axes
 
 
-def panel(ax: Target, size: tuple[float, float] = (5.6, 4.2)) -> Axes:
+def panel(ax: Target, size: tuple[float, float] = _SIZE) -> Axes:
     return panels(ax, 1, 1, size)[0]
 
 

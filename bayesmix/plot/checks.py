@@ -15,18 +15,8 @@ from bayesmix.core.runtime import Seed, generator
 from bayesmix.core.summary import count_of
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
-from bayesmix.plot import marks
-from bayesmix.plot.canvas import (
-    ACCENT,
-    INK,
-    Entries,
-    Targets,
-    add_legend,
-    key,
-    label,
-    log_scale,
-    panels,
-)
+from bayesmix.plot import canvas, marks
+from bayesmix.plot.canvas import ACCENT, INK, Entries, Targets, key, label
 from bayesmix.plot.view import Compared, View, positions_of, view_of
 
 _MOST_COLUMNS, _TABLES, _CURVES = 24, 200, 12
@@ -196,11 +186,11 @@ def _columns(
 
 
 def _panels(ax: Targets, count: int) -> np.ndarray:
-    return panels(ax, count, min(count, 4), (3.2, 2.7))
+    return canvas.panels(ax, count, min(count, 4), (3.2, 2.7))
 
 
 def _legend(axes: np.ndarray, entries: Entries) -> None:
-    add_legend(axes[min(len(axes), 4) - 1], entries, outside=True)
+    canvas.add_legend(axes[min(len(axes), 4) - 1], entries, outside=True)
 
 
 def _densities(ax: Axes, column: Floats, tables: Floats, group: str, logged: bool) -> None:
@@ -216,7 +206,7 @@ def _densities(ax: Axes, column: Floats, tables: Floats, group: str, logged: boo
     heights = ndimage.gaussian_filter1d(counts, width / size, mode="nearest") / (size * len(column))
     if logged:
         grid, edges = np.exp(grid), np.exp(edges)
-        log_scale(ax.xaxis, edges[0], edges[-1])
+        canvas.log_scale(ax.xaxis, edges[0], edges[-1])
     ax.fill_between(grid, *np.quantile(heights[1:], [0.05, 0.95], axis=0), **_BAND)
     ax.plot(grid, heights[1:][evenly_spaced(len(tables), _CURVES)].T, **_CURVE)
     ax.plot(grid, heights[0], **_OBSERVED)

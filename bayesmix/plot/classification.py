@@ -17,20 +17,8 @@ from bayesmix.data.schema import Rows
 from bayesmix.estimators.base import NOISE, Columns, MixtureBase, result_of
 from bayesmix.estimators.classifier.base import DiscriminantBase
 from bayesmix.estimators.classifier.scores import Scores
-from bayesmix.plot import marks
-from bayesmix.plot.canvas import (
-    GREY,
-    INK,
-    Entries,
-    Target,
-    add_legend,
-    cluster_color,
-    cluster_keys,
-    key,
-    label,
-    panel,
-    style_of,
-)
+from bayesmix.plot import canvas, marks
+from bayesmix.plot.canvas import GREY, INK, Entries, Target, key, label, panel
 from bayesmix.plot.view import View, as_input, fit_of, schema_of, view_of
 from bayesmix.spec.classes import class_codes, cost_matrix
 
@@ -67,7 +55,7 @@ def decision_regions(
     hidden = len(view.columns) - len(positions)
     notes = [f"{count_of(hidden, 'other column')} integrated out" * (hidden > 0), view.caption(positions)]
     label(ax, names[0], names[1], "\n".join(filter(None, notes)))
-    add_legend(ax, cluster_keys(unlabelled | view.names) + entries, outside=True)
+    canvas.add_legend(ax, canvas.cluster_keys(unlabelled | view.names) + entries, outside=True)
     return ax
 
 
@@ -90,7 +78,7 @@ def _curves(ax: Axes, view: View, position: int) -> Entries:
     probabilities, looks = _probabilities(view, [position], grid[:, None])
     for look, curve in zip(looks, probabilities.T, strict=True):
         peak = int(np.median(np.flatnonzero(curve >= 0.99 * curve.max())))
-        ax.plot(grid, curve, markevery=[peak], markersize=4, **style_of(look))
+        ax.plot(grid, curve, markevery=[peak], markersize=4, **canvas.style_of(look))
     marks.cluster_rug(ax, view, position)
     ax.set_ylim(-0.06, 1.03)
     decisions = _risks(view.fit, probabilities).argmin(axis=1)
@@ -119,7 +107,7 @@ def _regions(ax: Axes, view: View, pair: list[int]) -> Entries:
         rest = np.delete(probabilities, at, axis=1).sum(axis=1)
         odds = np.log(probabilities[:, at].clip(1e-300) * (1 - _SURE) / _SURE) - np.log(rest.clip(1e-300))
         for surface in (lead, np.minimum(lead, odds.reshape(x.shape))):
-            ax.contourf(x, y, surface, [0, 1e4], colors=cluster_color(look), alpha=0.11)
+            ax.contourf(x, y, surface, [0, 1e4], colors=canvas.cluster_color(look), alpha=0.11)
         if lead.min() < 0 < lead.max():
             ax.contour(x, y, lead, [0], colors=INK, linewidths=0.7)
     entries: Entries = [("boundary", key(color=INK, linewidth=0.7))]
@@ -153,10 +141,10 @@ def calibration(
     for look in looks:
         stated, hits, sizes = _binned(table.iloc[:, look].to_numpy(), codes == look, weights, bins)
         low, high = stats.beta.interval(prob, hits + 0.5, sizes - hits + 0.5)
-        color = cluster_color(look)
+        color = canvas.cluster_color(look)
         ax.vlines(stated, np.where(hits > 0, low, 0), np.where(hits < sizes, high, 1), color=color, alpha=0.5)
         areas = 12 + 110 * np.sqrt(sizes / sizes.sum())
-        ax.scatter(stated, hits / sizes, areas, **style_of(look), linewidths=0, alpha=0.85, zorder=3)
+        ax.scatter(stated, hits / sizes, areas, **canvas.style_of(look), linewidths=0, alpha=0.85, zorder=3)
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     label(
         ax,
@@ -164,9 +152,11 @@ def calibration(
         "share of rows in the class",
         f"{count_of(len(codes), kind)}; a larger mark holds more",
     )
-    entries = cluster_keys({look: str(table.columns[look]) for look in looks})
+    entries = canvas.cluster_keys({look: str(table.columns[look]) for look in looks})
     interval = key(color=GREY, marker="|", markersize=10, linestyle="")
-    add_legend(ax, [*entries, (f"{100 * prob:g}% interval", interval), ("calibrated", ideal)], outside=True)
+    canvas.add_legend(
+        ax, [*entries, (f"{100 * prob:g}% interval", interval), ("calibrated", ideal)], outside=True
+    )
     return ax
 
 

@@ -9,32 +9,15 @@ from matplotlib.ticker import PercentFormatter
 
 from bayesmix.core.arrays import Floats, diagonal
 from bayesmix.estimators.base import Columns
-from bayesmix.plot.canvas import (
-    ACCENT,
-    GREY,
-    PALE,
-    Target,
-    add_legend,
-    cluster_color,
-    cluster_keys,
-    key,
-    label,
-    name_ticks,
-    panel,
-    panels,
-    plain_number,
-    round_numbers,
-    style_of,
-    whole_ticks,
-)
-from bayesmix.plot.view import MOST_POINTS, View, as_input, groups_of, positions_of, view_of
+from bayesmix.plot import canvas
+from bayesmix.plot.canvas import ACCENT, GREY, PALE, Target, key, label, panel
+from bayesmix.plot.view import FEW_LEVELS, View, as_input, groups_of, positions_of, view_of
 from bayesmix.posterior.groups.profiles import moments_of_rows
 from bayesmix.posterior.groups.result import Groups
 
 _MOST_COLUMNS, _MOST_CATEGORIES = 12, 20
-_LOG_RATIO = (
-    40  # of its largest value to its least, above which a logged column is easier to read on a log scale
-)
+# A logged column gets a log scale if its largest value is so many times its least.
+_LOG_RATIO = 40
 
 
 def importance(fit: Any, columns: Columns = None, *, ax: Target = None) -> Axes:
@@ -47,22 +30,15 @@ def importance(fit: Any, columns: Columns = None, *, ax: Target = None) -> Axes:
         By default the twelve most important.
     """
     found = groups_of(fit)
-    scores = found.importance
-    shown = (
-        scores.nlargest(_MOST_COLUMNS)
-        if columns is None
-        else scores.iloc[positions_of(list(scores.index), columns)]
-    )
+    scores, shown = found.importance, found.importance.nlargest(_MOST_COLUMNS)
+    if columns is not None:
+        shown = scores.iloc[positions_of(list(scores.index), columns)]
     ax = panel(ax, (5.6, _height(len(shown), 1)))
     ax.barh(range(len(shown)), shown, 0.6, color=ACCENT)
     _name_lines(ax, list(shown.index))
     ax.set_xlim(0, 1.05 * shown.max() or 1)
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    title = (
-        _part(len(shown), len(scores), "columns")
-        if found.n_groups > 1
-        else "One group has nothing to tell apart"
-    )
+    title = _part(len(shown), len(scores), "columns") if found.n_groups > 1 else "There is only one group"
     label(ax, "separation lost without the column", title=title)
     return ax
 
@@ -77,34 +53,29 @@ def profiles(
     Categorical columns show each category's probability. Beside numeric ones they take a second axes, and both
     are returned.
     """
-    view = view_of(
-        fit,
-        X,
-        method=method,
-        needs_rows=False,
-        numeric=False,
-        most=0 if isinstance(fit, Groups) else MOST_POINTS,
-    )
+    view = view_of(fit, X, method=method, needs_rows=False, numeric=False)
     levels, numeric, coded = view.schema.levels, columns, None
-    if columns is not None and levels:
+    if columns is not None:
         asked: list[Any] = [columns] if np.isscalar(columns) else list(columns)  # type: ignore[arg-type]
-        numeric, coded = (
-            [each for each in asked if each not in levels],
-            [each for each in asked if each in levels],
-        )
+        coded = [each for each in asked if each in levels]
+        numeric = [each for each in asked if each not in levels] if coded else asked
     names = {look: view.names[look] for look in view.owners.tolist()}
-    positions = [] if not view.columns or numeric == [] else _profiled(view, numeric)
+    positions = [] if not view.columns or (coded and not numeric) else _profiled(view, numeric)
     table, n_categories = _category_profiles(view, coded) if levels and coded != [] else (pd.DataFrame(), 0)
     count, height = bool(positions) + bool(len(table)), _height(max(len(positions), len(table)), len(names))
-    axes, entries = panels(ax, count, count, (7.5 if count == 1 else 5.2, height)), cluster_keys(names)
+    axes, entries = (
+        canvas.panels(ax, count, count, (7.5 if count == 1 else 5.2, height)),
+        canvas.cluster_keys(names),
+    )
     if positions:
         _draw_means(axes[0], view, positions)
         entries.append(("mean ± 1 SD", key(color=GREY)))
     if len(table):
-        _draw_lines(axes[-1], list(names), list(table.index), table.to_numpy().T, 0, table.to_numpy().T)
+        shares = table.to_numpy().T
+        _draw_lines(axes[-1], view, list(table.index), shares, 0 * shares, shares)
         axes[-1].set_xlim(-0.02, 1.02)
         label(axes[-1], "probability of the category", title=_part(len(table), n_categories, "categories"))
-    add_legend(axes[-1], entries, outside=True)
+    canvas.add_legend(axes[-1], entries, outside=True)
     return axes if count > 1 else axes[0]
 
 
@@ -127,9 +98,8 @@ def _pooled(view: View) -> tuple[Floats, Floats]:
     """Each look's mean and variance in each column, after any logs."""
     members = _members(view)
     means = members @ view.means
-    return means, np.einsum(
-        "lk,lkd->ld", members, diagonal(view.covariances) + (view.means - means[:, None]) ** 2
-    )
+    squares = diagonal(view.covariances) + (view.means - means[:, None]) ** 2
+    return means, np.einsum("lk,lkd->ld", members, squares)
 
 
 def between_shares(view: View) -> Floats:
@@ -157,86 +127,61 @@ def _recorded_moments(view: View) -> tuple[Floats, Floats]:
         return means, np.sqrt(diagonal(covariances))
     # With no rows to go by, a logged column is taken as log-normal.
     means = view.schema.column_map.without_logs(means + view.logged * variances / 2)
-    return means, np.where(
-        view.logged, means * np.sqrt(np.expm1(view.logged * variances)), np.sqrt(variances)
-    )
+    squares = np.where(view.logged, means**2 * np.expm1(view.logged * variances), variances)
+    return means, np.sqrt(squares)
 
 
 def _draw_means(ax: Axes, view: View, positions: list[int]) -> None:
     means, spreads = (each[:, positions] for each in _recorded_moments(view))
     # Each line spans its column's values, so no bar reaches past the ends of a rating scale.
-    seen = (
-        view.rows.values[:, positions]
-        if len(view.values) > 1
-        else np.vstack([means - spreads, means + spreads])
-    )
-    seen = np.vstack([seen, means])
-    low, high = np.nanmin(seen, axis=0), np.nanmax(seen, axis=0)
-    floors = np.where(low > 0, low, [view.schema.column_map.log_floors.get(at, 0) for at in positions])
-    in_logs = view.logged[positions] & (high > _LOG_RATIO * floors)
+    seen = view.rows.values[:, positions] if len(view.values) > 1 else [*means - spreads, *means + spreads]
+    low, high = (end(np.vstack([seen, means]), axis=0) for end in (np.nanmin, np.nanmax))
+    floors = np.where(low > 0, low, [view.zero(at) for at in positions])
+    in_logs = view.logged[positions] & (floors > 0) & (high > _LOG_RATIO * floors)
     # On a log scale the bar is the mean times and over the geometric SD of a log-normal with these moments.
-    factors = np.exp(np.sqrt(np.log1p((spreads / np.where(in_logs, means.clip(floors), 1)) ** 2)))
-    starts = np.where(in_logs, means / factors, means - spreads).clip(low, high)
-    ends = np.where(in_logs, means * factors, means + spreads).clip(low, high)
-    looks, names = pd.unique(view.owners).tolist(), [view.columns[at] for at in positions]
-    title = _part(len(positions), len(view.columns), "columns")
-    if not in_logs.any() and (high - low).min() >= (high.max() - low.min()) / 2:
-        _draw_lines(ax, looks, names, means, starts, ends)
+    factors = np.exp(np.sqrt(np.log1p((spreads / np.where(in_logs, means.clip(floors), np.inf)) ** 2)))
+    bars = np.where(in_logs, [means / factors, means * factors], [means - spreads, means + spreads])
+    spots, names = np.array([means, *bars]).clip(low, high), [view.columns[at] for at in positions]
+    ratings = len(view.values) > FEW_LEVELS and len(np.unique(seen)) <= FEW_LEVELS
+    if not in_logs.any() and (ratings or (high - low).min() >= (high.max() - low.min()) / 2):
+        _draw_lines(ax, view, names, *spots)
         ax.update_datalim([(low.min(), 0), (high.max(), 0)])
-        if all(view.levels(at) is not None for at in positions):
-            whole_ticks(ax.xaxis)
-        label(ax, "value", title=title)
-        return
+        ax.locator_params("x", integer=ratings and high.max() - low.min() > 1)
+    else:
+        lines = zip(np.where(in_logs, floors, low), high, in_logs, strict=True)
+        shares = [_scale_line(ax, line, spots[..., line], *each) for line, each in enumerate(lines)]
+        _draw_lines(ax, view, names, *np.stack(shares, axis=-1), room=0.5)
+        ax.set(xlim=(-0.05, 1.05), xticks=[])
+    label(ax, "mean, in the column's own units", title=_part(len(positions), len(view.columns), "columns"))
 
-    def share(values: Floats, at: Any = slice(None)) -> Floats:
-        """How far along its line each value is."""
-        value, start, end = (
-            np.where(in_logs[at], np.log(np.maximum(each, floors[at]).clip(1e-300)), each)
-            for each in (values, low[at], high[at])
-        )
-        return (value - start) / np.where(end > start, end - start, 1)
 
-    _draw_lines(ax, looks, names, share(means), share(starts), share(ends), room=0.5)
-    for line, logged in enumerate(in_logs):
-        ticks = round_numbers(floors[line] if logged else low[line], high[line], log=logged)
-        places = share(ticks, line)
-        ax.vlines(places, line - 0.42, line + 0.18, color=PALE, linewidth=0.6, zorder=1)
-        for place, tick in zip(places, ticks, strict=True):
-            ax.text(
-                place,
-                line + 0.36,
-                plain_number(tick),
-                color=GREY,
-                size="x-small",
-                ha="center",
-                va="center",
-                in_layout=False,
-            )
-    ax.set(xlim=(-0.05, 1.05), xticks=[])
-    label(ax, "each column's range, in its own units", title=title)
+def _scale_line(ax: Axes, line: int, values: Floats, low: float, high: float, log: bool) -> Floats:
+    """Give one line a scale of its own, which runs from 0 to 1 on the x axis, and return `values` on it."""
+    even: Any = np.log if log else np.asarray
+    ticks, ends = canvas.round_numbers(low, high, log=log), even([low, high])
+    places = np.interp(even(ticks), ends, [0, 1])
+    ax.vlines(places, line - 0.42, line + 0.18, color=PALE, linewidth=0.6, zorder=1)
+    style: dict[str, Any] = {"size": "x-small", "ha": "center", "va": "center", "alpha": 0.7}
+    for place, tick in zip(places, ticks, strict=True):
+        ax.text(place, line + 0.36, canvas.plain_number(tick), in_layout=False, **style)
+    return np.interp(even(values.clip(low)), ends, [0, 1])
 
 
 def _draw_lines(
-    ax: Axes,
-    looks: list[int],
-    names: list[str],
-    centres: Floats,
-    starts: Any,
-    ends: Floats,
-    room: float = 0.76,
+    ax: Axes, view: View, names: list[str], centres: Floats, starts: Floats, ends: Floats, room: float = 0.76
 ) -> None:
     """A line for each name, of which a marker and a bar for each look fill the upper `room`."""
-    for at, (look, start) in enumerate(zip(looks, np.broadcast_to(starts, ends.shape), strict=True)):
-        heights = np.arange(len(names)) - 0.38 + room * (at + 0.5) / len(looks)
-        ax.hlines(heights, start, ends[at], color=cluster_color(look), linewidth=1.2)
-        ax.plot(centres[at], heights, linestyle="", markersize=5, **style_of(look))
+    for at, look in enumerate(pd.unique(view.owners)):
+        heights = np.arange(len(names)) - 0.38 + room * (at + 0.5) / len(centres)
+        ax.hlines(heights, starts[at], ends[at], color=canvas.cluster_color(look), linewidth=1.2)
+        ax.plot(centres[at], heights, linestyle="", markersize=5, **canvas.style_of(look))
     _name_lines(ax, names)
 
 
 def _name_lines(ax: Axes, names: list[str]) -> None:
     for place in range(1, len(names), 2):
         ax.axhspan(place - 0.5, place + 0.5, color=PALE, alpha=0.2, linewidth=0, zorder=0)
-    name_ticks(ax.yaxis, range(len(names)), names)
+    canvas.name_ticks(ax.yaxis, range(len(names)), names)
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 

@@ -13,17 +13,8 @@ from sklearn.base import DensityMixin
 from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Floats
 from bayesmix.estimators.base import Columns, result_of
-from bayesmix.plot import marks
-from bayesmix.plot.canvas import (
-    ACCENT,
-    GREY,
-    Entries,
-    Target,
-    add_legend,
-    key,
-    label,
-    panel,
-)
+from bayesmix.plot import canvas, marks
+from bayesmix.plot.canvas import ACCENT, GREY, Entries, Target, key, label, panel
 from bayesmix.plot.view import View, fit_of, view_of
 
 _BAND: dict[str, Any] = {"alpha": 0.22, "linewidth": 0, "color": ACCENT}
@@ -66,7 +57,7 @@ def density(
     )
     view.frame(ax, positions)
     label(ax, *view.axis_names(positions), title="" if flat else view.caption(positions))
-    add_legend(ax, entries + [(f"{100 * prob:g}% credible band", Patch(**_BAND))] * banded)
+    canvas.add_legend(ax, entries + [(f"{100 * prob:g}% credible band", Patch(**_BAND))] * banded)
     return ax
 
 

@@ -15,27 +15,8 @@ from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
 from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
-from bayesmix.plot.canvas import (
-    ACCENT,
-    GREY,
-    INK,
-    PALE,
-    Entries,
-    Target,
-    Targets,
-    add_legend,
-    cluster_color,
-    cluster_keys,
-    cluster_marker,
-    key,
-    label,
-    log_scale,
-    name_ticks,
-    panel,
-    panels,
-    style_of,
-    whole_ticks,
-)
+from bayesmix.plot import canvas
+from bayesmix.plot.canvas import ACCENT, GREY, INK, PALE, Entries, Target, Targets, key, label, panel
 from bayesmix.plot.view import View, fit_of, view_of
 from bayesmix.posterior import partitions
 
@@ -60,10 +41,10 @@ def co_clustering(fit: Any, X: Any = None, *, ax: Target = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="probability of sharing a cluster")
     strip = 0.025 * n_rows
     for look, size, end in zip(looks, sizes, ends, strict=True):
-        ax.barh(end - size / 2, strip, size, left=-1.3 * strip, color=cluster_color(look))
-        ax.bar(end - size / 2, strip, size, bottom=n_rows + 0.3 * strip, color=cluster_color(look))
+        ax.barh(end - size / 2, strip, size, left=-1.3 * strip, color=canvas.cluster_color(look))
+        ax.bar(end - size / 2, strip, size, bottom=n_rows + 0.3 * strip, color=canvas.cluster_color(look))
     roomy = sizes >= 0.03 * n_rows
-    name_ticks(ax.yaxis, (ends - sizes / 2)[roomy], [view.names[look] for look in looks[roomy]])
+    canvas.name_ticks(ax.yaxis, (ends - sizes / 2)[roomy], [view.names[look] for look in looks[roomy]])
     ax.set(xticks=[], xlim=(-1.3 * strip, n_rows), ylim=(n_rows + 1.3 * strip, 0))
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
@@ -97,7 +78,7 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
     )
     learns_weights = bayes.n_components_ > 1 and getattr(bayes, "weights", None) is None
     count = 2 + learns_weights + (not posterior.fixed)
-    axes, name = panels(ax, count, 3 if count == 3 else 2, (4.0, 2.8)), view.columns[position]
+    axes, name = canvas.panels(ax, count, 3 if count == 3 else 2, (4.0, 2.8)), view.columns[position]
     # Components that the prior cannot tell apart share one curve.
     alike = len(np.unique(posterior.exchangeable[: bayes.n_components_])) == 1
     low, high = view.limits(position)
@@ -123,7 +104,7 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
 
 def _key(ax: Axes, view: View, alike: bool, *, outside: bool) -> None:
     prior = Patch(**_PRIOR) if alike else Patch(facecolor="none", edgecolor=GREY, linestyle="--")
-    add_legend(ax, [("prior", prior), *cluster_keys(view.names, "-")], outside=outside)
+    canvas.add_legend(ax, [("prior", prior), *canvas.cluster_keys(view.names, "-")], outside=outside)
 
 
 def _quantities(draws: Mixtures) -> dict[str, Floats]:
@@ -134,7 +115,7 @@ def _quantities(draws: Mixtures) -> dict[str, Floats]:
 
 def prior_draws(fit: Any) -> Mixtures:
     """Mixtures from a fit's prior, with as many components as it has clusters."""
-    draws = int(np.clip(2e6 / result_of(fit).posterior.estimate.scales.size, 200, 4000))
+    draws = int(np.clip(4e5 / result_of(fit).posterior.estimate.scales.size, 200, 4000))
     count = fit.prior_.n_components or fit.n_components_
     sampled = fit.prior_.sample(count, fit.covariance_type_, draws=draws, random_state=0)
     return Mixtures(sampled["weights"].values, sampled["means"].values, sampled["covariances"].values)
@@ -170,15 +151,22 @@ def _compare(
     if shared:
         ax.set_title("the same for all clusters", loc="left", fontsize="small")
     for look in range(1 if shared else after.shape[1]):
-        color = ACCENT if shared else cluster_color(look)
+        color = ACCENT if shared else canvas.cluster_color(look)
         if not alike:
             grid, heights = _smoothed(before[:, look], window, bounded)
             ax.plot(shown(grid), heights, color=color, linestyle="--", linewidth=1)
         grid, heights = _smoothed(after[:, look], window, bounded)
         peak = [] if shared else [int(heights.argmax())]
-        ax.plot(shown(grid), heights, color=color, marker=cluster_marker(look), markevery=peak, markersize=4)
+        ax.plot(
+            shown(grid),
+            heights,
+            color=color,
+            marker=canvas.cluster_marker(look),
+            markevery=peak,
+            markersize=4,
+        )
     if in_logs:
-        log_scale(ax.xaxis, *np.exp(window))
+        canvas.log_scale(ax.xaxis, *np.exp(window))
     ax.set(xlim=shown(window), ylim=(0, 1.06), yticks=[])
 
 
@@ -205,9 +193,9 @@ def _components(ax: Axes, fit: Any) -> None:
     before, after = prior.loc[:last], posterior.loc[:last]
     prior_bars = ax.bar(before.index - 0.2, before, 0.4, **_PRIOR)
     posterior_bars = ax.bar(after.index + 0.2, after, 0.4, color=ACCENT)
-    whole_ticks(ax.xaxis)
+    canvas.whole_ticks(ax.xaxis)
     label(ax, "number of components", "probability")
-    add_legend(ax, [("prior", prior_bars[0]), ("posterior", posterior_bars[0])])
+    canvas.add_legend(ax, [("prior", prior_bars[0]), ("posterior", posterior_bars[0])])
 
 
 def sharpening(
@@ -229,7 +217,7 @@ def sharpening(
     # The passes over a batch share their n, so a fit of one batch is drawn against its passes.
     by_rows = "means_sd" in history or len(np.unique(seen)) > 2
     steps, banded = seen if by_rows else np.arange(len(seen)), "means_sd" in history
-    axes = panels(ax, 3, 3, (3.8, 3.4))
+    axes = canvas.panels(ax, 3, 3, (3.8, 3.4))
     for each, quantity in zip(axes, ("means", "weights"), strict=False):
         _tracks(
             each,
@@ -239,7 +227,7 @@ def sharpening(
         )
     axes[1].set_ylim(0, min(1.02, axes[1].get_ylim()[1]))
     _tracks(axes[2], steps, history["means_sd" if banded else "drift"].values, None)
-    entries = cluster_keys(
+    entries = canvas.cluster_keys(
         {at: view.names.get(at, f"cluster {at}, now gone") for at in history["component"].values}, "-"
     )
     if banded:
@@ -248,21 +236,21 @@ def sharpening(
     third = "posterior SD of the mean" if banded else "drift, in standard deviations"
     for each, title in zip(axes, (f"mean of {name}", "weight", third), strict=True):
         if banded and steps[-1] >= 5 * steps[0]:
-            log_scale(each.xaxis, steps[0] / 1.1, steps[-1] * 1.1)
+            canvas.log_scale(each.xaxis, steps[0] / 1.1, steps[-1] * 1.1)
         else:
-            whole_ticks(each.xaxis, 6)
+            canvas.whole_ticks(each.xaxis, 6)
         label(each, "rows seen" if by_rows else "pass over a batch", title, width=34)
-    add_legend(axes[2], entries, outside=True)
+    canvas.add_legend(axes[2], entries, outside=True)
     return axes
 
 
 def _tracks(ax: Axes, steps: np.ndarray, values: Floats, reach: Floats | None) -> None:
     for look, track in enumerate(values.T):
-        color, present = cluster_color(look), ~np.isnan(track)
+        color, present = canvas.cluster_color(look), ~np.isnan(track)
         # An update with no neighbour has no line or band, so it gets a marker and a bar.
         alone = present & ~np.append(present[1:], False) & ~np.append(False, present[:-1])
         marked = [*np.flatnonzero(alone), *np.flatnonzero(present)[-1:]]
-        ax.plot(steps, track, markersize=4, markevery=marked, **style_of(look))
+        ax.plot(steps, track, markersize=4, markevery=marked, **canvas.style_of(look))
         if reach is not None:
             low, high = track - reach[:, look], track + reach[:, look]
             ax.fill_between(steps, low, high, color=color, alpha=0.2, linewidth=0)
@@ -276,5 +264,5 @@ def _root_n(ax: Axes, seen: np.ndarray, spreads: Floats) -> Entries:
         return []
     ax.plot(seen, last * np.sqrt(seen[-1] / seen), color=INK, linestyle=":", linewidth=1)
     ax.set_yscale("log")
-    log_scale(ax.yaxis, *ax.get_ylim())
+    canvas.log_scale(ax.yaxis, *ax.get_ylim())
     return [("falling as 1/√n", key(color=INK, linestyle=":", linewidth=1))]

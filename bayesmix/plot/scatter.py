@@ -11,18 +11,8 @@ from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.mixture import Mixtures
 from bayesmix.estimators.base import Columns
-from bayesmix.plot import marks
-from bayesmix.plot.canvas import (
-    Entries,
-    Target,
-    Targets,
-    add_legend,
-    cluster_keys,
-    key,
-    label,
-    panel,
-    panels,
-)
+from bayesmix.plot import canvas, marks
+from bayesmix.plot.canvas import Entries, Target, Targets, key, label, panel
 from bayesmix.plot.view import View, groups_of, projected, view_of
 from bayesmix.posterior.groups.result import mean_moments
 
@@ -77,7 +67,7 @@ def _draw(target: Target, view: View, positions: list[int], prob: float) -> Axes
     else:
         entries = _two_columns(ax, view, positions, prob)
     label(ax, *view.axis_names(positions), title=view.caption(positions))
-    add_legend(ax, cluster_keys(view.names) + entries, outside=len(positions) > 1)
+    canvas.add_legend(ax, canvas.cluster_keys(view.names) + entries, outside=len(positions) > 1)
     return ax
 
 
@@ -132,9 +122,9 @@ def pairs(
     positions = view.positions(columns, _MOST_PAIRED, limit=False)
     d = len(positions)
     if d == 1:
-        return np.array([[_draw(panels(ax, 1, 1, (5.6, 4.2))[0], view, positions, prob)]])
+        return np.array([[_draw(canvas.panels(ax, 1, 1)[0], view, positions, prob)]])
     side = max(1.8, 6.5 / d)
-    axes = panels(ax, d * d, d, (side, 0.92 * side)).reshape(d, d)
+    axes = canvas.panels(ax, d * d, d, (side, 0.92 * side)).reshape(d, d)
     entries: dict[str, Any] = {}
     for (row, column), each in np.ndenumerate(axes):
         if column > row:
@@ -153,7 +143,7 @@ def pairs(
     some = f"{d} of {len(view.columns)} columns" if d < len(view.columns) else ""
     _corner_legend(
         axes[0, -1],
-        cluster_keys(view.names) + list(entries.items()),
+        canvas.cluster_keys(view.names) + list(entries.items()),
         [some, *view.caption(positions).split("; ")],
     )
     return axes
@@ -161,7 +151,7 @@ def pairs(
 
 def _corner_legend(ax: Axes, entries: Entries, notes: list[str]) -> None:
     title = "\n".join(filter(None, notes))
-    add_legend(
+    canvas.add_legend(
         ax, entries, loc="upper right", ncols=1 + len(entries) // 14, title=title, title_fontsize="small"
     )
     # It may spill over the empty panels beside it, and must not push the others apart.

@@ -14,22 +14,8 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.em_mixture import EMMixture
-from bayesmix.plot.canvas import (
-    ACCENT,
-    GREY,
-    INK,
-    PALE,
-    Entries,
-    Target,
-    Targets,
-    add_legend,
-    key,
-    label,
-    panel,
-    panels,
-    plain_number,
-    whole_ticks,
-)
+from bayesmix.plot import canvas
+from bayesmix.plot.canvas import ACCENT, INK, PALE, Entries, Target, Targets, key, label, panel
 from bayesmix.plot.view import Compared, fit_of, groups_of
 from bayesmix.posterior.groups.result import is_bayesian, stated
 
@@ -50,14 +36,25 @@ def group_counts(fit: Any, *, ax: Target = None) -> Axes:
         )
     last = found.posterior.index[found.posterior >= _VISIBLE].max() + 1
     table, ax = found.table.reindex(range(1, max(last, 4) + 1), fill_value=0.0), panel(ax)
-    ax.bar(table.index, table["probability"], 0.7, color=ACCENT if found.converged else PALE)
-    entries = _error_bars(ax, table.index.to_numpy(), table["probability"], table["mc_error"])
-    ax.set(ylim=(0, 1.15), yticks=np.linspace(0, 1, 6))
-    whole_ticks(ax.xaxis)
-    title = f"{count_of(found.posterior.idxmax(), 'group')}, with probability {stated(found.posterior.max())}"
-    label(ax, "number of groups", "probability", title if found.converged else "The chains have not settled")
-    add_legend(ax, entries, loc="upper center", borderaxespad=0)
+    entries = _bars(ax, table["probability"], table["mc_error"], "group", found.converged)
+    canvas.add_legend(ax, entries[1:], outside=True)
     return ax
+
+
+def _bars(
+    ax: Axes, posterior: pd.Series, mc_errors: pd.Series, noun: str, settled: bool, shift: float = 0
+) -> Entries:
+    """The posterior of a count. Bars that `shift` to the right make room for others."""
+    places, errors = posterior.index.to_numpy() + shift, 2 * mc_errors.fillna(0)
+    entries: Entries = [("posterior", ax.bar(places, posterior, 0.72 - 2 * shift, color=ACCENT)[0])]
+    if (rough := errors >= _VISIBLE).any():
+        ends = (posterior - errors).clip(lower=0)[rough], (posterior + errors).clip(upper=1)[rough]
+        entries.append(("± 2 Monte Carlo errors", ax.vlines(places[rough], *ends, color=_TYPE_COLORS[1])))
+    title = f"{count_of(posterior.idxmax(), noun)}, with posterior probability {stated(posterior.max())}"
+    label(ax, f"number of {noun}s", "probability", title if settled else "The chains have not settled")
+    canvas.whole_ticks(ax.xaxis)
+    ax.set_ylim(0, 1.02)
+    return entries
 
 
 def bic(
@@ -91,11 +88,11 @@ def bic(
         ax.plot(gaps[code], color=PALE, linewidth=0.8, marker=".", markersize=3, label=code, zorder=1)
     entries += [(count_of(len(others), "other"), key(color=PALE))] if others else []
     _gap_scale(ax, float(gaps.min().min()))
-    whole_ticks(ax.xaxis)
+    canvas.whole_ticks(ax.xaxis)
     count, code = table[peaks.index[0]].idxmax(), peaks.index[0]
     best = f"Best {name}: {peaks.iloc[0]:,.1f}, for {code} with {count_of(count, 'component')}"
     label(ax, "number of components", f"{name} less the best (higher is better)", best.replace("-", "−"))
-    add_legend(ax, entries, outside=True)
+    canvas.add_legend(ax, entries, outside=True)
     return ax
 
 
@@ -114,7 +111,7 @@ def _gap_scale(ax: Axes, lowest: float) -> None:
     far = [-lead * 10.0**power for power in range(1, 12) for lead in leads]
     ax.yaxis.set_major_locator(FixedLocator([*far[::-1], -5, 0]))
     ax.yaxis.set_minor_locator(NullLocator())
-    ax.yaxis.set_major_formatter(plain_number)
+    ax.yaxis.set_major_formatter(canvas.plain_number)
     ax.set_ylim(min(1.25 * lowest, -11), 2)
     ax.axhspan(-_LINEAR_GAP, 0, color=PALE, alpha=0.25, linewidth=0, zorder=0)
 
@@ -129,48 +126,18 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
     table = fit.table if isinstance(fit, Compared) else _count_table(bayes)
     visible = table.index[table.filter(like="probability").max(axis=1) >= _VISIBLE]
     table = table.loc[: max(visible.max() + 1, bayes.n_components_ + 2)]
-    posterior, places, ax = table["posterior_probability"], table.index.to_numpy(), panel(ax)
-    shift, width = (0.18, 0.36) if "bic_probability" in table else (0.0, 0.7)
+    ax, shift = panel(ax), 0.18 * ("bic_probability" in table)
     entries: Entries = []
     if shift:
-        implied = ax.bar(
-            places - shift, table["bic_probability"].fillna(0), width, color=PALE, edgecolor=GREY, lw=0.6
-        )
+        implied = ax.bar(table.index - shift, table["bic_probability"].fillna(0), 2 * shift, color=PALE)
         entries.append(("implied by BIC", implied[0]))
-    bars = ax.bar(places + shift, posterior, width, color=ACCENT)
-    entries.append(("posterior" if shift else "clusters", bars[0]))
-    errors = 2 * table["mc_error"].fillna(0)
-    entries += _error_bars(ax, places + shift, posterior, table["mc_error"])
-    if not shift:
-        dots = ax.plot(
-            table["components_probability"], "o", color=INK, markerfacecolor="white", clip_on=False
-        )
+    else:
+        dots = ax.plot(table["components_probability"], "o", color=INK, mfc="white", clip_on=False)
         entries.append(("components, with empty ones", dots[0]))
-    tallest = max(table.filter(like="probability").max().max(), (posterior + errors).max())
-    # Dividers tie each pair of bars to its count, even where one of them has no height.
-    if shift:
-        ax.vlines(places[1:] - 0.5, 0, tallest, color=PALE, alpha=0.6, linewidth=0.5, zorder=0)
-    # The legend goes above the bars, since any of them may be tall. A fit's keys are too long to stand abreast.
-    n_columns, top = (2, 1.22 * tallest) if shift else (1, 1.32 * tallest)
-    ax.set(ylim=(0, top), xlim=(places[0] - 0.6, places[-1] + 0.6))
-    ax.set_yticks([tick for tick in ax.get_yticks() if tick <= min(1.001, top)])
-    whole_ticks(ax.xaxis)
-    title = (
-        f"Posterior: {count_of(posterior.idxmax(), 'cluster')}, with probability {stated(posterior.max())}"
-    )
     settled = not hasattr(bayes, "diagnostics_") or bayes.diagnostics_.can_quote("n_components")
-    label(ax, "number of Gaussians", "probability", title if settled else "The chains have not settled")
-    add_legend(ax, entries, loc="upper center", ncols=n_columns, columnspacing=1.2, borderaxespad=0)
+    bars = _bars(ax, table["posterior_probability"], table["mc_error"], "cluster", settled, shift)
+    canvas.add_legend(ax, bars + entries, outside=True)
     return ax
-
-
-def _error_bars(ax: Axes, places: np.ndarray, probabilities: pd.Series, mc_errors: pd.Series) -> Entries:
-    errors = 2 * mc_errors.fillna(0)
-    if not (rough := errors >= _VISIBLE).any():
-        return []
-    ends = (probabilities - errors).clip(lower=0)[rough], (probabilities + errors).clip(upper=1)[rough]
-    ax.vlines(places[rough], *ends, color="#BB5566", linewidth=1.6)
-    return [("± 2 Monte Carlo errors", key(color="#BB5566", marker="|", markersize=9, mew=1.6, ls=""))]
 
 
 def _count_table(fit: Any) -> pd.DataFrame:
@@ -186,7 +153,7 @@ def bic_and_posterior(result: Compared, *, ax: Targets = None) -> np.ndarray:
     """`bic` beside `counts`, on two axes."""
     if not isinstance(result, Compared):
         raise TypeError(f"This plot needs what bm.compare returns, not {type(result).__name__}.")
-    axes = panels(ax, 2, 2, (5.6, 4.2))
+    axes = canvas.panels(ax, 2, 2)
     bic(result, ax=axes[0])
     counts(result, ax=axes[1])
     return axes

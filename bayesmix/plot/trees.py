@@ -16,26 +16,8 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.summary import count_of
 from bayesmix.estimators.base import NOISE, Columns
-from bayesmix.plot import marks
-from bayesmix.plot.canvas import (
-    GREY,
-    INK,
-    PALE,
-    PLAIN,
-    Entries,
-    Target,
-    add_legend,
-    cluster_color,
-    cluster_keys,
-    fitted,
-    key,
-    label,
-    name_ticks,
-    panel,
-    plain_number,
-    round_numbers,
-    style_of,
-)
+from bayesmix.plot import canvas, marks
+from bayesmix.plot.canvas import GREY, INK, PALE, PLAIN, Entries, Target, key, label, panel
 from bayesmix.plot.view import MOST_POINTS, cluster_names, fit_of, group_names, groups_of, schema_of, view_of
 from bayesmix.posterior.groups.result import is_bayesian
 
@@ -53,8 +35,8 @@ def group_tree(fit: Any, *, ax: Target = None) -> Axes:
     top = float(np.sinh(1.12 * np.arcsinh(tree[:, 2].max(initial=0)))) or 1.0
     entries = _levels(ax, np.concatenate([[top], tree[::-1, 2], [0]]), found.n_groups, found.alternatives)
     ax.set_yscale("function", functions=(np.arcsinh, np.sinh))
-    ticks = [0, *round_numbers(1 if top > 10 else 0, top, log=top > 10)]
-    ax.set_yticks(ticks, list(map(plain_number, ticks)))
+    ticks = [0, *canvas.round_numbers(1 if top > 10 else 0, top, log=top > 10)]
+    ax.set_yticks(ticks, list(map(canvas.plain_number, ticks)))
     ax.set_xticks(
         places[leaves], list(map(str, leaves)), fontsize="small" if len(leaves) < 16 else "xx-small"
     )
@@ -63,7 +45,7 @@ def group_tree(fit: Any, *, ax: Target = None) -> Axes:
         _name_splits(ax, places[len(leaves) :], np.arcsinh(tree[:, 2]) / np.arcsinh(top), found.splits)
     title = f"{count_of(len(leaves), 'cluster')} in {count_of(found.n_groups, 'group')}"
     label(ax, "cluster", "median gap" if is_bayesian(found) else "gap", title)
-    add_legend(ax, cluster_keys(group_names(found)) + entries, outside=True)
+    canvas.add_legend(ax, canvas.cluster_keys(group_names(found)) + entries, outside=True)
     return ax
 
 
@@ -71,7 +53,7 @@ def _name_splits(ax: Axes, places: Floats, heights: Floats, splits: tuple[tuple[
     """From the top down, leaving out any label that would cover another. `heights` are shares of the axes."""
     taken: list[tuple[float, float, float]] = []
     for place, height, names in list(zip(places / ax.get_xlim()[1], heights, splits, strict=True))[::-1]:
-        words = ", ".join(fitted(name, 20, 1) for name in names[:2])
+        words = ", ".join(canvas.fitted(name, 20, 1) for name in names[:2])
         # A character is about a hundredth of the axes wide, and a line a twentieth high.
         half = 0.007 * len(words)
         place = float(np.clip(place, half, 1 - half))
@@ -111,7 +93,11 @@ def _draw_tree(ax: Axes, linkage: Floats, labels: Ints, most: int) -> tuple[Ints
     leaves = np.zeros(1, dtype=int)
     if len(linkage):
         tree = hierarchy.dendrogram(
-            linkage, most, "lastp", no_plot=True, link_color_func=lambda node: cluster_color(owners[node])
+            linkage,
+            most,
+            "lastp",
+            no_plot=True,
+            link_color_func=lambda node: canvas.cluster_color(owners[node]),
         )
         links, leaves = np.stack([tree["icoord"], tree["dcoord"]], axis=-1), np.array(tree["leaves"])
         ax.add_collection(LineCollection(list(links), colors=tree["color_list"]))
@@ -121,7 +107,9 @@ def _draw_tree(ax: Axes, linkage: Floats, labels: Ints, most: int) -> tuple[Ints
         places[node] = places[joins[node - len(labels)]].mean()
     for look in np.unique(looks):
         spots = places[leaves[looks == look]]
-        ax.plot(spots, 0 * spots, linestyle="", markersize=5, clip_on=False, zorder=3, **style_of(look))
+        ax.plot(
+            spots, 0 * spots, linestyle="", markersize=5, clip_on=False, zorder=3, **canvas.style_of(look)
+        )
     ax.set_xlim(0, 10 * len(leaves))
     return leaves, places
 
@@ -155,7 +143,7 @@ def dendrogram(
     ax.set(ylim=(0, 1.05 * linkage[:, 2].max() or 1), xticks=[])
     if len(nodes) <= _MOST_NAMED_LEAVES:
         texts = [row_names[at] if at < n_rows else f"({linkage[at - n_rows, 3]:,.0f})" for at in nodes]
-        name_ticks(
+        canvas.name_ticks(
             ax.xaxis,
             places[nodes],
             texts,
@@ -167,7 +155,9 @@ def dendrogram(
         "rows" if len(nodes) == n_rows else "rows, or (how many rows a branch holds)",
         "height of the merge",
     )
-    add_legend(ax, cluster_keys(cluster_names(fit)) + _cut_line(ax, linkage, fit.n_clusters_), outside=True)
+    canvas.add_legend(
+        ax, canvas.cluster_keys(cluster_names(fit)) + _cut_line(ax, linkage, fit.n_clusters_), outside=True
+    )
     return ax
 
 
@@ -198,15 +188,15 @@ def spanning_tree(fit: Any, X: Any, columns: Columns = None, *, ax: Target = Non
         # One line with gaps draws far faster than a line for each edge.
         ends = spots[kept[fit.labels_[kept[:, 0]] == look]]
         path = np.concatenate([ends, np.full((len(ends), 1, 2), np.nan)], axis=1).reshape(-1, 2)
-        ax.plot(*path.T, color=cluster_color(look), linewidth=0.4 if large else 0.8, rasterized=large)
+        ax.plot(*path.T, color=canvas.cluster_color(look), linewidth=0.4 if large else 0.8, rasterized=large)
         if not large or len(ends) < 50:
             x, y = spots[fit.labels_ == look].T
             area = 0.7 * marks.point_area(min(len(values), 500))
-            ax.scatter(x, y, area, **style_of(look), lw=0)
+            ax.scatter(x, y, area, **canvas.style_of(look), lw=0)
     ax.add_collection(LineCollection(list(spots[cut]), colors=INK, linestyles="--", linewidths=1.2))
     names = [*(view.columns[at] for at in positions), "row"]
     label(ax, names[0], names[1], f"Seen in 2 of {len(view.columns)} columns" * (len(view.columns) > 2))
     entries: Entries = [("edge", key(color=GREY, linewidth=0.8))]
     entries += [(f"{count_of(len(cut), 'edge')} cut", key(color=INK, linestyle="--"))] if len(cut) else []
-    add_legend(ax, cluster_keys(cluster_names(fit)) + entries)
+    canvas.add_legend(ax, canvas.cluster_keys(cluster_names(fit)) + entries)
     return ax

@@ -28,7 +28,7 @@ from bayesmix.posterior.groups.result import Groups, clusters_of, densities, is_
 
 MOST_POINTS = 3000  # more would only hide one another
 _OUTLINE_DRAWS = 20  # enough to smooth the seams between clusters
-_FEW_LEVELS = 20  # rows on a grid of so few values would be drawn on top of one another
+FEW_LEVELS = 20  # rows on a grid of so few values would be drawn on top of one another
 _REACH = 3.0  # standard deviations of a component that a grid covers
 
 
@@ -104,7 +104,7 @@ class View:
         """A column's values after any logs, if it has only a few and each is common."""
         found = np.unique(self.values[:, position])
         found = found[~np.isnan(found)]
-        return found if 1 < len(found) <= min(_FEW_LEVELS, len(self.values) / 5) else None
+        return found if 1 < len(found) <= min(FEW_LEVELS, len(self.values) / 5) else None
 
     def spots(self, position: int) -> Floats:
         """Where each drawn row goes, in the table's units. A column with `levels` is jittered."""
@@ -166,7 +166,7 @@ class View:
     def limits(self, position: int) -> tuple[float, float]:
         """The ends of an axis. Components reach past any floor or ceiling, so many rows alone set them."""
         (low, high), column = self._extent(position), self.values[:, position]
-        if len(np.unique(column)) > _FEW_LEVELS or self.levels(position) is not None:
+        if len(np.unique(column)) > FEW_LEVELS or self.levels(position) is not None:
             low, high = np.nanmin(column), np.nanmax(column)
         levels = self.levels(position)
         margin = max(0.08 * (high - low), 0 if levels is None else np.diff(levels).min() / 2)

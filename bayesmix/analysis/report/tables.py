@@ -49,9 +49,8 @@ def sizes(groups: Groups) -> pd.DataFrame:
         "share": [f"{weight:.1%}" for weight in groups.weights],
     }
     if is_bayesian(groups):
-        columns["90% interval"] = [
-            f"{span}%" for span in _spans(100 * weight_draws(groups), np.ones(len(each)))
-        ]
+        spans = _spans(100 * weight_draws(groups), np.ones(len(each)))
+        columns["90% interval"] = [f"{span}%" for span in spans]
     columns["clusters"] = [listing(np.flatnonzero(groups.cluster_groups == at)) for at in each]
     return _table(columns, [group_names(groups)[at] for at in each], "")
 
@@ -61,10 +60,10 @@ def profiles(groups: Groups) -> pd.DataFrame:
     view, spreads = view_of(groups, most=0), np.sqrt(diagonal(groups.covariances))
     units = np.sqrt(groups.weights @ spreads**2)
     columns: dict[str, object] = {
-        view.names[at]: list(
-            map("{} ± {}".format, *(map(number, each[at], units) for each in (groups.means, spreads)))
-        )
-        for at in range(groups.n_groups)
+        view.names[at]: [
+            f"{number(mean, unit)} ± {number(sd, unit)}" for mean, sd, unit in zip(*cells, units, strict=True)
+        ]
+        for at, cells in enumerate(zip(groups.means, spreads, strict=True))
     }
     if groups.n_groups == 1:
         return _table(columns, view.columns, "column")
@@ -110,11 +109,11 @@ def uncertain_rows(result: "Comparison") -> pd.DataFrame:
 def convergence(result: "Comparison") -> pd.DataFrame:
     """The quantities that the chains agree on least."""
     worst = result.bayes.diagnostics_.table.dropna().nlargest(_MOST_COLUMNS, "r_hat")
-    columns: dict[str, object] = {
-        "R-hat": worst["r_hat"].map("{:.3f}".format).tolist(),
-        "effective draws": worst["ess_bulk"].map("{:,.0f}".format).tolist(),
+    columns = {
+        "R-hat": worst["r_hat"].map("{:.3f}".format),
+        "effective draws": worst["ess_bulk"].map("{:,.0f}".format),
     }
-    return _table(columns, worst.index, "quantity")
+    return pd.DataFrame(columns).rename_axis(columns="quantity")
 
 
 def columns(result: "Comparison") -> pd.DataFrame:
@@ -125,9 +124,7 @@ def columns(result: "Comparison") -> pd.DataFrame:
     figures = {"mean": values.mean(), "SD": spreads, "least": values.min(), "greatest": values.max()}
     cells: dict[str, object] = {name: list(map(number, column, spreads)) for name, column in figures.items()}
     cells["missing"] = [f"{count:,}" for count in np.isnan(kept.values).sum(axis=0)]
-    cells["fitted as"] = [
-        "its log" if name in result.bayes.log_columns_ else "it is" for name in result.bayes.columns_
-    ]
+    cells["scale"] = np.where(np.isin(result.bayes.columns_, result.bayes.log_columns_), "log", "as given")
     return _table(cells, result.bayes.columns_, "column")
 
 
