@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
-from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, Locator, LogLocator, MaxNLocator, NullLocator
 
 from bayesmix.core.arrays import Floats
 from bayesmix.estimators.base import NOISE
@@ -116,7 +116,9 @@ def log_scale(axis: Axis, low: float, high: float, zero: float = 0) -> None:
     ticks = round_numbers(max(low, zero * (high / low) ** 0.08), high, log=True)
     axis.set_ticks([zero, *ticks] if zero else ticks)
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(lambda value, _: "0" if value == zero else plain_number(value))
+    # Thousands and millions are "k" and "M", since a small panel has no room for their noughts.
+    short = EngFormatter(sep="")
+    axis.set_major_formatter(lambda x, _: "0" if x == zero else short(x) if x >= 1000 else plain_number(x))
 
 
 def whole_ticks(axis: Axis, most: int = 12) -> None:

@@ -78,15 +78,14 @@ def projection(fit: Any, X: Any = None, *, prob: float = 0.9, ax: Target = None)
     """
     view, prob = view_of(groups_of(fit), X), fraction(prob, "prob")
     directions, rows, names = _separating_directions(mean_moments(view.fit)), view.in_model_columns(), []
-    ranks = pd.DataFrame(view.drawn.values, columns=view.columns).rank()
-    for at, direction in enumerate(directions.T):
-        with np.errstate(invalid="ignore", divide="ignore"):
-            links = ranks.loc[:, ranks.count() > 1].corrwith(pd.Series(rows @ direction).rank()).dropna()
-        closest = links[links.abs().nlargest(2).index]
-        sign = -1 if (closest[:1] < 0).any() else 1
-        direction *= sign
-        words = ", ".join(f"{'high' if sign * link > 0 else 'low'} {name}" for name, link in closest.items())
-        names.append(f"direction {at + 1}: {words}")
+    # Rank correlations, which no log changes. An empty cell counts as a middling one.
+    ranks = pd.DataFrame(np.hstack([view.drawn.values, rows @ directions])).rank()
+    scores = ((ranks - ranks.mean()) / ranks.std()).fillna(0).to_numpy()
+    for at, links in enumerate(scores[:, len(view.columns) :].T @ scores[:, : len(view.columns)]):
+        closest = np.argsort(-abs(links))[:2]
+        directions[:, at] *= (sign := np.copysign(1, links[closest[0]]))
+        words = (f"{'high' if sign * links[each] > 0 else 'low'} {view.columns[each]}" for each in closest)
+        names.append(f"direction {at + 1}: {', '.join(words)}")
     return _draw(ax, projected(view, directions, names, rows), list(range(len(names))), prob)
 
 

@@ -30,26 +30,29 @@ def group_tree(fit: Any, *, ax: Target = None) -> Axes:
     The highest splits are labelled with the columns that make them.
     """
     found, ax = groups_of(fit), panel(ax, (7.5, 4.2))
-    tree = found.tree
+    # Gaps differ by orders of magnitude, and many are 0. Each leaf has a stem below that, so that those joins show.
+    tree, highest = found.tree.copy(), found.tree[:, 2].max(initial=0) or 1.0
+
+    def height(gaps: Floats) -> Floats:
+        return 0.06 + 0.84 * np.arcsinh(gaps) / np.arcsinh(highest)
+
+    tree[:, 2] = height(tree[:, 2])
     leaves, places = _draw_tree(ax, tree, found.cluster_groups, len(tree) + 1)
-    top = float(np.sinh(1.12 * np.arcsinh(tree[:, 2].max(initial=0)))) or 1.0
-    entries = _levels(ax, np.concatenate([[top], tree[::-1, 2], [0]]), found.n_groups, found.alternatives)
-    ax.set_yscale("function", functions=(np.arcsinh, np.sinh))
-    ticks = [0, *canvas.round_numbers(1 if top > 10 else 0, top, log=top > 10)]
-    ax.set_yticks(ticks, list(map(canvas.plain_number, ticks)))
-    ax.set_xticks(
-        places[leaves], list(map(str, leaves)), fontsize="small" if len(leaves) < 16 else "xx-small"
-    )
-    ax.set_ylim(0, top)
+    entries = _levels(ax, np.concatenate([[1], tree[::-1, 2], [0]]), found.n_groups, found.alternatives)
+    ticks = np.union1d(0, canvas.round_numbers(1 if highest > 10 else 0, highest, log=highest > 10))
+    ax.set_yticks(height(ticks), list(map(canvas.plain_number, ticks)))
+    ax.set_xticks(places[leaves], list(map(str, leaves)), size="small" if len(leaves) < 16 else "xx-small")
+    ax.set_ylim(0, 1)
     if len(found.importance) > 1:
-        _name_splits(ax, places[len(leaves) :], np.arcsinh(tree[:, 2]) / np.arcsinh(top), found.splits)
+        splits = [names * int(gap > 0) for names, gap in zip(found.splits, found.tree[:, 2], strict=True)]
+        _name_splits(ax, places[len(leaves) :], tree[:, 2], splits)
     title = f"{count_of(len(leaves), 'cluster')} in {count_of(found.n_groups, 'group')}"
     label(ax, "cluster", "median gap" if is_bayesian(found) else "gap", title)
     canvas.add_legend(ax, canvas.cluster_keys(group_names(found)) + entries, outside=True)
     return ax
 
 
-def _name_splits(ax: Axes, places: Floats, heights: Floats, splits: tuple[tuple[str, ...], ...]) -> None:
+def _name_splits(ax: Axes, places: Floats, heights: Floats, splits: list[tuple[str, ...]]) -> None:
     """From the top down, leaving out any label that would cover another. `heights` are shares of the axes."""
     taken: list[tuple[float, float, float]] = []
     for place, height, names in list(zip(places / ax.get_xlim()[1], heights, splits, strict=True))[::-1]:
@@ -79,7 +82,7 @@ def _levels(ax: Axes, heights: Floats, count: int, alternatives: tuple[int, ...]
         ax.axhspan(heights[count], heights[count - 1], zorder=0, **band)
         entries.append(("the level reported", Patch(**band)))
     for other in (each for each in alternatives if each < len(heights)):
-        ax.axhline(np.sinh(np.arcsinh(heights[other - 1 : other + 1]).mean()), color=GREY, linestyle=":")
+        ax.axhline(heights[other - 1 : other + 1].mean(), color=GREY, linestyle=":")
         entries.append((f"{other} is natural too", key(color=GREY, linestyle=":")))
     return entries
 

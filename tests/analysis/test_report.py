@@ -1,7 +1,9 @@
+import inspect
 import re
 import sys
 import warnings
 from base64 import b64decode
+from dataclasses import replace
 from html import unescape
 from html.parser import HTMLParser
 
@@ -12,9 +14,13 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.analysis.report import pictures, recipe, tables, write_report
+from bayesmix.analysis.report import page as page_module
+from bayesmix.analysis.report import recipe, tables, write_report
+from bayesmix.core.exceptions import Note
+from bayesmix.posterior.diagnostics import mixing_note
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+# The chains are too short to settle, and have few components to choose from.
+SHORT = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 QUICK = {"draws": 40, "tune": 30, "chains": 2}
 SCRIPT = "<script>alert(1)</script>"
 
@@ -44,7 +50,7 @@ def table():
 @pytest.fixture(scope="module")
 def result(table):
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", bm.BayesmixWarning)
+        warnings.simplefilter("ignore", bm.ConvergenceWarning)
         return bm.compare(table, range(1, 4), **QUICK, random_state=0)
 
 
@@ -57,12 +63,31 @@ def page(result, tmp_path_factory):
     return Page(folder / "page.html")
 
 
-def test_the_answer_comes_first_and_the_sections_in_order(page, result):
-    assert page.text.index(result.answer) < page.text.index(result.advice) < page.text.index("The evidence")
-    sections = [attributes["id"] for tag, attributes in page.tags if tag == "h2"]
-    assert sections == ["evidence", "clusters", "uncertain", "diagnostics", "columns", "prior", "reproduce"]
-    assert result.notes and all(note in page.text for note in result.notes)
-    assert "higher is better" in page.text
+@pytest.fixture
+def without_pictures(monkeypatch):
+    monkeypatch.setattr(page_module, "_picture", lambda name, result: {})
+
+
+def test_the_groups_come_first_and_the_rest_is_folded(page, result):
+    assert page.text.index(result.answer) < page.text.index(result.advice) < page.text.index("The groups\n")
+    sections = [(tag, each["id"]) for tag, each in page.tags if tag in ("h2", "details") and "id" in each]
+    assert sections[:4] == [("h2", name) for name in ("groups", "profiles", "importance", "details")]
+    folded = ("uncertain", "evidence", "clusters", "diagnostics", "columns", "prior", "reproduce")
+    assert sections[4:] == [("details", name) for name in folded]
+    assert not any("open" in each for _, each in page.tags if "id" in each)
+    assert "higher is better" in page.text and "Left out {{ notes }}" in page.text
+
+
+def test_each_piece_of_advice_is_given_once(result, tmp_path, without_pictures):
+    advice = result.bayes.diagnostics_.advice
+    notes = (
+        mixing_note("First finding.", advice),
+        mixing_note("Second finding.", advice),
+        Note("a", "Check."),
+    )
+    replace(result, notes=notes).to_html(tmp_path / "page.html")
+    text = Page(tmp_path / "page.html").text
+    assert [text.count(words) for words in (advice, "First finding.", "Second finding.", "Check.")] == [1] * 4
 
 
 def test_users_text_stays_text(page):
@@ -73,7 +98,7 @@ def test_users_text_stays_text(page):
 
 def test_it_needs_no_other_file(page):
     images = [attributes for tag, attributes in page.tags if tag == "img"]
-    assert len(images) >= 8
+    assert len(images) >= 6
     for image in images:
         assert b64decode(image["src"].removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
         assert len(image["alt"]) > 20
@@ -81,6 +106,7 @@ def test_it_needs_no_other_file(page):
     assert "://" not in page.source and "url(" not in page.source
 
 
+@SHORT
 def test_the_pages_code_gives_the_same_answer(page, result, table, monkeypatch):
     monkeypatch.setattr(bm.Comparison, "to_html", lambda self, path: None)
     exec(unescape(re.search(r'<pre id="code">(.*?)</pre>', page.source, re.S)[1]), scope := {"X": table})
@@ -95,6 +121,7 @@ def test_the_pages_code_gives_the_same_answer(page, result, table, monkeypatch):
         {"n_components_prior": {1: 0.5, 2: np.float64(0.5)}, "rounding": {"$x_$": 0.5}, "screen": False},
     ],
 )
+@SHORT
 def test_the_code_repeats_unusual_arguments_and_an_unstated_seed(options, table, monkeypatch):
     monkeypatch.setattr(bm.Comparison, "to_html", lambda self, path: None)
     seed = np.random.default_rng(0)
@@ -107,18 +134,43 @@ def test_the_code_repeats_unusual_arguments_and_an_unstated_seed(options, table,
     assert "sampler" not in code and "covariance_type" not in code
 
 
+def test_the_code_may_leave_out_the_estimators_defaults():
+    own, shared = inspect.signature(bm.compare).parameters, bm.BayesMixture().get_params()
+    differing = {name for name in own if name in shared and own[name].default != shared[name]}
+    assert differing <= {"covariance_type", "log_columns", "reduce"}
+
+
+@SHORT
+@pytest.mark.parametrize(
+    "options", [{"log_columns": ["b"], "reduce": 2}, {"log_columns": None, "reduce": None}]
+)
+def test_logs_directions_and_weights_are_stated_and_repeated(
+    options, table, tmp_path, without_pictures, monkeypatch
+):
+    X, weights = np.exp(table.iloc[1:, :3].set_axis(list("abc"), axis=1) / 3), 1 + np.arange(119) % 3
+    first = bm.compare(X, 2, "VVV", **options, **QUICK, sample_weight=weights, random_state=0)
+    first.to_html(tmp_path / "page.html")
+    page = Page(tmp_path / "page.html")
+    assert ("Logged b" in page.text) == ("2 leading directions" in page.text) == bool(options["reduce"])
+    monkeypatch.setattr(bm.Comparison, "to_html", lambda self, path: None)
+    exec(recipe.code(first), scope := {"X": X, "weights": weights})
+    np.testing.assert_array_equal(scope["result"].bayes.means_, first.bayes.means_)
+
+
 def test_uncertain_rows_go_by_the_inputs_index(result):
     listed, doubt = tables.uncertain_rows(result), result.labels["uncertainty"]
     assert list(listed.index) == list(doubt[doubt > 0.2].sort_values(ascending=False).index[:15])
     assert listed.loc["<i>0", "$x_$"] == "missing"
 
 
+@SHORT
 def test_the_prior_is_in_the_users_units(table):
     prior = bm.ConjugatePrior([5000.0], 1.0, np.inf, 100.0**2)
     shown = tables.prior(bm.compare(5000 + 100 * table[["$x_$"]], 2, prior=prior, **QUICK, random_state=0))
     assert shown.iloc[0].tolist() == ["5,000", "4,840 to 5,160", "100", "100 to 100"]
 
 
+@SHORT
 def test_one_cluster_of_one_feature_leaves_no_state_behind(tmp_path):
     result = bm.compare(np.random.default_rng(0).normal(size=80), 1, **QUICK, random_state=0)
     pyplot = sys.modules.get("matplotlib.pyplot")
@@ -127,9 +179,10 @@ def test_one_cluster_of_one_feature_leaves_no_state_behind(tmp_path):
         result.to_html(tmp_path / "page.html")
         assert matplotlib.rcParams["font.size"] == 30
     assert sys.modules.get("matplotlib.pyplot") is pyplot and figures == (pyplot and pyplot.get_fignums())
-    assert "With one cluster" in Page(tmp_path / "page.html").text
+    assert "Uncertain rows" not in Page(tmp_path / "page.html").text
 
 
+@SHORT
 @pytest.mark.slow
 def test_several_types_and_every_check(table, tmp_path):
     checks = {"evidence": True, "loo": True, "sensitivity": True}
@@ -141,10 +194,10 @@ def test_several_types_and_every_check(table, tmp_path):
 
 
 def test_an_interrupted_write_keeps_the_earlier_page(result, tmp_path, monkeypatch):
-    def interrupt(_):
+    def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(pictures, "of", interrupt)
+    monkeypatch.setattr(page_module, "_picture", interrupt)
     (path := tmp_path / "page.html").write_text("earlier")
     with pytest.raises(KeyboardInterrupt):
         result.to_html(path)
@@ -170,15 +223,13 @@ def test_numbers_keep_the_digits_that_matter(value, spread, text):
     assert tables.number(value, spread) == text
 
 
-@pytest.mark.parametrize(("draws", "source"), [(4, "the fit by EM and BIC"), (100, "full Bayes")])
-def test_the_whole_page_describes_the_groups_that_it_advises(draws, source, tmp_path, monkeypatch):
-    X = np.random.default_rng(0).gamma(2, size=600) + 20 * (np.arange(600) % 2)
-    result = bm.compare(X, range(1, 7), "VVV", draws=draws, tune=draws, chains=2, thin=2, random_state=0)
-    monkeypatch.setattr(pictures, "_drawn", lambda draw, size, alt: pictures.Picture("", 1, 1, alt))
+@SHORT
+@pytest.mark.parametrize("n_groups", [None, 3])
+def test_the_whole_page_describes_the_groups_that_it_advises(n_groups, tmp_path, without_pictures):
+    X = np.random.default_rng(0).normal(size=200) + 20 * (np.arange(200) % 2)
+    result = bm.compare(X, range(1, 4), "VVV", n_groups=n_groups, **QUICK, random_state=0)
     result.to_html(tmp_path / "page.html")
-    page = Page(tmp_path / "page.html")
-    assert result.groups.n_groups == 2 < result.em.n_components_
-    assert re.findall(r'class="marked"><th scope="row"><span>(\d+)', page.source) == ["2"]
-    assert "<title>2 groups" in page.source and f"clusters of {source}." in page.text
-    assert list(tables.profiles(result.groups)) == ["group 0", "group 1", "between groups"]
-    assert ("posterior probability" in result.answer) == (draws == 100)
+    page, count = Page(tmp_path / "page.html"), n_groups or 2
+    source = "the fit by EM and BIC" if n_groups else "full Bayes"
+    assert f"<title>{count} groups" in page.source and f"clusters of\n{source}." in page.text
+    assert list(tables.profiles(result.groups)) == ["between groups", *(f"group {at}" for at in range(count))]

@@ -32,7 +32,8 @@ def result(table):
     gappy = table.copy()
     gappy.iloc[:4, 1] = np.nan
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", bm.BayesmixWarning)
+        # The chains are short.
+        warnings.simplefilter("ignore", bm.ConvergenceWarning)
         return bm.compare(gappy, range(1, 6), draws=100, tune=50, chains=2, random_state=0)
 
 

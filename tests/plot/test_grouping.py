@@ -6,10 +6,7 @@ from matplotlib.contour import ContourSet
 from matplotlib.path import Path
 
 import bayesmix as bm
-from bayesmix.posterior.groups.merging import RIPPLE_GAP
 from tests.plot.test_mixture_plots import dots, legend
-
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +15,9 @@ def skewed():
     return X, bm.EMMixture(6, "VVV", random_state=0).fit(X)
 
 
-@pytest.mark.parametrize("name", ["groups", "projection", "group_tree", "group_counts", "pairs", "profiles"])
+@pytest.mark.parametrize(
+    "name", ["groups", "projection", "group_tree", "group_counts", "pairs", "profiles", "importance"]
+)
 def test_each_plot_takes_groups_and_keeps_names_as_text(name, result, figure):
     getattr(bm.plot, name)(result.groups, ax=figure)
     figure.savefig(BytesIO())
@@ -39,9 +38,25 @@ def test_an_outline_holds_its_share_of_a_skewed_group(skewed, figure):
 
 def test_the_band_in_the_tree_is_the_level_of_two_groups(skewed, figure):
     groups = skewed[1].groups()
-    band = bm.plot.group_tree(groups, ax=figure).patches[0]
-    unit = RIPPLE_GAP * len(groups.tree)
-    np.testing.assert_allclose(unit * np.expm1(band.get_bbox().intervaly), groups.tree[-2:, 2], atol=1e-9)
+    ax = bm.plot.group_tree(groups, ax=figure)
+    joins = sorted(link[1, 1] for link in ax.collections[0].get_segments())
+    np.testing.assert_allclose(ax.patches[0].get_bbox().intervaly, joins[-2:])
+    ticks = np.array([float(each.get_text().replace(",", "")) for each in ax.get_yticklabels()])
+    np.testing.assert_array_equal(ax.get_yticks() < joins[-1], ticks < groups.tree[-1, 2])
+
+
+def test_the_tree_names_the_columns_that_make_each_split(result, figure):
+    texts = sorted(bm.plot.group_tree(result, ax=figure).texts, key=lambda each: -each.get_position()[1])
+    assert [each.get_text() for each in texts[:2]] == ["<script>", "$x_$"]
+
+
+def test_importance_is_drawn_in_falling_order(result, figure):
+    ax, expected = (
+        bm.plot.importance(result, ax=figure),
+        result.groups.importance.sort_values(ascending=False),
+    )
+    assert [each.get_text() for each in ax.get_yticklabels()] == list(expected.index)
+    np.testing.assert_allclose(ax.containers[0].datavalues, expected)
 
 
 def test_the_projection_finds_a_gap_that_no_pair_of_columns_shows(figure):

@@ -5,8 +5,6 @@ import pytest
 
 import bayesmix as bm
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
-
 
 def test_the_recursive_posterior_is_drawn_with_its_band(table, figure):
     fit = bm.RecursiveMixture(2, n_particles=40, streaming=True, random_state=0)

@@ -14,7 +14,6 @@ from sklearn.exceptions import NotFittedError
 import bayesmix as bm
 from bayesmix.plot.canvas import fitted
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 QUICK = {"draws": 60, "tune": 30, "chains": 1, "random_state": 0}
 
 
@@ -170,12 +169,6 @@ def test_co_clustering_is_the_matrix_in_blocks(result, figure):
     )
     first = (result.bayes.labels_ == 0).sum()
     assert drawn[:first, :first].mean() > 0.7 > 0.1 > drawn[:first, first:].mean()
-
-
-def test_profiles_are_in_overall_standard_deviations(table, figure):
-    fit = bm.EMMixture(3, "VVV", random_state=0).fit(table)
-    drawn = [line.get_xdata() for line in bm.plot.profiles(fit, ax=figure).lines[:3]]
-    np.testing.assert_allclose(drawn, (fit.means_ - table.values.mean(0)) / table.values.std(0), atol=1e-3)
 
 
 def test_the_posterior_peaks_at_each_mean(result, figure):

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.arrays import Floats, Ints, diagonal
-from bayesmix.core.summary import listing
 from bayesmix.estimators.base import result_of
 from bayesmix.plot.cluster_profiles import between_shares
 from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.plot.posterior import prior_draws
-from bayesmix.plot.view import as_input, group_names, view_of
+from bayesmix.plot.view import as_input, group_names, groups_of, view_of
 from bayesmix.posterior.groups.result import Groups, category_blocks, clusters_of, is_bayesian, weight_draws
 
 if TYPE_CHECKING:
@@ -51,7 +50,6 @@ def sizes(groups: Groups) -> pd.DataFrame:
     if is_bayesian(groups):
         spans = _spans(100 * weight_draws(groups), np.ones(len(each)))
         columns["90% interval"] = [f"{span}%" for span in spans]
-    columns["clusters"] = [listing(np.flatnonzero(groups.cluster_groups == at)) for at in each]
     return _table(columns, [group_names(groups)[at] for at in each], "")
 
 
@@ -144,11 +142,16 @@ def prior(result: "Comparison") -> pd.DataFrame:
     return _table(cells, names, "column")
 
 
+def group_counts(result: "Comparison") -> pd.DataFrame:
+    return _probabilities(groups_of(result, of_posterior=True).posterior, "groups")
+
+
 def count_prior(result: "Comparison") -> pd.DataFrame:
-    masses = pd.Series(np.exp(result_of(result.bayes).posterior.log_count_prior))
-    masses = masses[masses > 0]
-    shown = {str(count): mass for count, mass in masses.iloc[:8].items()}
-    shown |= {f"{masses.index[8]} to {masses.index[-1]}": masses.iloc[8:].sum()} if len(masses) > 8 else {}
-    return _table(
-        {name: [f"{mass:.3f}"] for name, mass in shown.items()}, ["prior probability"], "components"
+    return _probabilities(pd.Series(np.exp(result_of(result.bayes).posterior.log_count_prior)), "components")
+
+
+def _probabilities(masses: pd.Series, corner: str) -> pd.DataFrame:
+    """Of each count that has enough to print."""
+    return (
+        masses[masses.round(3) > 0].map("{:.3f}".format).to_frame("probability").rename_axis(columns=corner)
     )
