@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.contour import ContourSet
 from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
-from sklearn.base import DensityMixin
 
 from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Floats
-from bayesmix.estimators.base import Columns, result_of
+from bayesmix.estimators.base import Columns, MixtureBase, result_of
 from bayesmix.plot import canvas, marks
 from bayesmix.plot.canvas import ACCENT, GREY, Entries, Target, key, label, panel
 from bayesmix.plot.view import View, fit_of, view_of
@@ -45,7 +44,7 @@ def density(
     method : {"bayes", "bic"}
         Which of a Comparison's answers to draw.
     """
-    fit_of(fit, DensityMixin, "a mixture or a Comparison", method)
+    fit_of(fit, MixtureBase, "a mixture or a Comparison", method)
     view, prob = view_of(fit, X, method=method, needs_rows=False), fraction(prob, "prob")
     positions, masses = (
         view.positions(columns, 2),
@@ -109,10 +108,10 @@ def _heights(log_density: Floats, across: Floats, up: Floats, masses: list[float
 
 def _noise_level(view: View, pair: list[int]) -> float:
     """The log height below which uniform noise makes the density so flat that a contour could lie anywhere."""
-    marginal = view.marginal(result_of(view.fit).mixtures, pair)
-    if marginal.noise_box is None or not marginal.noise_weight:
+    if not (weight := getattr(view.fit, "noise_weight_", 0)):
         return -np.inf
-    return float(np.log(1.1 * marginal.noise_weight) - np.log(np.ptp(marginal.noise_box, axis=0)).sum())
+    box = np.asarray(view.marginal(result_of(view.fit).mixtures, pair).noise_box)
+    return float(np.log(1.1 * weight / np.ptp(box, axis=0).prod()))
 
 
 def _band(ax: Axes, x: Floats, y: Floats, lower: Floats, upper: Floats, height: float) -> None:

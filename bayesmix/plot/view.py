@@ -324,7 +324,7 @@ def view_of(
         raise ValueError(
             "This plot needs a numeric column, and the fit has only categorical ones. Use plot.profiles."
         )
-    rows, own = _rows(fit, X, needs_rows)
+    rows, own = _rows(source.bayes if isinstance(source, Compared) else fit, X, needs_rows)
     far = gross_outliers(schema.column_map.logs(rows.values)) if len(rows.values) > 2 else np.arange(0)
     counted = np.arange(len(rows.values)) if rows.weights is None else np.flatnonzero(rows.weights)
     near = np.setdiff1d(counted, far)
@@ -389,18 +389,14 @@ def _components(fit: Any, values: Floats) -> tuple[Floats, Floats, Floats, Ints]
         return fit.weights, moments.means[0], moments.scales[0], np.arange(fit.n_groups)
     if isinstance(fit, Clusterer):
         members = pd.DataFrame(values).groupby(fit.labels_)
-        largest = np.sort(members.size().nlargest(30).index.to_numpy())
+        sizes = members.size().nlargest(30).sort_index()
         # The floor gives a cluster of one row, or a constant column, some width.
-        variances = members.var(ddof=0).to_numpy() + 1e-4 * np.where(
-            np.ptp(values, axis=0), values.var(axis=0), 1
+        floor = 1e-4 * np.where(np.ptp(values, axis=0), values.var(axis=0), 1)
+        means, variances = (
+            each.loc[sizes.index].to_numpy() for each in (members.mean(), members.var(ddof=0))
         )
-        weights, means = members.size().to_numpy() / len(values), members.mean().to_numpy()
-        return (
-            weights[largest],
-            means[largest],
-            variances[largest, :, None] * np.eye(values.shape[1]),
-            largest,
-        )
+        covariances = (variances + floor)[:, :, None] * np.eye(len(floor))
+        return sizes.to_numpy() / len(values), means, covariances, sizes.index.to_numpy()
     if hasattr(fit, "component_classes_"):
         owners = pd.Index(fit.classes_).get_indexer(fit.component_classes_)
         return fit.weights_ * fit.class_prior_[owners], fit.means_, fit.covariances_, owners

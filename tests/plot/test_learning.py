@@ -22,7 +22,7 @@ def test_the_recursive_posterior_is_drawn_with_its_band(table, figure):
 
 @pytest.mark.parametrize(("mode", "axis"), [("online", "rows seen"), ("batch", "pass over a batch")])
 def test_decision_directed_learning_has_drift_and_no_band(mode, axis, table, figure):
-    X = np.random.default_rng(0).normal(size=(200, 2))
+    X = np.random.default_rng(0).normal(size=(200, 2)) + 12 * (np.arange(200) % 4 // 2)[:, None]
     fit = bm.DecisionDirected(2, mode=mode, random_state=0).fit(X[:4], labels=[0, 0, 1, 1]).partial_fit(X[4:])
     means, _, drift = bm.plot.sharpening(fit, ax=figure)
     assert not means.collections and means.get_xlabel() == axis

@@ -125,7 +125,9 @@ def test_noise_rows_are_grey(table, figure):
 def test_a_large_table_is_sampled_and_an_outlier_left_off(figure):
     X = np.random.default_rng(0).normal(size=(20_000, 2))
     X[0] = 1e6
-    ax = bm.plot.clusters(bm.EMMixture(1, "VVV").fit(X), X, ax=figure)
+    with pytest.warns(bm.DataWarning, match="outlier"):
+        fit = bm.EMMixture(1, "VVV").fit(X)
+    ax = bm.plot.clusters(fit, X, ax=figure)
     assert len(dots(ax, 0)) == 3000 and ax.get_xlim()[1] < 10
     assert ax.get_title("left") == "A random 3,000 of 20,000 rows; 1 far outlier not drawn"
 
@@ -178,6 +180,8 @@ def test_the_posterior_peaks_at_each_mean(result, figure):
     np.testing.assert_allclose(peaks, result.bayes.means_[:, 1], atol=0.2)
 
 
+# The one chain is too short to settle.
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 def test_what_is_known_gets_no_panel_and_each_prior_a_curve(table, figure):
     prior = bm.ConjugatePrior([[0.0], [7.0]], 1.0, np.inf, 1.0)
     fit = bm.BayesMixture(2, prior=prior, weights=[1 / 3, 2 / 3], **QUICK).fit(table[["<script>"]])
