@@ -37,7 +37,7 @@ def group_counts(fit: Any, *, ax: Target = None) -> Axes:
     last = found.posterior.index[found.posterior >= _VISIBLE].max() + 1
     table, ax = found.table.reindex(range(1, max(last, 4) + 1), fill_value=0.0), panel(ax)
     entries = _bars(ax, table["probability"], table["mc_error"], "group", found.converged)
-    canvas.add_legend(ax, entries[1:], outside=True)
+    canvas.add_legend(ax, entries[1:])
     return ax
 
 
@@ -136,7 +136,7 @@ def counts(fit: Any, *, ax: Target = None) -> Axes:
         entries.append(("components, with empty ones", dots[0]))
     settled = not hasattr(bayes, "diagnostics_") or bayes.diagnostics_.can_quote("n_components")
     bars = _bars(ax, table["posterior_probability"], table["mc_error"], "cluster", settled, shift)
-    canvas.add_legend(ax, bars + entries, outside=True)
+    canvas.add_legend(ax, bars + entries)
     return ax
 
 
