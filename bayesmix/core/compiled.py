@@ -38,11 +38,16 @@ _announced: set[str] = set()
 
 
 def _source_digest(definition: Any) -> str:
-    """A digest of the definition's file and of each file that it imports compiled code from."""
+    """A digest of the definition's file and of each file that it imports compiled code from.
+
+    Compiled code freezes the numbers that it reads, wherever they were defined, so those are part of it too.
+    """
     module = sys.modules[definition.__module__]
     if module.__name__ not in _digests:
         imported = {getattr(value, "__module__", None) for value in vars(module).values()}
         digest = hashlib.sha256(_OWN_SOURCE + Path(str(module.__file__)).read_bytes())
+        numbers = [item for item in vars(module).items() if isinstance(item[1], int | float)]
+        digest.update(repr(numbers).encode())
         for name in sorted(imported & _digests.keys(), key=str):
             digest.update(_digests[str(name)].encode())
         _digests[module.__name__] = digest.hexdigest()[:10]

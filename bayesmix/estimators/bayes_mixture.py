@@ -183,8 +183,8 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         labels : array of shape (n,), optional
             The known class of some rows, with None or NaN elsewhere.
         start : array of shape (n,) or a fitted clusterer, optional
-            A partition for every chain to start from. By default they start far apart. With K unknown, two more
-            chains do so in any case, to check the answer.
+            A partition for the chains to start from. By default they start far apart. With K unknown, the second
+            and third do so in any case, to check the answer.
         errors : as for `EMMixture.fit`
         """
         labels = known_labels(X, labels, self.unlabelled)

@@ -1,14 +1,11 @@
 """A mixture's posterior from the chosen sampler: run until it settles, over a range of K that holds it, and judged."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from bayesmix.core.draws import Draws
-from bayesmix.core.exceptions import Note
 from bayesmix.core.limits import MAX_COMPONENTS
 from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlocks
@@ -23,9 +20,6 @@ from bayesmix.spec.specification import Specification
 
 if TYPE_CHECKING:
     from bayesmix.sampling.chains import Chains
-
-# Between a fit and its control chains, in total variation. Two fits that both pass are then within twice this.
-_MOST_DISTANCE = 0.15
 
 
 def sample_posterior(
@@ -51,12 +45,7 @@ def sample_posterior(
         may_widen = widens and not spec.fixed and most < MAX_COMPONENTS
         chains = _new_chains(spec, run, sampler, blocks).first_run()
         if not (may_widen and piles_at_limit(chains.draws(), most)):
-            judge = partial(_judged, sample, spec, blocks)
-            if not spec.fixed and (spec.start is not None or run.chains == 1):
-                judge = partial(
-                    _controlled, judge, chains, spec, cache(partial(_controls, spec, run, sampler))
-                )
-            posterior, diagnosis = settle(chains, judge, needed)
+            posterior, diagnosis = settle(chains, partial(_judged, sample, spec, blocks), needed)
             if not (may_widen and piles_at_limit(posterior.draws, most)):
                 return posterior, diagnosis
         counts = range(1, min(2 * most, MAX_COMPONENTS) + 1)
@@ -94,41 +83,6 @@ def _judged(sample: Sample, spec: Specification, blocks: RowBlocks | None, draws
     rows = sample.rows.witnesses(sample.schema) if blocks is None else None
     groups = group_counts(posterior, rows, len(spec.classes))
     return posterior, diagnosis, {"density": density_shortfall(posterior), "groups": count_shortfall(groups)}
-
-
-def _controls(spec: Specification, run: Run, sampler: str) -> "Chains[Any]":
-    """Two chains from the usual starts, one of few clusters and one of many, tuned at least as usual."""
-    spec = replace(spec, marks=spec.marks._replace(start=None))
-    run = replace(run, chains=2, seed=run.seed + 1, tune=max(run.tune, Run.tune), max_sweeps=None)
-    return _new_chains(spec, replace(run, planned=run.planned - {"chains"}), sampler, None).first_run()
-
-
-def _controlled(
-    judge: Callable[[Draws], Verdict],
-    chains: "Chains[Any]",
-    spec: Specification,
-    controls: Callable[[], "Chains[Any]"],
-    draws: Draws,
-) -> Verdict:
-    """Chains that began at one count may agree only because they cannot leave it, so others must bear them out."""
-    posterior, diagnosis, shortfalls = judge(draws)
-    if diagnosis.converged:
-        while 2 * controls().sweeps <= chains.sweeps:
-            controls().double()
-        theirs = controls().draws().cluster_shares
-        assert theirs is not None
-        distance = float(
-            np.abs(theirs.mean(axis=(0, 1)) - posterior.shares("clusters").mean(axis=(0, 1))).sum() / 2
-        )
-        if distance > _MOST_DISTANCE:
-            remedy = "Raise chains" if spec.start is None else "Leave out start"
-            doubt = (
-                "The answer depends on where the chains begin: others, started far apart, find a posterior of the "
-                f"number of clusters that is {distance:.2f} away in total variation. {remedy}."
-            )
-            diagnosis = replace(diagnosis, problems=(Note("start", doubt, distance=distance),))
-    diagnosis = replace(diagnosis, settled=dict.fromkeys(diagnosis.settled, diagnosis.converged))
-    return posterior, diagnosis, dict.fromkeys(shortfalls, diagnosis.shortfall)
 
 
 def _sample_by_nuts(spec: Specification, run: Run) -> Draws:

@@ -11,14 +11,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Observed, joined
+from bayesmix.core.cells import Cells, Observed, joined
 from bayesmix.core.mixture import Mixtures
 
 # Enough rows to meet every cluster of a few percent, and few enough that relabelling does not grow with n.
 _ANCHORS_PER_COMPONENT, _MOST_ANCHORS = 30, 200
 # The average probabilities are then within a few percent, and settle in two or three passes.
-_LEARNING_DRAWS, _MOST_PASSES = 400, 20
-_SURE = 0.99  # that a component's mean lies in a cluster
+_LEARNING_DRAWS, _MOST_PASSES = 100, 20
 _FORBIDDEN = 1e12  # the cost of a match that is not allowed
 
 
@@ -28,6 +27,9 @@ def choose_anchors(rows: Observed | None, mixtures: Mixtures) -> Observed:
     count = min(_ANCHORS_PER_COMPONENT * mixtures.weights.shape[1], _MOST_ANCHORS)
     if rows is None:
         return mixtures.take(evenly_spaced(len(mixtures.weights), 20)).simulate(count, rng)
+    if isinstance(rows, Cells) and rows.at_limit.sum() > len(rows):
+        # A row with several half-lines costs many times as much as a point.
+        count = min(count, _MOST_ANCHORS // 4)
     return rows[rng.choice(len(rows), min(len(rows), count), replace=False)]
 
 
@@ -80,17 +82,11 @@ def learn_profiles(shares: Floats, profiles: Floats, exchangeable: Ints) -> Floa
     return profiles
 
 
-def _match_by_means(
-    mixtures: Mixtures, pivot: Mixtures, anchors: Observed, profiles: Floats, exchangeable: Ints
-) -> tuple[Ints, Bools]:
-    """Each draw's order by where `pivot` puts its means, and whether that leaves no doubt. It needs no covariance."""
-    n_draws, count, d = mixtures.means.shape
-    pivot = permuted(pivot, match(classify(pivot, anchors), profiles, interchangeable(exchangeable, 1)))
-    shares = classify(pivot, mixtures.means.reshape(n_draws * count, d))[0].reshape(count, n_draws, count)
-    orders = shares.argmax(axis=2).T
-    sure = (shares.max(axis=2).T > _SURE) & (exchangeable[orders] == exchangeable)
-    # Clusters that differ in their categories may have any means.
-    return orders, sure.all(axis=1) & (mixtures.probabilities is None)
+def _orders(mixtures: Mixtures, anchors: Observed, profiles: Floats, exchangeable: Ints) -> Ints:
+    batches = (shares for _, shares in classify_in_batches(mixtures, anchors))
+    return np.concatenate(
+        [match(each, profiles, interchangeable(exchangeable, len(each))) for each in batches]
+    )
 
 
 def permuted(mixtures: Mixtures, orders: Ints) -> Mixtures:
@@ -102,12 +98,7 @@ def matched_to(pivot: Mixtures, mixtures: Mixtures, anchors: Observed, exchangea
     """The `mixtures`, each with its components in the order that classifies most like the one `pivot`."""
     pivot, gaussians = replace(pivot, noise_box=None), replace(mixtures, noise_box=None)
     anchors = joined([anchors, pivot.means[0]])
-    profiles = classify(pivot, anchors)[0]
-    orders = [
-        match(shares, profiles, interchangeable(exchangeable, len(shares)))
-        for _, shares in classify_in_batches(gaussians, anchors)
-    ]
-    ordered = permuted(gaussians, np.concatenate(orders))
+    ordered = permuted(gaussians, _orders(gaussians, anchors, classify(pivot, anchors)[0], exchangeable))
     return replace(ordered, noise_weight=mixtures.noise_weight, noise_box=mixtures.noise_box)
 
 
@@ -149,8 +140,5 @@ def relabel(
     anchors = joined([anchors, pivot.means[0]])
     some = classify(mixtures.take(evenly_spaced(len(mixtures.weights), _LEARNING_DRAWS)), anchors)
     profiles = learn_profiles(some, classify(pivot, anchors)[0], exchangeable)
-    orders, plain = _match_by_means(mixtures, pivot, anchors, profiles, exchangeable)
-    doubtful = np.flatnonzero(~plain)
-    for batch, shares in classify_in_batches(mixtures.take(doubtful), anchors):
-        orders[doubtful[batch]] = match(shares, profiles, interchangeable(exchangeable, len(shares)))
+    orders = _orders(mixtures, anchors, profiles, exchangeable)
     return orders[:, _stable_order(mixtures, orders, profiles, anchors, exchangeable, previous)]

@@ -121,7 +121,7 @@ class Posterior:
         """Read draws that were fitted to `n_rows` rows. `rows` has some or all of each mixture's, or None.
 
         Clusters keep the order that they have in `previous`, an earlier `estimate`. Rows that are `inexact` cost
-        several times as much under a Student component, so their fit predicts with as many Gaussian draws.
+        many times as much as points, so their fit predicts with Gaussian draws, and classifies with a quarter of them.
         """
         ends = np.cumsum([len(each) - 1 for each in log_count_priors]).tolist()
         parts, n_clusters = [], 0
@@ -139,7 +139,12 @@ class Posterior:
         typical = np.flatnonzero(slots[:, 0] != NO_CLUSTER)
         if not np.isin(kept, typical).any():
             kept = np.append(kept, typical[-1])
-        anchors = joined([part.anchors for part in parts])
+        anchors, owners = joined([part.anchors for part in parts]), np.hstack([p.owners[kept] for p in parts])
+        if inexact:
+            usable = np.flatnonzero((owners != NO_CLUSTER).any(axis=1))
+            owners[np.delete(usable, evenly_spaced(len(usable), n_predictive_draws(n_rows, True) // 4))] = (
+                NO_CLUSTER
+            )
         return cls(
             draws=replace(draws, predictive=None),
             log_count_priors=tuple(log_count_priors),
@@ -151,7 +156,7 @@ class Posterior:
             cluster_classes=np.repeat(np.arange(len(parts)), [part.estimate.weights.size for part in parts]),
             slots=slots,
             predictive=(draws.gaussians if inexact else draws.predictive or draws.gaussians).take(kept),
-            owners=np.hstack([part.owners[kept] for part in parts]),
+            owners=owners,
         )
 
     @property

@@ -28,11 +28,13 @@ def settle(
     """
     if not chains.n_draws:
         chains.first_run()
+    # K mixes far more slowly than what is made of the components.
+    seconds = chains.plan.most_seconds * (1 if needed else 3)
     while True:
         posterior, diagnosis, shortfalls = judge(chains.draws())
         wanted = [shortfalls[part] for part in needed] or [diagnosis.shortfall, *shortfalls.values()]
         unsettled = [] if diagnosis.converged else [each for each in wanted if each > 1]
-        if not _goes_on(chains, min(unsettled, default=math.inf)):
+        if not _goes_on(chains, min(unsettled, default=math.inf), seconds):
             advice = _advice(chains, max(unsettled, default=diagnosis.shortfall))
             return posterior, replace(diagnosis, sweeps=chains.sweeps).with_parts(shortfalls).with_advice(
                 advice
@@ -45,11 +47,11 @@ def _needs_draws(chains: "Chains[Any]") -> bool:
     return "draws" not in chains.run.planned and too_few_draws(len(chains.chains), chains.n_draws)
 
 
-def _goes_on(chains: "Chains[Any]", shortfall: float) -> bool:
+def _goes_on(chains: "Chains[Any]", shortfall: float, seconds: float) -> bool:
     """A shortfall is overstated while chains are still arriving, so half of it need be within the default budget."""
     if chains.run.thin is not None or _needs_draws(chains) or shortfall == math.inf:
         return False
-    doublings = chains.spare_doublings()
+    doublings = chains.spare_doublings(seconds)
     return doublings > 0 and (chains.run.max_sweeps is not None or shortfall / 2 <= 2**doublings)
 
 

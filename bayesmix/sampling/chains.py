@@ -106,9 +106,9 @@ class Chains(ABC, Generic[Chain]):
         """At most, counting those so far."""
         return self.sweeps + -(-self.run.draws * 3 // 4) * self.thin * (2 ** (doublings + 1) - 2)
 
-    def spare_doublings(self) -> int:
-        """How many more the budget allows."""
-        budget = self.run.max_sweeps or self.plan.most_seconds / (len(self.chains) * self.seconds_per_sweep)
+    def spare_doublings(self, seconds: float) -> int:
+        """How many more fit in `max_sweeps`, or if that is left open in so many nominal seconds."""
+        budget = self.run.max_sweeps or seconds / (len(self.chains) * self.seconds_per_sweep)
         return next(doublings for doublings in count() if self.sweeps_after(doublings + 1) > budget)
 
     def sample(self, n_draws: int, tuning_sweeps: int = 0) -> Self:

@@ -32,9 +32,6 @@ class Schedule(NamedTuple):
     allocates: bool = True  # whether the partition is drawn given the parameters
     structure_period: int = 1  # of the jump between covariance structures, where there are several
     moment_period: int = 0  # of the splits and merges of parameters
-    latent_period: int = (
-        1  # of weighing the slots of a row by its intervals and errors, and not by a point in them
-    )
 
 
 def _costs(spec: Specification, n_rows: int, count: float | None) -> dict[str, float]:
@@ -44,14 +41,15 @@ def _costs(spec: Specification, n_rows: int, count: float | None) -> dict[str, f
     products = d * d if spec.covariance_types[0].form == FULL else 2 * d
     products += 0 if spec.categories is None else 8 * len(spec.categories.sizes)
     parameters, allocation = count * (1000 + d * products), count * n_rows * (4 + products / 8)
-    inexact, has_latent = 1e9 * n_rows * size.inexact_seconds, spec.cells is not None
+    # Empty cells are weighed in every slot. Latent values are drawn in one, and weighed in all once in `count` sweeps.
+    inexact = 1e9 * n_rows * size.inexact_seconds * (count if spec.cells is None else 2)
     nanoseconds = {
-        "gibbs": parameters + allocation + n_rows * products / 3 + inexact * (1 if has_latent else count),
+        "gibbs": parameters + allocation + n_rows * products / 3,
+        "inexact": inexact,
         "jump": n_rows / len(spec.widths) * (3 + (250 + 2 * products) * len(spec.widths) / count),
         "scan": n_rows * (count / len(spec.widths) + 3) * (60 + products / 2),
         "structure": 10 * count * (1000 + d**3) * (len(spec.structures) > 1),
         "moment": 8 * allocation + 6 * count * parameters,
-        "latent": inexact * count * has_latent,
     }
     return {move: 1e-9 * cost for move, cost in nanoseconds.items()}
 
@@ -62,7 +60,7 @@ def seconds_per_sweep(
     """On one core, with `count` components in use. By default the sweep has no jumps, and the count is typical."""
     costs, schedule = _costs(spec, n_rows, count), schedule or Schedule()
     costs["jump"] *= schedule.n_jumps + schedule.n_swaps
-    gibbs = costs.pop("gibbs")
+    gibbs = costs.pop("gibbs") + costs.pop("inexact")
     return gibbs + sum(
         cost / (getattr(schedule, f"{move}_period") or math.inf) for move, cost in costs.items()
     )
@@ -76,7 +74,7 @@ def schedule_of(spec: Specification, count: float | None = None) -> Schedule:
     def period(move: str, share: float = 1.0) -> int:
         return max(1, round(costs[move] / (share * costs["gibbs"])))
 
-    schedule = Schedule(structure_period=period("structure", 0.5), latent_period=period("latent"))
+    schedule = Schedule(structure_period=period("structure", 0.5))
     if spec.priors[0].mean_covariance is not None or spec.most_components == n_blocks:
         return schedule
     # Integrating the parameters out gains little once a cluster has many rows for each of them.
@@ -91,5 +89,5 @@ def schedule_of(spec: Specification, count: float | None = None) -> Schedule:
     return schedule._replace(
         jump_period=period("jump", 0.5),
         n_jumps=min(max(round(costs["gibbs"] / costs["jump"] / 2), 1), _RARELY),
-        moment_period=period("moment", 2),
+        moment_period=period("moment"),
     )

@@ -54,8 +54,8 @@ class Plan:
 
     @property
     def most_seconds(self) -> float:
-        """What chains that have not settled may spend in all. Only a cheap problem gets more than one doubling."""
-        return max(6 * _BUDGET, 2.5 * self.seconds)
+        """What chains may spend in all on the groups and the density. Only a cheap problem gets several doublings."""
+        return max(4 * _BUDGET, 1.5 * self.seconds)
 
     def affordable(self, seconds_each: float, least: int, most: int, share: float = 1.0) -> int:
         """How many steps of that cost a `share` of the budget pays for, within limits."""
@@ -104,9 +104,9 @@ class Plan:
         sweeps = self.affordable(
             n_chains * seconds_per_sweep, _ENOUGH_DRAWS // 2, most_thin * Run.draws, 2 / 3 * share
         )
-        draws = min(max(sweeps // least_thin, _ENOUGH_DRAWS), self.most_draws(n_chains), sweeps)
+        draws = min(max(sweeps // least_thin, _ENOUGH_DRAWS // 2), self.most_draws(n_chains))
         thin = min(round(sweeps / draws), most_thin)
-        tuning = max(draws * thin, _ENOUGH_DRAWS) // 2
+        tuning = max(draws * thin // 2, _ENOUGH_DRAWS)
         if "draws" not in run.planned:
             draws, thin = run.draws, max(min(thin, sweeps // run.draws), 1)
         elif run.thin:

@@ -135,9 +135,12 @@ def allocate_filled(
 
 @move
 def allocate_complete(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
-    """Draw the slot of each complete row, and add up their log-likelihood."""
-    n_complete = len(state.labels) - len(rows.empty) - len(rows.latent.order)
-    state.log_likelihood[0] += allocate_filled(model, rows, state, n_complete, rng)
+    """Draw the slot of each complete row, and add up their log-likelihood.
+
+    Between draws, latent rows take part at their present values, which costs no more than a point.
+    """
+    n_rows = len(state.labels) - len(rows.empty) - (len(rows.latent.order) if state.is_recorded[0] else 0)
+    state.log_likelihood[0] += allocate_filled(model, rows, state, n_rows, rng)
 
 
 @step

@@ -100,7 +100,7 @@ class LatentRows(NamedTuple):
     error_precisions: Floats
     correlated: bool  # whether any errors are
     covariances: Floats  # (M, d, d) of scratch
-    heights: Floats  # (M,) of scratch
+    heights: Floats  # (M,) of scratch: NaN where a slot's whitening is not for this row
 
 
 @by_reference
@@ -224,6 +224,7 @@ class State(NamedTuple):
     scratch: Scratch
     log_likelihood: Annotated[Floats, 1]  # of the parameters, from this sweep's allocation
     clock: Annotated[Ints, 1]  # sweeps so far
+    is_recorded: Annotated[Bools, 1]  # whether this sweep ends in a draw, and so needs its log-likelihood
     jumps: Annotated[Ints, len(JUMPS), 2]  # tried and accepted
 
 

@@ -1,6 +1,7 @@
 """The slot and the true value of each row that has an interval or a known error.
 
-The two are drawn together, since a true value that was drawn in one slot would hold its row there. In each slot
+Most sweeps only draw the true value within the row's slot. That value tends to hold its row there, so the two are
+also drawn together: with K components once in K sweeps, since it costs K times as much, and for each draw. In each slot
 the row's intervals are filled in turn, each given the cells before it, and the product of their probabilities
 weighs the slot (the simulator of Geweke, Hajivassiliou and Keane). The present slot keeps its present values,
 which makes the choice an exact Gibbs step (Andrieu, Doucet & Holenstein 2010). With one interval a row, or
@@ -21,7 +22,7 @@ from bayesmix.sampling.gibbs.categorical import log_category_likelihood
 from bayesmix.sampling.linalg import cholesky, draw_index, exp_of_negative, invert_triangle
 from bayesmix.sampling.truncated import HALF_LOG_TWO_PI, draw_between, log_mass
 
-_NEGLIGIBLE = 40.0  # a slot this far below the present one in log weight is never drawn
+_NEGLIGIBLE = 20.0  # a slot this far below the present one in log weight is never drawn
 
 
 @step
@@ -163,7 +164,8 @@ def _draw_slot(
 ) -> int:
     """It also adds the row's log-likelihood."""
     latent, odds, place = rows.latent, state.scratch.odds, len(state.labels) - len(rows.latent.order) + row
-    present, simulated = state.labels[place], full and latent.n_seen[row] > latent.n_exact[row] + 1
+    present = state.labels[place]
+    simulated = state.is_recorded[0] and full and latent.n_seen[row] > latent.n_exact[row] + 1
     afresh = _log_weight(rows, row, state, present, full, False, -math.inf, rng) if simulated else 0.0
     peak = kept = odds[present] = _log_weight(rows, row, state, present, full, True, -math.inf, rng)
     for slot in active:
@@ -186,7 +188,7 @@ def _draw_slot(
 
 @move
 def allocate_latent(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
-    """Draw the slot and the true value of each latent row, and add up their log-likelihood."""
+    """Draw the true value of each latent row. When its slot is drawn too, add its log-likelihood."""
     latent, parameters, odds = rows.latent, state.parameters, state.scratch.odds
     active, n_active, first = state.scratch.places, 0, len(state.labels) - len(latent.order)
     for slot in range(len(odds)):
@@ -196,11 +198,20 @@ def allocate_latent(model: Model, rows: Observations, state: State, rng: np.rand
             root = parameters.roots[model.slots.owner[slot]]
             _set_covariance(root, model.slots.form == FULL, latent.covariances[slot])
     full = model.slots.form == FULL or latent.correlated
+    together = state.is_recorded[0] or state.clock[0] % n_active == 0
     for row in range(len(latent.order)):
-        for slot in active[: n_active if latent.differs[row] else 0]:
-            height = _whiten(latent, row, latent.covariances[slot], full, state.scratch.precisions[slot])
-            latent.heights[slot] = height + math.log(parameters.weights[slot])
-        slot = state.labels[first + row] = _draw_slot(rows, row, state, active[:n_active], full, rng)
+        for slot in active[:n_active]:
+            if latent.differs[row]:
+                latent.heights[slot] = math.nan
+            if math.isnan(latent.heights[slot]) and (together or slot == state.labels[first + row]):
+                height = _whiten(latent, row, latent.covariances[slot], full, state.scratch.precisions[slot])
+                latent.heights[slot] = height + math.log(parameters.weights[slot])
+        slot = state.labels[first + row]
+        if together:
+            slot = state.labels[first + row] = _draw_slot(rows, row, state, active[:n_active], full, rng)
+        for i in range(0 if together else latent.n_seen[row]):
+            column = latent.order[row, i]
+            state.scratch.sums[slot, i] = latent.measured[row, column] - parameters.means[slot, column]
         _refresh(latent, row, state, slot, full, rng)
         true = rows.values[:, first + row]
         if len(latent.errors) or latent.n_seen[row] < len(true):

@@ -99,7 +99,8 @@ def sweep_to_draw(
 ) -> None:
     """Sweep, and write the last state to `record` if it has room for that draw."""
     keep = draw < len(record.weights)
-    for _ in range(n_sweeps):
+    for sweep in range(n_sweeps):
+        state.is_recorded[0] = keep and sweep == n_sweeps - 1
         _sweep(table, models, rows, state, rng)
         if keep:
             _record_visit(models[0].blocks, state, record, draw)

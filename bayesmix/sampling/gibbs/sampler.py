@@ -128,11 +128,13 @@ class GibbsChains(Chains[Chain]):
         return seconds_per_sweep(self.standard, self._n_rows, schedule, count)
 
     def _lengths(self) -> tuple[int, int, int]:
-        schedule = self.chains[0].schedule
         is_easy = self.spec.fixed and self.spec.n_features <= MANY_FEATURES
-        run = replace(self.asked, thin=schedule.thin, max_sweeps=None) if self.given_schedule else self.asked
+        given = self.given_schedule
+        run = replace(self.asked, thin=given.thin, max_sweeps=None) if given else self.asked
+        # A draw weighs each latent row in every slot, which costs as much as so many sweeps.
+        least_thin = 1 if self.spec.cells is None else self.plan.count
         return self.plan.lengths(
-            run, self.seconds_per_sweep, 1 / 3 if is_easy else 1.0, schedule.latent_period, MOST_THIN
+            run, self.seconds_per_sweep, 1 / 3 if is_easy else 0.6, least_thin, MOST_THIN
         )
 
     @staticmethod
@@ -148,7 +150,8 @@ class GibbsChains(Chains[Chain]):
         return chain, packed(record) if model.blocks.varies.tolist() == [True] else record
 
     def first_run(self) -> Self:
-        if self.spec.marks.labels is None and self._may_restart and len(self.standard.X) > 2 * PILOT_ROWS:
+        marks = self.spec.marks
+        if marks.labels is None and marks.start is None and len(self.standard.X) > 2 * PILOT_ROWS:
             self._start_from_subsample()
         return super().first_run()
 
@@ -199,8 +202,8 @@ class GibbsChains(Chains[Chain]):
 
     @property
     def _may_restart(self) -> bool:
-        """Only chains that chose their own starts, and that hold their rows."""
-        own_starts = self.spec.start is None or self.spec.is_classifier
+        """Unless the user's start is all that they are to explore, or their rows are held elsewhere."""
+        own_starts = self.spec.start is None or self.spec.is_classifier or not self.spec.fixed
         return own_starts and len(self.chains) > 1 and len(self.chains[0].rows.low) > 0
 
     @property

@@ -9,7 +9,7 @@ from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.specification import Specification
 
 # The chains' first numbers of clusters, in turn, to lie on both sides of a usual answer: of a mixture, and of a class.
-_SPREAD_OF_COUNTS, _COUNTS_A_CLASS = (1, 10, 3, 6), (3, 1, 4, 2)
+_SPREAD_OF_COUNTS, _COUNTS_A_CLASS = (10, 1, 6, 3), (3, 1, 4, 2)
 # A small class starts with fewer, so that each has rows enough to give a covariance.
 _ROWS_A_COMPONENT = 15
 # The largest start is raised if k-means favours more clusters, of at least so many rows, in a subsample. Counts that
@@ -42,7 +42,10 @@ def starting_partition(
     if spec.is_classifier:
         return _within_classes(spec, X, chain, rng)
     if spec.start is not None:
-        return spec.start
+        # Chains that all began at one count might agree only because they cannot leave it.
+        if spec.fixed or (count is None and chain % 3 == 0):
+            return spec.start
+        chain -= 1
     # Components that labels or prior means identify start where those say.
     prior_means = np.pad(spec.prior.mean, [(0, 0), (0, X.shape[1] - spec.n_features)])
     labelled = spec.labels != UNLABELLED

@@ -63,10 +63,8 @@ class JumpChains(Chains[Chain]):
         super().__init__(chains, run, size, 2 * (size.n_rows + 100) * size.count * size.row_seconds)
 
     def _lengths(self) -> tuple[int, int, int]:
-        """This is the engine for an accurate p(K | y), so an unknown K gets all that a run may cost."""
-        share, most_thin = (
-            (1.0, MOST_THIN) if self.fixed else (self.plan.most_seconds / self.plan.seconds, _MOST_THIN)
-        )
+        """This is the engine for an accurate p(K | y), so an unknown K gets a long first run."""
+        share, most_thin = (1.0, MOST_THIN) if self.fixed else (6.0, _MOST_THIN)
         return self.plan.lengths(self.asked, self.seconds_per_sweep, share, 2, most_thin)
 
     @property
