@@ -12,17 +12,17 @@ from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, Report, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of, listing
-from bayesmix.data.blocks import RowBlocks, is_dask_array, prepare_blocks, refuse_for_dask
-from bayesmix.data.categorical import offered, probability_tables
+from bayesmix.data.blocks import RowBlocks
+from bayesmix.data.categorical import probability_tables
 from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
-from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.sample import Sample
 from bayesmix.data.schema import Rows
-from bayesmix.estimators.base import reading_of, result_of
+from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.mixture_sampling import sample_posterior
 from bayesmix.estimators.results import Result, kept_rows
@@ -171,7 +171,14 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         self.progress = progress
 
     def fit(
-        self, X: Any, y: Any = None, *, labels: Any = None, start: Any = None, errors: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        labels: Any = None,
+        start: Any = None,
+        sample_weight: Any = None,
+        errors: Any = None,
     ) -> Self:
         """Sample the posterior, undo label switching, and warn if the chains leave any doubt.
 
@@ -185,11 +192,14 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         start : array of shape (n,) or a fitted clusterer, optional
             A partition for the chains to start from. By default they start far apart. With K unknown, the second
             and third do so in any case, to check the answer.
+        sample_weight : whole numbers of shape (n,), or the name of a column, optional
+            How many times each row counts. The posterior is that of the repeated rows.
         errors : as for `EMMixture.fit`
         """
-        labels = known_labels(X, labels, self.unlabelled)
-        warn_if_rows_reordered(X, start=start)
-        sample, blocks = self._prepare(X, errors)
+        notes: list[Note] = []
+        labels = known_labels(X, labels, self.unlabelled, notes=notes)
+        warn_if_rows_reordered(X, notes, start=start)
+        sample, blocks = self._read(X, errors, sample_weight, notes=notes, **self._engine)
         spec = self._specify(
             sample, blocks, labels=labels, start=start, n_rows=len((blocks or sample.rows).values)
         )
@@ -197,19 +207,17 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         self._warn_about(sample)
         return self._adopt(self._solve(sample, spec, run, sampler, blocks, warn))
 
-    def _prepare(self, X: Any, errors: Any) -> tuple[Sample, RowBlocks | None]:
-        options = reading_of(self, errors)
+    @property
+    def _engine(self) -> dict[str, Any]:
         given = is_given(self.prior)
-        if not is_dask_array(X):
-            options |= {"errors": errors, "intervals": takes_intervals(self.sampler)}
-            options["categorical"] = offered(self.categorical)
-            return prepare(X, given_prior=given, min_rows=1 if given else 2, **options), None
-        refuse_for_dask(errors=errors, categorical=self.categorical)
-        blocks = prepare_blocks(X, given_prior=given, **options)
-        return blocks.sample, blocks
+        return {
+            "intervals": takes_intervals(self.sampler),
+            "given_prior": given,
+            "min_rows": 1 if given else 2,
+        }
 
     def _model_of(self, X: Any, errors: Any) -> tuple[Sample, Specification]:
-        sample, blocks = self._prepare(X, errors)
+        sample, blocks = self._read(X, errors, None, **self._engine)
         self._warn_about(sample)
         return sample, self._specify(sample, blocks)
 

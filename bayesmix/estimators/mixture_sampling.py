@@ -70,7 +70,7 @@ def _new_chains(spec: Specification, run: Run, sampler: str, blocks: RowBlocks |
 def _judged(sample: Sample, spec: Specification, blocks: RowBlocks | None, draws: Draws) -> Verdict:
     n_rows = len(spec.X) if blocks is None else blocks.n_fitted
     posterior = Posterior.of(
-        draws,
+        _with_shares(draws, sample),
         spec.log_count_priors,
         spec.exchangeable(),
         [spec.anchor_rows],
@@ -83,6 +83,15 @@ def _judged(sample: Sample, spec: Specification, blocks: RowBlocks | None, draws
     rows = sample.rows.witnesses(sample.schema) if blocks is None else None
     groups = group_counts(posterior, rows, len(spec.classes))
     return posterior, diagnosis, {"density": density_shortfall(posterior), "groups": count_shortfall(groups)}
+
+
+def _with_shares(draws: Draws, sample: Sample) -> Draws:
+    """With weights that count the copies which were fitted once."""
+    if sample.rows.copies is None:
+        return draws
+    weights = sample.rows.with_shares(draws.gaussians, sample.schema).weights.reshape(draws.weights.shape)
+    predictive = draws.predictive and sample.rows.with_shares(draws.predictive, sample.schema)
+    return replace(draws, weights=weights, predictive=predictive)
 
 
 def _sample_by_nuts(spec: Specification, run: Run) -> Draws:

@@ -11,11 +11,11 @@ from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
 from bayesmix.core.run import FEWEST_DRAWS, Run
 from bayesmix.data.blocks import subsample_positions
-from bayesmix.data.labelled import class_means
+from bayesmix.data.labels import class_means
 from bayesmix.sampling.chains import MOST_THIN, Advance, Chains, acceptance_rates, joined
 from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, packed
 from bayesmix.sampling.gibbs.records import check_room, to_draws
-from bayesmix.sampling.gibbs.setup import build_model, build_models, build_rows, new_record, new_state
+from bayesmix.sampling.gibbs.setup import build_models, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import far_worse, starting_partition
 from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
 from bayesmix.sampling.schedule import MANY_FEATURES, Schedule, schedule_of, seconds_per_sweep
@@ -25,7 +25,6 @@ from bayesmix.spec.specification import Specification
 # With K fixed, jumps are rare, but tuning has to find the best mode.
 _TUNING_JUMP_PERIOD = 4
 _ADAPTING_SWEEPS = 30  # enough for several jumps between structures
-_HELD_SWEEPS = 150
 # Chains are compared, by up to so many draws, after each of the first two quarters of tuning.
 _STAGES, _COMPARED_DRAWS = 4, 25
 # Over twice so many rows, chains are first tuned on so many.
@@ -58,8 +57,6 @@ def start_chains(
     homes = np.zeros(len(X), dtype=np.intp) if spec.start is None else spec.start
     filled = np.where(np.isnan(X), class_means(X, homes)[homes], X)
     rows.values[:] = filled[order].T
-    if not spec.fixed and not rows.restricted and len(rows.latent.order) and not len(rows.latent.errors):
-        _fill_as_one_cluster(spec, rows, np.random.default_rng(run.seed))
     schedule = schedule or schedule_of(spec)
     points = filled if spec.categories is None else np.hstack([filled, spec.categories.as_points()])
     chains = []
@@ -70,28 +67,12 @@ def start_chains(
     return chains
 
 
-def _fill_as_one_cluster(spec: Specification, rows: Observations, rng: np.random.Generator) -> None:
-    """Stand-ins for intervals are not Gaussian. A cluster that they bring about would then shape them to itself."""
-    one = spec.alternatives[0].with_count(1)
-    model = build_model(one, len(rows.low))
-    state = new_state(one, model, rows, np.zeros(len(rows.low), dtype=np.intp))
-    run_sweeps(model, rows, state, Schedule(), _ADAPTING_SWEEPS, new_record(model, 0), rng)
-
-
 def _adapt(chain: Chain) -> None:
     """Fit the hyperparameters and the structure to a new chain's partition, which their first values could undo."""
-    model, rows, state, schedule, rng, others = chain
-    stages = [(Schedule(allocates=False), _ADAPTING_SWEEPS)]
-    if others and len(rows.latent.order):
-        # Latent values that are drawn under a diagonal type lose their correlation, and a few clusters then stand
-        # in for it for good. So the first, most flexible structure is held until spare clusters have merged.
-        held = schedule._replace(structure_period=0, jump_period=1)
-        stages = [
-            (held._replace(allocates=False, n_jumps=0, scan_period=0, moment_period=0), _ADAPTING_SWEEPS),
-            (held, _HELD_SWEEPS),
-        ]
-    for stage, n_sweeps in stages:
-        run_sweeps(model, rows, state, stage, n_sweeps, new_record(model, 0), rng, others)
+    model, rows, state, _, rng, others = chain
+    run_sweeps(
+        model, rows, state, Schedule(allocates=False), _ADAPTING_SWEEPS, new_record(model, 0), rng, others
+    )
 
 
 class GibbsChains(Chains[Chain]):

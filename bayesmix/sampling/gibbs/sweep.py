@@ -24,7 +24,6 @@ from bayesmix.sampling.gibbs.moment_jumps import moment_jumps
 from bayesmix.sampling.gibbs.scan import scan
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.gibbs.statistics import update_stats
-from bayesmix.sampling.gibbs.stretch import move_latent_together
 from bayesmix.sampling.gibbs.structures import N_PHASES, change_structure
 from bayesmix.sampling.schedule import Schedule
 
@@ -42,14 +41,12 @@ def _allocations(rows: Observations) -> list[Move]:
 
 def moves_of(model: Model, rows: Observations, schedule: Schedule) -> list[Move]:
     """With no rows, the statistics stay as the caller set them: that is how rows held elsewhere take part."""
-    has_rows, has_latent = len(rows.low) > 0, len(rows.latent.order) > 0
-    has_categories = len(model.slots.n_categories) > 0
+    has_rows, has_categories = len(rows.low) > 0, len(model.slots.n_categories) > 0
     needed = [
         # On the last sweep's parameters, with the partition summed out.
         (Move(moment_jumps, schedule.moment_period), has_rows and not has_categories),
         (Move(update_stats), has_rows),
         (Move(update_count_tables), True),
-        (Move(move_latent_together), has_latent and not model.families.independent),
         # On the partition alone, with the parameters integrated out. Each leaves the statistics up to date.
         (Move(jump, schedule.jump_period, schedule.n_jumps), has_rows),
         (Move(swap, schedule.jump_period, schedule.n_swaps), has_rows),
