@@ -193,8 +193,8 @@ def _with_limits(recording: Recording, tally: Tally) -> Recording:
         ("ceiling", tally.counts[::-1], tally.levels[-1]),
     ):
         usual = counts[1 : 1 + _FEW_LEVELS].mean()
-        # Twice the usual count, and three Poisson standard deviations more: at least five ties.
-        if counts[0] >= 2 * usual + 3 * np.sqrt(usual):
+        # Three standard deviations of the difference, if the counts are Poisson: at least five ties.
+        if counts[0] >= usual + 3 * np.sqrt(usual * (1 + 1 / _FEW_LEVELS)):
             recording = replace(recording, **{end: float(level)})  # type: ignore[arg-type]
     return recording
 

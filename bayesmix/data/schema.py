@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.categories import EMPTY, Categories
@@ -137,9 +138,16 @@ class Schema:
         """A later table as the model sees it."""
         return self.rows(X, errors, reader).observed(self)
 
-    def points(self, values: Floats) -> Floats:
-        """A plausible point for each row after any logs, with tied values spread over their intervals."""
+    def points(self, values: Floats, *, to_project: bool = False) -> Floats:
+        """A plausible point for each row after any logs, with tied values spread over their intervals.
+
+        A projection takes a value at a limit as it is, so the points `to_project` are not spread past one.
+        """
         spread = {name: Recording(step) for name, step in self.rounding.items()} | self.recordings
+        if to_project:
+            closed = {name: replace(each, floor=-np.inf, ceiling=np.inf) for name, each in spread.items()}
+            points = stand_ins(values, self.columns, closed)
+            return self.column_map.logs(np.where(self.column_map.logged(len(self.columns)), values, points))
         points = stand_ins(values, self.columns, spread)
         points = points.copy() if self.column_map.log_floors else points
         for at, floor in self.column_map.log_floors.items():
@@ -174,6 +182,32 @@ class Schema:
             least = recording.step if low > 0 and at in self.column_map.log_floors else 0.0
             values[..., at] = column.clip(least) if recording.step and low >= 0 and low % 1 == 0 else column
         return values
+
+    def blurred(self, mixtures: Mixtures) -> Mixtures:
+        """Gaussian mixtures as a coarse grid shows them: for telling groups apart.
+
+        The rows say nothing of the density within a step or past a limit, so a valley there is the prior's. Each
+        component gets the moments of its values clipped at the limits, and half the local step as further spread.
+        """
+        means, scales = mixtures.means.copy(), mixtures.scales.copy()
+        for name, each in self.recordings.items():
+            if not each.step or each.is_scale or self.column_map.projection:
+                continue
+            at = self.columns.index(name)
+            logs = self.column_map.of_columns([at])
+            spread = np.sqrt(scales[..., at, at, None]).clip(1e-150)
+            normal = special.ndtri(np.arange(0.05, 1, 0.1))
+            ends = logs.logs(np.array([[each.floor], [each.ceiling]]))[:, 0] - means[..., at, None]
+            clipped = (spread * normal).clip(ends[..., :1], ends[..., 1:])
+            factor = (clipped / spread).std(axis=-1) / normal.std()
+            means[..., at] += clipped.mean(axis=-1)
+            centre = each.record(logs.without_logs(means[..., [at]]), self.ranges.get(name, (0.0,))[0])
+            centre = centre.clip(each.step) if logs else centre
+            low, high = map(logs.logs, replace(each, floor=-np.inf, ceiling=np.inf).bounds(centre))
+            scales[..., at, :] *= factor[..., None]
+            scales[..., :, at] *= factor[..., None]
+            scales[..., at, at] += np.nan_to_num((high - low)[..., 0] / 2) ** 2
+        return replace(mixtures, means=means, scales=scales)
 
     def describe(self) -> str:
         lines = [f"Columns used: {listing(self.columns, 40)}."] if self.columns else []
@@ -283,7 +317,7 @@ class Rows:
 
     def points(self, schema: Schema) -> Floats:
         """A plausible point in the model's columns for each fitted row. Empty cells may stay so."""
-        points, projection = schema.points(self.fitted_values), schema.column_map.projection
+        points, projection = XX
         return points if projection is None else projection.points(points)
 
     @property
