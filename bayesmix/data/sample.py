@@ -68,7 +68,7 @@ class Sample:
         if not self.takes_cells:
             return None
         if projection and rows.errors is None:
-            points = self.schema.points(rows.fitted_values)
+            points = self.schema.points(rows.fitted_values, to_project=True)
             cells = projection.apply(points)[0] if np.isnan(points).mean() > _FEW_EMPTY else None
         else:
             cells = numeric_part(self.observed)[rows.fitted]
@@ -99,7 +99,11 @@ class Sample:
         """With the column map that the two arguments ask for, found from the fitted rows."""
         values = self.rows.fitted_values
         column_map = ColumnMap(column_choice.log_floors(values, self.schema.columns, log_columns))
-        points = replace(self.schema, column_map=column_map).points(values) if column_map else self.training
+        points = (
+            replace(self.schema, column_map=column_map).points(values, to_project=True)
+            if reduce is not None
+            else self.training
+        )
         return self.with_map(replace(column_map, projection=column_choice.projection(points, reduce)))
 
     def with_map(self, column_map: ColumnMap) -> "Sample":

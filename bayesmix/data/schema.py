@@ -147,7 +147,9 @@ class Schema:
         if to_project:
             closed = {name: replace(each, floor=-np.inf, ceiling=np.inf) for name, each in spread.items()}
             points = stand_ins(values, self.columns, closed)
-            return self.column_map.logs(np.where(self.column_map.logged(len(self.columns)), values, points))
+            return self.column_map.logs(
+                np.where(self.column_map.logged(len(self.columns)) & (values <= 0), 0, points)
+            )
         points = stand_ins(values, self.columns, spread)
         points = points.copy() if self.column_map.log_floors else points
         for at, floor in self.column_map.log_floors.items():
@@ -317,7 +319,8 @@ class Rows:
 
     def points(self, schema: Schema) -> Floats:
         """A plausible point in the model's columns for each fitted row. Empty cells may stay so."""
-        points, projection = XX
+        projection = schema.column_map.projection
+        points = schema.points(self.fitted_values, to_project=bool(projection))
         return points if projection is None else projection.points(points)
 
     @property
