@@ -1,4 +1,4 @@
-"""The `bayesmix` command. A command imports what it computes with only when it runs, so that help is instant."""
+"""The `bayesmix` command."""
 
 import atexit
 import gc
@@ -9,11 +9,8 @@ from typing import Annotated
 import typer
 
 from bayesmix._version import __version__
-from bayesmix.cli._classify import classify
-from bayesmix.cli._command import as_command
-from bayesmix.cli._compare import compare
-from bayesmix.cli._predict import predict
-from bayesmix.cli._update import update
+from bayesmix.cli._commands import classify, compare, datasets, predict, update
+from bayesmix.cli._running import as_command
 
 __all__ = ["main"]
 
@@ -33,18 +30,6 @@ def _overview(
     """Find groups in a table with Gaussian mixtures. To begin, try: bayesmix compare penguins"""
 
 
-def _datasets() -> None:
-    """List the data sets that can be named in place of a file."""
-    import textwrap
-
-    from bayesmix import datasets
-
-    for name in datasets.names():
-        print(
-            textwrap.fill(datasets.credit(name), 100, initial_indent=f"{name:10}", subsequent_indent=" " * 10)
-        )
-
-
 def main() -> None:
     """Run the command in `sys.argv`, and exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -60,6 +45,6 @@ def main() -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    for command in (compare, predict, update, classify, _datasets):
-        app.command(command.__name__.lstrip("_"))(as_command(command))
+    for command in (compare, predict, update, classify, datasets):
+        app.command()(as_command(command))
     app(prog_name="bayesmix")

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+_WORDS = {"auto": "auto", "none": None}
+
 Source = Annotated[
     str,
     Argument(
@@ -28,11 +30,34 @@ Output = Annotated[
 ]
 Save = Annotated[Path | None, Option(metavar="FIT", help="Save the fit, for later use.")]
 Components = Annotated[
-    str, Option("--components", "-k", metavar="COUNTS", help="Numbers of components: 3, 1-6, 2,4,8 or auto.")
+    str,
+    Option(
+        "--components",
+        "--n-components",
+        "-k",
+        metavar="COUNTS",
+        help="Numbers of components: 3, 1-6, 2,4,8 or auto.",
+    ),
 ]
 GroupCount = Annotated[
     int | None,
-    Option(metavar="N", min=1, help="A number of groups that you know. By default the data choose."),
+    Option(
+        "--groups",
+        "--n-groups",
+        metavar="N",
+        min=1,
+        help="A number of groups that you know. By default the data choose.",
+    ),
+]
+Details = Annotated[bool, Option("--details", help="Print a comparison's tables and diagnostics too.")]
+Weights = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column that says how many times each row counts.")
+]
+Errors = Annotated[
+    str | None,
+    Option(
+        metavar="A=B", help="The columns that hold others' standard errors, as in age=age_error,mass=mass_sd."
+    ),
 ]
 Unlabelled = Annotated[
     str | None,
@@ -90,6 +115,12 @@ class DataFlags:
             metavar="LIMITS", help="Floors and ceilings: auto, none, or low:high as in lead=0.5:,score=1:5."
         ),
     ] = "auto"
+    log_columns: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns to fit on a log scale; or auto, or none.")
+    ] = None
+    reduce: Annotated[
+        str | None, Option(metavar="N", help="Fit in so many leading directions; or auto, or none.")
+    ] = None
 
     def arguments(self, names: Collection[str]) -> dict[str, Any]:
         """For a fit of a table whose columns have these `names`."""
@@ -100,13 +131,23 @@ class DataFlags:
                 name for text in texts or () for name in ([text] if text in names else split(text))
             ] or None
 
-        return {
+        found = {
             "columns": listed(self.columns),
             "categorical": listed(self.categorical),
             "screen": self.screen,
-            "rounding": _rounding(self.rounding),
-            "censoring": _censoring(self.censoring),
+            "rounding": parsed(
+                "--rounding", self.rounding, "auto, none, a step, or as in age=1,mass=5", float, float
+            ),
+            "censoring": parsed(
+                "--censoring", self.censoring, "auto, none, or as in lead=0.5:,score=1:5", by_name=_ends
+            ),
         }
+        if logged := listed(self.log_columns):
+            is_word = len(logged) == 1 and logged[0] not in names
+            found["log_columns"] = _WORDS.get(logged[0].lower(), logged) if is_word else logged
+        if self.reduce is not None:
+            found["reduce"] = parsed("--reduce", self.reduce, "auto, none, or a number of directions", int)
+        return found
 
 
 @dataclass(frozen=True)
@@ -118,8 +159,7 @@ class RunFlags:
     chains: Annotated[int | None, Option(min=1, metavar="N", help="Chains, started apart.")] = None
     thin: Annotated[int | None, Option(min=1, metavar="N", help="Sweeps to a draw.")] = None
     max_sweeps: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Without --thin, the most that a chain may make to settle."),
+        int | None, Option(min=1, metavar="N", help="The most that a chain may make to settle.")
     ] = None
     seed: Annotated[int | None, Option(min=0, metavar="N", help="Makes the result repeatable.")] = None
     jobs: Annotated[
@@ -172,37 +212,19 @@ def covariance_types(text: str | None) -> str | list[str] | None:
     return split(text) if text and "," in text else text
 
 
-def named_numbers(text: str, flag: str, forms: str) -> dict[str, float]:
-    """A value such as `a=1,b=2`. `forms` says what else the flag takes."""
+def parsed(flag: str, text: str, forms: str, whole: Any = None, by_name: Any = None) -> Any:
+    """A value that is auto, none, what `whole` reads, or as in `a=1,b=2` a list of what `by_name` reads."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
     try:
+        if whole and not (by_name and "=" in text):
+            return whole(text)
         pairs = [part.rsplit("=", 1) for part in split(text) or [""]]
-        return {name.strip(): float(number) for name, number in pairs}
+        return {name.strip(): by_name(value.strip()) for name, value in pairs}
     except ValueError:
         raise ValueError(f"{flag} {text!r} must be {forms}.") from None
 
 
-def _censoring(text: str) -> Any:
-    if text.lower() in ("auto", "none"):
-        return "auto" if text.lower() == "auto" else None
-    limits = {}
-    try:
-        for part in split(text) or [""]:
-            name, ends = part.rsplit("=", 1)
-            low, high = (float(end) if end.strip() else None for end in ends.split(":"))
-            limits[name.strip()] = (low, high)
-    except ValueError:
-        raise ValueError(
-            f"--censoring {text!r} must be auto, none, or low:high by column, such as lead=0.5:,score=1:5."
-        ) from None
-    return limits
-
-
-def _rounding(text: str) -> Any:
-    if text.lower() in ("auto", "none"):
-        return "auto" if text.lower() == "auto" else None
-    try:
-        return float(text)
-    except ValueError:
-        return named_numbers(
-            text, "--rounding", "auto, none, a step, or steps by column such as age=1,mass=5"
-        )
+def _ends(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high

@@ -1,8 +1,8 @@
 """What any fit says about some rows, and how that is printed."""
 
+import copy
 import json
-import os
-import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,16 @@ import pandas as pd
 
 from bayesmix.analysis.comparison.advice import advised_groups
 from bayesmix.analysis.comparison.result import Comparison
-from bayesmix.cli._tables import Input
-from bayesmix.core.arrays import Floats
+from bayesmix.analysis.comparison.text import in_a_screen
+from bayesmix.cli._files import Input
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
-from bayesmix.core.summary import Summary, count_of, listing
+from bayesmix.core.summary import Block, Summary, count_of, listing
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
-from bayesmix.estimators.classifier.base import DiscriminantBase
+from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
 from bayesmix.posterior.groups.result import Groups
 from bayesmix.storage import load
+
+_NEXT = "--output FILE labels the rows, --report FILE draws them, and --details says more"
 
 
 def load_fit(path: Path) -> Any:
@@ -35,11 +37,6 @@ def estimator_of(fit: Any) -> Any:
     return fit.bayes if isinstance(fit, Comparison) else fit
 
 
-def values_for(estimator: Any, rows: pd.DataFrame) -> Floats:
-    """The columns that a fit uses."""
-    return result_of(estimator).schema.read(rows, type(estimator).__name__).values
-
-
 def predictions(
     fit: Any, source: Input, n_groups: int | None = None, *, own_rows: bool = False
 ) -> pd.DataFrame:
@@ -47,14 +44,14 @@ def predictions(
 
     `own_rows` says that they are the fitted ones, among which a gross outlier is a stray.
     """
-    rows, groups = source.rows_for(estimator_of(fit)), _groups(fit, n_groups)
-    if isinstance(fit, DiscriminantBase):
-        return _classes(fit, rows)
-    table = _clusters(estimator_of(fit), rows)
+    rows, errors, groups = source.rows_for(estimator_of(fit)), source.errors(), _groups(fit, n_groups)
+    if isinstance(fit, MixtureDiscriminant):
+        return _classes(fit.classify(rows, **errors))
+    table = _clusters(estimator_of(fit), rows, errors)
     if isinstance(fit, Comparison):
-        table["bic_cluster"] = fit.em.predict(rows)
+        table["bic_cluster"] = fit.em.predict(rows, **errors)
     if groups is not None:
-        table["group"] = groups.labels if own_rows else groups.predict(rows)
+        table["group"] = groups.labels if own_rows else groups.predict(rows, **errors)
     return table
 
 
@@ -68,8 +65,8 @@ def _groups(fit: Any, n_groups: int | None) -> Groups | None:
     return None
 
 
-def _clusters(fit: Any, rows: pd.DataFrame) -> pd.DataFrame:
-    probabilities, count = fit.predict_proba(rows), fit.n_components_
+def _clusters(fit: Any, rows: pd.DataFrame, errors: dict[str, Any]) -> pd.DataFrame:
+    probabilities, count = fit.predict_proba(rows, **errors), fit.n_components_
     names = [*(f"p_{cluster}" for cluster in range(count)), "p_noise"][: probabilities.shape[1]]
     table, best = pd.DataFrame(probabilities, rows.index, names), probabilities.argmax(axis=1)
     table.insert(0, "cluster", np.where(best == count, NOISE, best))
@@ -78,19 +75,17 @@ def _clusters(fit: Any, rows: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _classes(fit: DiscriminantBase, rows: pd.DataFrame) -> pd.DataFrame:
-    table = fit.classify(rows).rename(columns={"class": "predicted_class"})
+def _classes(table: pd.DataFrame) -> pd.DataFrame:
     if len(novel := table.index[table["novel"]]):
         warn(
             f"{count_of(len(novel), 'row')} unlike every class: row {listing(novel)}. The class probabilities "
             "of such a row mean little.",
             DataWarning,
         )
-    return table
+    return table.rename(columns={"class": "predicted_class"})
 
 
-def warn_if_unsettled(fit: Any) -> None:
-    estimator = estimator_of(fit)
+def warn_if_unsettled(estimator: Any) -> None:
     if not getattr(estimator, "converged_", True) or getattr(estimator, "degenerate_", False):
         warn("The saved fit had not converged, so these probabilities are rough.", ConvergenceWarning)
 
@@ -127,32 +122,72 @@ def show_predictions(table: pd.DataFrame, source: Input, *, written: bool) -> No
         source.show(table)
 
 
-def summary_of(fit: Any) -> Summary:
+def _warnings(fit: Any) -> list[str]:
+    return [note for note in fit.notes_ if not getattr(note, "routine", False)]
+
+
+def summary_of(fit: Any, details: bool = False, further: Iterable[Block] = ()) -> Summary:
     """A fit's summary less its warnings, which go to standard error unless they are there already."""
     if isinstance(fit, Comparison):
-        summary = fit.summary(warnings=False)
-    else:
-        for note in fit.notes_:
-            warn(note)
-        summary = fit.summary()
-    # Where both streams go to one place, the warning has just named the columns that were left out.
-    repeated = ("Warning: ", "Left out: ") if _streams_are_joined() else ("Warning: ",)
-    blocks = (
-        _without_lines(block, repeated) if isinstance(block, str) else block for block in summary.blocks
-    )
-    return Summary(summary.title_text, *blocks)
-
-
-def _without_lines(text: str, beginnings: tuple[str, ...]) -> str:
-    return "\n".join(line for line in text.split("\n") if not line.startswith(beginnings))
-
-
-def _streams_are_joined() -> bool:
-    try:
-        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
-    except (OSError, AttributeError):  # a stream that is closed, or no file
-        return False
+        return fit.summary(warnings=False) if details else in_a_screen(fit, _NEXT)
+    for note in _warnings(fit):
+        warn(note)
+    quiet = copy.copy(fit)
+    quiet.notes_ = []
+    summary = quiet.summary()
+    return Summary(summary.title_text, *summary.blocks, *further)
 
 
 def as_json(result: dict[str, Any]) -> str:
     return json.dumps(result, indent=2, allow_nan=False)
+
+
+def mixture_as_dict(fit: Any) -> dict[str, Any]:
+    """An updated fit, as values that JSON can hold."""
+    if isinstance(fit, Comparison):
+        return fit.to_dict()
+    found = {
+        "n_rows": int(getattr(fit, "n_samples_seen_", len(fit.labels_))),
+        "columns": fit.columns_,
+        "covariance_type": fit.covariance_type_,
+        "n_clusters": int(fit.n_components_),
+        "weights": fit.weights_.tolist(),
+        "means": fit.means_.tolist(),
+        "covariances": fit.covariances_.tolist(),
+        "warnings": _warnings(fit),
+    }
+    if hasattr(fit, "n_clusters_posterior_"):
+        found["n_clusters_posterior"] = {
+            str(count): float(p) for count, p in fit.n_clusters_posterior_.items()
+        }
+    for name in ("log_evidence", "log_evidence_error"):
+        if (value := getattr(fit, f"{name}_", None)) is not None:
+            found[name] = float(value) if np.isfinite(value) else None
+    return found
+
+
+def classifier_as_dict(fit: Any, label: str, scores: Any, folds: int) -> dict[str, Any]:
+    names = list(map(str, fit.classes_.tolist()))
+    types = fit.covariance_type_
+    return {
+        "n_rows": len(fit.labels_),
+        "label": label,
+        "classes": fit.classes_.tolist(),
+        "columns": fit.columns_,
+        "left_out": fit.left_out_,
+        "seed": fit.seed_,
+        "inference": fit.inference,
+        "covariance_type": types if isinstance(types, str) else dict(zip(names, types, strict=True)),
+        "n_components": dict(zip(names, fit.n_components_.tolist(), strict=True)),
+        "converged": fit.converged_,
+        "cross_validation": scores
+        and {
+            "folds": folds,
+            "n_rows": scores.n_rows,
+            "error": scores.error,
+            "log_loss": scores.log_loss,
+            "brier": scores.brier,
+            "confusion": scores.confusion.to_numpy().tolist(),
+        },
+        "warnings": _warnings(fit),
+    }

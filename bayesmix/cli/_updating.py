@@ -128,27 +128,3 @@ def _compared_again(result: Comparison, rows: pd.DataFrame, run: RunFlags) -> Co
     after = compare(_all_rows(result.bayes, rows), **settings)
     after.bayes.set_params(prior=result.bayes.prior)
     return after
-
-
-def as_dict(fit: Any) -> dict[str, Any]:
-    """An updated fit, as values that JSON can hold."""
-    if isinstance(fit, Comparison):
-        return fit.to_dict()
-    found = {
-        "n_rows": int(getattr(fit, "n_samples_seen_", len(fit.labels_))),
-        "columns": fit.columns_,
-        "covariance_type": fit.covariance_type_,
-        "n_clusters": int(fit.n_components_),
-        "weights": fit.weights_.tolist(),
-        "means": fit.means_.tolist(),
-        "covariances": fit.covariances_.tolist(),
-        "warnings": fit.notes_,
-    }
-    if hasattr(fit, "n_clusters_posterior_"):
-        found["n_clusters_posterior"] = {
-            str(count): float(p) for count, p in fit.n_clusters_posterior_.items()
-        }
-    for name in ("log_evidence", "log_evidence_error"):
-        if (value := getattr(fit, f"{name}_", None)) is not None:
-            found[name] = float(value) if np.isfinite(value) else None
-    return found

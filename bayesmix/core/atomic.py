@@ -36,12 +36,8 @@ def _copy_access(old: Path, new: Path) -> None:
             os.chown(new, old.stat().st_uid, -1)
 
 
-@contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path with the same file name, which replaces `path` if the block succeeds.
-
-    If the block fails or is interrupted, whatever was at `path` is untouched and nothing is left behind.
-    """
+def check_writable(path: str | os.PathLike[str]) -> Path:
+    """The file that `atomic_path` would replace, or the error that it would raise."""
     target = Path(path).expanduser().resolve()  # through a link, so that the link survives
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
@@ -49,8 +45,18 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise IsADirectoryError(f"Cannot write {path}: it is a folder. Give a file name.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {path}: it is a device or a pipe. Give the name of an ordinary file.")
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
+    if not all(os.access(each, os.W_OK) for each in (target, target.parent) if each.exists()):
         raise PermissionError(f"Cannot write {path}: it is read-only, or its folder is.")
+    return target
+
+
+@contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path with the same file name, which replaces `path` if the block succeeds.
+
+    If the block fails or is interrupted, whatever was at `path` is untouched and nothing is left behind.
+    """
+    target = check_writable(path)
     try:
         # A folder beside the target keeps the rename on one file system, and gives the file the usual mode.
         with temporary_folder(target.parent) as folder:

@@ -84,6 +84,13 @@ def _workbook_bytes(frame: pd.DataFrame, decimal: str) -> bytes:
     return content.getvalue()
 
 
+def check_suffix(path: str | os.PathLike[str]) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix in _NOT_WRITTEN.split():
+        raise ValueError(f"Cannot write a table as {suffix}. End the name in .csv, .tsv or .xlsx.")
+    return suffix
+
+
 def write_table(
     frame: pd.DataFrame, path: str | os.PathLike[str], *, sep: str | None = None, decimal: str = "."
 ) -> None:
@@ -92,9 +99,7 @@ def write_table(
     Text that begins with =, +, - or @ and is not a number stays text in a spreadsheet: a workbook marks the
     cell as text, and a delimited file puts an apostrophe before it.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix in _NOT_WRITTEN.split():
-        raise ValueError(f"Cannot write a table as {suffix}. End the name in .csv, .tsv or .xlsx.")
+    suffix = check_suffix(path)
     with atomic_path(path) as temporary:
         if suffix == ".xlsx":
             temporary.write_bytes(_workbook_bytes(frame, decimal))

@@ -1,37 +1,52 @@
-"""A command's input table, and the files that it writes."""
+"""The files of a command: its input table, the rows that it writes, and its saved fit."""
 
+import atexit
+import signal
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from bayesmix import datasets
-from bayesmix.cli._flags import FileFlags
-from bayesmix.core.atomic import atomic_path, temporary_folder
+from bayesmix import datasets, storage
+from bayesmix.cli._flags import FileFlags, given, parsed
+from bayesmix.cli._running import discard
+from bayesmix.core.atomic import check_writable, locked, temporary_folder
 from bayesmix.core.exceptions import warn
 from bayesmix.core.summary import listing
-from bayesmix.data.files import read_table, write_table
+from bayesmix.data.file_writing import check_suffix, write_table
+from bayesmix.data.files import read_table
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @dataclass(frozen=True)
 class Input:
-    """A table indexed by its file's row numbers, and if they are to be written back, its `cells` as they were."""
+    """A table indexed by its file's row numbers, and if they are to be written back, its `cells` as they were.
+
+    `reading` has the flags that say what the cells mean: --na, --weights and --errors. A fit that a command saves
+    keeps them as `table_flags_`, for later tables.
+    """
 
     path: Path
     table: pd.DataFrame
     cells: pd.DataFrame | None
+    reading: dict[str, Any]
 
     @classmethod
-    def read(cls, source: str, flags: FileFlags, *, keep_cells: bool) -> Self:
-        path = _locate(source)
+    def read(
+        cls, source: str, flags: FileFlags, keep_cells: bool, fit: Any = None, **columns: str | None
+    ) -> Self:
+        """`columns` are the values of --weights and --errors. Those not given are as for the first table of `fit`."""
+        path, earlier = _locate(source), getattr(fit, "table_flags_", {})
+        flags = replace(flags, na=sorted({*earlier.get("na", ()), *(flags.na or ())}))
         table = read_table(path, number_rows=True, **flags.arguments())
         cells = read_table(path, number_rows=True, as_text=True, **flags.arguments()) if keep_cells else None
-        return cls(path, table, cells)
+        return cls(path, table, cells, earlier | given(na=flags.na or None, **columns))
 
     def rows_for(self, fit: Any, label: str | None = None) -> pd.DataFrame:
         """The table as a saved fit is to read it: by name, or by position if the file has no header."""
@@ -41,22 +56,40 @@ class Input:
             return table.set_axis(range(table.shape[1]), axis=1)
         return table
 
-    def labels(self, name: str) -> pd.Series:
-        """A column of classes, with None where a row has no label."""
+    def _known(self, name: str, flag: str) -> str:
         if name not in self.table:
             raise ValueError(
-                f"{self.path.name} has no column {name!r} for --label. Its columns are "
+                f"{self.path.name} has no column {name!r} for {flag}. Its columns are "
                 f"{listing(map(repr, self.table), 30)}."
             )
+        return name
+
+    def weights(self) -> dict[str, Any]:
+        """As an argument of `fit`, if there are any."""
+        name = self.reading.get("weights", "none")
+        return {} if name == "none" else {"sample_weight": self._known(name, "--weights (or give none)")}
+
+    def errors(self) -> dict[str, Any]:
+        """As an argument of `fit` or `predict`, if there are any."""
+        names = parsed(
+            "--errors", self.reading.get("errors", "none"), "none, or as in age=age_error", by_name=str
+        )
+        for name in names.values() if isinstance(names, dict) else ():
+            self._known(name, "--errors (or give none)")
+        return given(errors=names)
+
+    def labels(self, name: str) -> pd.Series:
+        """A column of classes, with None where a row has no label."""
+        column = self.table[self._known(name, "--label")]
         # An empty cell makes floats of whole numbers, and class 1 should not become 1.0.
         known = [
-            int(label) if isinstance(label, float) and label.is_integer() else label
-            for label in self.table[name].dropna().tolist()
+            int(each) if isinstance(each, float) and each.is_integer() else each
+            for each in column.dropna().tolist()
         ]
         if any(isinstance(label, str) for label in known):
             known = list(map(str, known))
-        labels = pd.Series([None] * len(self.table), self.table.index, dtype=object)
-        labels[self.table[name].notna()] = pd.array(known, dtype=object)
+        labels = pd.Series([None] * len(column), column.index, dtype=object)
+        labels[column.notna()] = pd.array(known, dtype=object)
         return labels
 
     def write(self, results: pd.DataFrame, path: Path) -> None:
@@ -107,10 +140,6 @@ def _locate(source: str) -> Path:
     )
 
 
-class _Rehearsed(Exception):
-    """Leaves an atomic write before it replaces anything."""
-
-
 def check_outputs(inputs: Iterable[Path], **outputs: Path | None) -> None:
     """Fail now, and not after a long fit, if a flag names a file that cannot or must not be written."""
     taken = dict.fromkeys(inputs, "an input")
@@ -121,12 +150,48 @@ def check_outputs(inputs: Iterable[Path], **outputs: Path | None) -> None:
             if _same_file(path, other):
                 raise ValueError(f"--{flag} {path} would overwrite {role}. Choose another name.")
         taken[path] = f"the file of --{flag}"
-        with suppress(_Rehearsed), atomic_path(path) as temporary:
-            if flag == "output":
-                write_table(pd.DataFrame({"cluster": [0]}), temporary)
-            raise _Rehearsed
+        check_writable(path)
+        if flag == "output":
+            check_suffix(path)
 
 
 def _same_file(first: Path, second: Path) -> bool:
     first, second = first.expanduser().resolve(), second.expanduser().resolve()
     return first.samefile(second) if first.exists() and second.exists() else first == second
+
+
+def in_turn(path: Path) -> AbstractContextManager[None]:
+    """Wait until no other command is changing the fit at `path`, and make others wait."""
+    return locked(
+        path, lambda: print(f"Waiting for another command that is changing {path}.", file=sys.stderr)
+    )
+
+
+def save(fit: Any, source: Input, path: Path) -> None:
+    getattr(fit, "bayes", fit).table_flags_ = source.reading
+    with in_turn(path):
+        storage.save(fit, path)
+
+
+def save_and_print(fit: Any, path: Path, result: str) -> None:
+    """Once the save has succeeded nothing fails the command, since a rerun would count its rows twice."""
+    before = {number: signal.signal(number, signal.SIG_IGN) for number in _STOP_SIGNALS}
+    try:
+        storage.save(fit, path)
+        for number in _STOP_SIGNALS:
+            atexit.register(signal.signal, number, signal.SIG_IGN)  # the interpreter takes a moment to end
+        _print_if_possible(result, f"Warning: The rows were added to {path}, but the result was not printed.")
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _print_if_possible(result: str, otherwise: str) -> None:
+    for text, stream in ((result, sys.stdout), (otherwise, sys.stderr)):
+        try:
+            for number in _STOP_SIGNALS:  # a pipe that nobody reads must not hold the command for ever
+                signal.signal(number, signal.default_int_handler)
+            print(text, file=stream, flush=True)
+            return
+        except (OSError, KeyboardInterrupt):
+            discard(stream)

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator
@@ -12,10 +13,12 @@ from typing import Any, TextIO
 
 import typer
 
-from bayesmix.cli._wording import in_terms_of_flags
 from bayesmix.core.exceptions import BayesmixWarning
 
-_INTERRUPTED = 130  # as shells report SIGINT
+# A note's advice names Python's arguments. These are the flags that follow it, by the note's topic.
+_FLAGS_FOR = {
+    "outliers": ("screen", "--no-screen"),
+}
 
 
 def as_command(function: Callable[..., None]) -> Callable[..., None]:
@@ -35,7 +38,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     def command(**values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in fields[name]})
-        with _plain_errors(flat), _plain_warnings(flat):
+        with _plain_errors(), _plain_warnings(flat):
             function(**values)
             print(end="", flush=True)  # so that a full disk is an error like any other
 
@@ -55,7 +58,10 @@ def _plain_warnings(flags: Collection[str]) -> Iterator[None]:
     shown: set[str] = set()
 
     def show(message: Warning | str, *args: Any, **options: Any) -> None:
-        line = in_terms_of_flags(" ".join(str(message).splitlines()), flags)
+        note = message.args[0] if isinstance(message, BayesmixWarning) else message
+        line, hint = " ".join(str(note).splitlines()), _FLAGS_FOR.get(getattr(note, "topic", ""))
+        if hint and hint[0] in flags:
+            line += f" (In the shell: {hint[1]})"
         if line not in shown:
             shown.add(line)
             print(f"Warning: {line}", file=sys.stderr)
@@ -68,24 +74,22 @@ def _plain_warnings(flags: Collection[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _plain_errors(flags: Collection[str]) -> Iterator[None]:
+def _plain_errors() -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
-        raise typer.Exit(_INTERRUPTED) from None
     except BrokenPipeError:
         raise  # as after `| head`, which typer ends quietly
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         # Compiled code and imports turn Ctrl-C into errors of their own.
         if _was_interrupted(error):
-            raise typer.Exit(_INTERRUPTED) from None
+            raise typer.Exit(128 + signal.SIGINT) from None  # as shells report it
         if os.environ.get("BAYESMIX_TRACEBACK"):
             raise
         try:
             print(end="", flush=True)
         except OSError:
             discard(sys.stdout)
-        print(f"Error: {in_terms_of_flags(_describe(error), flags)}", file=sys.stderr)
+        print(f"Error: {_describe(error)}", file=sys.stderr)
         raise typer.Exit(1) from None
 
 
@@ -93,7 +97,7 @@ def _was_interrupted(error: BaseException | None) -> bool:
     return error is not None and (isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__context__))
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
