@@ -12,7 +12,7 @@ _HOMES = {
     "ConvergenceWarning": "core.exceptions",
     "DataWarning": "core.exceptions",
     "read_table": "data.files",
-    "write_table": "data.files",
+    "write_table": "data.file_writing",
     "ConjugatePrior": "spec.priors",
     "HierarchicalPrior": "spec.priors",
     "IndependentPrior": "spec.priors",

@@ -18,9 +18,7 @@ from bayesmix.core.summary import listing
 from bayesmix.data.file_cells import SAMPLE_ROWS
 
 _COMPRESSED = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
-_MAIN_SHEET_RATIO = (
-    3  # a sheet with this many times the cells or numbers of the first is plainly the larger table
-)
+_FAR_MORE = 3  # a sheet with this many times the first one's cells or numbers is plainly the main one
 _ARFF_QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _JAVA_DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
 
@@ -77,11 +75,9 @@ def _check_first_sheet(rows: list[tuple[Any, ...]], sheets: list[Any]) -> None:
     """The first sheet is often a cover or a list of the variables. One with the same header is a table like the rest."""
     (n_cells, n_numbers), filled = _size(rows), [sheets[0].title]
     for sheet in sheets[1:]:
-        others = list(islice(sheet.iter_rows(), _MAIN_SHEET_RATIO * len(rows) + SAMPLE_ROWS))
+        others = list(islice(sheet.iter_rows(), _FAR_MORE * len(rows) + SAMPLE_ROWS))
         cells, numbers = _size(others)
-        larger = cells > _MAIN_SHEET_RATIO * n_cells or numbers > max(
-            _MAIN_SHEET_RATIO * n_numbers, n_cells / 2
-        )
+        larger = cells / _FAR_MORE > n_cells or numbers > max(_FAR_MORE * n_numbers, n_cells / 2)
         if larger and not (n_cells and [*map(_cell_value, rows[0])] == [*map(_cell_value, others[0])] != []):
             raise ValueError(
                 f"Its sheet {sheet.title!r} holds far more data than the first, {sheets[0].title!r}. Choose one "
@@ -114,9 +110,7 @@ def _read_sheet(content: bytes, sheet: str | int | None) -> pd.DataFrame:
         rows = list(book[name].iter_rows())
         if sheet is None and len(shown) > 1:
             _check_first_sheet(rows, shown)
-    if blank := [
-        (row, at) for row, cells in enumerate(rows) for at, cell in enumerate(cells) if _is_blank(cell)
-    ]:
+    if blank := [(i, j) for i, row in enumerate(rows) for j, cell in enumerate(row) if _is_blank(cell)]:
         with _workbook(content, values=False) as book:
             formulas = list(book[name].iter_rows())
         if uncached := [formulas[row][at].coordinate for row, at in blank if formulas[row][at].value]:
@@ -125,7 +119,9 @@ def _read_sheet(content: bytes, sheet: str | int | None) -> pd.DataFrame:
                 "workbook in a spreadsheet program and save it, which computes its formulas.",
                 DataWarning,
             )
-    cells = pd.DataFrame([dict(enumerate(map(_cell_value, row))) for row in rows], dtype=object)
+    cells = pd.DataFrame(
+        [dict(enumerate(map(_cell_value, row))) for row in rows], range(1, len(rows) + 1), dtype=object
+    )
     return cells.mask(cells.isna(), "")
 
 
@@ -173,12 +169,10 @@ def _read_parquet(content: bytes, encoding: str) -> TypedFile:
     frame = ParquetFile(io.BytesIO(content)).read().to_pandas(integer_object_nulls=True)
     for position, name in reversed(list(enumerate(frame.index.names))):
         level = frame.index.get_level_values(position)
-        if (name is not None or level.dtype.kind not in "iu") and not level.equals(
-            pd.Index(frame.get(name, []))
-        ):
-            frame.insert(
-                0, f"Unnamed: {position}" if name is None else name, level.array, allow_duplicates=True
-            )
+        is_column = level.equals(pd.Index(frame.get(name, [])))
+        if (name is not None or level.dtype.kind not in "iu") and not is_column:
+            name = f"Unnamed: {position}" if name is None else name
+            frame.insert(0, name, level.array, allow_duplicates=True)
     return TypedFile(frame, frame, {})
 
 

@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import os
 import re
+import sys
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ import pandas as pd
 from bayesmix.core.atomic import atomic_path
 from bayesmix.data.file_cells import NUMBER_LIKE
 
-_SHEET_ROWS, _CELL_LENGTH, _SHEET_DIGITS = 1_048_575, 32_767, 15  # Excel's limits
+_CELL_LENGTH = 32_767  # Excel's limit
+_SHEET_DIGITS = sys.float_info.dig  # a sheet's numbers are doubles
 _NOT_WRITTEN = ".xls .xlsm .ods .parquet .arff .dta .sav .zsav .json .nc .html .gz .zip"
 
 
@@ -67,9 +69,10 @@ def _sheet_column(cells: list[Any], decimal: str) -> list[Any]:
 def _workbook_bytes(frame: pd.DataFrame, decimal: str) -> bytes:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+    from openpyxl.xml.constants import MAX_ROW
 
-    if len(frame) > _SHEET_ROWS:
-        raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(frame):,}. Write a .csv file.")
+    if len(frame) >= MAX_ROW:
+        raise ValueError(f"A sheet holds {MAX_ROW - 1:,} rows, not {len(frame):,}. Write a .csv file.")
     book = Workbook()
     for column, (name, values) in enumerate(frame.items(), start=1):
         for row, value in enumerate([str(name), *_sheet_column(_cells(values), decimal)], start=1):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
-from bayesmix.data.files import read_table, write_table
+from bayesmix import read_table, write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -162,6 +162,20 @@ def test_numbers_are_exact_and_ids_stay_text(read):
     pd.testing.assert_frame_equal(read(frame.to_csv(index=False)), frame)
 
 
+@pytest.mark.parametrize("decimal", [".", ","])
+def test_what_lies_outside_the_sampled_rows_is_read_as_any_other(read, decimal):
+    values = np.random.default_rng(0).normal(size=(6000, 3))
+    frame = pd.DataFrame(values, columns=[*"abc"], dtype=object).assign(id="1", note="two\nlines")
+    frame = frame.map(lambda cell: str(cell).replace(".", decimal))
+    frame.loc[4001, [*"abc", "id"]] = " NA", "lost", "", "007"
+    text = frame.assign(last=np.where(frame.index == 4001, "x", "")).to_csv(sep=";", index=False)
+    found = read("\n" + text.replace(";last", ";"), number_rows=True)
+    assert found.loc[4004].fillna("").tolist() == ["", "lost", "", "007", "two\nlines", "x"]
+    np.testing.assert_array_equal(found.drop(4004)[[*"abc"]].astype(float), np.delete(values, 4001, axis=0))
+    with pytest.raises(ValueError, match=r"row 4003 .* has 5"):
+        read(text.replace(";x\n", "\n"))
+
+
 def test_rows_can_be_numbered_as_in_the_file(read):
     with pytest.raises(ValueError, match="'oops' in row 24"):
         as_table(read("Title\n\n" + CLEAN + "oops,70\n", number_rows=True))
