@@ -151,7 +151,7 @@ def update(
         rows = files.Input.read(source, file, output is not None, estimator, weights=weights, errors=errors)
         files.check_outputs([fit_file, rows.path], output=output)
         files.check_outputs([rows.path], output=output, save=target)
-        fit = updated(fit, rows, label, run, guarded=save is None)
+        fit = updated(fit, rows, label, run, replacing=save is None)
         result: str = results.summary_of(fit, details)
         if as_json:
             result = results.as_json({"n_rows_added": len(rows.table), **results.mixture_as_dict(fit)})

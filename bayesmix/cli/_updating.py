@@ -1,5 +1,6 @@
 """Bringing a saved fit up to date with more rows."""
 
+import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -9,45 +10,58 @@ from sklearn.base import clone
 
 from bayesmix.analysis.comparison.job import compare
 from bayesmix.analysis.comparison.result import Comparison
+from bayesmix.cli._files import Input
 from bayesmix.cli._flags import RunFlags
-from bayesmix.cli._results import estimator_of, values_for
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.cli._results import estimator_of
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.exceptions import DataWarning, Note, warn
+from bayesmix.core.summary import count_of, listing
 from bayesmix.data.categorical import decode
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.recording import Recording
+from bayesmix.data.rows import SMALLEST_GROUP, beyond, find_fences, read_weights
+from bayesmix.data.sample import Sample, prepare, prepare_batch
 from bayesmix.data.schema import Rows
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.spec.engines import takes_intervals
 from bayesmix.spec.priors import is_given
 
-_FEWEST_TO_RECOGNISE = 10  # fewer rows of rounded values can recur by chance
 
-
-def updated(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags) -> Any:
-    """The fit after it has also seen `rows`."""
-    _warn_if_repeated(estimator_of(fit), rows)
+def updated(fit: Any, source: Input, label: str | None, run: RunFlags, *, replacing: bool) -> Any:
+    """The fit after it has also seen the rows of `source`."""
+    estimator, labels = estimator_of(fit), None if label is None else source.labels(label)
+    if not (hasattr(fit, "partial_fit") or isinstance(estimator, BayesMixture)):
+        raise ValueError(
+            f"A saved {type(fit).__name__} cannot be updated: fit it again to all the rows. `update` takes a "
+            "comparison, a BayesMixture, a RecursiveMixture or a DecisionDirected."
+        )
+    if isinstance(fit, Comparison) and labels is not None:
+        raise ValueError("A comparison takes no known classes. Leave out --label.")
+    table, about_rows = source.rows_for(estimator, label), source.weights() | source.errors()
+    batch = prepare_batch(table, result_of(estimator).schema, **about_rows)
+    _warn_if_repeated(result_of(estimator).kept, batch.rows.values)
     if hasattr(fit, "partial_fit"):
-        return _continued(fit, rows, labels, run)
-    if isinstance(fit, BayesMixture):
-        return _resampled(fit, rows, labels, run)
-    if isinstance(fit, Comparison):
-        if labels is not None:
-            raise ValueError("A comparison takes no known classes. Leave out --label.")
-        return _compared_again(fit, rows, run)
-    raise ValueError(
-        f"A saved {type(fit).__name__} cannot be updated: fit it again to all the rows. `update` takes a "
-        "comparison, a BayesMixture, a RecursiveMixture or a DecisionDirected."
-    )
+        if replacing:
+            _refuse_far_rows(fit, batch.rows, batch.rows.fitted)
+        after = _continued(fit, run).partial_fit(table, labels=labels, **about_rows)
+    else:
+        sample = _all_rows(estimator, source, table, batch.rows)
+        if replacing:
+            n_old = len(sample.rows.values) - len(table)
+            _refuse_far_rows(estimator, batch.rows, sample.rows.fitted - n_old)
+        after = _fitted_again(fit, sample, [None] * len(table) if labels is None else labels.tolist(), run)
+    estimator_of(after).table_flags_ = source.reading
+    return after
 
 
-def _warn_if_repeated(fit: Any, rows: pd.DataFrame) -> None:
-    kept = getattr(result_of(fit), "kept", None)
+def _warn_if_repeated(kept: Rows | None, values: Floats) -> None:
+    """A few rows of rounded values can recur by chance."""
     if (
-        kept is not None
-        and fit.columns_
-        and len(rows) >= _FEWEST_TO_RECOGNISE
-        and values_for(fit, rows).tobytes() in kept.values.tobytes()
+        kept
+        and values.size
+        and len(values) >= 2 * SMALLEST_GROUP
+        and values.tobytes() in kept.values.tobytes()
     ):
         warn(
             "The saved fit already holds these very rows, in this order. Counted twice, they make it too sure and "
@@ -56,75 +70,100 @@ def _warn_if_repeated(fit: Any, rows: pd.DataFrame) -> None:
         )
 
 
-def _continued(fit: Any, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags) -> Any:
+def _refuse_far_rows(fit: Any, rows: Rows, fitted: Ints) -> None:
+    """Screening sets a few gross outliers aside. Any that are `fitted` can drag a mean off, or merge the clusters."""
+    schema = result_of(fit).schema
+    if schema.fences or not schema.columns:
+        far = schema.outliers(rows.values)
+    else:
+        far = beyond(rows.values, find_fences(schema.read(fit.sample(1000, 0)[0], notes=[]).values))
+    if len(named := rows.index[np.intersect1d(np.flatnonzero(far), fitted)]):
+        raise ValueError(
+            f"The saved fit is unchanged, since {count_of(len(named), 'row')} far beyond all that it has seen could "
+            f"ruin it: row {listing(named)}. Check the units, and name any code for missing with --na. If the "
+            "values are right, say where to save the new fit with --save."
+        )
+
+
+def _continued(fit: Any, run: RunFlags) -> Any:
     for flag in ("draws", "tune", "chains", "thin", "max_sweeps", "seed"):
         if getattr(run, flag) is not None:
-            raise ValueError(
-                f"A {type(fit).__name__} goes on from where it stopped. Leave out --{flag.replace('_', '-')}."
-            )
-    changes = {name: value for name, value in run.arguments().items() if name in fit.get_params()}
-    return fit.set_params(**changes).partial_fit(rows, labels=labels)
+            name = flag.replace("_", "-")
+            raise ValueError(f"A {type(fit).__name__} goes on from where it stopped. Leave out --{name}.")
+    return fit.set_params(
+        **{name: each for name, each in run.arguments().items() if name in fit.get_params()}
+    )
 
 
-def _kept_rows(fit: BayesMixture) -> Rows:
-    kept = result_of(fit).kept
-    if kept is None:
+def _all_weights(old: Rows, outliers: Ints, source: Input) -> Floats | None:
+    before = np.where(old.empty | np.isin(np.arange(len(old.values)), outliers), 1.0, old.counts)
+    if before.max() > 1 and "weights" not in source.reading:
+        raise ValueError("This fit has weights. Name those of the new rows with --weights, or give none.")
+    name = source.weights().get("sample_weight")
+    weights = np.append(before, read_weights(source.table[name] if name else 1, source.table.index))
+    return None if (weights == 1).all() else weights
+
+
+def _all_errors(old: Rows, new: Rows, source: Input) -> Floats | None:
+    if old.errors is not None and "errors" not in source.reading:
+        raise ValueError("This fit has known errors. Name those of the new rows with --errors, or give none.")
+    if old.errors is None and new.errors is None:
+        return None
+    before, after = (
+        np.zeros(each.values.shape) if each.errors is None else each.errors for each in (old, new)
+    )
+    if before.ndim == 2:
+        return np.sqrt(np.vstack([before, after]))
+    return np.vstack([before, after[..., None] * np.eye(after.shape[1])])
+
+
+def _all_rows(fit: BayesMixture, source: Input, table: pd.DataFrame, new: Rows) -> Sample:
+    """The kept rows and the new ones, screened together, in the saved fit's columns and numbered from 1."""
+    old, schema, notes = result_of(fit).kept, result_of(fit).schema, list[Note]()
+    if old is None:
         raise ValueError(
             "This fit keeps no rows, and an update needs them. Fit rows that are held in memory."
         )
-    if kept.errors is not None:
-        raise ValueError(
-            "This fit has known errors, and a file of new rows gives none. Fit all the rows in Python."
-        )
-    return kept
-
-
-def _all_rows(fit: BayesMixture, rows: pd.DataFrame) -> Sample:
-    """The kept rows and the new ones, screened together as the first were, and numbered from 1."""
-    old, new = _kept_rows(fit).values, values_for(fit, rows)
-    cited = [*(f"{number} of the saved fit" for number in range(1, len(old) + 1)), *rows.index]
-    table, schema, kept = (
-        pd.DataFrame(np.vstack([old, new]), cited, fit.columns_),
-        result_of(fit).schema,
-        _kept_rows(fit),
-    )
-    if kept.categories is not None:
-        coded = pd.concat([decode(kept.categories, schema.levels), schema.read(rows).categorical])
-        table = pd.concat([table, coded.set_axis(cited)], axis=1)
+    cited = [*(f"{number} of the saved fit" for number in range(1, len(old.values) + 1)), *new.index]
+    both = pd.DataFrame(np.vstack([old.values, new.values]), cited, fit.columns_)
+    words = schema.read(table, notes=notes).categorical  # among which may be new categories
+    if old.categories is not None:
+        both = both.join(pd.concat([decode(old.categories, schema.levels), words]).set_axis(cited))
     sample = prepare(
-        table,
+        both,
         columns=fit.columns_,
         categorical=list(schema.levels),
-        screen=fit.screen,
-        rounding=fit.rounding,
-        censoring=fit.censoring,
+        sample_weight=_all_weights(old, fit.outliers_, source),
+        errors=_all_errors(old, new, source),
         intervals=takes_intervals(fit.sampler),
         given_prior=is_given(fit.prior),
+        notes=notes,
+        **{name: getattr(fit, name) for name in ("screen", "rounding", "censoring")},
     )
-    found = {name: getattr(sample.schema, name) for name in ("levels", "rounding", "recordings")}
+    recordings = dict(sample.schema.recordings)
+    for name, each in schema.recordings.items():
+        if each.codes:  # the kept rows no longer show them
+            found = recordings.get(name, Recording())
+            recordings[name] = replace(found, codes=tuple(sorted({*found.codes, *each.codes})))
+    as_before = {name: getattr(schema, name) for name in ("input_columns", "named", "left_out")}
     numbered = replace(sample.rows, index=pd.RangeIndex(1, len(cited) + 1))
-    return replace(sample, schema=replace(schema, **found), rows=numbered).with_map(schema.column_map)
+    sample = replace(sample, schema=replace(sample.schema, recordings=recordings, **as_before), rows=numbered)
+    return sample.with_map(schema.column_map)
 
 
-def _settings(fit: BayesMixture, run: RunFlags) -> dict[str, Any]:
-    return fit.get_params(deep=False) | {"prior": fit.prior_, "random_state": fit.seed_} | run.arguments()
-
-
-def _resampled(
-    fit: BayesMixture, rows: pd.DataFrame, labels: pd.Series | None, run: RunFlags
-) -> BayesMixture:
-    sample, classes = _all_rows(fit, rows), fit.classes_.tolist()
-    known = [None if code == UNLABELLED else classes[code] for code in _kept_rows(fit).known]
-    known += [None] * len(rows) if labels is None else labels.tolist()
-    labelled = any(label is not None for label in known)
-    after = clone(fit).set_params(**_settings(fit, run)).fit(sample, labels=known if labelled else None)
+def _fitted_again(fit: Any, sample: Sample, labels: list[Any], run: RunFlags) -> Any:
+    bayes = estimator_of(fit)
+    settings = (
+        bayes.get_params(deep=False) | {"prior": bayes.prior_, "random_state": bayes.seed_} | run.arguments()
+    )
+    if isinstance(fit, Comparison):
+        taken = inspect.signature(compare).parameters
+        after: Any = compare(sample, **{key: settings[key] for key in settings if key in taken} | fit.options)
+    else:
+        classes = dict(enumerate(fit.classes_.tolist())) | {UNLABELLED: None}
+        labels = [*(classes[code] for code in result_of(fit).kept.known), *labels]
+        labelled = any(label is not None for label in labels)
+        after = clone(fit).set_params(**settings).fit(sample, labels=labels if labelled else None)
     # A prior that came from the first rows must not pass for the user's own, which turns off some screening.
-    return after.set_params(prior=fit.prior)
-
-
-def _compared_again(result: Comparison, rows: pd.DataFrame, run: RunFlags) -> Comparison:
-    settings = _settings(result.bayes, run) | result.options
-    del settings["weights"], settings["unlabelled"]
-    after = compare(_all_rows(result.bayes, rows), **settings)
-    after.bayes.set_params(prior=result.bayes.prior)
+    estimator_of(after).set_params(**{key: getattr(bayes, key) for key in ("prior", "log_columns", "reduce")})
     return after
