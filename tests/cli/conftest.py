@@ -1,11 +1,13 @@
 import json
 import sys
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from bayesmix import ConvergenceWarning
 from bayesmix.cli import main
 
 
@@ -49,6 +51,14 @@ def compare(run):
     """A short `bayesmix compare`."""
     brief = "-k 1-3 --covariance-type VVV --draws 60 --tune 30 --chains 2 --thin 1 --seed 0"
     return lambda words, *more: run(f"compare {brief} {words}", *more)
+
+
+@pytest.fixture
+def short_chains():
+    """For a fit in Python whose chains are too short to settle, since only its plumbing is tested."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
 
 
 def two_groups(n_rows, seed):

@@ -3,10 +3,6 @@ import pandas as pd
 import bayesmix as bm
 
 
-def test_the_note_on_text_names_the_flag(compare, table):
-    assert "as in --categorical kind." in compare("table.csv").err
-
-
 def test_a_comparison_is_saved_predicts_and_learns_a_new_category(run, compare, table, more):
     found = compare("table.csv --categorical kind --save fit.nc --json").json
     assert found["categories"] == {"kind": ["far", "near"]}

@@ -5,7 +5,6 @@ import pytest
 import bayesmix as bm
 from bayesmix.estimators.classifier.validation import cross_validate
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 LDA = "--inference em -k 1 --covariance-type EEE --seed 0"
 
 
@@ -65,11 +64,26 @@ def test_minus_one_is_a_class_until_it_is_said_to_mean_no_label(run, table):
         assert outcome.json["classes"] == classes and "unlabelled" not in outcome.err
 
 
-def test_nothing_is_said_twice_on_one_screen(run, table, monkeypatch):
-    table.loc[3, ["a", "b"]] = np.nan
+def test_nothing_is_said_twice_on_one_screen(run, table):
+    table.loc[3, ["a", "b"]], table.loc[5, "a"] = np.nan, 1e6
     table.assign(note="text").to_csv("table.csv", index=False)
-    words = "classify table.csv --label kind --inference em -k 1 --covariance-type EEE --predict table.csv"
-    assert "Left out: note" in run(words).out
-    monkeypatch.setattr("bayesmix.cli._results._streams_are_joined", lambda: True)
-    _, out, err = run(words)
-    assert [(out + err).count(phrase) for phrase in ("Left out", "with no measurement")] == [1, 1]
+    _, out, err = run(f"classify table.csv --label kind --predict table.csv {LDA}")
+    assert [(out + err).count(phrase) for phrase in ("Left out", "with no measurement", "outlier")] == [
+        1,
+        1,
+        1,
+    ]
+
+
+def test_weights_count_as_repeated_rows(run, table):
+    table.assign(n=(counts := np.where(table["kind"] == "far", 3, 1))).to_csv("table.csv", index=False)
+    assert run(f"classify table.csv --label kind --weights n --save fit.nc --json {LDA}").json["columns"] == [
+        "a",
+        "b",
+    ]
+    rows = table.loc[table.index.repeat(counts)]
+    expected = bm.MixtureDiscriminant(1, "EEE", inference="em", screen=False).fit(
+        rows[["a", "b"]], rows["kind"]
+    )
+    np.testing.assert_allclose(bm.load("fit.nc").class_prior_, expected.class_prior_)
+    assert expected.class_prior_[0] == pytest.approx(0.75, abs=0.01)

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import bayesmix as bm
-from bayesmix.cli._wording import in_terms_of_flags
 
 FILE_FLAGS = "--sep --decimal --thousands --no-header --header --skip-rows --sheet --encoding --na"
 
@@ -53,29 +52,6 @@ def test_a_bug_gives_one_message_unless_the_traceback_is_asked_for(run, monkeypa
         run("compare faithful")
 
 
-@pytest.mark.parametrize(
-    ("message", "expected"),
-    [
-        ("Check it; screen=False keeps such rows in.", "Check it; --no-screen keeps such rows in."),
-        ("Or rounding=None fits them.", "Or --rounding none fits them."),
-        ("Give the step with rounding=, or not.", "Give the step with --rounding, or not."),
-        ("Try n_components=range(1, 19).", "Try --components 1-18."),
-        ("Lower n_components, or use 'auto'.", "Lower --components, or use 'auto'."),
-        ("The draws of a are few. Raise draws or thin.", "The draws of a are few. Raise --draws or --thin."),
-        (
-            "The chains disagree about n_components (R-hat 1.20). Raise draws.",
-            "The chains disagree about n_components (R-hat 1.20). Raise --draws.",
-        ),
-        ("The draws of n_components are worth only 9.", None),
-        (
-            "Each needs a component, but n_components allows 2.",
-            "Each needs a component, but --components allows 2.",
-        ),
-        ("So n_components must be 3.", "So --components must be 3."),
-        ("Raise n_particles, or use streaming=False.", None),
-        ("Column 'draws=3' has 'thin' in row 4.", None),
-    ],
-)
-def test_advice_names_the_flags_that_the_command_has(message, expected):
-    flags = {"screen", "rounding", "components", "draws", "thin"}
-    assert in_terms_of_flags(message, flags) == (expected or message)
+@pytest.mark.parametrize("command", ["compare", "update", "classify"])
+def test_every_command_that_fits_takes_weights_and_errors(run, command):
+    assert {"--weights", "--errors"} <= set(run(f"{command} --help").out.split())

@@ -5,17 +5,18 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
+from bayesmix.cli._files import Input
 from bayesmix.cli._flags import FileFlags
-from bayesmix.cli._tables import Input
+from bayesmix.estimators.base import result_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+CASES = Path(__file__).parents[1] / "data" / "cases"
 
 
 def answer(result):
     return result["n_rows"], result["bic"]["value"], result["bayes"]["n_clusters_posterior"]
 
 
-def test_the_json_is_the_librarys_result(compare, table):
+def test_the_json_is_the_librarys_result(compare, table, short_chains):
     found = compare("table.csv --json").json
     expected = bm.compare(table, range(1, 4), "VVV", draws=60, tune=30, chains=2, thin=1, random_state=0)
     assert answer(found) == answer(expected.to_dict())
@@ -38,10 +39,59 @@ def test_a_warning_is_one_plain_line_that_cites_the_files_row_and_a_flag(compare
     assert code == 0 and out.startswith("How many groups") and "Warning" not in out and ".py" not in err
 
 
+def test_the_answer_fills_one_screen_and_what_is_routine_is_no_warning(compare, table):
+    table.assign(id=range(len(table))).to_csv("table.csv", index=False)
+    _, out, err = compare("table.csv")
+    assert len(out.splitlines()) <= 25 and max(map(len, out.splitlines())) <= 100
+    assert "Left out kind, id" in out and "kind" not in err
+    assert "--details" in out and "result." not in out and "P by BIC" not in out
+    assert "P by BIC" in compare("table.csv --details").out
+
+
+def test_an_outlier_is_in_no_group(run, compare, table):
+    table.loc[8, "a"] = 1e6
+    table.to_csv("table.csv", index=False)
+    compare("table.csv --output own.csv --save fit.nc")
+    run("predict fit.nc table.csv --output new.csv")
+    for name in ("own.csv", "new.csv"):
+        assert np.flatnonzero(pd.read_csv(name)["group"] == -1).tolist() == [8]
+
+
+def test_a_table_of_frequencies_is_pointed_out_and_fitted_by_its_weights(run, compare):
+    path = str(CASES / "length_frequency.csv")
+    assert "--weights freq" in compare("", path).err
+    found = run("compare --weights freq --seed 0 --json --save fit.nc", path).json
+    assert (found["columns"], found["groups"]["n_groups"]) == (["length"], 3)
+    np.testing.assert_allclose(np.sort(bm.load("fit.nc").groups.means[:, 0]), [20, 32, 45], atol=1)
+
+
+def test_a_column_of_errors_is_used_as_such_in_fitting_and_predicting(run, compare, table):
+    table = table.assign(a_error=np.linspace(0.1, 4, len(table)).round(2))
+    table.to_csv("table.csv", index=False)
+    assert "--errors a=a_error" in compare("table.csv").err
+    assert compare("table.csv --errors a=a_error --save fit.nc --json").json["columns"] == ["a", "b"]
+    fit = bm.load("fit.nc").bayes
+    np.testing.assert_allclose(result_of(fit).kept.errors[:, 0], table["a_error"] ** 2)
+    for flag, errors in (("", {"a": table["a_error"]}), ("--errors none", None)):
+        found = pd.DataFrame(run(f"predict fit.nc table.csv --json {flag}").json["predictions"])
+        np.testing.assert_allclose(
+            found.filter(regex="^p_"), fit.predict_proba(table, errors=errors), atol=1e-9
+        )
+
+
+def test_logs_and_directions_are_as_asked(compare, table):
+    table.assign(c=np.exp(table["b"][::-1].to_numpy())).to_csv("table.csv", index=False)
+    for words, expected in (("c --reduce 2", (["c"], 2)), ("none --reduce none", ([], None))):
+        compare(f"table.csv --save fit.nc --log-columns {words}")
+        fit = bm.load("fit.nc").bayes
+        assert (fit.log_columns_, fit.n_directions_) == expected
+
+
 def test_column_names_may_hold_commas_and_look_like_markup(compare, table):
     table.set_axis(["[/bold]", "b, cm", "kind"], axis=1).to_csv("table.csv", index=False)
     assert (
-        "Columns used: b, cm, [/bold]." in compare("table.csv --columns", "b, cm", "--columns", "[/bold]").out
+        "Columns used: b, cm, [/bold]."
+        in compare("table.csv --details --columns", "b, cm", "--columns", "[/bold]").out
     )
     assert "'[/red]'" in compare("table.csv --columns [/red]").error
 
@@ -102,6 +152,11 @@ def test_the_report_has_a_command_that_repeats_the_run(run, table):
         ("table.csv -k 1-99999999999", "components"),
         ("table.csv --rounding coarse", "--rounding 'coarse'"),
         ("table.csv --jobs 0", "--jobs"),
+        ("table.csv --reduce few", "--reduce 'few'"),
+        ("table.csv --censoring a=1", "--censoring 'a=1'"),
+        ("table.csv --weights n", "no column 'n' for --weights"),
+        ("table.csv --errors a", "--errors 'a'"),
+        ("table.csv --errors a=sd", "no column 'sd' for --errors"),
     ],
 )
 def test_a_mistake_is_refused_before_the_fit(run, table, monkeypatch, words, cause):
@@ -128,7 +183,7 @@ def test_groups_are_written_and_a_known_count_is_saved(run, compare, table):
             len({row["group"] for row in run(f"predict fit.nc table.csv --json {flag}").json["predictions"]})
             == count
         )
-    assert "--groups 7" in compare("table.csv --groups 7").error
+    assert "n_groups=7" in compare("table.csv --groups 7").error
 
 
 def test_an_input_column_called_group_renames_no_other(compare, table):

@@ -6,7 +6,6 @@ import pytest
 
 import bayesmix as bm
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 FITS = {
     "em": lambda X, y: bm.EMMixture(2, "VVV").fit(X),
     "noise": lambda X, y: bm.EMMixture(2, "VVV", noise=True).fit(X),
@@ -19,7 +18,7 @@ FITS = {
 
 
 @pytest.mark.parametrize("kind", FITS)
-def test_every_kind_of_fit_predicts_as_in_python(run, table, kind):
+def test_every_kind_of_fit_predicts_as_in_python(run, table, kind, short_chains):
     X = table[["a", "b"]]
     X.to_csv("rows.csv", index=False)
     bm.save(fit := FITS[kind](X, table["kind"]), "fit.nc")
@@ -41,7 +40,7 @@ def test_a_comparison_matches_columns_by_name_or_without_a_header_by_position(ru
     assert pd.read_csv("out.tsv", sep="\t")["cluster"].tolist() == found["cluster"].tolist()
 
 
-def test_doubtful_answers_are_pointed_out(run, table, more):
+def test_doubtful_answers_are_pointed_out(run, table, more, short_chains):
     bm.save(bm.BayesMixture(2, draws=3, tune=0, random_state=0).fit(table), "fit.nc")
     more.loc[1, ["a", "b"]] = np.nan
     more.to_csv("more.csv", index=False)

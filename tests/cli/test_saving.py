@@ -12,10 +12,7 @@ import pytest
 import bayesmix as bm
 from bayesmix.core.atomic import locked
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning"),
-    pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and POSIX signals"),
-]
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and POSIX signals")
 UPDATE = "import sys; from bayesmix.cli import main; sys.argv[1:] = ['update', 'fit.nc', 'more.csv']; main()"
 FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))\n"
 
@@ -58,7 +55,7 @@ def test_an_update_waits_for_the_lock_before_it_reads_the_fit(run, more, monkeyp
         bm.save(bm.load(path).partial_fit(more), path)
         yield
 
-    monkeypatch.setattr("bayesmix.cli._saving.in_turn", after_another_update)
+    monkeypatch.setattr("bayesmix.cli._files.in_turn", after_another_update)
     assert run("update fit.nc more.csv").code == 0 and rows_seen() == 100
 
 
