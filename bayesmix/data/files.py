@@ -63,8 +63,8 @@ def _parse(text: pd.Series, decimal: str, options: _Options) -> pd.Series:
     if options.thousands:
         mark = rf"(?<=\d)[{_GROUPING[options.thousands]}](?=\d{{3}}(\D|$))"
         plain = plain.str.replace(mark, "", regex=True)
-    if decimal == ",":
-        plain = plain.str.translate(str.maketrans(",.", ".,"))
+    if decimal == "," or "−" in "".join(plain.dropna()):
+        plain = plain.str.translate(str.maketrans("−,.", "-.," if decimal == "," else "-,."))
     numbers = pd.to_numeric(plain, errors="coerce")
     if numbers.dtype == float:  # Python's `float` is exact to the last digit, unlike `to_numeric`
         numbers = plain.where(numbers.notna()).astype(float)
@@ -77,7 +77,7 @@ def _parse(text: pd.Series, decimal: str, options: _Options) -> pd.Series:
             )
     whole = not (numbers.dropna() % 1).any()
     if len(strays) > numbers.count() or (whole and any(map(_IDENTIFIER.fullmatch, text.dropna().unique()))):
-        return pd.Series(text.tolist(), text.index)
+        return pd.Series(text.str.normalize("NFC").tolist(), text.index)  # macOS writes é as two characters
     numbers = numbers.mask(numbers.isin(_missing_numbers(options.stated_missing)))
     return numbers.astype(object).fillna(strays) if len(strays) else numbers
 

@@ -176,6 +176,16 @@ def test_what_lies_outside_the_sampled_rows_is_read_as_any_other(read, decimal):
         read(text.replace(";x\n", "\n"))
 
 
+def test_a_true_minus_sign_and_both_spellings_of_an_accent(read):
+    found = read("x,kind\n−1.5,Ade\u0301lie\n2.5,Ad\xe9lie\n")
+    assert found.to_dict("list") == {"x": [-1.5, 2.5], "kind": ["Ad\xe9lie"] * 2}
+    assert read("x;y\n−1,5;−2\n3;4\n").to_numpy().tolist() == [[-1.5, -2], [3, 4]]
+
+
+def test_two_columns_of_notes_do_not_stop_the_read():
+    assert measurements(bm.read_table(CASES / "two_notes_columns.csv")).columns == ("Rb", "Sr")
+
+
 def test_rows_can_be_numbered_as_in_the_file(read):
     with pytest.raises(ValueError, match="'oops' in row 24"):
         as_table(read("Title\n\n" + CLEAN + "oops,70\n", number_rows=True))
