@@ -26,16 +26,10 @@ def compare(
     components: flags.Components = "auto",
     covariance_type: Annotated[
         str | None,
-        Option(
-            metavar="TYPES",
-            help="Such as EEE,VVV or diag, or auto for all. By default BIC tries all and the posterior averages over four.",
-        ),
+        Option(metavar="TYPES", help="For both methods: such as EEE,VVV or diag, or auto for all."),
     ] = None,
     components_prior: Annotated[
-        Literal["poisson", "geometric", "uniform"] | None,
-        Option(
-            help="The prior on the number of components. By default poisson, or with a type or sampler, geometric."
-        ),
+        Literal["poisson", "geometric", "uniform"] | None, Option(help="The prior on their number.")
     ] = None,
     evidence: Annotated[bool, Option("--evidence", help="Add the log evidence of each count.")] = False,
     loo: Annotated[bool, Option("--loo", help="Add the leave-one-out score of each count.")] = False,
@@ -70,9 +64,8 @@ def compare(
     )
     # The answer comes first, so that a write which fails does not lose it. Nor is the fit lost if printing fails.
     try:
-        print(
-            results.as_json(result.to_dict()) if as_json else results.summary_of(result, details), flush=True
-        )
+        shown = results.as_json(result.to_dict()) if as_json else results.summary_of(result, details)
+        print(shown, flush=True)
     finally:
         if save:
             files.save(result, rows, save)
@@ -178,7 +171,7 @@ def classify(
     as_json: flags.AsJson = False,
     output: flags.Output = None,
     save: flags.Save = None,
-    folds: Annotated[int, Option(min=0, metavar="N", help="Folds of cross-validation, or 0 for none.")] = 5,
+    folds: Annotated[int, flags.count(0, "Folds of cross-validation, or 0 for none.")] = 5,
     inference: Annotated[
         Literal["bayes", "em"], Option(help="em is faster, and more overconfident.")
     ] = "bayes",
@@ -186,10 +179,8 @@ def classify(
     covariance_type: Annotated[
         str, Option(metavar="TYPES", help="Such as EEE,VVV or diag. With -k 1, EEE is LDA and VVV is QDA.")
     ] = "auto",
-    class_prior: Annotated[
-        str | None, Option(metavar="SHARES", help="Known class proportions: uniform, or such as a=0.9,b=0.1.")
-    ] = None,
-    max_iter: Annotated[int | None, Option(min=1, metavar="N", help="The most steps of EM.")] = None,
+    class_prior: Annotated[str | None, flags.formed("--class-prior", "Known class proportions")] = None,
+    max_iter: Annotated[int | None, flags.count(1, "The most steps of EM.")] = None,
     run: flags.RunFlags,
     file: flags.FileFlags,
 ) -> None:
@@ -246,7 +237,7 @@ def classify(
 def _class_prior(text: str | None, classes: Any) -> Any:
     if text is None or text == "uniform":
         return text
-    shares = flags.parsed("--class-prior", text, "uniform, or as in a=0.9,b=0.1", by_name=float)
+    shares = flags.parsed("--class-prior", text, by_name=float)
     by_name = {str(label): label for label in classes}
     return {by_name.get(name, name): shares[name] for name in shares} if isinstance(shares, dict) else None
 

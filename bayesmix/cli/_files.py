@@ -71,9 +71,7 @@ class Input:
 
     def errors(self) -> dict[str, Any]:
         """As an argument of `fit` or `predict`, if there are any."""
-        names = parsed(
-            "--errors", self.reading.get("errors", "none"), "none, or as in age=age_error", by_name=str
-        )
+        names = parsed("--errors", self.reading.get("errors", "none"), by_name=str)
         for name in names.values() if isinstance(names, dict) else ():
             self._known(name, "--errors (or give none)")
         return given(errors=names)

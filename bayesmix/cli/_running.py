@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import shlex
 import signal
 import sys
 import warnings
@@ -13,11 +14,17 @@ from typing import Any, TextIO
 
 import typer
 
-from bayesmix.core.exceptions import BayesmixWarning
+from bayesmix.core.exceptions import BayesmixWarning, Note
 
-# A note's advice names Python's arguments. These are the flags that follow it, by the note's topic.
+# A note's advice names Python's arguments. By its topic, this is the flag that does the same, with its values.
 _FLAGS_FOR = {
-    "outliers": ("screen", "--no-screen"),
+    **dict.fromkeys(("outliers", "codes", "copies"), "--no-screen"),
+    "piles": "--na",
+    "ties": "--rounding",
+    "histogram": "--weights {column}",
+    "errors": "--errors {errors}",
+    "minus one": "--unlabelled -1, or --unlabelled none",
+    "largest count": "--components",
 }
 
 
@@ -53,15 +60,24 @@ def discard(stream: TextIO) -> None:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
+def _flag_for(note: Note, flags: Collection[str]) -> str:
+    def typed(value: Any) -> str:
+        return ",".join(map("=".join, value.items())) if isinstance(value, dict) else str(value)
+
+    form = _FLAGS_FOR.get(note.topic, "")
+    if not form or form.split()[0][2:].removeprefix("no-") not in flags:
+        return ""
+    values = {name: shlex.quote(typed(each)) for name, each in note.values.items() if f"{{{name}}}" in form}
+    return f" (Flag: {form.format(**values)})"
+
+
 @contextmanager
 def _plain_warnings(flags: Collection[str]) -> Iterator[None]:
     shown: set[str] = set()
 
     def show(message: Warning | str, *args: Any, **options: Any) -> None:
         note = message.args[0] if isinstance(message, BayesmixWarning) else message
-        line, hint = " ".join(str(note).splitlines()), _FLAGS_FOR.get(getattr(note, "topic", ""))
-        if hint and hint[0] in flags:
-            line += f" (In the shell: {hint[1]})"
+        line = " ".join(str(note).splitlines()) + (_flag_for(note, flags) if isinstance(note, Note) else "")
         if line not in shown:
             shown.add(line)
             print(f"Warning: {line}", file=sys.stderr)

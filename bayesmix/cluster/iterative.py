@@ -20,7 +20,7 @@ from bayesmix.cluster.criteria import (
     singular,
 )
 from bayesmix.cluster.rows import AffineMap, Names, normalizing
-from bayesmix.cluster.seeding import ROUGH_TOL, assign, batch_k_means, seed_centres
+from bayesmix.cluster.seeding import ROUGH_TOL, assign, batch_k_means, cluster_means, seed_centres
 from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.exceptions import ConvergenceWarning, warn
@@ -55,15 +55,12 @@ class Partition:
     """The sizes, centres and objective of a partition, which a sweep keeps up to date."""
 
     def __init__(self, points: Floats, labels: Ints, objective: str) -> None:
-        from bayesmix.cluster import kernels
-
         self.objective = objective
-        self.sizes = np.bincount(labels).astype(float)
-        self.centres = np.zeros((len(self.sizes), points.shape[1]))
-        self.value = kernels.fill_moments(points, labels, self.sizes, self.centres)
-        if objective == SQUARED_ERROR:
-            return
+        self.sizes, self.centres = np.bincount(labels).astype(float), cluster_means(points, labels)
         offsets = points - self.centres.take(labels, axis=0)
+        if objective == SQUARED_ERROR:
+            self.value = float(np.vdot(offsets, offsets))
+            return
         _, spreads, axes = np.linalg.svd(np.linalg.qr(offsets, mode="r"))
         if len(spreads) < points.shape[1] or spreads[-1] <= SINGULAR_BELOW:
             raise SingularScatter("The search met a partition whose S_W is singular.", labels)

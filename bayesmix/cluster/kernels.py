@@ -8,7 +8,7 @@ Both sweeps write each row's best change to `margins`, and return the number of 
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.compiled import inlined_step, kernel, lean_kernel
+from bayesmix.core.compiled import inlined_step, kernel
 
 # A gain below this fraction of its terms may be rounding, and chasing it could cycle for ever.
 _SLACK = 1e-11
@@ -25,22 +25,6 @@ def _move(points: Floats, row: int, target: int, labels: Ints, sizes: Floats, ce
         centres[source, j] -= (points[row, j] - centres[source, j]) / sizes[source]
         centres[target, j] += (points[row, j] - centres[target, j]) / sizes[target]
     labels[row] = target
-
-
-@lean_kernel
-def fill_moments(points: Floats, labels: Ints, sizes: Floats, centres: Floats) -> float:
-    """Add each cluster's mean to the zeroed `centres`, and return the squared error."""
-    for row in range(len(points)):
-        for j in range(points.shape[1]):
-            centres[labels[row], j] += points[row, j]
-    for k in range(len(sizes)):
-        for j in range(points.shape[1]):
-            centres[k, j] /= sizes[k]
-    error = 0.0
-    for row in range(len(points)):
-        for j in range(points.shape[1]):
-            error += (points[row, j] - centres[labels[row], j]) ** 2
-    return error
 
 
 @inlined_step

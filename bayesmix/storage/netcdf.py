@@ -1,8 +1,4 @@
-"""A tree of named groups as the bytes of a netCDF-4 file, and back.
-
-netCDF-4 is HDF5 in which each dim is a dimension scale. h5py writes that in a tenth of the time of
-`DataTree.to_netcdf`.
-"""
+"""A tree of named groups as the bytes of a netCDF-4 file, and back."""
 
 import io
 import json
@@ -13,10 +9,10 @@ from typing import Any
 
 import h5py
 import numpy as np
+import xarray as xr
 
 # Compression costs a few kilobytes a variable, which a smaller array cannot win back.
 _COMPRESSED_FROM = 4096
-_BARE_DIM = "This is a netCDF dimension but not a netCDF variable.{:10d}"  # as the netCDF-4 format words it
 
 
 @dataclass
@@ -52,80 +48,34 @@ def to_bytes(tree: Group, attributes: Mapping[str, Any]) -> bytes:
 
     Each value is an attribute that holds JSON. The root's `checksums` lists all that `read_tree` reads.
     """
-    buffer = io.BytesIO()
-    with h5py.File(buffer, "w", track_order=True) as file:
-        file.attrs.update(attributes)
-        checksums = {path: _write_group(_created(file, path), group) for path, group in tree.walk()}
-        listing = json.dumps(checksums)
-        file.attrs["checksums"] = np.bytes_(listing)
-        file.attrs["checksum"] = np.int64(zlib.crc32(listing.encode()))
-    # Not `getbuffer`: Python can crash if it collects such a view along with the traceback of a failed write.
+    datasets, checksums, buffer = {"/": xr.Dataset()}, {}, io.BytesIO()
+    for path, group in tree.walk():
+        texts = {name: json.dumps(value, allow_nan=False).encode() for name, value in group.values.items()}
+        datasets[path] = _dataset(group).assign_attrs({name: np.bytes_(text) for name, text in texts.items()})
+        checksums[path] = {
+            "variables": {name: _checksum(array) for name, array in group.arrays.items()},
+            "attributes": {name: zlib.crc32(text) for name, text in texts.items()},
+        }
+    listing = json.dumps(checksums).encode()
+    datasets["/"].attrs |= {**attributes, "checksums": np.bytes_(listing), "checksum": zlib.crc32(listing)}
+    xr.DataTree.from_dict(datasets).to_netcdf(buffer, engine="h5netcdf")
     return buffer.getvalue()
 
 
-def _created(group: h5py.Group, path: str) -> h5py.Group:
-    """Tracking the order also lifts HDF5's limit on the size of an attribute."""
-    for name in filter(None, path.split("/")):
-        group = group[name] if name in group else group.create_group(name, track_order=True)
-    return group
-
-
-def _write_group(target: h5py.Group, group: Group) -> dict[str, dict[str, int]]:
-    texts = {name: json.dumps(value, allow_nan=False).encode() for name, value in group.values.items()}
-    # Text of a fixed length lies outside HDF5's global heap, where damage can hang a reader.
-    target.attrs.update({name: np.bytes_(text) for name, text in texts.items()})
-    scales = {
-        dim: _write_dim(target, dim, size, group.coords.get(dim)) for dim, size in _sizes(group).items()
-    }
+def _dataset(group: Group) -> xr.Dataset:
+    dataset = xr.Dataset()
     for name, array in group.arrays.items():
-        variable = _write_variable(target, name, array)
-        for axis, dim in zip(variable.dims, group.dims[name], strict=True):
-            axis.attach_scale(scales[dim])
-    return {
-        "variables": {name: _checksum(array) for name, array in group.arrays.items()},
-        "attributes": {name: zlib.crc32(text) for name, text in texts.items()},
-    }
-
-
-def _sizes(group: Group) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for name, array in group.arrays.items():
-        for dim, size in zip(group.dims[name], array.shape, strict=True):
-            if sizes.setdefault(dim, size) != size:
-                raise ValueError(f"{name} has {size} along {dim}, but another array has {sizes[dim]}.")
-    return sizes
-
-
-def _write_dim(target: h5py.Group, name: str, size: int, labels: np.ndarray | None) -> h5py.Dataset:
-    if labels is None or len(labels) != size:
-        scale = target.create_dataset(name, (size,), "f4")
-        scale.make_scale(_BARE_DIM.format(size))
-        return scale
-    if labels.dtype.kind in "biuf":
-        scale = _write_variable(target, name, labels)
-    else:
-        texts = [str(label).replace("\0", "").encode(errors="replace") for label in labels]
-        scale = target.create_dataset(name, data=texts, dtype=h5py.string_dtype())
-    scale.make_scale(name)
-    return scale
-
-
-def _write_variable(target: h5py.Group, name: str, array: np.ndarray) -> h5py.Dataset:
-    stored = array.view(np.int8) if array.dtype == bool else array
-    if array.nbytes < _COMPRESSED_FROM:
-        variable = target.create_dataset(name, data=stored)
-    else:
-        variable = target.create_dataset(
-            name, array.shape, stored.dtype, compression=1, shuffle=True, fletcher32=True
+        packed = (
+            {"zlib": True, "complevel": 1, "fletcher32": True} if array.nbytes >= _COMPRESSED_FROM else {}
         )
-        for chunk in variable.iter_chunks():  # one at a time, so that Ctrl-C is heard
-            variable[chunk] = stored[chunk]
-    if array.dtype == bool:
-        variable.attrs["dtype"] = np.bytes_("bool")  # as xarray marks it
-    # Sums can round differently in another memory order, and a loaded stream must continue bit for bit.
-    if array.flags.fnc:
-        variable.attrs["order"] = np.bytes_("F")
-    return variable
+        # Sums can round differently in another memory order, and a loaded stream must continue bit for bit.
+        order = {"order": np.bytes_("F")} if array.flags.fnc else {}
+        dataset[name] = xr.Variable(group.dims[name], array, order, {"_FillValue": None, **packed})
+    for dim, labels in group.coords.items():
+        if dataset.sizes.get(dim) == len(labels):
+            texts = (str(label).replace("\0", "").encode(errors="replace").decode() for label in labels)
+            dataset.coords[dim] = labels if labels.dtype.kind in "biuf" else np.fromiter(texts, object)
+    return dataset
 
 
 def _checksum(array: np.ndarray) -> int:

@@ -58,7 +58,7 @@ def test_mistakes_are_named(run, table, more, words, cause):
 def test_minus_one_is_a_class_until_it_is_said_to_mean_no_label(run, table):
     table.assign(kind=np.where(table.index < 20, table.index % 2, -1)).to_csv("few.csv", index=False)
     words = "classify few.csv --label kind --inference em -k 1 --covariance-type EEE --json"
-    assert run(words).err.count("use --unlabelled -1; if it is a class, --unlabelled none ends") == 1
+    assert run(words).err.count("--unlabelled -1, or --unlabelled none") == 1
     for mark, classes in (("-1", [0, 1]), ("none", [-1, 0, 1])):
         outcome = run(f"{words} --unlabelled {mark}")
         assert outcome.json["classes"] == classes and "unlabelled" not in outcome.err

@@ -7,7 +7,6 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
-from bayesmix.cli._wording import in_terms_of_flags
 from bayesmix.estimators.base import result_of
 from tests.reference import load
 
@@ -69,7 +68,6 @@ def test_the_parts_are_judged_apart_and_saved(cut_short, tmp_path):
 def test_the_advice_works(cut_short):
     (problem,) = cut_short.diagnostics_.problems
     budget = int(re.search(r"max_sweeps=(\d+)", problem)[1])
-    assert f"Try --max-sweeps {budget}," in in_terms_of_flags(problem, ["max_sweeps"])
     fit = bm.BayesMixture(max_sweeps=budget, **SLOW).fit(GALAXY)
     assert fit.converged_ and all(fit.diagnostics_.settled.values()) and fit.diagnostics_.sweeps <= budget
 

@@ -88,7 +88,7 @@ def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
         raise KeyboardInterrupt
 
     before = path.read_bytes()
-    monkeypatch.setattr(netcdf, "_write_variable", interrupt)
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupt)
     with pytest.raises(KeyboardInterrupt):
         bm.save(fitted("em"), path)
     assert path.read_bytes() == before
