@@ -48,7 +48,7 @@ def compare(
     from bayesmix.cli import _files as files
     from bayesmix.cli import _results as results
 
-    rows = files.Input.read(source, file, output is not None, weights=weights, errors=errors)
+    rows = files.Input.read(source, file, bool(output), data.words, weights=weights, errors=errors)
     files.check_outputs([rows.path], output=output, save=save, report=report)
     result = job.compare(
         rows.table,
@@ -97,7 +97,7 @@ def predict(
 
     fit = results.load_fit(fit_file)
     estimator = results.estimator_of(fit)
-    rows = files.Input.read(source, file, output is not None or not as_json, estimator, errors=errors)
+    rows = files.Input.later(source, file, bool(output) or not as_json, estimator, errors=errors)
     files.check_outputs([fit_file, rows.path], output=output)
     predicted = results.new_predictions(fit, rows, groups)
     results.warn_if_unsettled(estimator)
@@ -141,7 +141,7 @@ def update(
     with files.in_turn(target):
         fit = results.load_fit(fit_file)
         estimator = results.estimator_of(fit).set_params(**flags.unlabelled_mark(unlabelled))
-        rows = files.Input.read(source, file, output is not None, estimator, weights=weights, errors=errors)
+        rows = files.Input.later(source, file, bool(output), estimator, label, weights=weights, errors=errors)
         files.check_outputs([fit_file, rows.path], output=output)
         files.check_outputs([rows.path], output=output, save=target)
         fit = updated(fit, rows, label, run, replacing=save is None)
@@ -195,10 +195,9 @@ def classify(
 
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 for no cross-validation.")
-    known = files.Input.read(
-        train, file, output is not None and predict is None, weights=weights, errors=errors
-    )
-    asked = known if predict is None else files.Input.read(predict, file, True, errors=errors)
+    words = [*data.words, label]
+    known = files.Input.read(train, file, bool(output) and not predict, words, weights=weights, errors=errors)
+    asked = known if predict is None else files.Input.read(predict, file, True, data.words, errors=errors)
     files.check_outputs([known.path, asked.path], output=output, save=save)
     y, X, about_rows = known.labels(label), known.table.drop(columns=label), known.weights() | known.errors()
     arguments = data.arguments(known.table.columns) | run.arguments() | flags.given(max_iter=max_iter)

@@ -3,7 +3,8 @@
 import atexit
 import signal
 import sys
-from collections.abc import Iterable
+import warnings
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from importlib.resources import files
@@ -16,7 +17,7 @@ from bayesmix import datasets, storage
 from bayesmix.cli._flags import FileFlags, given, parsed
 from bayesmix.cli._running import discard
 from bayesmix.core.atomic import check_writable, locked, temporary_folder
-from bayesmix.core.exceptions import warn
+from bayesmix.core.exceptions import BayesmixWarning, warn
 from bayesmix.core.summary import listing
 from bayesmix.data.file_writing import check_suffix, write_table
 from bayesmix.data.files import read_table
@@ -39,14 +40,26 @@ class Input:
 
     @classmethod
     def read(
-        cls, source: str, flags: FileFlags, keep_cells: bool, fit: Any = None, **columns: str | None
+        cls, source: str, flags: FileFlags, keep_cells: bool, words: Collection[Any], **reading: Any
     ) -> Self:
-        """`columns` are the values of --weights and --errors. Those not given are as for the first table of `fit`."""
-        path, earlier = _locate(source), getattr(fit, "table_flags_", {})
-        flags = replace(flags, na=sorted({*earlier.get("na", ()), *(flags.na or ())}))
-        table = read_table(path, number_rows=True, **flags.arguments())
-        cells = read_table(path, number_rows=True, as_text=True, **flags.arguments()) if keep_cells else None
-        return cls(path, table, cells, earlier | given(na=flags.na or None, **columns))
+        """`words` names the columns of text that will be used. How the others were read is of no concern."""
+        path, na = _locate(source), sorted({*(reading.get("na") or ()), *(flags.na or ())})
+        options = replace(flags, na=na).arguments() | {"number_rows": True}
+        with warnings.catch_warnings(record=True) as caught:
+            table = read_table(path, **options)
+        for note in (each.message.args[0] for each in caught if isinstance(each.message, BayesmixWarning)):
+            if getattr(note, "topic", "") != "word" or note.values["column"] in words:
+                warn(note)
+        cells = read_table(path, as_text=True, **options) if keep_cells else None
+        return cls(path, table, cells, given(**reading | {"na": na or None}))
+
+    @classmethod
+    def later(
+        cls, source: str, flags: FileFlags, keep_cells: bool, fit: Any, label: Any = None, **reading: Any
+    ) -> Self:
+        """A table for a saved fit, read as its first was."""
+        reading = getattr(fit, "table_flags_", {}) | given(**reading)
+        return cls.read(source, flags, keep_cells, [*fit.categories_, label], **reading)
 
     def rows_for(self, fit: Any, label: str | None = None) -> pd.DataFrame:
         """The table as a saved fit is to read it: by name, or by position if the file has no header."""

@@ -92,6 +92,10 @@ class DataFlags:
     ] = None
     reduce: Annotated[str | None, formed("--reduce", "The leading directions to fit in")] = None
 
+    @property
+    def words(self) -> list[str]:
+        return [name for text in self.categorical or () for name in (text, *split(text))]
+
     def arguments(self, names: Collection[str]) -> dict[str, Any]:
         """For a fit of a table whose columns have these `names`."""
 

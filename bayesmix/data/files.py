@@ -15,7 +15,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_list_like
 
 from bayesmix.core.arguments import whole_number
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.exceptions import DataWarning, Note, warn
 from bayesmix.core.summary import listing
 from bayesmix.data import file_cells as grid
 from bayesmix.data.file_formats import TypedFile, read_file
@@ -133,7 +133,8 @@ def _rows_with_text(
         if is_text
         else "missing, as it is among the numbers. If it is text, put it in quotes or spell it out"
     )
-    warn(f"In column {written.name!r}, {word} was read as {taken}.", DataWarning)
+    name = written.name
+    warn(Note("word", f"In column {name!r}, {word} was read as {taken}.", column=name), DataWarning)
     return rows if is_text else rows[:0]
 
 

@@ -18,7 +18,8 @@ def answer(result):
 
 def test_the_json_is_the_librarys_result(compare, table, short_chains):
     found = compare("table.csv --json").json
-    expected = bm.compare(table, range(1, 4), "VVV", draws=60, tune=30, chains=2, thin=1, random_state=0)
+    with pytest.warns(bm.DataWarning, match="largest number of components"):
+        expected = bm.compare(table, range(1, 4), "VVV", draws=60, tune=30, chains=2, thin=1, random_state=0)
     assert answer(found) == answer(expected.to_dict())
     assert found["columns"] == ["a", "b"]
     assert found["bic"]["n_components"] == found["bayes"]["n_clusters"] == 2
@@ -26,7 +27,7 @@ def test_the_json_is_the_librarys_result(compare, table, short_chains):
 
 @pytest.mark.parametrize("name", bm.datasets.names())
 def test_a_data_set_reads_as_it_loads(name):
-    read = Input.read(name, FileFlags(), keep_cells=False).table.reset_index(drop=True)
+    read = Input.read(name, FileFlags(), False, []).table.reset_index(drop=True)
     pd.testing.assert_frame_equal(read, bm.datasets.load(name), check_dtype=False)
 
 
@@ -46,6 +47,15 @@ def test_the_answer_fills_one_screen_and_what_is_routine_is_no_warning(compare, 
     assert "Left out kind, id" in out and "kind" not in err
     assert "--details" in out and "result." not in out and "P by BIC" not in out
     assert "P by BIC" in compare("table.csv --details").out
+
+
+def test_how_na_was_read_is_said_only_of_a_column_that_is_used(run, compare, table):
+    table.replace({"far": "EU", "near": "NA"}).to_csv("table.csv", index=False)
+    assert "NA was read" not in compare("table.csv").err
+    outcome = run(
+        "classify table.csv --label kind --inference em -k 1 --covariance-type EEE --folds 0 --json"
+    )
+    assert outcome.json["classes"] == ["EU", "NA"] and outcome.err.count("NA was read as text") == 1
 
 
 def test_an_outlier_is_in_no_group(run, compare, table):

@@ -85,7 +85,7 @@ def test_no_ruined_fit_is_saved_over_a_good_one(run, compare, table, more, kind)
     np.testing.assert_allclose(np.sort(getattr(fit, "bayes", fit).means_[:, 0]), [0, 10], atol=0.7)
 
 
-@pytest.mark.parametrize("name", ["1/comparison", "1/comparison_with_checks", "2/comparison_untidy"])
+@pytest.mark.parametrize("name", ["1/comparison", "1/comparison_untidy", "2/comparison_untidy"])
 def test_a_comparison_saved_by_a_release_is_updated_as_it_was_fitted(run, name):
     first = bm.load(shutil.copy(Path(__file__).parents[1] / "storage" / f"version_{name}.nc", "fit.nc"))
     (NEW_ROWS + 0.05).to_csv("more.csv", index=False)
