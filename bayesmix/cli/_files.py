@@ -46,6 +46,7 @@ class Input:
         path, na = _locate(source), sorted({*(reading.get("na") or ()), *(flags.na or ())})
         options = replace(flags, na=na).arguments() | {"number_rows": True}
         with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
             table = read_table(path, **options)
         for note in (each.message.args[0] for each in caught if isinstance(each.message, BayesmixWarning)):
             if getattr(note, "topic", "") != "word" or note.values["column"] in words:
