@@ -84,14 +84,11 @@ class Reference(types.Type):
 
     def address_of(self, context: Any, builder: Any, start: Any, name: str) -> Any:
         offset = self.offsets(context)[list(self.fields).index(name)]
-        word = builder.gep(start, [_WORD(offset)], inbounds=True)
+        word = builder.gep(builder.bitcast(start, _WORD.as_pointer()), [_WORD(offset)], inbounds=True)
         return builder.bitcast(word, context.get_value_type(self.fields[name]).as_pointer())
 
 
-@register_model(Reference)
-class _ReferenceModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, reference: Reference) -> None:
-        super().__init__(manager, reference, _WORD.as_pointer())
+register_model(Reference)(models.OpaqueModel)
 
 
 @infer_getattr
@@ -144,7 +141,7 @@ def _store_fields(reference: Reference, value: Any, c: Any) -> NativeValue:
             failed = c.builder.or_(failed, field.is_error)
     # Passing the address through an empty instruction keeps the invariant loads after these stores.
     start = c.builder.asm(ir.FunctionType(start.type, [start.type]), "", "=r,0,~{memory}", [start], True)
-    return NativeValue(start, failed)
+    return NativeValue(c.builder.bitcast(start, cgutils.voidptr_t), failed)
 
 
 @intrinsic

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayesmix.core.arguments import whole_number
 
+# Effective draws that give a probability to about 0.05 (Vehtari et al. 2021 ask for 400 to quote tails).
+LEAST_ESS = 100
 FEWEST_DRAWS = 8  # to judge a chain by: ArviZ needs four in each half
 
 

@@ -38,14 +38,14 @@ def sample_posterior(
     `widens` says that the range of K may grow, under `n_components_prior`. `needed` is as for `settle`.
     """
     if sampler == "nuts":
-        posterior, diagnosis, shortfalls = _judged(sample, spec, blocks, _sample_by_nuts(spec, run))
+        posterior, diagnosis, shortfalls = _judged(sample, spec, blocks, needed, _sample_by_nuts(spec, run))
         return posterior, diagnosis.with_parts(shortfalls).with_advice(diagnosis.advice)
     while True:
         most = spec.most_components
         may_widen = widens and not spec.fixed and most < MAX_COMPONENTS
         chains = _new_chains(spec, run, sampler, blocks).first_run()
         if not (may_widen and piles_at_limit(chains.draws(), most)):
-            posterior, diagnosis = settle(chains, partial(_judged, sample, spec, blocks), needed)
+            posterior, diagnosis = settle(chains, partial(_judged, sample, spec, blocks, needed), needed)
             if not (may_widen and piles_at_limit(posterior.draws, most)):
                 return posterior, diagnosis
         counts = range(1, min(2 * most, MAX_COMPONENTS) + 1)
@@ -67,7 +67,7 @@ def _new_chains(spec: Specification, run: Run, sampler: str, blocks: RowBlocks |
     return GibbsChains(spec, run)
 
 
-def _judged(sample: Sample, spec: Specification, blocks: RowBlocks | None, draws: Draws) -> Verdict:
+def _judged(sample: Sample, spec: Specification, blocks: RowBlocks | None, needed: Collection[str], draws: Draws) -> Verdict:
     n_rows = len(spec.X) if blocks is None else blocks.n_fitted
     posterior = Posterior.of(
         _with_shares(draws, sample),
@@ -78,7 +78,7 @@ def _judged(sample: Sample, spec: Specification, blocks: RowBlocks | None, draws
         inexact=spec.cells is not None,
     )
     diagnosis = diagnose(posterior, sample.schema.modelled)
-    if diagnosis.converged:
+    if diagnosis.converged and not needed:
         return posterior, diagnosis, {"density": 1.0, "groups": 1.0}
     rows = sample.rows.witnesses(sample.schema) if blocks is None else None
     groups = group_counts(posterior, rows, len(spec.classes))

@@ -9,18 +9,20 @@ from bayesmix.core.arrays import diagonal, evenly_spaced
 from bayesmix.core.categories import EMPTY
 from bayesmix.core.cells import with_categories
 from bayesmix.core.draws import Draws
+from bayesmix.core.exceptions import Note
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.sample import Sample
+from bayesmix.posterior.diagnostics import WORST_ERROR
+from bayesmix.posterior.groups.merging import MOST_ROWS
 from bayesmix.posterior.result import Posterior
 
-_PILED = 0.05  # so much probability at the limit suggests as much again beyond it
-_FEWEST_EVEN, _JUDGED_ROWS, _BY_CHANCE = 4, 5000, 0.001
+_FEWEST_EVEN, _BY_CHANCE = 4, 0.001
 
 
 def piles_at_limit(draws: Draws, most: int) -> bool:
     """Whether `most`, the largest K that is allowed, has so much probability that larger ones are missed."""
     shares = draws.n_components == most if draws.component_shares is None else draws.component_shares[..., -1]
-    return bool(shares.mean() >= _PILED)
+    return bool(shares.mean() >= WORST_ERROR)
 
 
 def _piling(posterior: Posterior) -> list[str]:
@@ -60,7 +62,7 @@ def _idleness(posterior: Posterior, sample: Sample) -> list[str]:
     """
     if posterior.fixed or posterior.n_clusters == 1 or sample.rows.categories is None:
         return []
-    rows = sample.rows.fitted[evenly_spaced(len(sample.rows.fitted), _JUDGED_ROWS)]
+    rows = sample.rows.fitted[evenly_spaced(len(sample.rows.fitted), MOST_ROWS)]
     categories, names = sample.rows.categories[rows], []
     for column, (name, size) in enumerate(zip(sample.schema.levels, categories.sizes, strict=True)):
         marks = (categories.codes[:, column, None] == np.arange(size)).astype(float)
@@ -86,7 +88,7 @@ def _idleness(posterior: Posterior, sample: Sample) -> list[str]:
     ] * bool(names)
 
 
-def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> dict[str, str]:
+def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> dict[str, Note]:
     """Each note under its topic, by which a stream knows what it has already said."""
     found = {
         "few rows": _scarcity(posterior, n_rows, sample.training.shape[1]),
@@ -95,4 +97,8 @@ def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> dict[str, str
         "idle categories": _idleness(posterior, sample),
         "ties": sample.collapse_notes(diagonal(posterior.draws.covariances), posterior.draws.counts),
     }
-    return {topic: note for topic, notes in found.items() for note in notes}
+    return {
+        topic: Note(topic, note, **getattr(note, "values", {}))
+        for topic, notes in found.items()
+        for note in notes
+    }

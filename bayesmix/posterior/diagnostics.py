@@ -9,12 +9,11 @@ import pandas as pd
 from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, Ints, diagonal, evenly_spaced
 from bayesmix.core.exceptions import Note
-from bayesmix.core.run import FEWEST_DRAWS
+from bayesmix.core.run import FEWEST_DRAWS, LEAST_ESS
 from bayesmix.core.summary import count_of, listing
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
 
-# Enough to quote a probability to about 0.05 (Vehtari et al. 2021 ask for 1.01 and 400 to quote tails).
-WORST_RHAT, LEAST_ESS = 1.05, 100
+WORST_RHAT = 1.05
 _MOST_COLUMNS = 20  # judged of each cluster, since among hundreds some R-hat is high by chance
 # The Monte Carlo error to allow in a probability, or relatively in a density: what `LEAST_ESS` draws give.
 WORST_ERROR = 0.05
@@ -73,7 +72,7 @@ class Diagnosis:
 
     def with_parts(self, shortfalls: dict[str, float]) -> "Diagnosis":
         """With verdicts on further parts, from how many times as long a run each needs."""
-        settled = {part: each <= 1 or self.converged for part, each in shortfalls.items()}
+        settled = {part: each <= 1 for part, each in shortfalls.items()}
         return replace(self, settled=settled | self.settled)
 
     def with_advice(self, advice: str) -> "Diagnosis":

@@ -1,7 +1,11 @@
 """Undoing label switching, by the algorithm of Stephens 2000.
 
 Each draw's components are matched to the clusters so that its classification probabilities lie nearest, in
-Kullback–Leibler divergence, to their average over the draws. Up to 200 anchor rows stand in for the data.
+Kullback–Leibler divergence, to their average over the draws. A few anchor rows stand in for the data.
+
+Draws with another number of components are pooled onto the same clusters. Each cluster takes the component that
+overlaps it most, no two the same, and further ones join the cluster that they overlap most. In a draw with too few,
+clusters share a component.
 """
 
 from collections.abc import Iterator
@@ -13,23 +17,20 @@ from scipy.optimize import linear_sum_assignment
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.cells import Cells, Observed, joined
 from bayesmix.core.mixture import Mixtures
+from bayesmix.core.run import LEAST_ESS
 
 # Enough rows to meet every cluster of a few percent, and few enough that relabelling does not grow with n.
-_ANCHORS_PER_COMPONENT, _MOST_ANCHORS = 30, 200
-# The average probabilities are then within a few percent, and settle in two or three passes.
-_LEARNING_DRAWS, _MOST_PASSES = 100, 20
+_ANCHORS = 150
 _FORBIDDEN = 1e12  # the cost of a match that is not allowed
 
 
 def choose_anchors(rows: Observed | None, mixtures: Mixtures) -> Observed:
     """Some of the rows, or where none are kept, rows simulated from the fit."""
     rng = np.random.default_rng(0)
-    count = min(_ANCHORS_PER_COMPONENT * mixtures.weights.shape[1], _MOST_ANCHORS)
     if rows is None:
-        return mixtures.take(evenly_spaced(len(mixtures.weights), 20)).simulate(count, rng)
-    if isinstance(rows, Cells) and rows.at_limit.sum() > len(rows):
-        # A row with several half-lines costs many times as much as a point.
-        count = min(count, _MOST_ANCHORS // 4)
+        return mixtures.take(evenly_spaced(len(mixtures.weights), 20)).simulate(_ANCHORS, rng)
+    # A row with several half-lines costs many times as much as a point.
+    count = _ANCHORS // 3 if isinstance(rows, Cells) and rows.at_limit.sum() > len(rows) else _ANCHORS
     return rows[rng.choice(len(rows), min(len(rows), count), replace=False)]
 
 
@@ -74,7 +75,7 @@ def interchangeable(exchangeable: Ints, n_draws: int) -> Bools:
 def learn_profiles(shares: Floats, profiles: Floats, exchangeable: Ints) -> Floats:
     """The average of the matched `shares` (S, K, anchors), from a first guess at it."""
     previous = None
-    for _ in range(_MOST_PASSES):
+    for _ in shares:  # it settles in two or three passes
         chosen = match(shares, profiles, interchangeable(exchangeable, len(shares)))
         if previous is not None and (chosen == previous).all():
             break
@@ -138,7 +139,7 @@ def relabel(
     pivot = mixtures.take(np.array([fit.argmax()]))
     # A small cluster may have no row among the anchors.
     anchors = joined([anchors, pivot.means[0]])
-    some = classify(mixtures.take(evenly_spaced(len(mixtures.weights), _LEARNING_DRAWS)), anchors)
+    some = classify(mixtures.take(evenly_spaced(len(mixtures.weights), LEAST_ESS)), anchors)
     profiles = learn_profiles(some, classify(pivot, anchors)[0], exchangeable)
     orders = _orders(mixtures, anchors, profiles, exchangeable)
     return orders[:, _stable_order(mixtures, orders, profiles, anchors, exchangeable, previous)]

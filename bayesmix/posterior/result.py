@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -129,17 +129,18 @@ class Posterior:
             [0, *ends], ends, log_count_priors, rows, strict=False
         ):
             own = draws if len(ends) == 1 else draws.of_components(slice(first, end))
-            part = _relabelled(own, is_fixed(log_count_prior), exchangeable[first:end], own_rows, previous)
-            parts.append(
-                part._replace(slots=_shifted(part.slots, first), owners=_shifted(part.owners, n_clusters))
+            *part, estimate, places, owned = _relabelled(
+                own, is_fixed(log_count_prior), exchangeable[first:end], own_rows, previous
             )
-            n_clusters += part.estimate.weights.size
-        slots = np.hstack([part.slots for part in parts])
+            parts.append((*part, estimate, _shifted(places, first), _shifted(owned, n_clusters)))
+            n_clusters += estimate.weights.size
+        anchor_parts, clusters, estimates, slot_parts, owner_parts = zip(*parts, strict=True)
+        slots = np.hstack(slot_parts)
         kept = evenly_spaced(len(slots), n_predictive_draws(n_rows, draws.predictive is not None))
         typical = np.flatnonzero(slots[:, 0] != NO_CLUSTER)
         if not np.isin(kept, typical).any():
             kept = np.append(kept, typical[-1])
-        anchors, owners = joined([part.anchors for part in parts]), np.hstack([p.owners[kept] for p in parts])
+        anchors, owners = joined(anchor_parts), np.hstack(owner_parts)[kept]
         if inexact:
             usable = np.flatnonzero((owners != NO_CLUSTER).any(axis=1))
             owners[np.delete(usable, evenly_spaced(len(usable), n_predictive_draws(n_rows, True) // 4))] = (
@@ -151,9 +152,9 @@ class Posterior:
             exchangeable=exchangeable,
             anchors=values_of(anchors),
             anchor_cells=anchors if isinstance(anchors, Cells) else None,
-            clusters=_side_by_side([part.clusters for part in parts]),
-            estimate=_side_by_side([part.estimate for part in parts]),
-            cluster_classes=np.repeat(np.arange(len(parts)), [part.estimate.weights.size for part in parts]),
+            clusters=_side_by_side(list(clusters)),
+            estimate=_side_by_side(list(estimates)),
+            cluster_classes=np.repeat(np.arange(len(parts)), [each.weights.size for each in estimates]),
             slots=slots,
             predictive=(draws.gaussians if inexact else draws.predictive or draws.gaussians).take(kept),
             owners=owners,
@@ -228,19 +229,10 @@ class Posterior:
         return positions, mixtures
 
 
-class _Relabelled(NamedTuple):
-    """One mixture's part of a `Posterior`, with `owners` for every draw."""
-
-    anchors: Observed
-    clusters: Mixtures
-    estimate: Mixtures
-    slots: Ints
-    owners: Ints
-
-
 def _relabelled(
     draws: Draws, fixed: bool, exchangeable: Ints, rows: Observed | None, previous: Mixtures | None
-) -> _Relabelled:
+) -> tuple[Observed, Mixtures, Mixtures, Ints, Ints]:
+    """One mixture's `anchors`, `clusters`, `estimate` and `slots`, and its `owners` for every draw."""
     gaussians = draws.gaussians
     anchors = choose_anchors(rows, gaussians)
     present = fixed | (draws.counts.reshape(gaussians.weights.shape) > 0)
@@ -258,7 +250,7 @@ def _relabelled(
     owners[positions[:, None], places] = np.arange(count)
     slots = np.full((len(present), count), NO_CLUSTER)
     slots[positions] = places
-    return _Relabelled(anchors, clusters, estimate, slots, owners)
+    return anchors, clusters, estimate, slots, owners
 
 
 def _shifted(positions: Ints, offset: int) -> Ints:

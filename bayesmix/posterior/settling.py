@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bayesmix.core.draws import Draws
-from bayesmix.posterior.diagnostics import LEAST_ESS, Diagnosis, too_few_draws
+from bayesmix.core.run import LEAST_ESS
+from bayesmix.posterior.diagnostics import Diagnosis, too_few_draws
 from bayesmix.posterior.result import Posterior
 
 if TYPE_CHECKING:  # it loads Numba
@@ -33,12 +34,11 @@ def settle(
     while True:
         posterior, diagnosis, shortfalls = judge(chains.draws())
         wanted = [shortfalls[part] for part in needed] or [diagnosis.shortfall, *shortfalls.values()]
-        unsettled = [] if diagnosis.converged else [each for each in wanted if each > 1]
+        unsettled = [each for each in wanted if each > 1]
         if not _goes_on(chains, min(unsettled, default=math.inf), seconds):
             advice = _advice(chains, max(unsettled, default=diagnosis.shortfall))
-            return posterior, replace(diagnosis, sweeps=chains.sweeps).with_parts(shortfalls).with_advice(
-                advice
-            )
+            diagnosis = replace(diagnosis, sweeps=chains.sweeps)
+            return posterior, diagnosis.with_parts(shortfalls).with_advice(advice)
         del posterior  # so that two are never held at once
         chains.double()
 

@@ -13,7 +13,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats
 from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells
-from bayesmix.core.run import Run
+from bayesmix.core.run import LEAST_ESS, Run
 from bayesmix.spec.specification import Specification
 
 # Where K is unknown, about this many components are in use.
@@ -22,9 +22,7 @@ TYPICAL_COUNT = 5
 _BUDGET, _CHEAP_PASS = 1.0, 2e-5
 # Enough for EM to tell good starts from bad ones. Longer and wider tables get somewhat more.
 _SEARCH_ROWS = 2000
-# Four chains need about so many draws each to pass the diagnostics. The dearest problems get half as many sweeps.
-_ENOUGH_DRAWS = 100
-# Beyond that, draws are kept while they hold up to so many numbers, since relabelling them costs more than a sweep.
+# Beyond `LEAST_ESS` a chain, draws are kept while they hold up to so many numbers, since relabelling them costs more than a sweep.
 _KEPT_NUMBERS = 1e6
 
 
@@ -69,6 +67,11 @@ class Plan:
         )
 
     @property
+    def pilot_rows(self) -> int:
+        """How many rows chains are first tuned on, if the table has over twice as many."""
+        return 2 * self.search_rows
+
+    @property
     def most_searched(self) -> int:
         """The largest K that EM may widen to: one step at every K up to it takes a tenth of the budget."""
         return int(math.sqrt(2 * self.seconds / 10 / self.step_seconds(on_points=True)))
@@ -84,13 +87,13 @@ class Plan:
 
     def n_chains(self, run: Run, seconds_per_sweep: float) -> int:
         """Half of the usual number, if that is left open and the budget cannot pay for the fewest sweeps of them all."""
-        is_dear = run.chains * _ENOUGH_DRAWS * seconds_per_sweep > 2 * self.seconds
+        is_dear = run.chains * LEAST_ESS * seconds_per_sweep > 2 * self.seconds
         return run.chains // 2 if is_dear and "chains" in run.planned else run.chains
 
     def most_draws(self, n_chains: int) -> int:
         """That a chain keeps, if that is left open."""
         numbers = n_chains * self.count * (self.n_features + 3) ** 2
-        return int(np.clip(_KEPT_NUMBERS / numbers, _ENOUGH_DRAWS, Run.draws))
+        return int(np.clip(_KEPT_NUMBERS / numbers, LEAST_ESS, Run.draws))
 
     def lengths(
         self, run: Run, seconds_per_sweep: float, share: float, least_thin: int, most_thin: int
@@ -102,11 +105,11 @@ class Plan:
         n_chains = min(run.chains, Run.chains)
         most_thin = max(most_thin, least_thin)
         sweeps = self.affordable(
-            n_chains * seconds_per_sweep, _ENOUGH_DRAWS // 2, most_thin * Run.draws, 2 / 3 * share
+            n_chains * seconds_per_sweep, LEAST_ESS // 2, most_thin * Run.draws, 2 / 3 * share
         )
-        draws = min(max(sweeps // least_thin, _ENOUGH_DRAWS // 2), self.most_draws(n_chains))
+        draws = min(max(sweeps // least_thin, LEAST_ESS // 2), self.most_draws(n_chains))
         thin = min(round(sweeps / draws), most_thin)
-        tuning = max(draws * thin // 2, _ENOUGH_DRAWS)
+        tuning = max(draws * thin // 2, LEAST_ESS)
         if "draws" not in run.planned:
             draws, thin = run.draws, max(min(thin, sweeps // run.draws), 1)
         elif run.thin:

@@ -22,15 +22,14 @@ from bayesmix.sampling.linalg import (
     forward_solve,
     gram,
 )
-
-_HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
+from bayesmix.sampling.truncated import HALF_LOG_TWO_PI
 
 
 @step
 def log_height(whitening: Floats, weight: float) -> float:
     total = math.log(weight)
     for i in range(len(whitening)):
-        total += math.log(whitening[i, i]) - _HALF_LOG_TWO_PI
+        total += math.log(whitening[i, i]) - HALF_LOG_TWO_PI
     return total
 
 
@@ -167,7 +166,7 @@ def _integrate_gaps(
     forward_solve(root, pull)
     for gap in range(len(gaps)):
         distance -= pull[gap] ** 2
-    return len(gaps) * _HALF_LOG_TWO_PI - (distance + log_det) / 2
+    return len(gaps) * HALF_LOG_TWO_PI - (distance + log_det) / 2
 
 
 @move

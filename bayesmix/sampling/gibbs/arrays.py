@@ -29,6 +29,7 @@ JUMPS = (
     "moment split",
     "moment merge",
 )
+NO_SLOT = -1
 # The places in a `Split`: a component, its two parts, and the covariance within those.
 WHOLE, LARGER, SMALLER, WITHIN = range(4)
 
@@ -52,7 +53,7 @@ class Slots(NamedTuple):
 
 
 @by_reference
-class Blocks(NamedTuple):
+class SlotBlocks(NamedTuple):
     first: Ints  # (B + 1,): each block's first slot
     of_slot: Ints  # (M,)
     n_labelled: Ints  # (B,): the leading slots that labels identify
@@ -78,7 +79,7 @@ class Model(NamedTuple):
     """A specification without its rows, under one of its R covariance structures, as the kernels read it."""
 
     slots: Slots
-    blocks: Blocks
+    blocks: SlotBlocks
     families: Families
     n_structures: int = 1
     log_structure_prior: float = 0.0
@@ -97,7 +98,6 @@ class LatentRows(NamedTuple):
     measured: Floats  # (m, d): the true value plus its error; in an interval, the latest draw
     errors: Floats  # (m, d, d), or no rows if none has an error
     error_roots: Floats
-    error_precisions: Floats
     correlated: bool  # whether any errors are
     covariances: Floats  # (M, d, d) of scratch
     heights: Floats  # (M,) of scratch: NaN where a slot's whitening is not for this row
@@ -120,7 +120,7 @@ class Observations(NamedTuple):
 
 
 @by_reference
-class Parameters(NamedTuple):
+class SlotParameters(NamedTuple):
     active: Annotated[Bools, "M"]  # whether the slot is one of the K components
     weights: Annotated[Floats, "M"]  # summing to 1 over all blocks
     means: Annotated[Floats, "M", "d"]
@@ -155,25 +155,9 @@ class ConjugatePosterior(NamedTuple):
 
 
 @by_reference
-class CategoryCounts(NamedTuple):
-    counts: Annotated[Ints, "M", "c", "L + 1"]  # under the labels
-    moved: Annotated[Ints, "M", "c", "L + 1"]  # as a collapsed move has arranged the rows
-
-
-@by_reference
-class Counts(NamedTuple):
-    """What the prior on K implies for a block of a given number of rows."""
-
-    n_rows: Annotated[Ints, "B"]  # the sizes that the tables are for
-    probabilities: Annotated[Floats, "B", "T", "T"]  # p(K | clusters), by clusters and K
-    openings: Annotated[Floats, "B", "T"]  # the prior's factor for one more cluster, in any empty slot
-
-
-@by_reference
 class Scratch(NamedTuple):
     members: Annotated[Ints, "n"]
     proposal: Annotated[Ints, "n"]
-    launch: Annotated[Ints, "n"]
     odds: Annotated[Floats, "M"]
     places: Annotated[Ints, "M"]
     gaps: Annotated[Ints, "d"]
@@ -181,12 +165,8 @@ class Scratch(NamedTuple):
     terms: Annotated[Floats, "M + 2", ROWS_AT_A_TIME]
     matrices: Annotated[Floats, 2, "d", "d"]
     precisions: Annotated[Floats, "M", "d", "d"]
-
-
-@by_reference
-class StructureChange(NamedTuple):
-    """A jump between covariance structures that is under way."""
-
+    category_counts: Annotated[Ints, "M", "c", "L + 1"]  # as a collapsed move has arranged the rows
+    # Of a jump between covariance structures that is under way.
     phase: Annotated[Ints, 1]
     left: Annotated[Ints, 1]  # the structure that it started from
     log_weight: Annotated[Floats, 1]  # of that structure
@@ -214,13 +194,14 @@ class State(NamedTuple):
 
     labels: Annotated[Ints, "n"]  # each row's slot
     structure: Annotated[Ints, 1]  # which of the models is in force
-    change: StructureChange
     split: Split
-    parameters: Parameters
+    parameters: SlotParameters
     stats: SufficientStats
     posterior: ConjugatePosterior
-    categories: CategoryCounts
-    counts: Counts
+    category_counts: Annotated[Ints, "M", "c", "L + 1"]
+    block_sizes: Annotated[Ints, "B"]  # the rows in each, which the next two are for
+    count_probabilities: Annotated[Floats, "B", "T", "T"]  # p(K | clusters), by clusters and K
+    openings: Annotated[Floats, "B", "T"]  # the prior's factor for one more cluster, in any empty slot
     scratch: Scratch
     log_likelihood: Annotated[Floats, 1]  # of the parameters, from this sweep's allocation
     clock: Annotated[Ints, 1]  # sweeps so far
@@ -241,6 +222,7 @@ class Record(NamedTuple):
     scales: Annotated[Floats, "S", "F", "d", "d"]
     shrinkages: Annotated[Floats, "S", "F"]
     cluster_visits: Annotated[Floats, "S", "B", "T"]  # its sweeps at each number of clusters
+    component_visits: Annotated[Floats, "S", "K"]  # at each K; only the reversible jump counts them
     structures: Annotated[Ints, "S"]
     structure_visits: Annotated[Floats, "S", "R"]
     predictive_weights: Annotated[Floats, "S", "M"]
@@ -249,19 +231,28 @@ class Record(NamedTuple):
     predictive_dof: Annotated[Floats, "S", "M"]
 
 
-def allocate(arrays: type[_Arrays], model: Model, **sizes: int) -> _Arrays:
-    """Zeros of the declared shapes. `sizes` gives those that the model does not: n or S."""
-    sizes["M"], sizes["d"] = model.slots.mean.shape
-    sizes["B"], sizes["T"] = model.blocks.log_count_prior.shape
-    sizes |= {"R": model.n_structures, "F": len(model.families.scale_dof), "M + 2": sizes["M"] + 2}
+def sizes_of(model: Model) -> dict[str, int]:
+    (n_slots, d), (n_blocks, width) = model.slots.mean.shape, model.blocks.log_count_prior.shape
     most = int(model.slots.n_categories.max(initial=0))
-    sizes |= {"c": len(model.slots.n_categories), "L": most, "L + 1": most + 1}
+    sizes = {"M": n_slots, "M + 2": n_slots + 2, "d": d, "B": n_blocks, "T": width, "R": model.n_structures}
+    return sizes | {
+        "F": len(model.families.scale_dof),
+        "c": len(model.slots.n_categories),
+        "L": most,
+        "L + 1": most + 1,
+    }
+
+
+def allocate(arrays: type[_Arrays], **sizes: int) -> _Arrays:
+    """Zeros of the declared shapes. An axis that `sizes` does not give has length 0."""
 
     def zeros(declared: Any) -> Any:
         if isinstance(declared, type):
             return declared(*map(zeros, declared.__annotations__.values()))
         array, *axes = get_args(declared)
-        return np.zeros([sizes.get(axis, axis) for axis in axes], _DTYPES[array])
+        return np.zeros(
+            [sizes.get(axis, 0) if isinstance(axis, str) else axis for axis in axes], _DTYPES[array]
+        )
 
     return zeros(arrays)
 

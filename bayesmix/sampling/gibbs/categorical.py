@@ -14,7 +14,7 @@ from bayesmix.sampling.linalg import draw_gamma
 
 @step
 def count_categories(rows: Observations, state: State) -> None:
-    counts = state.categories.counts
+    counts = state.category_counts
     for slot in range(len(counts)):
         for column in range(counts.shape[1]):
             for level in range(counts.shape[2]):
@@ -29,7 +29,7 @@ def count_categories(rows: Observations, state: State) -> None:
 @step
 def arrange_categories(state: State, slot: int, one: int, other: int) -> None:
     """Give a slot the rows that the labels put in up to two others. −1 is none."""
-    counts, moved = state.categories.counts, state.categories.moved
+    counts, moved = state.category_counts, state.scratch.category_counts
     for column in range(counts.shape[1]):
         for level in range(counts.shape[2]):
             first = counts[one, column, level] if one >= 0 else 0
@@ -41,14 +41,14 @@ def move_categories(rows: Observations, state: State, row: int, slot: int, sign:
     """Add a row to a slot (`sign` 1) or take it out (−1)."""
     for column in range(rows.codes.shape[1]):
         if rows.codes[row, column] >= 0:
-            state.categories.moved[slot, column, rows.codes[row, column]] += sign
-            state.categories.moved[slot, column, -1] += sign
+            state.scratch.category_counts[slot, column, rows.codes[row, column]] += sign
+            state.scratch.category_counts[slot, column, -1] += sign
 
 
 @inlined_step
 def log_category_predictive(slots: Slots, rows: Observations, state: State, row: int, slot: int) -> float:
     """The log probability of a row's categories given the rows in a slot."""
-    moved, mass, logged, product = state.categories.moved, slots.category_mass, 0.0, 1.0
+    moved, mass, logged, product = state.scratch.category_counts, slots.category_mass, 0.0, 1.0
     for column in range(rows.codes.shape[1]):
         level = rows.codes[row, column]
         if level >= 0:
@@ -62,7 +62,7 @@ def log_category_predictive(slots: Slots, rows: Observations, state: State, row:
 @step
 def log_category_factor(slots: Slots, state: State, slot: int) -> float:
     """The categories' part of a slot's log marginal likelihood."""
-    moved, mass, total = state.categories.moved, slots.category_mass, 0.0
+    moved, mass, total = state.scratch.category_counts, slots.category_mass, 0.0
     for column in range(len(slots.n_categories)):
         size = slots.n_categories[column]
         total += math.lgamma(mass * size) - math.lgamma(mass * size + moved[slot, column, -1])
@@ -90,7 +90,7 @@ def draw_category_probabilities(
         for column in range(len(slots.n_categories) if state.parameters.active[slot] else 0):
             total = 0.0
             for level in range(slots.n_categories[column]):
-                drawn = draw_gamma(slots.category_mass + state.categories.counts[slot, column, level], rng)
+                drawn = draw_gamma(slots.category_mass + state.category_counts[slot, column, level], rng)
                 logs[slot, column, level], total = drawn, total + drawn
             for level in range(slots.n_categories[column]):
                 logs[slot, column, level] = math.log(logs[slot, column, level] / total)

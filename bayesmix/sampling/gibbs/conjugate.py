@@ -11,7 +11,7 @@ import math
 from bayesmix.core.arrays import Floats
 from bayesmix.core.compiled import inlined_step, step
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
-from bayesmix.sampling.gibbs.arrays import ConjugatePosterior, Parameters, Slots, SufficientStats
+from bayesmix.sampling.gibbs.arrays import ConjugatePosterior, SlotParameters, Slots, SufficientStats
 from bayesmix.sampling.linalg import cholesky, copy_lower, gram, invert_triangle
 
 # Taking a row out shrinks |Ψ|, and rounding can take the factor below zero.
@@ -97,7 +97,7 @@ def condition(
     slots: Slots,
     posterior: ConjugatePosterior,
     stats: SufficientStats,
-    parameters: Parameters,
+    parameters: SlotParameters,
     owner: int,
     skip: int,
     skip_too: int,

@@ -11,12 +11,12 @@ import numpy as np
 
 from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import move, step
-from bayesmix.sampling.gibbs.arrays import Blocks, Counts, Model, Observations, State
+from bayesmix.sampling.gibbs.arrays import Model, Observations, SlotBlocks, State
 from bayesmix.sampling.linalg import draw_index
 
 
 @step
-def n_clusters(blocks: Blocks, sizes: Ints, block: int) -> int:
+def n_clusters(blocks: SlotBlocks, sizes: Ints, block: int) -> int:
     """The slots of a block that hold rows, or that labels reserve."""
     total = blocks.n_labelled[block]
     for slot in range(blocks.first[block] + total, blocks.first[block + 1]):
@@ -25,11 +25,11 @@ def n_clusters(blocks: Blocks, sizes: Ints, block: int) -> int:
 
 
 @step
-def _tabulate(blocks: Blocks, counts: Counts, block: int, n_rows: int, concentration: float) -> None:
+def _tabulate(blocks: SlotBlocks, state: State, block: int, n_rows: int, concentration: float) -> None:
     most, labelled = blocks.first[block + 1] - blocks.first[block], blocks.n_labelled[block]
     log_previous = 0.0
     for clusters in range(labelled, most + 1):
-        terms, peak = counts.probabilities[block, clusters], -math.inf
+        terms, peak = state.count_probabilities[block, clusters], -math.inf
         for count in range(max(clusters, 1), most + 1):
             terms[count] = (
                 blocks.log_count_prior[block, count]
@@ -44,32 +44,32 @@ def _tabulate(blocks: Blocks, counts: Counts, block: int, n_rows: int, concentra
         for count in range(max(clusters, 1), most + 1):
             terms[count] /= total
         if clusters > labelled:
-            counts.openings[block, clusters - 1] = math.exp(peak + math.log(total) - log_previous)
+            state.openings[block, clusters - 1] = math.exp(peak + math.log(total) - log_previous)
         log_previous = peak + math.log(total)
 
 
 @move
 def update_count_tables(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """Tabulate each block whose number of rows has changed."""
-    blocks, counts, sizes = model.blocks, state.counts, state.stats.counts
+    blocks, sizes = model.blocks, state.stats.counts
     for block in range(len(blocks.varies)):
         n_rows = 0
         for slot in range(blocks.first[block], blocks.first[block + 1]):
             n_rows += sizes[slot]
-        if blocks.varies[block] and n_rows != counts.n_rows[block]:
-            _tabulate(blocks, counts, block, n_rows, model.slots.mass[blocks.first[block]])
-        counts.n_rows[block] = n_rows
+        if blocks.varies[block] and n_rows != state.block_sizes[block]:
+            _tabulate(blocks, state, block, n_rows, model.slots.mass[blocks.first[block]])
+        state.block_sizes[block] = n_rows
 
 
 @move
 def draw_n_components(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """Draw each unknown K, and make that many slots active: the clusters, and the first empty ones."""
-    blocks, counts, sizes = model.blocks, state.counts, state.stats.counts
+    blocks, sizes = model.blocks, state.stats.counts
     for block in range(len(blocks.varies)):
         if not blocks.varies[block]:
             continue
         clusters, first = n_clusters(blocks, sizes, block), blocks.first[block]
-        spare = draw_index(counts.probabilities[block, clusters], rng) - clusters
+        spare = draw_index(state.count_probabilities[block, clusters], rng) - clusters
         for slot in range(first + blocks.n_labelled[block], blocks.first[block + 1]):
             state.parameters.active[slot] = sizes[slot] > 0 or spare > 0
             spare -= sizes[slot] == 0

@@ -14,12 +14,13 @@ from bayesmix.core.compiled import announce_compile
 from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
 from bayesmix.sampling.chains import concatenated
-from bayesmix.sampling.gibbs.arrays import Model, Observations, Parameters, Record, SufficientStats
-from bayesmix.sampling.gibbs.sampler import PILOT_ROWS, Chain, GibbsChains
+from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, SlotParameters, SufficientStats
+from bayesmix.sampling.gibbs.sampler import Chain, GibbsChains
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
 from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.engines import check_engine
+from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
 # Besides its rows, a pass costs Dask about so many seconds for each chain.
@@ -31,7 +32,7 @@ def _unlabelled(X: Floats, n_slots: int) -> Observations:
 
 
 def _allocate_block(
-    block: RowBlock, layout: Specification, model: Model, chains: list[Parameters], key: tuple[int, int]
+    block: RowBlock, layout: Specification, model: Model, chains: list[SlotParameters], key: tuple[int, int]
 ) -> list[list[tuple[SufficientStats, float]]]:
     """For each chain, the block's sufficient statistics and log-likelihood."""
     model = deepcopy(model)  # it may arrive read-only, which would compile the moves again
@@ -62,7 +63,9 @@ class DaskChains(GibbsChains):
         check_engine("dask", spec)
         standard = spec.standardised()
         self.blocks = blocks
-        super().__init__(spec, run, standard=standard.take(subsample_positions(len(spec.X), PILOT_ROWS)))
+        super().__init__(
+            spec, run, standard=standard.take(subsample_positions(len(spec.X), plan(spec).pilot_rows))
+        )
         self.log_jacobian = 0.0  # the workers add their own
         self.layout = standard.with_rows(spec.X[:0])
         with announce_compile(self.name):

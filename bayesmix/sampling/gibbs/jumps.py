@@ -1,50 +1,35 @@
-"""Metropolis–Hastings moves on the rows of two slots, with all their parameters integrated out.
+"""Moves on the partition alone, with all parameters integrated out: jumps on the rows of two slots, and a scan.
 
-Two anchor rows are picked. If they share a slot it is split, by sequential allocation (Dahl & Newcomb 2022).
+A jump picks two anchor rows. If they share a slot it is split, by sequential allocation (Dahl & Newcomb 2022).
 If not, their slots are merged, or now and then reshuffled by the same allocation. With K fixed, a merge alone
 leaves a slot empty, which the prior may all but forbid, so a relocation merges two slots and splits a third in one
 step. A swap exchanges the rows of two slots that the prior, the weights or labels tell apart. A labelled row never
 leaves its slot.
 
-Where K is unknown, some splits and merges are *launched*: they start from two-means and go on by restricted Gibbs
-scans (Jain & Neal 2004). Half of those pick both anchors in one slot, which among many clusters chance seldom does.
+The scan moves each row in turn given all the others, within its block (Neal 2000, algorithm 3), with an unknown K
+summed out (Miller & Harrison 2018). It frees the rows that a component in many dimensions has fitted itself to.
 """
-
-import math
-
-import numpy as np
 
 from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import inlined_step, move, step
-from bayesmix.sampling.gibbs.arrays import MERGE, RELOCATE, RESHUFFLE, SPLIT, SWAP, Model, Observations, State
-from bayesmix.sampling.gibbs.categorical import (
-    arrange_categories,
-    log_category_factor,
-    log_category_predictive,
-    move_categories,
-)
-from bayesmix.sampling.gibbs.conjugate import (
-    absorb,
-    condition,
-    factorise,
-    log_covariance_factor,
-    log_predictive,
-    log_slot_factor,
-    move_row,
-    posterior_mass,
-)
+from bayesmix.core.compiled import move
+from bayesmix.sampling.gibbs.arrays import MERGE, NO_SLOT, RELOCATE, RESHUFFLE, SPLIT, SWAP, Model, Observations, State
+from bayesmix.sampling.gibbs.arrays import Model, Observations, State
+from bayesmix.sampling.gibbs.categorical import arrange_categories, log_category_factor, log_category_predictive, move_categories
+from bayesmix.sampling.gibbs.categorical import arrange_categories, log_category_predictive, move_categories
+from bayesmix.sampling.gibbs.conjugate import absorb, condition, factorise, log_covariance_factor, log_predictive, log_slot_factor, move_row, posterior_mass
+from bayesmix.sampling.gibbs.conjugate import condition, factorise, log_predictive, move_row, posterior_mass
 from bayesmix.sampling.gibbs.counts import n_clusters
-from bayesmix.sampling.gibbs.launch import two_means
 from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.linalg import draw_below
+from bayesmix.sampling.linalg import draw_index
+import math
+import numpy as np
 
 # Shares of the proposals. A reshuffle costs two allocations and leaves K as it is, so it is rare. With K fixed,
 # most are relocations, since splits and merges then need an empty slot.
 _RESHUFFLE_SHARE = 0.15
 _RELOCATE_SHARE = 0.6
-# A launched split costs three plain ones, and is needed only until the clear clusters are found.
-_LAUNCHED_SHARE = 0.2
-_FREE, _NOWHERE = -1, -1
 
 
 @inlined_step
@@ -72,15 +57,15 @@ def _arrange(model: Model, state: State, a: int, b: int, home_of_a: int, home_of
     n_owners = 1 + (owners[0] != owners[1])
     for which in range(n_owners):
         condition(slots, posterior, state.stats, state.parameters, owners[which], a, b)
-    if home_of_a != _NOWHERE:
+    if home_of_a != NO_SLOT:
         absorb(slots, posterior, state.stats, a, home_of_a)
-    if home_of_b != _NOWHERE:
+    if home_of_b != NO_SLOT:
         absorb(slots, posterior, state.stats, b, home_of_b)
     for which in range(n_owners):
         factorise(slots, posterior, owners[which], state.scratch.matrices[0])
     for slot in (a, b):
         arrange_categories(
-            state, slot, a if home_of_a == slot else _NOWHERE, b if home_of_b == slot else _NOWHERE
+            state, slot, a if home_of_a == slot else NO_SLOT, b if home_of_b == slot else NO_SLOT
         )
     return _log_target(model, state, a, b)
 
@@ -117,35 +102,6 @@ def _odds(model: Model, rows: Observations, state: State, row: int, a: int, b: i
 
 
 @step
-def _move(model: Model, rows: Observations, state: State, place: int, slot: int, sign: int) -> None:
-    move_row(model.slots, state.posterior, rows.values, state.scratch.members[place], slot, sign)
-    move_categories(rows, state, state.scratch.members[place], slot, sign)
-
-
-@step
-def _launch(
-    model: Model,
-    rows: Observations,
-    state: State,
-    a: int,
-    b: int,
-    sizes: tuple[int, int],
-    rng: np.random.Generator,
-) -> None:
-    """Put the listed rows where two-means has them, and then draw each again given all the others."""
-    launch = state.scratch.launch
-    for place in range(sizes[0]):
-        if place < sizes[1]:
-            launch[place] = state.scratch.proposal[place]
-        _move(model, rows, state, place, launch[place], 1)
-    for place in range(sizes[1], sizes[0]):
-        _move(model, rows, state, place, launch[place], -1)
-        odds = _odds(model, rows, state, state.scratch.members[place], a, b)
-        launch[place] = a if rng.random() * (1 + odds) < 1 else b
-        _move(model, rows, state, place, launch[place], 1)
-
-
-@step
 def _allocate(
     model: Model,
     rows: Observations,
@@ -153,25 +109,22 @@ def _allocate(
     a: int,
     b: int,
     sizes: tuple[int, int],
-    launched: bool,
-    rng: np.random.Generator,
+    rng: np.random.Generator
 ) -> float:
     """Deal the listed rows into `a` and `b`, which start empty, and return the unforced ones' log probability.
 
-    A row whose `proposal` is free is drawn; any other goes where that says.
+    A row whose `proposal` is `NO_SLOT` is drawn; any other goes where that says.
     """
     proposal, log_probability = state.scratch.proposal, 0.0
-    if launched:
-        _launch(model, rows, state, a, b, sizes, rng)
-    for place in range(sizes[1] if launched else 0, sizes[0]):
-        if launched:
-            _move(model, rows, state, place, state.scratch.launch[place], -1)
+    for place in range(sizes[0]):
+        row = state.scratch.members[place]
         if place >= sizes[1]:
-            odds = _odds(model, rows, state, state.scratch.members[place], a, b)
-            if proposal[place] == _FREE:
+            odds = _odds(model, rows, state, row, a, b)
+            if proposal[place] == NO_SLOT:
                 proposal[place] = a if rng.random() * (1 + odds) < 1 else b
             log_probability += math.log((1.0 if proposal[place] == a else odds) / (1 + odds))
-        _move(model, rows, state, place, proposal[place], 1)
+        move_row(model.slots, state.posterior, rows.values, row, proposal[place], 1)
+        move_categories(rows, state, row, proposal[place], 1)
     return log_probability
 
 
@@ -179,7 +132,7 @@ def _allocate(
 def _propose_current(state: State, sizes: tuple[int, int], free_the_rest: bool) -> None:
     for place in range(sizes[0]):
         free = free_the_rest and place >= sizes[1]
-        state.scratch.proposal[place] = _FREE if free else state.labels[state.scratch.members[place]]
+        state.scratch.proposal[place] = NO_SLOT if free else state.labels[state.scratch.members[place]]
 
 
 @step
@@ -196,7 +149,7 @@ def _conclude(state: State, proposed: int, n_members: int, accepted: bool) -> bo
 def _log_opening(model: Model, state: State, block: int, clusters: int) -> float:
     """The log prior odds of one cluster more than `clusters`, in whichever empty slot."""
     if model.blocks.varies[block]:
-        return math.log(state.counts.openings[block, clusters])
+        return math.log(state.openings[block, clusters])
     return math.log(model.blocks.first[block + 1] - model.blocks.first[block] - clusters)
 
 
@@ -218,8 +171,7 @@ def _propose_split(
     j: int,
     b: int,
     heir: int,
-    launched: bool,
-    rng: np.random.Generator,
+    rng: np.random.Generator
 ) -> tuple[float, int]:
     """Split the anchors' slot, with `j` going to `b`, whose own rows are taken to be in `heir`.
 
@@ -228,14 +180,12 @@ def _propose_split(
     a = state.labels[i]
     log_ratio = -_arrange(model, state, a, b, a, heir)
     sizes = _gather(rows, state, a, a, i, j, rng)
-    if launched and not two_means(rows, state, i, j, a, b, sizes[0]):
-        return -math.inf, 0
     _propose_current(state, sizes, True)
     for place in range(sizes[1]):
         if state.scratch.members[place] == j:
             state.scratch.proposal[place] = b
-    _arrange(model, state, a, b, _NOWHERE, heir)
-    log_ratio -= _allocate(model, rows, state, a, b, sizes, launched, rng)
+    _arrange(model, state, a, b, NO_SLOT, heir)
+    log_ratio -= _allocate(model, rows, state, a, b, sizes, rng)
     return log_ratio + _log_target(model, state, a, b), sizes[0]
 
 
@@ -247,8 +197,7 @@ def _propose_merge(
     i: int,
     j: int,
     least: float,
-    launched: bool,
-    rng: np.random.Generator,
+    rng: np.random.Generator
 ) -> float:
     """The log ratio of targets, times the probability of the reverse split, for moving `j`'s slot into `i`'s.
 
@@ -263,11 +212,9 @@ def _propose_merge(
         row = state.scratch.members[place]
         if state.labels[row] == b and _is_labelled(rows, row):
             return -math.inf
-    if launched and not two_means(rows, state, i, j, a, b, sizes[0]):
-        return -math.inf
     _propose_current(state, sizes, False)
-    _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
-    return log_ratio + _allocate(model, rows, state, a, b, sizes, launched, rng)
+    _arrange(model, state, a, b, NO_SLOT, NO_SLOT)
+    return log_ratio + _allocate(model, rows, state, a, b, sizes, rng)
 
 
 @step
@@ -277,14 +224,8 @@ def _relabel(labels: Ints, source: int, slot: int) -> None:
 
 
 @step
-def _log_anchor_odds(state: State, block: int, n_members: int, launched: bool) -> float:
-    """How much likelier a merge is to pick its anchors than the split that undoes it."""
-    return math.log((n_members - 1) / (state.counts.n_rows[block] - 1)) if launched else 0.0
-
-
-@step
 def _split(
-    model: Model, rows: Observations, state: State, i: int, j: int, launched: bool, rng: np.random.Generator
+    model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator
 ) -> bool:
     blocks = model.blocks
     block = blocks.of_slot[state.labels[i]]
@@ -294,22 +235,19 @@ def _split(
         return False
     rank = 0 if blocks.varies[block] else draw_below(n_empty, rng)
     b = _nth_slot(state.stats.counts, blocks.first[block] + blocks.n_labelled[block], rank, False)
-    log_ratio, n_members = _propose_split(model, rows, state, i, j, b, b, launched, rng)
+    log_ratio, n_members = _propose_split(model, rows, state, i, j, b, b, rng)
     log_ratio += _log_opening(model, state, block, clusters)
-    log_ratio += _log_anchor_odds(state, block, state.stats.counts[state.labels[i]], launched)
     return _conclude(state, SPLIT, n_members, math.log(rng.random()) < log_ratio)
 
 
 @step
 def _merge(
-    model: Model, rows: Observations, state: State, i: int, j: int, launched: bool, rng: np.random.Generator
+    model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator
 ) -> bool:
     block = model.blocks.of_slot[state.labels[i]]
     clusters = n_clusters(model.blocks, state.stats.counts, block)
     least = math.log(rng.random()) + _log_opening(model, state, block, clusters - 1)
-    n_members = state.stats.counts[state.labels[i]] + state.stats.counts[state.labels[j]]
-    least += _log_anchor_odds(state, block, n_members, launched)
-    accepted = _propose_merge(model, rows, state, i, j, least, launched, rng) > least
+    accepted = _propose_merge(model, rows, state, i, j, least, rng) > least
     if accepted:
         _relabel(state.labels, state.labels[j], state.labels[i])
     return _conclude(state, MERGE, 0, accepted)
@@ -330,8 +268,8 @@ def _relocate(
         return False
     # The two pairs of anchors trade roles in the reverse move.
     log_ratio = math.log((counts[third] - 1) / (counts[a] + counts[b] - 1))
-    log_ratio += _propose_merge(model, rows, state, i, j, -math.inf, False, rng)
-    gain, n_members = _propose_split(model, rows, state, staying, leaving, b, a, False, rng)
+    log_ratio += _propose_merge(model, rows, state, i, j, -math.inf, rng)
+    gain, n_members = _propose_split(model, rows, state, staying, leaving, b, a, rng)
     accepted = math.log(rng.random()) < log_ratio + gain
     if accepted:
         _relabel(labels, b, a)
@@ -347,38 +285,34 @@ def _reshuffle(
     log_ratio = 0.0
     for proposing in (False, True):
         _propose_current(state, sizes, proposing)
-        _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
-        log_probability = _allocate(model, rows, state, a, b, sizes, False, rng)
+        _arrange(model, state, a, b, NO_SLOT, NO_SLOT)
+        log_probability = _allocate(model, rows, state, a, b, sizes, rng)
         log_ratio = _log_target(model, state, a, b) - log_probability - log_ratio
     return _conclude(state, RESHUFFLE, sizes[0], math.log(rng.random()) < log_ratio)
 
 
 @step
-def try_jump(
-    model: Model, rows: Observations, state: State, launched: bool, rng: np.random.Generator
+def _try_jump(
+    model: Model, rows: Observations, state: State, rng: np.random.Generator
 ) -> bool:
     """Try one split, merge, reshuffle or relocation, and return whether the partition changed."""
     labels, blocks = state.labels, model.blocks
     i = draw_below(len(labels), rng)
     block, j = blocks.of_slot[labels[i]], i
-    if state.counts.n_rows[block] < 2 or blocks.first[block + 1] - blocks.first[block] < 2:
+    if state.block_sizes[block] < 2 or blocks.first[block + 1] - blocks.first[block] < 2:
         return False
-    launched = launched and blocks.varies[block]
-    within = launched and rng.random() < 0.5
-    if within and state.stats.counts[labels[i]] < 2:
-        return False
-    while j == i or blocks.of_slot[labels[j]] != block or (within and labels[j] != labels[i]):
+    while j == i or blocks.of_slot[labels[j]] != block:
         j = draw_below(len(labels), rng)
-    together, lot = labels[i] == labels[j], 1.0 if launched else rng.random()
+    together, lot = labels[i] == labels[j], rng.random()
     if lot < _RESHUFFLE_SHARE:
         return not together and _reshuffle(model, rows, state, i, j, rng)
     if lot < _RESHUFFLE_SHARE + _RELOCATE_SHARE and not blocks.varies[block]:
         return not together and _relocate(model, rows, state, i, j, rng)
     if together:
-        return launched == within and _split(model, rows, state, i, j, launched, rng)
+        return _split(model, rows, state, i, j, rng)
     if labels[j] < blocks.first[block] + blocks.n_labelled[block]:
         return False
-    return _merge(model, rows, state, i, j, launched, rng)
+    return _merge(model, rows, state, i, j, rng)
 
 
 @step
@@ -401,8 +335,8 @@ def _try_swap(model: Model, rows: Observations, state: State, rng: np.random.Gen
         state.scratch.proposal[place] = (
             state.labels[row] if _is_labelled(rows, row) else a + b - state.labels[row]
         )
-    _arrange(model, state, a, b, _NOWHERE, _NOWHERE)
-    _allocate(model, rows, state, a, b, (n_members, n_members), False, rng)
+    _arrange(model, state, a, b, NO_SLOT, NO_SLOT)
+    _allocate(model, rows, state, a, b, (n_members, n_members), rng)
     log_ratio += _log_target(model, state, a, b)
     keeps_clusters = not varies or min(state.posterior.counts[a], state.posterior.counts[b]) > 0
     return _conclude(state, SWAP, n_members, keeps_clusters and math.log(rng.random()) < log_ratio)
@@ -410,7 +344,7 @@ def _try_swap(model: Model, rows: Observations, state: State, rng: np.random.Gen
 
 @move
 def jump(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
-    if try_jump(model, rows, state, rng.random() < _LAUNCHED_SHARE, rng):
+    if _try_jump(model, rows, state, rng):
         update_stats(model, rows, state, rng)
 
 
@@ -418,3 +352,50 @@ def jump(model: Model, rows: Observations, state: State, rng: np.random.Generato
 def swap(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     if _try_swap(model, rows, state, rng):
         update_stats(model, rows, state, rng)
+
+
+@move
+def scan(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+    slots, blocks, posterior, labels = model.slots, model.blocks, state.posterior, state.labels
+    for owner in range(len(slots.owner)):
+        arrange_categories(state, owner, owner, -1)
+        if slots.owner[owner] == owner:
+            condition(slots, posterior, state.stats, state.parameters, owner, -1, -1)
+            factorise(slots, posterior, owner, state.scratch.matrices[0])
+    odds, candidates = state.scratch.odds, state.scratch.places
+    for block in range(len(blocks.varies)):
+        first, last, varies = blocks.first[block], blocks.first[block + 1], blocks.varies[block]
+        clusters = n_clusters(blocks, posterior.counts, block)
+        for row in range(len(labels)):
+            home = labels[row]
+            if not first <= home < last or last - first == 1 or rows.high[row] - rows.low[row] == 1:
+                continue
+            move_row(slots, posterior, rows.values, row, home, -1)
+            move_categories(rows, state, row, home, -1)
+            clusters -= posterior.counts[home] == 0
+            # With K unknown the empty slots are alike, and the first stands for them all.
+            n_candidates, fresh, peak = 0, -1, -math.inf
+            for slot in range(first, last):
+                if varies and posterior.counts[slot] == 0:
+                    if fresh >= 0:
+                        continue
+                    fresh = slot
+                odds[n_candidates] = log_predictive(slots, posterior, rows.values, row, slot)
+                odds[n_candidates] += log_category_predictive(slots, rows, state, row, slot)
+                peak = max(peak, odds[n_candidates])
+                candidates[n_candidates] = slot
+                n_candidates += 1
+                if varies and n_candidates > clusters:
+                    break
+            for place in range(n_candidates):
+                slot = candidates[place]
+                odds[place] = math.exp(odds[place] - peak) * posterior_mass(
+                    slots, posterior.counts[slot], slot
+                )
+                if slot == fresh:
+                    odds[place] *= state.openings[block, clusters]
+            home = labels[row] = candidates[draw_index(odds[:n_candidates], rng)]
+            clusters += posterior.counts[home] == 0
+            move_row(slots, posterior, rows.values, row, home, 1)
+            move_categories(rows, state, row, home, 1)
+    update_stats(model, rows, state, rng)

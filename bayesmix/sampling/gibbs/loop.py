@@ -8,7 +8,7 @@ from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import lean_kernel, step
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.numba_extensions import call_at
-from bayesmix.sampling.gibbs.arrays import Blocks, Model, Observations, Record, State
+from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, SlotBlocks, State
 from bayesmix.sampling.gibbs.conditionals import set_weights
 from bayesmix.sampling.gibbs.conjugate import posterior_dof
 from bayesmix.sampling.gibbs.counts import n_clusters
@@ -69,7 +69,7 @@ def record_draw(model: Model, state: State, record: Record, draw: int, rng: np.r
 
 
 @step
-def _record_visit(blocks: Blocks, state: State, record: Record, draw: int) -> None:
+def _record_visit(blocks: SlotBlocks, state: State, record: Record, draw: int) -> None:
     record.structure_visits[draw, state.structure[0]] += 1
     for block in range(len(blocks.varies)):
         record.cluster_visits[draw, block, n_clusters(blocks, state.stats.counts, block)] += 1

@@ -14,10 +14,9 @@ from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
 from bayesmix.sampling.chains import joined, shares
 from bayesmix.sampling.gibbs.arrays import Model, Record
+from bayesmix.spec.plan import TYPICAL_COUNT
 from bayesmix.spec.structures import Structure, types_of
 
-# Where K is unknown, about this many slots are in use in some draw.
-_TYPICAL_WIDTH = 10
 # Student's t is then Gaussian to seven digits, and its log Gamma functions still keep as many.
 _GAUSSIAN_DOF = 1e7
 
@@ -100,7 +99,7 @@ def _over_structures(draws: Draws, record: Record, structures: Sequence[Structur
 
 def check_room(model: Model, run: Run) -> None:
     blocks, d, sizes = model.blocks, model.slots.mean.shape[1], model.slots.n_categories
-    width = min(blocks.first[1], _TYPICAL_WIDTH) if blocks.varies.tolist() == [True] else blocks.first[-1]
+    width = min(blocks.first[1], 2 * TYPICAL_COUNT) if blocks.varies.tolist() == [True] else blocks.first[-1]
     check_stored(
         2.0 * run.chains * run.draws * width * (d * d + d + 2 + len(sizes) * sizes.max(initial=0)),
         f"{run.chains} chains of {run.draws:,} draws in {d} dimensions",

@@ -27,8 +27,6 @@ _TUNING_JUMP_PERIOD = 4
 _ADAPTING_SWEEPS = 30  # enough for several jumps between structures
 # Chains are compared, by up to so many draws, after each of the first two quarters of tuning.
 _STAGES, _COMPARED_DRAWS = 4, 25
-# Over twice so many rows, chains are first tuned on so many.
-PILOT_ROWS = 5000
 # A new chain has so many more clusters than the best one, since k-means misses some and merges are easy.
 _SPARE_CLUSTERS = 2
 # Rows that lie exactly in a plane would draw a learned scale to a singular one. In standard deviations.
@@ -132,7 +130,7 @@ class GibbsChains(Chains[Chain]):
 
     def first_run(self) -> Self:
         marks = self.spec.marks
-        if marks.labels is None and marks.start is None and len(self.standard.X) > 2 * PILOT_ROWS:
+        if marks.labels is None and marks.start is None and len(self.standard.X) > 2 * self.plan.pilot_rows:
             self._start_from_subsample()
         return super().first_run()
 
@@ -147,16 +145,10 @@ class GibbsChains(Chains[Chain]):
         self.seconds_per_sweep = self._seconds(schedule, count)
 
     def _start_from_subsample(self) -> None:
-        some = self.standard.take(subsample_positions(len(self.standard.X), PILOT_ROWS))
-        seed = int(self.chains[0].rng.integers(2**63))
+        some = self.standard.take(subsample_positions(len(self.standard.X), self.plan.pilot_rows))
+        seed, planned = int(self.chains[0].rng.integers(2**63)), frozenset({"draws", "tune"})
         pilot = GibbsChains(
-            some,
-            Run(
-                chains=len(self.chains),
-                seed=seed,
-                n_jobs=self.run.n_jobs,
-                planned=frozenset({"draws", "tune"}),
-            ),
+            some, Run(chains=len(self.chains), seed=seed, n_jobs=self.run.n_jobs, planned=planned)
         )
         pilot.sample(0, 2 * pilot.tuning_sweeps)
         for chain, tuned in zip(self.chains, pilot.chains, strict=True):
@@ -171,7 +163,7 @@ class GibbsChains(Chains[Chain]):
                 _adapt(chain)
         stage = n_sweeps // _STAGES
         n_draws = min(stage // 2, _COMPARED_DRAWS)
-        for _ in range(_STAGES // 2 if n_draws >= FEWEST_DRAWS and self._may_restart else 0):
+        for _ in range(_STAGES // 2 if 2 * n_draws >= FEWEST_DRAWS and self._may_restart else 0):
             self._reschedule()
             thin = stage // (2 * n_draws)
             advance(stage - thin * n_draws, 1, True)
@@ -211,7 +203,7 @@ class GibbsChains(Chains[Chain]):
         draws = replace(
             draws,
             acceptance=acceptance_rates(JUMPS, [chain.state.jumps for chain in self.chains]),
-            component_shares=None if shares is None else shares @ first.state.counts.probabilities[0],
+            component_shares=None if shares is None else shares @ first.state.count_probabilities[0],
         )
         return with_pinned_values(draws, self.spec)
 

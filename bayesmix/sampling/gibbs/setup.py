@@ -1,28 +1,85 @@
-"""From priors and rows to the kernels' arrays."""
+"""From priors, rows and cells to the kernels' arrays."""
 
 import math
+from functools import cache
 
 import numpy as np
 from scipy import special
 
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, diagonal, outer
 from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import DIAGONAL, SPHERICAL
 from bayesmix.sampling.gibbs.arrays import (
-    Blocks,
     Families,
+    LatentRows,
     Model,
     Observations,
     Record,
+    SlotBlocks,
     Slots,
     State,
     allocate,
+    sizes_of,
 )
-from bayesmix.sampling.gibbs.latent_setup import build_latent_rows, latent_positions, no_latent_rows
 from bayesmix.spec import categorical
 from bayesmix.spec.gaussian import wishart_dof
 from bayesmix.spec.specification import Specification
+
+_LEAST_EIGENVALUE = 1e-12  # of the correlations of a row's errors; below it they are singular
+
+
+def _roles(cells: Cells) -> Ints:
+    """0 for an exact cell, 1 for an interval and 2 for an empty cell."""
+    return np.where(cells.exact, 0, np.where(np.isnan(cells.values), 2, 1))
+
+
+def latent_positions(cells: Cells) -> Ints:
+    """The rows with a cell that is not exactly known, sorted so that those with the same such cells are together."""
+    roles = _roles(cells)
+    rows = np.flatnonzero(~cells.plain | roles.any(axis=1))
+    return rows[np.lexsort(roles[rows].T)]
+
+
+def build_latent_rows(cells: Cells, start: Floats, n_slots: int) -> LatentRows:
+    """`start` (m, d) has a first value for every cell."""
+    roles, d = _roles(cells), cells.shape[1]
+    errors = np.zeros((0, d, d)) if cells.error_covariances is None else cells.error_covariances
+    differs = np.ones(len(cells), dtype=bool)
+    differs[1:] = (roles[1:] != roles[:-1]).any(axis=1) | bool(len(errors))
+    arrays = {
+        "order": np.argsort(roles, axis=1, kind="stable"),
+        "n_exact": (roles == 0).sum(axis=1),
+        "n_seen": (roles < 2).sum(axis=1),
+        "differs": differs,
+        "low": cells.low,
+        "high": cells.high,
+        "measured": np.clip(start, cells.low, cells.high),
+        "errors": errors,
+        "error_roots": _roots(errors),
+        "covariances": np.zeros((n_slots, d, d)),
+        "heights": np.zeros(n_slots),
+    }
+    correlated = np.count_nonzero(errors) > np.count_nonzero(diagonal(errors))
+    return LatentRows(
+        **{name: np.array(array, order="C") for name, array in arrays.items()}, correlated=bool(correlated)
+    )
+
+
+@cache
+def no_latent_rows() -> LatentRows:
+    """Of the same types, so that the other moves are compiled once for every table."""
+    return build_latent_rows(Cells.of(np.zeros((0, 1))), np.zeros((0, 1)), 0)
+
+
+def _roots(errors: Floats) -> Floats:
+    """Lower roots, also of errors that are singular."""
+    deviations, identity = np.sqrt(diagonal(errors)), np.eye(errors.shape[1])
+    safe = np.where(deviations > 0, deviations, 1.0)
+    correlations = np.where(identity, 1.0, errors / outer(safe))
+    least = np.linalg.eigvalsh(correlations)[:, :1, None]
+    regular = correlations + np.maximum(_LEAST_EIGENVALUE - least, 0) * identity
+    return deviations[:, :, None] * np.linalg.cholesky(regular)
 
 
 def _stacked(spec: Specification, name: str) -> Floats:
@@ -83,7 +140,7 @@ def build_model(spec: Specification, n_rows: int) -> Model:
     log_count_prior = np.full((len(widths), max(widths) + 1), -np.inf)
     for table, own in zip(log_count_prior, spec.log_count_priors, strict=True):
         table[: len(own)] = own
-    layout = Blocks(
+    layout = SlotBlocks(
         first,
         of_slot,
         np.full(len(widths), 0 if spec.fixed else spec.n_identified),
@@ -135,10 +192,10 @@ def build_rows(
 
 def new_state(spec: Specification, model: Model, rows: Observations, labels: Ints) -> State:
     """A chain at a partition of the rows, with the hyperparameters at their prior means."""
-    state = allocate(State, model, n=len(labels))
+    state = allocate(State, **sizes_of(model), n=len(labels))
     parameters, n_slots = state.parameters, len(model.slots.owner)
     state.labels[:] = labels
-    state.counts.n_rows[:] = -1
+    state.block_sizes[:] = -1
     sizes = np.maximum(np.bincount(state.labels, minlength=n_slots), 1)
     for means, column in zip(parameters.means.T, rows.values, strict=True):
         means[:] = np.bincount(state.labels, column, n_slots) / sizes
@@ -149,4 +206,4 @@ def new_state(spec: Specification, model: Model, rows: Observations, labels: Int
 
 
 def new_record(model: Model, n_draws: int) -> Record:
-    return allocate(Record, model, S=n_draws)
+    return allocate(Record, **sizes_of(model), S=n_draws)

@@ -1,20 +1,19 @@
 """Starting partitions, far enough apart that R-hat can tell whether the chains have met, and when to start again."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from bayesmix.cluster.seeding import seeded_partition
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.spec.gaussian import SufficientStats
+from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
-# The chains' first numbers of clusters, in turn, to lie on both sides of a usual answer: of a mixture, and of a class.
-_SPREAD_OF_COUNTS, _COUNTS_A_CLASS = (10, 1, 6, 3), (3, 1, 4, 2)
-# A small class starts with fewer, so that each has rows enough to give a covariance.
-_ROWS_A_COMPONENT = 15
-# The largest start is raised if k-means favours more clusters, of at least so many rows, in a subsample. Counts that
-# are a half apart will do, since a chain merges the extra ones.
-_FEWEST_ROWS, _SEARCHED_ROWS, _STEP_IN_COUNT = 5, 3000, 1.5
+# The chains' first numbers of clusters, in turn, to lie on both sides of a usual answer. A class gets about a third.
+_SPREAD_OF_COUNTS = 10, 1, 6, 3
+# A class, or a search by k-means, has no more clusters than leave each about so many rows.
+_ROWS_A_COMPONENT = 12
 # In standard deviations of the best chain's log-likelihood: twice the gap at which the diagnostics call a chain stuck.
 _FAR_WORSE = 5.0
 
@@ -56,20 +55,33 @@ def starting_partition(
     wanted = count or _SPREAD_OF_COUNTS[chain % len(_SPREAD_OF_COUNTS)]
     searches = count is None and wanted == max(_SPREAD_OF_COUNTS)
     count = spec.most_components if spec.fixed else min(wanted, spec.most_components)
-    if searches and not spec.fixed and spec.categories is None:
-        count = _tightest_count(X, count, spec.most_components, rng)
-    return np.where(labelled, spec.labels, seeded_partition(X, count, rng, given))
+    if spec.fixed or spec.categories is not None or count == 1:
+        return np.where(labelled, spec.labels, seeded_partition(X, count, rng, given))
+    some = X[rng.choice(len(X), min(len(X), plan(spec).search_rows), replace=False)]
+    count = _tightest_count(some, count, spec.most_components, rng) if searches else count
+    labels = seeded_partition(X, count, rng, given)
+    if count < spec.most_components and len(X) > _ROWS_A_COMPONENT * count:
+        labels[_densest_rows(X, some)] = labels.max() + 1
+    return np.where(labelled, spec.labels, labels)
 
 
-def _tightest_count(X: Floats, fewest: int, most: int, rng: np.random.Generator) -> int:
+def _densest_rows(X: Floats, some: Floats) -> Bools:
+    """The rows in the smallest ball, about one of `some`, that holds a few more of those than there are columns.
+
+    A tight clump within a wide cluster is no cell of k-means, and a split is unlikely to propose it.
+    """
+    distances = cdist(some[: len(some) // 4 + _ROWS_A_COMPONENT], some)
+    size = min(X.shape[1] + _ROWS_A_COMPONENT, len(some) // 4)
+    radii = np.partition(distances, size)[:, size]
+    return np.asarray(cdist(some[[radii.argmin()]], X)[0] <= radii.min())
+
+
+def _tightest_count(rows: Floats, fewest: int, most: int, rng: np.random.Generator) -> int:
     """The count at which k-means has the best BIC, as a partition into equal spheres (Pelleg & Moore 2000).
 
     Dozens of clear clusters can pass for a few wide ones, which no single split improves, so a chain must begin there.
     """
-    rows = X[rng.choice(len(X), min(len(X), _SEARCHED_ROWS), replace=False)]
-    (n_rows, d), most = rows.shape, min(most, len(rows) // _FEWEST_ROWS)
-    if most <= fewest:
-        return fewest
+    (n_rows, d), most = rows.shape, max(min(most, 2 * len(rows) // _ROWS_A_COMPONENT), fewest)
 
     def score(count: int) -> float:
         labels = np.unique(seeded_partition(rows, count, rng), return_inverse=True)[1]
@@ -78,8 +90,9 @@ def _tightest_count(X: Floats, fewest: int, most: int, rng: np.random.Generator)
         fit = stats.counts @ np.log(stats.counts) - n_rows * d / 2 * np.log(error)
         return float(fit - count * (d + 1) / 2 * np.log(n_rows))
 
-    n_counts = int(np.ceil(np.log(most / fewest) / np.log(_STEP_IN_COUNT))) + 1
-    return max(np.geomspace(fewest, most, n_counts).round().astype(int).tolist(), key=score)
+    # Counts that are a half apart will do, since a chain merges the extra ones.
+    counts = np.geomspace(fewest, most, int(np.ceil(np.log(most / fewest) / np.log(1.5))) + 1)
+    return max(counts.round().astype(int).tolist(), key=score)
 
 
 def _within_classes(spec: Specification, X: Floats, chain: int, rng: np.random.Generator) -> Ints:
@@ -87,7 +100,9 @@ def _within_classes(spec: Specification, X: Floats, chain: int, rng: np.random.G
     slots, firsts = np.empty(len(X), dtype=np.intp), np.cumsum(spec.widths) - spec.widths
     for code, counts in enumerate(spec.counts):
         members = np.flatnonzero(spec.start == code)
-        wanted = min(_COUNTS_A_CLASS[chain % len(_COUNTS_A_CLASS)], len(members) // _ROWS_A_COMPONENT)
+        wanted = min(
+            _SPREAD_OF_COUNTS[chain % len(_SPREAD_OF_COUNTS)] // 3 + 1, len(members) // _ROWS_A_COMPONENT
+        )
         count, rows = min(int(np.clip(wanted, counts[0], counts[-1])), len(members)), X[members]
         slots[members] = firsts[code]
         if count > 1:

@@ -15,8 +15,8 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.compiled import move, step
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
 from bayesmix.sampling.gibbs.arrays import STRUCTURE, Model, Observations, State
+from bayesmix.sampling.gibbs.conditionals import condition_on_means
 from bayesmix.sampling.gibbs.conjugate import condition, posterior_dof
-from bayesmix.sampling.gibbs.independent import condition_on_means
 from bayesmix.sampling.linalg import (
     cholesky,
     copy_lower,
@@ -97,14 +97,14 @@ def _mean_square_eigenvalue(left: Floats, right: Floats, full: bool, product: Fl
 
 @step
 def _fit_proposal(model: Model, state: State) -> float:
-    """The degrees of freedom of the scale's proposal. Its rate is left in `state.change.rate`.
+    """The degrees of freedom of the scale's proposal. Its rate is left in `state.scratch.rate`.
 
     EM, with the covariances as missing data, finds the mode. The degrees of freedom that known covariances would
     give are then cut by the missing information (Louis 1982).
     """
     slots, posterior, full = model.slots, state.posterior, model.slots.form == FULL
     prior_dof, prior_rate = model.families.scale_dof[0], model.families.scale_rate[0]
-    mode, rate, d = state.change.scale, state.change.rate, len(prior_rate)
+    mode, rate, d = state.scratch.scale, state.scratch.rate, len(prior_rate)
     room, inverse = state.scratch.matrices[0], state.scratch.matrices[1]
     copy_lower(prior_rate, full, rate)
     dof, missing, log_det = prior_dof, 0.0, math.inf
@@ -156,7 +156,7 @@ def _log_weight(model: Model, state: State, scale: Floats, proposal_dof: float) 
         done = owner
     if families.scale_dof[0]:
         total += _log_wishart(slots.form, families.scale_dof[0], families.scale_rate[0], scale, room)
-        total -= _log_wishart(slots.form, proposal_dof, state.change.rate, scale, room)
+        total -= _log_wishart(slots.form, proposal_dof, state.scratch.rate, scale, room)
     return total
 
 
@@ -171,7 +171,7 @@ def _clear(matrices: Floats) -> None:
 
 @step
 def _set_up(model: Model, state: State) -> None:
-    _set_scales(model, state, state.change.kept_scale)
+    _set_scales(model, state, state.scratch.kept_scale)
     if model.slots.form != FULL:
         # Other moves read these whole, and write only the diagonal under this form.
         for matrices in (state.parameters.roots, state.parameters.whitening, state.scratch.precisions):
@@ -181,7 +181,7 @@ def _set_up(model: Model, state: State) -> None:
 @move
 def change_structure(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
     """One of `N_PHASES` calls: weigh the structure, weigh another and choose, or set up the one chosen."""
-    change, phase = state.change, state.change.phase[0]
+    change, phase = state.scratch, state.scratch.phase[0]
     change.phase[0] = (phase + 1) % N_PHASES
     if phase == 2:
         _set_up(model, state)

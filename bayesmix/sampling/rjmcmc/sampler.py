@@ -1,7 +1,5 @@
 """From a specification to chains, and from their records to draws in the user's units."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bayesmix.core.arrays import Floats
@@ -10,36 +8,28 @@ from bayesmix.core.limits import check_stored
 from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
 from bayesmix.sampling.chains import MOST_THIN, Chains, acceptance_rates, joined, shares
+from bayesmix.sampling.gibbs.arrays import Record, allocate, trimmed
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME
-from bayesmix.sampling.rjmcmc.state import (
+from bayesmix.sampling.rjmcmc.sweeps import run_sweeps
+from bayesmix.sampling.rjmcmc.within import (
     JUMPS,
-    LOG_WEIGHT,
     MEAN,
-    SCALE,
-    SHRINKAGE,
     VARIANCE,
-    State,
+    JumpState,
     Univariate,
 )
-from bayesmix.sampling.rjmcmc.sweeps import Record, run_sweeps
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.parameters import PriorParameters
-from bayesmix.spec.plan import plan
+from bayesmix.spec.plan import TYPICAL_COUNT, plan
 from bayesmix.spec.specification import Specification
 
-# Chains start among the first counts, since a chain sheds components slowly.
-_MOST_AT_START = 10
 # Some seconds' work, after which a chain is taken to be stuck.
 _MOST_SWEEPS_IN_A_GAP = 2_000_000
 # About 1 sweep in 150 is an effective draw of K, so p(K | y) to 0.004 takes 250 sweeps for each of 4,000 draws.
 _MOST_THIN = 250
 
-
-class Chain(NamedTuple):
-    model: Univariate
-    state: State
-    k: int
-    rng: np.random.Generator
+# The model, the state, K and the generator.
+Chain = tuple[Univariate, JumpState, int, np.random.Generator]
 
 
 class JumpChains(Chains[Chain]):
@@ -54,7 +44,7 @@ class JumpChains(Chains[Chain]):
         prior = spec.prior.finite().rescaled(self.units)
         model = model_of(spec, prior, self.units)
         chains = [
-            Chain(model, start(model, prior, spec.log_count_prior, k), k, rng)
+            (model, start(model, prior, spec.log_count_prior, k), k, rng)
             for k, rng in zip(starting_counts(model, run.chains), run.generators(), strict=True)
         ]
         self.fixed = spec.fixed
@@ -74,7 +64,8 @@ class JumpChains(Chains[Chain]):
     @staticmethod
     def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
         model, state, k, rng = chain
-        record, total = _blank_record(0 if tuning else n_draws, model.most), n_draws * thin
+        sizes = {"M": model.most, "T": model.most + 1, "K": model.most + 1, "B": 1, "F": 1, "d": 1}
+        record, total = allocate(Record, **sizes, S=0 if tuning else n_draws), n_draws * thin
         done = stranded = 0
         while True:
             before = done
@@ -89,11 +80,11 @@ class JumpChains(Chains[Chain]):
                 )
         if tuning:
             state.jumps[:] = 0
-        return chain._replace(k=k), record
+        return (model, state, k, rng), trimmed(record)
 
     def draws(self) -> Draws:
-        acceptance = acceptance_rates(JUMPS, [chain.state.jumps for chain in self.chains])
-        return _as_draws(joined(self.records), self.chains[0].model, self.units, acceptance)
+        acceptance = acceptance_rates(JUMPS, [state.jumps for _, state, _, _ in self.chains])
+        return _as_draws(joined(self.records), self.chains[0][0], self.units, acceptance)
 
 
 def sample_rjmcmc(spec: Specification, run: Run) -> Draws:
@@ -128,12 +119,15 @@ def model_of(spec: Specification, prior: PriorParameters, scaling: Scaling) -> U
 
 
 def starting_counts(model: Univariate, n_chains: int) -> list[int]:
-    """Allowed counts from the smallest upwards, far enough apart for R-hat to notice chains that do not meet."""
-    counts = np.flatnonzero(model.allowed)[:_MOST_AT_START]
+    """Allowed counts from the smallest upwards, far enough apart for R-hat to notice chains that do not meet.
+
+    They are among the first, since a chain sheds components slowly.
+    """
+    counts = np.flatnonzero(model.allowed)[: 2 * TYPICAL_COUNT]
     return counts[np.linspace(0, len(counts) - 1, n_chains).round().astype(int)].tolist()
 
 
-def start(model: Univariate, prior: PriorParameters, log_count_prior: Floats, k: int) -> State:
+def start(model: Univariate, prior: PriorParameters, log_count_prior: Floats, k: int) -> JumpState:
     """The sorted rows cut into K equal runs."""
     allocations = (np.arange(len(model.y)) * k // max(len(model.y), 1)).astype(np.int32)
     counts = np.bincount(allocations, minlength=model.most)
@@ -141,7 +135,7 @@ def start(model: Univariate, prior: PriorParameters, log_count_prior: Floats, k:
     components[:, MEAN] = np.bincount(allocations, model.y, model.most) / np.maximum(counts, 1)
     components[:, VARIANCE] = 1 / k**2
     support = np.flatnonzero(model.allowed)
-    return State(
+    return JumpState(
         components=components,
         proposal=components.copy(),
         allocations=allocations,
@@ -153,38 +147,21 @@ def start(model: Univariate, prior: PriorParameters, log_count_prior: Floats, k:
     )
 
 
-def _blank_record(n_draws: int, most: int) -> Record:
-    components = np.empty((n_draws, most, 3))
-    components[..., [LOG_WEIGHT, MEAN, VARIANCE]] = -np.inf, 0.0, 1.0
-    return Record(
-        components=components,
-        counts=np.zeros((n_draws, most), dtype=np.int64),
-        hyperparameters=np.zeros((n_draws, 2)),
-        log_likelihood=np.zeros(n_draws),
-        component_visits=np.zeros((n_draws, most + 1)),
-        cluster_visits=np.zeros((n_draws, most + 1)),
-    )
-
-
 def _as_draws(record: Record, model: Univariate, scaling: Scaling, acceptance: dict[str, float]) -> Draws:
-    used = np.isfinite(record.components[..., LOG_WEIGHT])
-    width = used.sum(axis=-1).max()
-    components, used = record.components[:, :, :width], used[..., :width]
     hyperparameters = {}
     if model.scale_shape:
-        hyperparameters["scale"] = scaling.undo_covariances(record.hyperparameters[..., SCALE, None, None])
+        hyperparameters["scale"] = scaling.undo_covariances(record.scales[:, :, 0])
     if model.shrinkage_shape:
-        hyperparameters["shrinkage"] = record.hyperparameters[..., SHRINKAGE]
+        hyperparameters["shrinkage"] = record.shrinkages[:, :, 0]
     varies = model.fewest < model.most
     return Draws(
-        # A weight that underflowed to 0 would pass for an unused place.
-        weights=used * np.maximum(np.exp(components[..., LOG_WEIGHT]), 1e-300),
-        means=scaling.undo(components[..., MEAN, None]),
-        covariances=scaling.undo_covariances(components[..., VARIANCE, None, None]),
-        counts=record.counts[..., :width],
+        weights=record.weights,
+        means=scaling.undo(record.means),
+        covariances=scaling.undo_covariances(np.where(record.covariances > 0, record.covariances, 1.0)),
+        counts=record.counts,
         log_likelihood=record.log_likelihood + scaling.log_jacobian(model.y[:, None]),
         hyperparameters=hyperparameters,
         component_shares=shares(record.component_visits) if varies else None,
-        cluster_shares=shares(record.cluster_visits) if varies else None,
+        cluster_shares=shares(record.cluster_visits[:, :, 0]) if varies else None,
         acceptance=acceptance,
     )

@@ -5,45 +5,29 @@ get a provisional probability, as stepping stones, and sweeps that end on one ar
 on a subset of its states has the target conditioned on that subset, whatever the stones weigh.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.compiled import by_reference, lean_kernel, step
-from bayesmix.sampling.rjmcmc.birth_death import birth_or_death, count_empty
-from bayesmix.sampling.rjmcmc.split_combine import split_or_combine
-from bayesmix.sampling.rjmcmc.state import SCALE, SHRINKAGE, State, Univariate, copy_row
-from bayesmix.sampling.rjmcmc.within import log_likelihood, update_within
+from bayesmix.core.compiled import lean_kernel, step
+from bayesmix.sampling.gibbs.arrays import Record
+from bayesmix.sampling.rjmcmc.jumps import birth_or_death, count_empty, split_or_combine
+from bayesmix.sampling.rjmcmc.within import (
+    LOG_WEIGHT,
+    MEAN,
+    SCALE,
+    SHRINKAGE,
+    VARIANCE,
+    JumpState,
+    Univariate,
+    log_likelihood,
+    update_within,
+)
 
 # In log probability: a stone can move by one nat in a few hundred sweeps, and then stays steady.
 _STONE_STEP = 0.01
 
 
-@by_reference
-class Record(NamedTuple):
-    """S draws in standardised units. Unused places keep the values that they were given.
-
-    Attributes
-    ----------
-    components : (S, largest K, 3)
-    counts : (S, largest K)
-    hyperparameters : (S, 2)
-    log_likelihood : (S,)
-    component_visits, cluster_visits : (S, largest K + 1)
-        How many of the sweeps that led to each draw ended at each count.
-    """
-
-    components: Floats
-    counts: Ints
-    hyperparameters: Floats
-    log_likelihood: Floats
-    component_visits: Floats
-    cluster_visits: Floats
-
-
 @step
-def sweep(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
+def sweep(model: Univariate, state: JumpState, k: int, rng: np.random.Generator) -> int:
     update_within(model, state, k, rng)
     if model.fewest < model.most:
         if model.splits:
@@ -54,7 +38,7 @@ def sweep(model: Univariate, state: State, k: int, rng: np.random.Generator) -> 
 
 
 @step
-def _tune_stones(model: Univariate, state: State, k: int) -> None:
+def _tune_stones(model: Univariate, state: JumpState, k: int) -> None:
     """Steer towards half of the sweeps on the stones, shared equally (stochastic approximation; Liang et al. 2007).
 
     No stone rises above probability 1, which keeps the chain from being drawn out to counts that the data reject.
@@ -69,19 +53,22 @@ def _tune_stones(model: Univariate, state: State, k: int) -> None:
 
 
 @step
-def _keep(model: Univariate, state: State, k: int, record: Record, draw: int) -> None:
+def _keep(model: Univariate, state: JumpState, k: int, record: Record, draw: int) -> None:
     for j in range(k):
-        copy_row(state.components, j, record.components[draw], j)
+        # A weight that underflowed to 0 would pass for an unused place.
+        record.weights[draw, j] = max(np.exp(state.components[j, LOG_WEIGHT]), 1e-300)
+        record.means[draw, j, 0] = state.components[j, MEAN]
+        record.covariances[draw, j, 0, 0] = state.components[j, VARIANCE]
         record.counts[draw, j] = state.counts[j]
-    for entry in (SCALE, SHRINKAGE):
-        record.hyperparameters[draw, entry] = state.hyperparameters[entry]
+    record.scales[draw, 0, 0, 0] = state.hyperparameters[SCALE]
+    record.shrinkages[draw, 0] = state.hyperparameters[SHRINKAGE]
     record.log_likelihood[draw] = log_likelihood(model, state, k)
 
 
 @lean_kernel
 def run_sweeps(
     model: Univariate,
-    state: State,
+    state: JumpState,
     k: int,
     record: Record,
     thin: int,
@@ -104,7 +91,7 @@ def run_sweeps(
         done += 1
         if not tuning:
             record.component_visits[draw, k] += 1
-            record.cluster_visits[draw, k - count_empty(state, k)] += 1
+            record.cluster_visits[draw, 0, k - count_empty(state, k)] += 1
             if done % thin == 0:
                 _keep(model, state, k, record, draw)
         if done == total:

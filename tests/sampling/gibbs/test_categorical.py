@@ -124,4 +124,4 @@ def test_a_pilot_on_some_rows_hands_on_its_category_probabilities():
     for chain in chains.chains:
         labels = chain.state.labels
         assert adjusted_rand_score(truth, labels) > 0.9
-        assert (chain.state.categories.counts[:, :, 1] == [X[labels == k].sum(axis=0) for k in (0, 1)]).all()
+        assert (chain.state.category_counts[:, :, 1] == [X[labels == k].sum(axis=0) for k in (0, 1)]).all()

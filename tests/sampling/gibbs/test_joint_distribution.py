@@ -126,12 +126,6 @@ def test_moment_jumps_alone(code):
     assert largest_z(PRIORS["hierarchical"], code, 1000, unknown=True, n_sweeps=10, moves=moves) < LIMIT
 
 
-@pytest.mark.parametrize("code", ["EEE", "VVI"])
-def test_launched_jumps_alone(code, only_launched_jumps):
-    moves = Schedule(jump_period=1, n_jumps=10, allocates=False)
-    assert largest_z(PRIORS["hierarchical"], code, 1000, unknown=True, moves=moves) < LIMIT
-
-
 def one_interpreted_sweep(model, rows, state, schedule, n_sweeps, record, rng):
     """Plain Python sees a patched formula, as compiled code would not."""
     for move in moves_of(model, rows, schedule):

@@ -14,12 +14,22 @@ from bayesmix.spec.resolver import specify
 
 
 @pytest.mark.parametrize("d", [20, 50])
-def test_one_cluster_splits_into_clear_ones_in_many_columns(d):
+def test_every_chain_finds_clear_clusters_in_many_columns(d):
     rng, labels = np.random.default_rng(d), np.arange(5 * d) % 3
     X = (rng.normal(size=(5 * d, d)) + 10 * np.eye(d)[labels]) @ rng.normal(size=(d, d))
-    spec = specify(prepare(X, screen=False), "auto", "EEE", start=np.zeros(len(X)))
+    spec = specify(prepare(X, screen=False), "auto", "EEE")
     chains = GibbsChains(spec, Run(draws=1, tune=100, chains=2, thin=1)).first_run()
     assert all(adjusted_rand_score(chain.state.labels, labels) > 0.95 for chain in chains.chains)
+
+
+@pytest.mark.parametrize("spread", ["gaussian", "uniform"])
+def test_a_tight_clump_within_a_wide_cluster_is_found(spread):
+    rng = np.random.default_rng(1)
+    wide = rng.normal(size=(1000, 4)) if spread == "gaussian" else rng.uniform(-1.7, 1.7, (1000, 4))
+    spec = specify(prepare(np.vstack([wide, rng.normal(0.3, 0.15, (50, 4))])), "auto", None, inference="averaging")
+    for chain in GibbsChains(spec, Run(draws=1, tune=200, thin=1)).first_run().chains:
+        home = chain.state.labels == np.bincount(chain.state.labels[1000:]).argmax()
+        assert home[1000:].mean() > 0.8 and home[:1000].mean() < 0.02
 
 
 @pytest.mark.parametrize("code", ["E", "V"])

@@ -6,8 +6,8 @@ import pytest
 import bayesmix as bm
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.sample import prepare
-from bayesmix.sampling.rjmcmc import birth_death, sampler, split_combine, within
-from bayesmix.sampling.rjmcmc.state import LOG_WEIGHT, MEAN, VARIANCE
+from bayesmix.sampling.rjmcmc import jumps, sampler, within
+from bayesmix.sampling.rjmcmc.within import LOG_WEIGHT, MEAN, VARIANCE
 from bayesmix.spec.resolver import specify
 
 ROWS = np.array([[-1.0], [0.2], [0.9]])
@@ -24,7 +24,7 @@ def without_likelihood(prior, code, masses=MASSES, **moves):
     model = sampler.model_of(spec, spec.prior, Scaling(np.zeros(1), np.ones(1)))
     model = model._replace(power=0.0, **moves)
     state = sampler.start(model, spec.prior, spec.log_count_prior, model.fewest)
-    return sampler.Chain(model, state, model.fewest, np.random.default_rng(0))
+    return model, state, model.fewest, np.random.default_rng(0)
 
 
 def worst_z(batch_shares, masses=MASSES):
@@ -40,7 +40,7 @@ def worst_z(batch_shares, masses=MASSES):
 def test_each_move_alone_returns_the_prior(prior, code, moves):
     chain = without_likelihood(PRIORS[prior], code, **moves)
     chain, record = sampler.JumpChains.advance(chain, 60, 2000, False)
-    assert np.count_nonzero(chain.state.jumps[:, 0]) == 2
+    assert np.count_nonzero(chain[1].jumps[:, 0]) == 2
     shares = record.component_visits / 2000
     assert worst_z(shares) < 4
     assert np.abs(shares.mean(axis=0)[1:] - list(MASSES.values())).max() < 0.02
@@ -70,22 +70,22 @@ def interpreted_shares(module, grow, shrink):
 
 
 def test_the_check_fails_a_wrong_split_jacobian(monkeypatch):
-    moves = (split_combine, split_combine.split, split_combine.combine)
+    moves = (jumps, jumps.split, jumps.combine)
     assert worst_z(interpreted_shares(*moves)) < 4
-    right = split_combine.log_split_ratio
+    right = jumps.log_split_ratio
 
     def without_the_weight(model, state, coarse, fine, k, j, last, cut):
         return right(model, state, coarse, fine, k, j, last, cut) - coarse[j, LOG_WEIGHT]
 
-    monkeypatch.setattr(split_combine, "log_split_ratio", without_the_weight)
+    monkeypatch.setattr(jumps, "log_split_ratio", without_the_weight)
     assert worst_z(interpreted_shares(*moves)) > 6
 
 
 def test_the_check_fails_the_birth_jacobian_as_first_printed(monkeypatch):
-    moves = (birth_death, birth_death.birth, birth_death.death)
+    moves = (jumps, jumps.birth, jumps.death)
     assert worst_z(interpreted_shares(*moves)) < 4
-    right = birth_death.log_birth_ratio
-    monkeypatch.setattr(birth_death, "log_birth_ratio", lambda *given: right(*given) + given[-1])
+    right = jumps.log_birth_ratio
+    monkeypatch.setattr(jumps, "log_birth_ratio", lambda *given: right(*given) + given[-1])
     assert worst_z(interpreted_shares(*moves)) > 6
 
 
@@ -94,7 +94,7 @@ def test_combining_undoes_a_split_and_the_jacobian_matches_finite_differences(sh
     def tables(point):
         coarse = np.array([[np.log(0.6), -4.0, point[2]], [np.log(point[0]), point[1], point[2]]])
         fine = np.zeros((3, 3))
-        split_combine.refine(shared, coarse, 2, 1, tuple(point[3:]), fine)
+        jumps.refine(shared, coarse, 2, 1, tuple(point[3:]), fine)
         return coarse, fine
 
     def image(point):
@@ -104,10 +104,10 @@ def test_combining_undoes_a_split_and_the_jacobian_matches_finite_differences(sh
     point, free = np.array([0.4, 1.3, 2.2, 0.3, 0.6, 0.8]), 5 if shared else 6
     coarse, fine = tables(point)
     slopes = np.array([(image(point + step) - image(point - step)) / 2e-6 for step in 1e-6 * np.eye(6)])
-    assert split_combine.log_jacobian(shared, coarse, fine, 1, tuple(point[3:])) == pytest.approx(
+    assert jumps.log_jacobian(shared, coarse, fine, 1, tuple(point[3:])) == pytest.approx(
         np.linalg.slogdet(slopes[:free, :free])[1], abs=1e-6
     )
     again = np.zeros_like(coarse)
-    cut = split_combine.coarsen(shared, fine, 2, 1, again)
+    cut = jumps.coarsen(shared, fine, 2, 1, again)
     np.testing.assert_allclose(again, coarse)
     np.testing.assert_allclose(cut[: free - 3], point[3:free])

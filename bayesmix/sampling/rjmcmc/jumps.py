@@ -1,34 +1,42 @@
-"""Split a component into two neighbours, or combine two: move (e) of Richardson & Green 1997.
+"""The jumps: moves (e) and (f) of Richardson & Green 1997. A birth adds an empty component, and a death removes one.
 
+A split makes a component two neighbours, and a combine undoes it.
 Both keep the weight, mean and second moment. Three numbers say how the two differ: the left one's `share` of the
 weight, their `separation` in standard deviations, and the left one's `portion` of the variance that remains.
-Each function here compares a `coarse` table of K components with a `fine` one, in which j has become j and j + 1.
+Their functions compare a `coarse` table of K components with a `fine` one, in which j has become j and j + 1.
 
 The paper has no move for equal variances. Here the split then takes the spread that it puts between the two
 means out of the shared variance, and there is no `portion`.
 """
+
+import math
 
 import numpy as np
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.compiled import step
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME, exp_of_negative
-from bayesmix.sampling.rjmcmc.state import (
+from bayesmix.sampling.rjmcmc.within import (
+    BIRTH,
     COMBINE,
+    DEATH,
     LOG_WEIGHT,
     MEAN,
+    SCALE,
     SPLIT,
     VARIANCE,
-    State,
+    JumpState,
     Univariate,
     accepts,
     chance_of_growing,
     copy_row,
     count_rows,
+    draw_variance,
     log_choice_ratio,
     log_prior,
     put,
     renumber,
+    variance_of_mean,
 )
 
 Cut = tuple[float, float, float]  # share, separation, portion
@@ -115,7 +123,7 @@ def _at(parabola: tuple[float, float, float], y: float) -> float:
 
 
 @step
-def _log_gain(model: Univariate, state: State, coarse: Floats, fine: Floats, j: int, last: int) -> float:
+def _log_gain(model: Univariate, state: JumpState, coarse: Floats, fine: Floats, j: int, last: int) -> float:
     """The log of Π (w₁f₁ + w₂f₂) / wf over the rows of components j to `last`.
 
     Rows are reallocated by their conditional probabilities, so this is the paper's likelihood ratio over P_alloc,
@@ -144,7 +152,7 @@ def _log_gain(model: Univariate, state: State, coarse: Floats, fine: Floats, j: 
 
 @step
 def _log_gain_elsewhere(
-    model: Univariate, state: State, before: float, after: float, j: int, last: int
+    model: Univariate, state: JumpState, before: float, after: float, j: int, last: int
 ) -> float:
     """What a change of the shared variance does to the likelihood of the rows outside components j to `last`."""
     size, scatter = 0, 0.0
@@ -157,7 +165,7 @@ def _log_gain_elsewhere(
 
 @step
 def log_split_ratio(
-    model: Univariate, state: State, coarse: Floats, fine: Floats, k: int, j: int, last: int, cut: Cut
+    model: Univariate, state: JumpState, coarse: Floats, fine: Floats, k: int, j: int, last: int, cut: Cut
 ) -> float:
     """log A of the paper's equation 11. The rows at stake are now allocated to components j to `last`."""
     total = log_prior(model, state, fine, k + 1) - log_prior(model, state, coarse, k)
@@ -169,7 +177,7 @@ def log_split_ratio(
 
 
 @step
-def _adopt_proposal(state: State, k: int) -> int:
+def _adopt_proposal(state: JumpState, k: int) -> int:
     for j in range(k):
         copy_row(state.proposal, j, state.components, j)
     count_rows(state, k)
@@ -177,7 +185,7 @@ def _adopt_proposal(state: State, k: int) -> int:
 
 
 @step
-def _reallocate(model: Univariate, state: State, j: int, rng: np.random.Generator) -> None:
+def _reallocate(model: Univariate, state: JumpState, j: int, rng: np.random.Generator) -> None:
     left, right = _parabola(model.power, state.proposal, j), _parabola(model.power, state.proposal, j + 1)
     renumber(state.allocations, j + 1, 1)
     for i in range(len(model.y)):
@@ -187,7 +195,7 @@ def _reallocate(model: Univariate, state: State, j: int, rng: np.random.Generato
 
 
 @step
-def split(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
+def split(model: Univariate, state: JumpState, k: int, rng: np.random.Generator) -> int:
     coarse, fine = state.components, state.proposal
     j, cut = int(rng.random() * k), _draw_cut(model.shared, rng)
     refine(model.shared, coarse, k, j, cut, fine)
@@ -203,7 +211,7 @@ def split(model: Univariate, state: State, k: int, rng: np.random.Generator) -> 
 
 
 @step
-def combine(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
+def combine(model: Univariate, state: JumpState, k: int, rng: np.random.Generator) -> int:
     fine, coarse = state.components, state.proposal
     j = int(rng.random() * (k - 1))
     cut = coarsen(model.shared, fine, k - 1, j, coarse)
@@ -214,7 +222,97 @@ def combine(model: Univariate, state: State, k: int, rng: np.random.Generator) -
 
 
 @step
-def split_or_combine(model: Univariate, state: State, k: int, rng: np.random.Generator) -> int:
+def split_or_combine(model: Univariate, state: JumpState, k: int, rng: np.random.Generator) -> int:
     if rng.random() < chance_of_growing(model, k):
         return split(model, state, k, rng)
     return combine(model, state, k, rng)
+
+
+@step
+def count_empty(state: JumpState, k: int) -> int:
+    empty = 0
+    for j in range(k):
+        empty += state.counts[j] == 0
+    return empty
+
+
+@step
+def log_birth_ratio(
+    model: Univariate, state: JumpState, k: int, n_empty: int, log_weight: float, log_rest: float
+) -> float:
+    """log A of the paper's equation 12, from K components of which `n_empty` are empty.
+
+    The newborn has weight w, and `log_rest` is log(1 − w).
+    """
+    delta = model.concentration
+    prior = state.log_count_prior[k + 1] - state.log_count_prior[k] + np.log(k + 1)
+    prior += math.lgamma((k + 1) * delta) - math.lgamma(k * delta) - math.lgamma(delta)
+    prior += (delta - 1) * log_weight + (len(model.y) + k * (delta - 1)) * log_rest
+    proposal = log_choice_ratio(model, k) - np.log(n_empty + 1) - (np.log(k) + (k - 1) * log_rest)
+    # Only K − 1 of the old weights are free. The paper printed K, and the 1998 correction K − 1.
+    jacobian = (k - 1) * log_rest
+    return prior + proposal + jacobian
+
+
+@step
+def birth(model: Univariate, state: JumpState, k: int, rng: np.random.Generator) -> int:
+    log_rest = -rng.standard_exponential() / k  # w ~ Beta(1, K)
+    log_weight = np.log(-np.expm1(log_rest))
+    log_ratio = log_birth_ratio(model, state, k, count_empty(state, k), log_weight, log_rest)
+    if not accepts(state, BIRTH, log_ratio, rng):
+        return k
+    components = state.components
+    variance = components[0, VARIANCE]
+    if not model.shared:
+        variance = draw_variance(model.dof, state.hyperparameters[SCALE], rng)
+    mean = model.mean + rng.standard_normal() * np.sqrt(variance_of_mean(model, state, variance))
+    for j in range(k):
+        components[j, LOG_WEIGHT] += log_rest
+    place = k
+    while place > 0 and components[place - 1, MEAN] > mean:
+        copy_row(components, place - 1, components, place)
+        state.counts[place] = state.counts[place - 1]
+        place -= 1
+    put(components, place, log_weight, mean, variance)
+    state.counts[place] = 0
+    renumber(state.allocations, place, 1)
+    return k + 1
+
+
+@step
+def _nth_empty(state: JumpState, n: int) -> int:
+    place = -1
+    while n >= 0:
+        place += 1
+        n -= state.counts[place] == 0
+    return place
+
+
+@step
+def death(model: Univariate, state: JumpState, k: int, rng: np.random.Generator) -> int:
+    components, n_empty = state.components, count_empty(state, k)
+    if n_empty == 0:
+        accepts(state, DEATH, -np.inf, rng)
+        return k
+    place = _nth_empty(state, int(rng.random() * n_empty))
+    log_rest = -np.inf
+    for j in range(k):
+        if j != place:
+            log_rest = np.logaddexp(log_rest, components[j, LOG_WEIGHT])
+    log_ratio = log_birth_ratio(model, state, k - 1, n_empty - 1, components[place, LOG_WEIGHT], log_rest)
+    if not accepts(state, DEATH, -log_ratio, rng):
+        return k
+    for j in range(place, k - 1):
+        copy_row(components, j + 1, components, j)
+        state.counts[j] = state.counts[j + 1]
+    for j in range(k - 1):
+        components[j, LOG_WEIGHT] -= log_rest
+    renumber(state.allocations, place + 1, -1)
+    return k - 1
+
+
+@step
+def birth_or_death(model: Univariate, state: JumpState, k: int, rng: np.random.Generator) -> int:
+    if rng.random() < chance_of_growing(model, k):
+        return birth(model, state, k, rng)
+    return death(model, state, k, rng)
