@@ -67,7 +67,9 @@ def _new_chains(spec: Specification, run: Run, sampler: str, blocks: RowBlocks |
     return GibbsChains(spec, run)
 
 
-def _judged(sample: Sample, spec: Specification, blocks: RowBlocks | None, needed: Collection[str], draws: Draws) -> Verdict:
+def _judged(
+    sample: Sample, spec: Specification, blocks: RowBlocks | None, needed: Collection[str], draws: Draws
+) -> Verdict:
     n_rows = len(spec.X) if blocks is None else blocks.n_fitted
     posterior = Posterior.of(
         _with_shares(draws, sample),

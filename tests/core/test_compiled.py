@@ -32,13 +32,15 @@ def scale(outer, by):
 def call(address, outer):
     call_at(address, (outer,))
 """,
+    "constants": "OFFSET = 0",
     "moves": """
 from bayesmix.core.compiled import move
+from constants import OFFSET
 from shared import scale
 
 @move
 def used(outer):
-    scale(outer, outer.factor)
+    scale(outer, outer.factor + OFFSET)
 
 @move
 def unused(outer):
@@ -81,7 +83,7 @@ def test_a_move_is_cached_and_an_edit_compiles_only_what_it_reaches(run, tmp_pat
     assert "NUMBA_CACHE_DIR" not in notice
     assert run(cache) == ("[1.0, -6.0, 3.0] 1", "")
 
-    (tmp_path / "moves.py").write_text(FILES["moves"].replace("outer.factor", "outer.factor + 1"))
+    (tmp_path / "constants.py").write_text("OFFSET = 1")
     assert run(cache)[0] == "[1.0, -8.0, 3.0] 1"
     (tmp_path / "shared.py").write_text(FILES["shared"].replace("*=", "+="))
     assert run(cache)[0] == "[1.0, -2.0, 3.0] 0"

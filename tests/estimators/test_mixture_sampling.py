@@ -80,12 +80,28 @@ def test_the_seed_fixes_the_draws_of_a_continued_run(cut_short):
 
 
 def test_a_given_thin_fixes_the_length():
-    with pytest.warns(bm.ConvergenceWarning, match="Raise draws or thin"):
+    with pytest.warns(
+        bm.ConvergenceWarning, match=r"Try thin=\d+, which is \d+ times as long: about \d+ seconds"
+    ):
         assert bm.BayesMixture(thin=2, **SLOW).fit(GALAXY).diagnostics_.sweeps == 600
 
 
+def test_compare_does_not_run_on_for_k_alone(cut_short):
+    result = bm.compare(GALAXY, covariance_type="V", max_sweeps=10**6, **SLOW)
+    diagnosis = result.bayes.diagnostics_
+    assert diagnosis.can_quote("groups") and diagnosis.can_quote("density") and not diagnosis.converged
+    assert not any(note.topic == "mixing" for note in result.notes)
+
+
+def test_chains_that_disagree_on_the_groups_are_pooled():
+    # With no split, and too little tuning for a restart, the chain that starts from one cluster stays there.
+    with pytest.warns(bm.ConvergenceWarning, match="but not.*groups"), pytest.warns(bm.DataWarning):
+        result = bm.compare(grid(3, 60, d=5)[0], covariance_type="VVV", tune=5, **NO_SPLITS)
+    assert not result.groups.converged and result.groups.posterior[1] == pytest.approx(0.25, abs=0.05)
+
+
 def test_more_sweeps_are_not_spent_on_too_few_draws():
-    with pytest.warns(bm.ConvergenceWarning, match=r"Raise draws\."):
+    with pytest.warns(bm.ConvergenceWarning, match="Raise draws to 100"):
         fit = bm.BayesMixture(**SLOW | {"draws": 20, "tune": 20}).fit(GALAXY)
     assert fit.diagnostics_.sweeps <= 400
 
@@ -98,7 +114,7 @@ def test_an_easy_problem_stops_after_its_first_run():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"max_sweeps": 1000}, "less than the 1,500 sweeps"),
+        ({"max_sweeps": 1000, "draws": 1000, "tune": 500}, "less than the 1,500 sweeps"),
         ({"max_sweeps": 9000, "thin": 2}, "Leave out one of them"),
         ({"max_sweeps": 0.5}, "max_sweeps"),
     ],
@@ -108,23 +124,35 @@ def test_a_budget_that_cannot_hold_is_refused(arguments, message):
         bm.BayesMixture(**arguments).fit(GALAXY)
 
 
-@pytest.mark.filterwarnings("ignore:The largest number of components")
-class TestChainsThatCannotLeaveTheirStart:
+@pytest.mark.parametrize(("chains", "wrong_start"), [(None, False), (None, True), (1, False)])
+def test_chains_that_cannot_split_do_not_stay_at_too_few_clusters(chains, wrong_start):
     X, labels = grid(3, 60, d=5)
+    with pytest.warns(bm.DataWarning, match="largest number of components"):
+        fit = bm.BayesMixture(chains=chains, **NO_SPLITS).fit(X, start=labels > 0 if wrong_start else None)
+    assert fit.converged_ and adjusted_rand_score(fit.labels_, labels) == 1
 
-    def test_they_do_not_claim_convergence(self):
-        with pytest.warns(bm.ConvergenceWarning, match="depends on where the chains begin.*Leave out start"):
-            fit = bm.BayesMixture(**NO_SPLITS).fit(self.X, start=self.labels > 0)
-        assert fit.n_components_ == 2 and not any(fit.diagnostics_.settled.values())
 
-    def test_nor_does_a_single_chain(self):
-        with pytest.warns(bm.ConvergenceWarning, match="depends on where the chains begin.*Raise chains"):
-            assert bm.BayesMixture(chains=1, **NO_SPLITS).fit(self.X).n_components_ == 1
-
-    @pytest.mark.parametrize("start", [None, labels], ids=["the advice", "a right start"])
-    def test_the_one_that_is_far_worse_starts_again(self, start):
-        fit = bm.BayesMixture(**NO_SPLITS).fit(self.X, start=start)
-        assert fit.converged_ and adjusted_rand_score(fit.labels_, self.labels) == 1
+@pytest.mark.filterwarnings(
+    "ignore::bayesmix.BayesmixWarning"
+)  # such tables deserve many, and the runs are short
+@pytest.mark.parametrize("seed", range(8))
+def test_ties_few_levels_and_near_collinear_columns_get_an_answer(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, d = rng.integers(30, 150), rng.integers(2, 5)
+    X = rng.normal(size=(n_rows, d)) + 4 * rng.integers(2, size=(n_rows, 1))
+    faults = [
+        lambda x: x.round(),
+        lambda x: np.digitize(x, np.quantile(x, [0.3, 0.8])),
+        lambda x: np.where(rng.random(n_rows) < 0.6, 0.0, x),
+        lambda x: np.log1p(abs(x).round()),
+        lambda x: (X[:, 0] + 2 * X[:, 1]).round(rng.integers(1, 7)),
+        lambda x: np.where(X[:, 0] > 2, X[:, 0], x),
+    ]
+    extra = [faults[(seed + step) % len(faults)](X[:, step % d]) for step in range(3)]
+    table = np.column_stack([X[:, :2], *extra])
+    result = bm.compare(table, range(1, 5), draws=25, tune=40, thin=2, chains=2, random_state=seed)
+    assert np.isfinite(result.bayes.score(table)) and np.isfinite(result.em.bic_)
+    assert len(result.groups.labels) == n_rows and result.groups.posterior.sum() == pytest.approx(1)
 
 
 def test_auto_makes_room_for_more_than_thirty_clusters():

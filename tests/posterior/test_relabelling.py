@@ -3,7 +3,7 @@ import pytest
 
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
-from bayesmix.posterior.diagnostics import diagnose
+from bayesmix.posterior.diagnostics import count_shortfall, diagnose
 from bayesmix.posterior.pooling import cluster_shares, pool
 from bayesmix.posterior.relabelling import permuted, relabel
 from bayesmix.posterior.result import Posterior
@@ -79,6 +79,59 @@ def test_a_chain_in_a_worse_mode_is_named():
     diagnosis = diagnosis_of(shuffled(mixtures))
     assert diagnosis.stuck == (2,) and not diagnosis.converged
     assert "chain 2" in diagnosis.problems[0] and "not label switching" in diagnosis.problems[0]
+
+
+def posterior_with_k_unknown(seed, order=slice(None), factor=1.0):
+    """Draws of three clusters, some with a fourth that is a part of the first, in slots at random."""
+    rng, three = np.random.default_rng(seed), scattered(200, seed)
+    four = permuted(three, np.tile([0, 1, 2, 0], (200, 1)))
+    four.weights[:, 3] *= rng.uniform(0.1, 0.4, 200) * (rng.random(200) < 0.3)
+    four.weights[:, 0] -= four.weights[:, 3]
+    four.means[:, 3] += 0.5
+    weights, means, scales = (
+        part.reshape(2, 100, *part.shape[1:])[:, :, order] for part in (four.weights, four.means, four.scales)
+    )
+    draws = Draws(
+        weights, factor * means, factor**2 * scales, (150 * weights).astype(int), rng.random((2, 100))
+    )
+    return Posterior.of(draws, [count_log_prior(range(1, 5))], np.zeros(4, int), [factor * ROWS], len(ROWS))
+
+
+@pytest.mark.parametrize("seed", range(3))
+class TestWithKUnknown:
+    def test_the_order_of_the_slots_and_the_units_change_nothing(self, seed):
+        plain, other = posterior_with_k_unknown(seed), posterior_with_k_unknown(seed, [3, 1, 0, 2], 1e-5)
+        assert plain.n_clusters == 3
+        np.testing.assert_allclose(other.clusters.means, 1e-5 * plain.clusters.means)
+        np.testing.assert_allclose(
+            other.classifier().assign(1e-5 * ROWS), plain.classifier().assign(ROWS), atol=1e-9
+        )
+
+    def test_the_clusters_keep_each_draws_mean_and_variance(self, seed):
+        posterior = posterior_with_k_unknown(seed)
+        before, after = (
+            pool(each, np.ones((*each.weights.shape, 1)))
+            for each in (posterior.draws.gaussians, posterior.clusters)
+        )
+        np.testing.assert_allclose(after.means, before.means)
+        np.testing.assert_allclose(after.scales, before.scales)
+
+    def test_the_classifiers_parts_sum_to_the_predictive_density(self, seed):
+        posterior = posterior_with_k_unknown(seed)
+        total = np.exp(posterior.classifier().log_joint(ROWS)).sum(axis=1)
+        np.testing.assert_allclose(np.log(total), posterior.predictive.log_density(ROWS))
+
+
+@pytest.mark.parametrize("stickiness", [0.0, 0.9])
+def test_the_shortfall_of_a_count_is_that_of_a_markov_chain(stickiness):
+    flips = np.random.default_rng(0).random((4, 2000)) < (1 - stickiness) / 2
+    variance = 0.25 * (1 + stickiness) / (1 - stickiness) / flips.size
+    # An ESS of 400 is itself good to about 15%.
+    assert count_shortfall(1 + flips.cumsum(axis=1) % 2) == pytest.approx(variance / 0.05**2, rel=0.45)
+
+
+def test_chains_that_each_keep_to_another_count_have_not_settled():
+    assert count_shortfall(np.repeat([[2], [2], [2], [5]], 100, axis=1)) > 10
 
 
 def test_too_few_draws_are_no_proof():

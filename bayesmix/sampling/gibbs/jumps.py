@@ -10,21 +10,42 @@ The scan moves each row in turn given all the others, within its block (Neal 200
 summed out (Miller & Harrison 2018). It frees the rows that a component in many dimensions has fitted itself to.
 """
 
+import math
+
+import numpy as np
+
 from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import inlined_step, move, step
-from bayesmix.core.compiled import move
-from bayesmix.sampling.gibbs.arrays import MERGE, NO_SLOT, RELOCATE, RESHUFFLE, SPLIT, SWAP, Model, Observations, State
-from bayesmix.sampling.gibbs.arrays import Model, Observations, State
-from bayesmix.sampling.gibbs.categorical import arrange_categories, log_category_factor, log_category_predictive, move_categories
-from bayesmix.sampling.gibbs.categorical import arrange_categories, log_category_predictive, move_categories
-from bayesmix.sampling.gibbs.conjugate import absorb, condition, factorise, log_covariance_factor, log_predictive, log_slot_factor, move_row, posterior_mass
-from bayesmix.sampling.gibbs.conjugate import condition, factorise, log_predictive, move_row, posterior_mass
+from bayesmix.sampling.gibbs.arrays import (
+    MERGE,
+    NO_SLOT,
+    RELOCATE,
+    RESHUFFLE,
+    SPLIT,
+    SWAP,
+    Model,
+    Observations,
+    State,
+)
+from bayesmix.sampling.gibbs.categorical import (
+    arrange_categories,
+    log_category_factor,
+    log_category_predictive,
+    move_categories,
+)
+from bayesmix.sampling.gibbs.conjugate import (
+    absorb,
+    condition,
+    factorise,
+    log_covariance_factor,
+    log_predictive,
+    log_slot_factor,
+    move_row,
+    posterior_mass,
+)
 from bayesmix.sampling.gibbs.counts import n_clusters
 from bayesmix.sampling.gibbs.statistics import update_stats
-from bayesmix.sampling.linalg import draw_below
-from bayesmix.sampling.linalg import draw_index
-import math
-import numpy as np
+from bayesmix.sampling.linalg import draw_below, draw_index
 
 # Shares of the proposals. A reshuffle costs two allocations and leaves K as it is, so it is rare. With K fixed,
 # most are relocations, since splits and merges then need an empty slot.
@@ -109,7 +130,7 @@ def _allocate(
     a: int,
     b: int,
     sizes: tuple[int, int],
-    rng: np.random.Generator
+    rng: np.random.Generator,
 ) -> float:
     """Deal the listed rows into `a` and `b`, which start empty, and return the unforced ones' log probability.
 
@@ -171,7 +192,7 @@ def _propose_split(
     j: int,
     b: int,
     heir: int,
-    rng: np.random.Generator
+    rng: np.random.Generator,
 ) -> tuple[float, int]:
     """Split the anchors' slot, with `j` going to `b`, whose own rows are taken to be in `heir`.
 
@@ -191,13 +212,7 @@ def _propose_split(
 
 @step
 def _propose_merge(
-    model: Model,
-    rows: Observations,
-    state: State,
-    i: int,
-    j: int,
-    least: float,
-    rng: np.random.Generator
+    model: Model, rows: Observations, state: State, i: int, j: int, least: float, rng: np.random.Generator
 ) -> float:
     """The log ratio of targets, times the probability of the reverse split, for moving `j`'s slot into `i`'s.
 
@@ -224,9 +239,7 @@ def _relabel(labels: Ints, source: int, slot: int) -> None:
 
 
 @step
-def _split(
-    model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator
-) -> bool:
+def _split(model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
     blocks = model.blocks
     block = blocks.of_slot[state.labels[i]]
     clusters = n_clusters(blocks, state.stats.counts, block)
@@ -241,9 +254,7 @@ def _split(
 
 
 @step
-def _merge(
-    model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator
-) -> bool:
+def _merge(model: Model, rows: Observations, state: State, i: int, j: int, rng: np.random.Generator) -> bool:
     block = model.blocks.of_slot[state.labels[i]]
     clusters = n_clusters(model.blocks, state.stats.counts, block)
     least = math.log(rng.random()) + _log_opening(model, state, block, clusters - 1)
@@ -292,9 +303,7 @@ def _reshuffle(
 
 
 @step
-def _try_jump(
-    model: Model, rows: Observations, state: State, rng: np.random.Generator
-) -> bool:
+def _try_jump(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> bool:
     """Try one split, merge, reshuffle or relocation, and return whether the partition changed."""
     labels, blocks = state.labels, model.blocks
     i = draw_below(len(labels), rng)

@@ -16,11 +16,10 @@ from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, State
 from bayesmix.sampling.gibbs.categorical import draw_category_probabilities
 from bayesmix.sampling.gibbs.conditionals import draw_independent_parameters, draw_parameters
 from bayesmix.sampling.gibbs.counts import draw_n_components, update_count_tables
-from bayesmix.sampling.gibbs.jumps import jump, swap
+from bayesmix.sampling.gibbs.jumps import jump, scan, swap
 from bayesmix.sampling.gibbs.latent import allocate_latent
 from bayesmix.sampling.gibbs.loop import repeat_sweeps
 from bayesmix.sampling.gibbs.moment_jumps import moment_jumps
-from bayesmix.sampling.gibbs.jumps import scan
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.gibbs.structures import N_PHASES, change_structure

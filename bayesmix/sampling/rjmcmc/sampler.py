@@ -50,7 +50,7 @@ class JumpChains(Chains[Chain]):
         self.fixed = spec.fixed
         # In one feature a sweep needs no matrices, and costs what its rows do.
         size = plan(spec)
-        super().__init__(chains, run, size, 2 * (size.n_rows + 100) * size.count * size.row_seconds)
+        super().__init__(chains, run, size, (size.n_rows + 100) * size.count * size.row_seconds)
 
     def _lengths(self) -> tuple[int, int, int]:
         """This is the engine for an accurate p(K | y), so an unknown K gets a long first run."""

@@ -8,7 +8,6 @@ import bayesmix as bm
 from bayesmix.core import arviz_compat
 from tests.reference import two_groups
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 X = two_groups(n_rows=3000)[0] / [2, 1] + [0, 1e6]
 X[::7, 1] = np.nan
 BLOCKS = da.from_array(X, (1100, 2))
@@ -31,6 +30,7 @@ def test_sufficient_statistics_give_the_posterior_of_the_rows():
     np.testing.assert_allclose(draws.log_likelihood.ravel()[295:305], expected, rtol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")  # ten draws
 def test_two_worker_processes_change_no_draw():
     model = bm.BayesMixture(2, draws=10, tune=0, chains=2, random_state=0)
     on_blocks, on_rows = posterior(model.fit(BLOCKS)), posterior(model.fit(X))

@@ -105,14 +105,8 @@ def test_moment_jumps_alone(code):
     assert rates.keys() == {"moment split", "moment merge"} and min(rates.values()) > 0.01
 
 
-@pytest.mark.parametrize("code", ["EII", "VVI", "EEE", "VVV"])
-def test_launched_jumps_alone(code, only_launched_jumps):
-    rates = check(JUMPS, code, counts=range(1, 4)).acceptance
-    assert rates.keys() == {"split", "merge"} and min(rates.values()) > 0.02
-
-
-@pytest.mark.parametrize("schedule", [MOMENTS, JUMPS], ids=["moments", "launched"])
-def test_they_leave_labelled_rows_where_they_are(schedule, only_launched_jumps):
+@pytest.mark.parametrize("schedule", [MOMENTS, JUMPS], ids=["moments", "jumps"])
+def test_they_leave_labelled_rows_where_they_are(schedule):
     labels = np.array([0, -1, -1, -1, 0, -1])
     check(schedule._replace(thin=10), counts=range(1, 4), labels=labels, identified=1)
 

@@ -15,7 +15,6 @@ from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.priors.simulation import draw_parameters
 from bayesmix.spec.resolver import specify
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 INF, N_ROWS, MOST = np.inf, 6, 3
 SCALE = [[2.0, 1.2, 0.5], [1.2, 1.0, 0.4], [0.5, 0.4, 1.0]]
 PRIORS = {
@@ -98,6 +97,7 @@ def largest_z(prior, code, errors, n_replicates, n_sweeps=4):
         )
         rows.values[:] = true[order].T
         state, record = new_state(spec, model, rows, labels[order]), new_record(model, 1)
+        state.clock[0] = replicate  # so that slots are drawn with the values in any of the sweeps
         state.parameters.means[:] = means
         if "scale" in truth:
             state.parameters.scales[:] = truth["scale"][replicate]
@@ -165,7 +165,8 @@ def test_the_posterior_of_one_or_two_components_agrees_with_integration(rounded,
     }
     options |= {"rounding": 1 if rounded else None, "censoring": {0: (0, None)}}
 
-    either = bm.BayesMixture([1, 2], "V", n_components_prior="uniform", **options).fit(X, errors=errors)
+    with pytest.warns(bm.DataWarning, match="largest number of components"):
+        either = bm.BayesMixture([1, 2], "V", n_components_prior="uniform", **options).fit(X, errors=errors)
     assert either.n_components_posterior_[2] == pytest.approx(two / (two + alone[-1]), abs=0.015)
 
     one = bm.BayesMixture(1, "V", **options).fit(X, errors=errors)
@@ -210,6 +211,7 @@ def coverage(n_sets, n_rows):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")  # one short chain for each set
 def test_credible_intervals_cover_the_truth():
     # Three standard errors, if a set's six intervals are worth three independent ones.
     assert coverage(150, 300) == pytest.approx(0.9, abs=0.043)

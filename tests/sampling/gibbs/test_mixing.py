@@ -26,7 +26,9 @@ def test_every_chain_finds_clear_clusters_in_many_columns(d):
 def test_a_tight_clump_within_a_wide_cluster_is_found(spread):
     rng = np.random.default_rng(1)
     wide = rng.normal(size=(1000, 4)) if spread == "gaussian" else rng.uniform(-1.7, 1.7, (1000, 4))
-    spec = specify(prepare(np.vstack([wide, rng.normal(0.3, 0.15, (50, 4))])), "auto", None, inference="averaging")
+    spec = specify(
+        prepare(np.vstack([wide, rng.normal(0.3, 0.15, (50, 4))])), "auto", None, inference="averaging"
+    )
     for chain in GibbsChains(spec, Run(draws=1, tune=200, thin=1)).first_run().chains:
         home = chain.state.labels == np.bincount(chain.state.labels[1000:]).argmax()
         assert home[1000:].mean() > 0.8 and home[:1000].mean() < 0.02

@@ -13,7 +13,6 @@ from bayesmix.spec.priors.simulation import draw_parameters
 from bayesmix.spec.resolver import specify
 from tests.reference import EXACT
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
 LABELS = np.array([0, 0, 0, 1, 1, 1, 1, 2])
 SOME_ROWS = np.random.default_rng(0).normal(size=(30, 3)) @ [[1, 0.5, 0], [0, 2, 0], [0, 0, 0.5]]
 

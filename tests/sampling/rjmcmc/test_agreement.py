@@ -27,7 +27,7 @@ def shares_and_variances(fit, count):
     return shares, np.nan_to_num(shares * (1 - shares) / ess(hits, "mean"))
 
 
-@pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")  # the tolerances follow the ESS
 @pytest.mark.parametrize(("prior", "kind"), CASES)
 def test_the_reversible_jump_agrees_with_the_default_sampler(prior, kind):
     X = load("acidity")[0]

@@ -133,9 +133,8 @@ def test_chains_start_apart():
 
 
 def test_sweeps_a_draw_fall_as_rows_grow():
-    sizes = [
-        sampler.default_thin(problem_of(np.random.default_rng(0).normal(size=n))) for n in (80, 2000, 50_000)
-    ]
+    problems = (problem_of(np.random.default_rng(0).normal(size=n)) for n in (80, 2000, 50_000))
+    sizes = [sampler.JumpChains(spec, Run()).thin for spec in problems]
     assert sizes[0] > sizes[1] > sizes[2] >= 1
 
 
