@@ -103,10 +103,8 @@ def fit_models(
     fits: dict[int, Fits] = {}
     with single_threaded_blas():
         if training.start is not None and len(tried := wanted(counts[0])):
-            target, passes = (
-                training.target(counts[0]),
-                _PASSES_FROM_PARTITION if options.thorough else _ROUGH_PASSES,
-            )
+            target = training.target(counts[0])
+            passes = _PASSES_FROM_PARTITION if options.thorough else _ROUGH_PASSES
             ends = climb(
                 target, starts_from(target, training.start, tried, passes), options.stopping(training.inexact)
             )
@@ -208,10 +206,8 @@ def _refusals(
 def _record(results: Results, training: Training, fits: Fits, types: Sequence[CovarianceType]) -> None:
     codes, count = {type_index(each): each.code for each in types}, fits.n_components
     target = training.target(count)
-    sizes, (bic, icl) = (
-        n_parameters(fits.types, count, training.n_features, target.objective),
-        target.scores(fits),
-    )
+    sizes = n_parameters(fits.types, count, training.n_features, target.objective)
+    (bic, icl) = target.scores(fits)
     for at, index in enumerate(fits.types.tolist()):
         if not fits.sound[at]:
             results.reasons[count, codes[index]] = spurious.REASONS[Status(fits.status[at])]

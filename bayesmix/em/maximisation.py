@@ -72,10 +72,8 @@ def maximise(
     for own_types, members in parts(types, objective):
         before = previous and previous.of_components(members)
         before = before and before._replace(axes=covariances.principal_axes(before.covariances))
-        stats, prior = (
-            take(moments.gaussians, np.s_[:, members]),
-            objective.prior and objective.prior.take(members),
-        )
+        stats = take(moments.gaussians, np.s_[:, members])
+        prior = objective.prior and objective.prior.take(members)
         means, (*gaussians, axes) = _gaussians(own_types, stats, prior, before, max_passes)
         pieces.append((means, *gaussians))
     means, matrices, precisions, log_dets = (
@@ -94,10 +92,8 @@ def _gaussians(
     counts = stats.counts
     if prior is not None:
         pseudo_counts, scatters = _pseudo_observations(types, prior)
-        counts, stats = (
-            counts + pseudo_counts,
-            stats.pooled_with(SufficientStats(prior.shrinkage, prior.mean, scatters)),
-        )
+        counts = counts + pseudo_counts
+        stats = stats.pooled_with(SufficientStats(prior.shrinkage, prior.mean, scatters))
     if previous is None:
         return stats.means, covariances.solve(types, counts, stats.scatters, max_passes)
     return stats.means, covariances.improve(types, counts, stats.scatters, previous.log_dets, previous.axes)
@@ -148,10 +144,8 @@ def n_parameters(types: Ints, n_components: int, n_features: int, objective: Obj
     """What is known or pinned does not count. Noise adds its weight and its volume, as in mclust."""
     free_means = free_covariances = np.ones(n_components, dtype=bool)
     if objective.prior is not None:
-        free_means, free_covariances = (
-            objective.prior.shrinkage < STIFFNESS,
-            objective.prior.dof < STIFFNESS,
-        )
+        free_means = objective.prior.shrinkage < STIFFNESS
+        free_covariances = objective.prior.dof < STIFFNESS
     total = np.full(len(types), free_means.sum() * n_features)
     if objective.places is not None:
         total += n_components * categorical.n_parameters(objective.places)

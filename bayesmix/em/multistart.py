@@ -36,10 +36,8 @@ def in_turn(job: Callable[..., Fits], arguments: Mapping[Key, tuple[Any, ...]]) 
 
 def starts_from(target: Target, moments: Moments, types: Ints, passes: int = 2) -> Fits:
     """A fit of each of the `types` from each of the statistics, after one step."""
-    repeated, tiled = (
-        take(moments, np.repeat(np.arange(len(moments.noise)), len(types))),
-        np.tile(types, len(moments.noise)),
-    )
+    repeated = take(moments, np.repeat(np.arange(len(moments.noise)), len(types)))
+    tiled = np.tile(types, len(moments.noise))
     with np.errstate(all="ignore"):
         return evaluate(target, tiled, maximise(tiled, repeated, target.objective, None, passes))
 
@@ -133,10 +131,8 @@ def race(
     """
     fits = dict(fits)
     for steps in [1, *(3 * 2**turn for turn in range(_ROUNDS - 1))]:
-        costs, ranking = (
-            {key: targets[key].costs(fits[key].types, fits[key].n_components) for key in fits},
-            {},
-        )
+        costs = {key: targets[key].costs(fits[key].types, fits[key].n_components) for key in fits}
+        ranking = {}
         for key, behind in shortfalls(targets, fits).items():
             steps_needed = np.maximum(behind.min(axis=0) - _MARGIN, 1e-9 * behind.min(axis=0)) / (
                 2 * fits[key].gain + 1e-300
@@ -167,10 +163,8 @@ def polish(
     """
     fits = {key: with_nested(targets[key], batch) for key, batch in fits.items()}
     while True:  # each turn polishes a fit, or is the last
-        costs, ranking = (
-            {key: targets[key].costs(fits[key].types, fits[key].n_components) for key in fits},
-            {},
-        )
+        costs = {key: targets[key].costs(fits[key].types, fits[key].n_components) for key in fits}
+        ranking = {}
         for key, (by_bic, by_icl) in shortfalls(targets, fits).items():
             due = fits[key].sound & ~fits[key].polished & ((by_bic <= margin) | (by_icl == 0))
             ranking[key] = np.where(due, np.minimum(by_bic, by_icl), np.inf)

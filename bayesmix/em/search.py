@@ -217,10 +217,8 @@ class ModelSearch:
         wanted = self.wanted(count)
         types = np.unique([wanted[0], _STARTING[np.isin(_STARTING, wanted)][0]])
         runs = climb(on_points, _started(training, shares, types), self.options.loose(SHORT_STEPS))
-        trial, to_beat = (
-            _best_by_bic(training, runs),
-            training.points_target(rival).scores(self._rough[rival]),
-        )
+        trial = _best_by_bic(training, runs)
+        to_beat = training.points_target(rival).scores(self._rough[rival])
         if not (on_points.scores(trial)[criterion] > to_beat[criterion].max()).any():
             return False
         found = on_rows.scores(evaluate(on_rows, trial.types, trial.parameters))
@@ -292,11 +290,9 @@ class ModelSearch:
     def _restart_with_unequal_weights(self) -> None:
         """Short runs cannot rank the maxima on a plateau, so these restarts run to the end."""
         for count, types in self._leaders(1).items():
-            best, target, starter = (
-                _of_types(self.fits[count], types),
-                self.targets[count],
-                self.training.starter,
-            )
+            best = _of_types(self.fits[count], types)
+            target = self.targets[count]
+            starter = self.training.starter
             if shares := starter.unequal(take(best.parameters, 0), target.objective):
                 steps = self.plan.affordable(len(shares) * target.costs(types, count)[0], 1, MAX_ITER, 1 / 2)
                 stopping = self.options.stopping(self.training.inexact)._replace(max_steps=steps)
@@ -340,11 +336,9 @@ def _started(training: Training, shares: list[Floats], types: Ints) -> Fits:
 
 
 def _first_starts(training: Training, count: int, types: Ints, options: Options) -> Fits:
-    starter, target, rng = (
-        training.starter,
-        training.points_target(count),
-        np.random.default_rng([options.seed, count]),
-    )
+    starter = training.starter
+    target = training.points_target(count)
+    rng = np.random.default_rng([options.seed, count])
     shares = [starter.merged(count)]
     if count > 1:
         shares += starter.random(
@@ -402,11 +396,9 @@ def _more_starts(
     training: Training, fits: Fits, smaller: Fits, types: Ints, n_starts: int, stopping: Stopping, seed: int
 ) -> Fits:
     """From the best other types at this K, from many splits of the best fit at K − 1, and from k-means++."""
-    starter, count, rng = (
-        training.starter,
-        fits.n_components,
-        np.random.default_rng([seed, 0, fits.n_components]),
-    )
+    starter = training.starter
+    count = fits.n_components
+    rng = np.random.default_rng([seed, 0, fits.n_components])
     objective = training.target(count).objective
     shares = [
         starter.responsibilities(each, objective)

@@ -88,10 +88,8 @@ class Starter:
     @np.errstate(divide="ignore")
     def responsibilities(self, parent: Parameters, objective: Objective) -> Floats:
         """Those of a single fit. An empty cell is put at the mean, which is close enough for a start."""
-        batch, block = (
-            take(parent, None),
-            Block(self._filled, np.ones(len(self._weights)), None, self.categories),
-        )
+        batch = take(parent, None)
+        block = Block(self._filled, np.ones(len(self._weights)), None, self.categories)
         residuals = (self._filled - batch.means[..., None]) * self._observed
         return weigh(log_terms(residuals, batch), block, batch, objective)[0][0]
 
