@@ -16,7 +16,6 @@ import pandas as pd
 
 import bayesmix as bm
 from bayesmix.em import multistart, search
-from bayesmix.em.maximisation import Objective
 from bayesmix.em.starts import Starter
 from benchmarks.harness import print_table
 
@@ -25,10 +24,6 @@ RNG = np.random.default_rng
 
 def k_means_for_splits(starter, parent, objective, most, halos=False):
     return starter.random(len(parent.weights) + 1, most, RNG(0), objective)
-
-
-def k_means_for_merging(starter, count):
-    return starter.k_means(count, RNG(0), Objective())
 
 
 def no_donors(training, fits, most=1, best=search._best_by_bic):
@@ -45,7 +40,6 @@ def nothing(*arguments):
 
 WITHOUT = {
     "helper types": (search, "_starting_types", listed_types_only),
-    "the agglomeration": (Starter, "merged", k_means_for_merging),
     "splits": (Starter, "split", k_means_for_splits),
     "the best partitions": (search, "_best_by_bic", no_donors),
     "nested restarts": (multistart, "with_nested", lambda target, fits: fits),

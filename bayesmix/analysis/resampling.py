@@ -19,8 +19,8 @@ from bayesmix.data.schema import Rows
 from bayesmix.em.batch import join, take
 from bayesmix.em.cases import Cases
 from bayesmix.em.expectation import batch_size
-from bayesmix.em.mixture import interchangeable
 from bayesmix.em.refitting import Refitter
+from bayesmix.em.table import interchangeable
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.em_mixture import EMMixture, EMResult
 from bayesmix.posterior.relabelling import choose_anchors, matched_to

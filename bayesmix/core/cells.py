@@ -10,7 +10,6 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.core.categories import EMPTY, Categories
 from bayesmix.core.scaling import Scaling
-from bayesmix.core.truncated import MOST_REFINED
 
 
 class Layout(NamedTuple):
@@ -132,20 +131,6 @@ class Cells:
         return found
 
     @cached_property
-    def grids(self) -> list["Grid"]:
-        """If some rows have many intervals, all bounded: those rows by their widths, and the rest as one more."""
-        widths = self.high - self.low
-        boxed = np.isfinite(widths).all(axis=1) & (np.count_nonzero(widths, axis=1) > MOST_REFINED)
-        if not boxed.any():
-            return []
-        with np.errstate(divide="ignore"):
-            # Equal steps differ in their last digits, once they are differences.
-            keys = np.where(boxed[:, None], np.log(widths).round(9), np.inf)
-        _, firsts, grid_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        members = [np.flatnonzero(grid_of.ravel() == grid) for grid in range(len(firsts))]
-        return [Grid(rows, self[rows], widths[rows[0]] if boxed[rows[0]] else None) for rows in members]
-
-    @cached_property
     def intervals(self) -> tuple[Ints, Floats, Floats, Ints]:
         """The column and ends of each distinct interval, and which of them each cell has (n, d), if inexact."""
         inexact = ~self.exact
@@ -154,14 +139,6 @@ class Cells:
         codes = np.zeros(self.shape, dtype=np.intp)
         codes[inexact] = which.ravel()
         return found[:, 0].astype(np.intp), found[:, 1], found[:, 2], codes
-
-
-class Grid(NamedTuple):
-    """Some rows, their cells, and the width (d,) that each column's cells have, if they share one."""
-
-    rows: Ints
-    cells: Cells
-    widths: Floats | None
 
 
 # Rows as they were observed. An array serves wherever every cell is exact or empty.

@@ -2,7 +2,7 @@
 
 A row's exact cells contribute their density, and its other cells the probability of their box given those. Known
 errors add to the covariance (Bovy, Hogg & Roweis 2011). The result is exact for a diagonal covariance and for a
-row with one interval; `core.truncated` and `_on_grid` say how it is approximated otherwise.
+row with one interval; `core.truncated` says how it is approximated otherwise.
 """
 
 import math
@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from bayesmix.core.arrays import Floats, Ints, diagonal, outer
+from bayesmix.core.arrays import Floats, Ints, diagonal
 from bayesmix.core.cells import Cells, Layout
-from bayesmix.core.truncated import Box, in_box, in_interval
+from bayesmix.core.truncated import LOG_TWO_PI, Box, in_box, in_interval
 
-LOG_TWO_PI = np.log(2 * np.pi)
 # A block holds about so many pairs of a Gaussian and a row, which stay in the cache, and at most so many numbers.
 _BLOCK_PAIRS, _BLOCK_NUMBERS = 2**13, 2**20
 _LARGEST_SWEPT = 20  # beyond this size LAPACK inverts faster, though it is called once a matrix
@@ -56,22 +55,8 @@ def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tu
     n_gaussians, d = means.shape
     independent_errors = cells.errors is None or cells.errors.ndim < 3
     if independent_errors and np.count_nonzero(covariances) == n_gaussians * d:
-        independent = _independent if cells.errors is None else _independent_with_errors
-        yield from independent(cells, means, diagonal(covariances))
-    elif cells.errors is None and cells.grids:
-        for rows, some, widths in cells.grids:
-            blocks = (
-                _in_boxes(some, means, covariances)
-                if widths is None
-                else _on_grid(some, widths, means, covariances)
-            )
-            yield from ((rows[block], latent) for block, latent in blocks)
-    else:
-        yield from _in_boxes(cells, means, covariances)
-
-
-def _in_boxes(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tuple[Ints, Latent]]:
-    n_gaussians, d = means.shape
+        yield from _independent(cells, means, diagonal(covariances))
+        return
     precisions = None if cells.errors is not None else inverse_and_log_det(covariances)
     for layout in cells.layouts:
         numbers = max(d, layout.patterns.shape[1] ** 2) if precisions else d * d
@@ -81,57 +66,6 @@ def _in_boxes(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tupl
                 yield part.rows, _without_errors(cells, part, means, *precisions)
             else:
                 yield part.rows, _with_errors(cells, part, means, covariances)
-
-
-def _on_grid(
-    cells: Cells, widths: Floats, means: Floats, covariances: Floats
-) -> Iterator[tuple[Ints, Latent]]:
-    """Where no cell is wider than its standard deviation given the others, rounding acts as a Gaussian error.
-
-    Its variance is width² / 12 (Sheppard 1898) in every row, so a row costs no more than a point. The fourth
-    cumulant, left out, moves a cell's log probability by about 0.002 at that limit. Narrower Gaussians need boxes.
-    """
-    errors, log_volume = widths**2 / 12, np.log(widths[widths > 0]).sum()
-    true_precisions, true_log_det = inverse_and_log_det(covariances)
-    wide = (diagonal(true_precisions) * widths**2 <= 1).all(axis=1) & np.isfinite(true_log_det)
-    narrow = np.flatnonzero(~wide)
-    precisions, log_det = inverse_and_log_det(covariances + np.diag(errors))
-    within = np.diag(errors) - precisions * outer(errors)
-
-    @np.errstate(all="ignore")
-    def as_errors(rows: Ints) -> Latent:
-        offsets = (cells.low[rows] + widths / 2).T - means[:, :, None]
-        pulls = precisions @ offsets
-        distances = np.einsum("mjn,mjn->mn", offsets, pulls)
-        return Latent(
-            log_volume - 0.5 * (distances + log_det[:, None] + len(widths) * LOG_TWO_PI),
-            offsets - errors[:, None] * pulls,
-            lambda weights: within * weights.sum(axis=1)[:, None, None],
-            lambda: np.repeat(diagonal(within)[:, :, None], len(rows), axis=2),
-        )
-
-    if len(narrow):
-        for rows, boxed in _in_boxes(cells, means[narrow], covariances[narrow]):
-            yield rows, _replaced(as_errors(rows), narrow, boxed)
-    else:
-        for block in _slices(len(cells), _BLOCK_NUMBERS // means.size):
-            rows = np.arange(*block.indices(len(cells)))
-            yield rows, as_errors(rows)
-
-
-def _replaced(whole: Latent, gaussians: Ints, part: Latent) -> Latent:
-    """`whole`, changed in place to have `part` for some of its Gaussians."""
-
-    def put(values: Floats, theirs: Floats) -> Floats:
-        values[gaussians] = theirs
-        return values
-
-    return Latent(
-        put(whole.log_density, part.log_density),
-        put(whole.offsets, part.offsets),
-        lambda weights: put(whole.uncertainty(weights), part.uncertainty(weights[gaussians])),
-        lambda: put(whole.variances(), part.variances()),
-    )
 
 
 def _slices(total: int, size: int) -> list[slice]:
@@ -183,55 +117,35 @@ def _by_cholesky(matrices: Floats) -> tuple[Floats, Floats]:
 
 
 def _independent(cells: Cells, means: Floats, variances: Floats) -> Iterator[tuple[Ints, Latent]]:
-    """Under diagonal covariances each distinct interval is worked out once."""
+    """Under diagonal covariances each distinct interval is worked out once, unless its rows have errors."""
     columns, low, high, codes = cells.intervals
-    table = in_interval(means[:, columns], variances[:, columns], low, high)
-    table = table._replace(mean=table.mean - means[:, columns])
-    exact, positions = cells.exact, np.arange(len(cells))
+    table = in_interval(means[:, columns], variances[:, columns], low, high) if cells.errors is None else None
 
     @np.errstate(all="ignore")
     def on_block(block: slice) -> Latent:
-        points, at = exact[block].T, codes[block].T
-        offsets = np.where(points, cells.low[block].T, 0.0) - means[:, :, None]
-        logs = -0.5 * (offsets**2 / variances[:, :, None] + (np.log(variances) + LOG_TWO_PI)[:, :, None])
-        if len(columns):
-            offsets = np.where(points, offsets, table.mean[:, at])
-            logs = np.where(points, logs, table.log_probability[:, at])
-
-        def within() -> Floats:
-            return table.variance[:, at] * ~points if len(columns) else np.zeros_like(offsets)
-
-        return _uncorrelated(logs, offsets, within)
-
-    for block in _slices(len(cells), _BLOCK_NUMBERS // means.size):
-        yield positions[block], on_block(block)
-
-
-def _independent_with_errors(cells: Cells, means: Floats, variances: Floats) -> Iterator[tuple[Ints, Latent]]:
-    @np.errstate(all="ignore")
-    def on_block(some: Cells) -> Latent:
-        assert some.errors is not None
-        total, inexact = variances[:, :, None] + some.errors.T, ~some.exact.T
-        offsets, gains = some.low.T - means[:, :, None], variances[:, :, None] / total
-        logs, left = -0.5 * (offsets**2 / total + np.log(total) + LOG_TWO_PI), gains * some.errors.T
-        if inexact.any():
-            centres = means[:, np.nonzero(inexact)[0]]
-            inside = in_interval(centres, total[:, inexact], some.low.T[inexact], some.high.T[inexact])
-            logs[:, inexact], offsets[:, inexact] = inside.log_probability, inside.mean - centres
-            left[:, inexact] += gains[:, inexact] ** 2 * inside.variance
-        return _uncorrelated(logs, gains * offsets, lambda: left)
+        inexact, errors = (
+            (cells.low[block] != cells.high[block]).T,
+            0.0 if cells.errors is None else cells.errors[block].T,
+        )
+        total, offsets = variances[:, :, None] + errors, cells.low[block].T - means[:, :, None]
+        logs, within = -0.5 * (offsets**2 / total + (np.log(total) + LOG_TWO_PI)), np.zeros_like(offsets)
+        at, centres = codes[block].T[inexact], means[:, np.nonzero(inexact)[0]]
+        logs[:, inexact], inside, within[:, inexact] = (
+            [part[:, at] for part in table]
+            if table
+            else in_interval(centres, total[:, inexact], low[at], high[at])
+        )
+        offsets[:, inexact] = inside - centres
+        if not table:
+            gains = variances[:, :, None] / total
+            offsets, within = gains * offsets, gains * (errors + gains * within)
+        identity = np.eye(offsets.shape[1])
+        return Latent(
+            logs.sum(axis=1), offsets, lambda weights: within @ weights[:, :, None] * identity, lambda: within
+        )
 
     for block in _slices(len(cells), _BLOCK_NUMBERS // 16 // means.size):
-        yield np.arange(*block.indices(len(cells))), on_block(cells[block])
-
-
-def _uncorrelated(logs: Floats, offsets: Floats, variances: Callable[[], Floats]) -> Latent:
-    """From each cell's log probability, expected offset and variance, (M, d, n)."""
-
-    def uncertainty(weights: Floats) -> Floats:
-        return (variances() @ weights[:, :, None]) * np.eye(offsets.shape[1])
-
-    return Latent(logs.sum(axis=1), offsets, uncertainty, variances)
+        yield np.arange(*block.indices(len(cells))), on_block(block)
 
 
 def _exact_offsets(cells: Cells, rows: Ints, means: Floats) -> Floats:

@@ -3,13 +3,10 @@
 | Module | Job |
 |---|---|
 | `batch` | The arrays that a batch of fits consists of |
-| `expectation`, `row_blocks`, `inexact` | The E-step: parameters → sufficient statistics |
-| `maximisation`, `covariances`, `orientation` | The M-step: sufficient statistics → parameters |
-| `loop` | Accelerated iteration and its stopping rule |
-| `spurious` | Which maxima and which candidates are refused |
+| `expectation`, `row_blocks`, `maximisation`, `loop` | The E-step, the M-step, and their accelerated iteration |
 | `cases`, `training`, `distributed` | Rows in memory or on Dask, made ready for a search |
-| `starts`, `splits`, `multistart` | Where EM starts, and which starts go on |
-| `search`, `criteria`, `fitting` | The search over K and type, and the engine's entry points |
-| `replicates`, `refitting` | One model fitted to many bootstrap tables at once |
-| `mixture`, `table`, `assignment` | From a specification to its table of models, and each row's component |
+| `starts`, `multistart`, `spurious` | Where EM starts, which starts go on, and which maxima are refused |
+| `search`, `fitting`, `table` | The search over K and type, the entry points, and the table of models |
+| `refitting`, `latent_classes` | One model fitted to many bootstrap tables at once; checks of a categorical fit |
+| `decision_directed`, `decision_monitoring` | Classification EM on a stream |
 """

@@ -24,24 +24,29 @@ def type_index(covariance_type: CovarianceType) -> int:
 
 
 class Moments(NamedTuple):
-    """Expected sufficient statistics."""
+    """Expected sufficient statistics, with the scores of the E-step that found them. Those of disjoint rows add up."""
 
     gaussians: SufficientStats
     noise: Floats  # (B,), the count of the uniform component
-    category_counts: Floats | None = None  # (B, K, c, most), the counts of any categories
+    category_counts: Floats | None  # (B, K, c, most), the counts of any categories
+    log_likelihood: Floats  # (B,)
+    log_certainty: Floats  # (B,), Σ log of each row's largest probability; ICL = BIC + twice this
 
     @classmethod
-    def of(cls, counts: Floats, means: Floats, scatters: Floats, *rest: Any) -> "Moments":
-        return cls(SufficientStats(counts, means, scatters), *rest)
+    def of(
+        cls, counts: Floats, means: Floats, scatters: Floats, noise: Floats, categories: Any = None
+    ) -> "Moments":
+        """Those of a start, which has no scores."""
+        return cls(SufficientStats(counts, means, scatters), noise, categories, 0 * noise, 0 * noise)
 
     def __add__(self, other: Any) -> "Moments":
-        category_counts = (
-            None if self.category_counts is None else self.category_counts + other.category_counts
+        sums = (
+            mine if mine is None else mine + theirs for mine, theirs in zip(self[1:], other[1:], strict=True)
         )
-        return Moments(self.gaussians.pooled_with(other.gaussians), self.noise + other.noise, category_counts)
+        return Moments(self.gaussians.pooled_with(other.gaussians), *sums)  # type: ignore[arg-type]
 
 
-class Parameters(NamedTuple):
+class ParameterBatch(NamedTuple):
     weights: Floats  # (B, K); with `noise` they sum to 1
     noise: Floats  # (B,)
     means: Floats  # (B, K, d)
@@ -51,20 +56,9 @@ class Parameters(NamedTuple):
     axes: Floats  # (B, d, d), the common orientation of EVE and VVE, in columns
     probabilities: Floats | None = None  # (B, K, c, most), of any categories
 
-    def of_components(self, members: slice) -> "Parameters":
+    def of_components(self, members: slice) -> "ParameterBatch":
         names = ("weights", "means", "covariances", "precisions", "log_dets")
         return self._replace(**{name: getattr(self, name)[:, members] for name in names})
-
-
-class Expectation(NamedTuple):
-    """What an E-step learns from some rows. Those of disjoint sets of rows add up."""
-
-    moments: Moments
-    log_likelihood: Floats  # (B,)
-    log_certainty: Floats  # (B,), Σ log of each row's largest probability; ICL = BIC + twice this
-
-    def __add__(self, other: Any) -> "Expectation":
-        return Expectation(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 
 class Status(IntEnum):
@@ -82,8 +76,8 @@ class Status(IntEnum):
 
 class Fits(NamedTuple):
     types: Ints
-    parameters: Parameters
-    expectation: Expectation  # under `parameters`
+    parameters: ParameterBatch
+    moments: Moments  # under `parameters`
     objective: Floats  # the log-likelihood, plus the log prior if there is one
     n_iter: Ints
     status: Ints

@@ -112,22 +112,19 @@ class Cases(NamedTuple):
                 members = Cases(self.X[rows] - origin, self.weights[rows] * shares[rows])
                 stats.counts[0, k], stats.means[0, k] = members.weights.sum(), members.middle()
                 residuals = np.nan_to_num(members.X - stats.means[0, k]) * np.sqrt(members.weights)[:, None]
-                stats.scatters[0, k] = residuals.T @ residuals + np.diag(
-                    members.weights @ np.isnan(members.X) * variances
-                )
-        return Moments(
-            stats, np.zeros(1), starting_counts(self.categories, self.start.T[None] * self.weights)
+                hidden = members.weights @ np.isnan(members.X) * variances
+                stats.scatters[0, k] = residuals.T @ residuals + np.diag(hidden)
+        category_counts = self.categories and starting_counts(
+            self.categories, self.start.T[None] * self.weights
         )
+        return Moments.of(*stats, np.zeros(1), category_counts)
 
 
-def starting_counts(categories: Categories | None, masses: Floats) -> Floats | None:
+def starting_counts(categories: Categories, masses: Floats) -> Floats:
     """From the rows' masses (B, K, n), drawn towards the average, since EM cannot raise a probability of 0."""
-    if categories is None:
-        return None
-    category_counts, shares = categories.counts(masses), masses.sum(axis=2) / masses.sum(axis=(1, 2))[:, None]
-    return (1 - _SMOOTHING) * category_counts + _SMOOTHING * shares[..., None, None] * category_counts.sum(
-        axis=1, keepdims=True
-    )
+    counts, shares = categories.counts(masses), masses.sum(axis=2) / masses.sum(axis=(1, 2))[:, None]
+    average = shares[..., None, None] * counts.sum(axis=1, keepdims=True)
+    return (1 - _SMOOTHING) * counts + _SMOOTHING * average
 
 
 def bounding_box(X: Floats) -> Floats:

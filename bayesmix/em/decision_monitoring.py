@@ -4,20 +4,20 @@ The learner cannot see its own mistakes, so it is compared with its baseline: th
 was given from outside, which is the prior, the labelled rows and any starting partition.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
-from bayesmix.core.arrays import Bools, Floats
+from bayesmix.core.arrays import Floats
+from bayesmix.core.exceptions import Note
 from bayesmix.core.summary import count_of
 from bayesmix.em.decision_directed import Decisions, trained
 from bayesmix.spec.gaussian import SufficientStats, update, wishart_dof
 from bayesmix.spec.specification import Specification
 
-# The history's memory is bounded, and it keeps the first steps, in which the classifier moves most.
-_MOST_STEPS, _FIRST_STEPS = 1000, 100
+_MOST_STEPS = 1000  # of the history, whose memory is bounded
 # Drift is tested at every update, so a false alarm must be rare.
 _DRIFT_LEVEL = 0.999
 # A class that was expected to win so many rows wins none by a chance of e⁻¹².
@@ -26,8 +26,6 @@ _SURPRISING_ROWS = 12.0
 _SCARCE_SHARE = 0.05
 # With this share of labels wrong, two equal classes' variances come out about a sixth too small.
 _OVERLAP = 0.05
-# Fewer decisions say little about that share.
-_ENOUGH_ROWS = 25
 
 
 class DecisionTotals(NamedTuple):
@@ -77,12 +75,12 @@ class DecisionHistory(NamedTuple):
         return cls(np.array([n_rows]), stats.counts[None], now.weights, now.means, now.scales, moved[None])
 
     def extended(self, steps: Sequence["DecisionHistory"]) -> "DecisionHistory":
-        """With more steps. A long one is thinned to its beginning and an even spread over the rows."""
+        """With more steps. A long one is thinned, least at its beginning, where the classifier moves most."""
         history = DecisionHistory(*map(np.concatenate, zip(self, *steps, strict=True)))
         if len(history.n) <= _MOST_STEPS:
             return history
-        spread = np.searchsorted(history.n, np.linspace(0, history.n[-1], _MOST_STEPS // 2), "right") - 1
-        kept = np.union1d(np.arange(_FIRST_STEPS), spread.clip(0))
+        marks = np.linspace(0, 1, _MOST_STEPS // 2) ** 2 * history.n[-1]
+        kept = np.union1d(0, (np.searchsorted(history.n, marks, "right") - 1).clip(0))
         return DecisionHistory(*(part[kept] for part in history))
 
 
@@ -102,47 +100,42 @@ def _explained_drift(spec: Specification, baseline: SufficientStats) -> Floats:
     return np.sqrt(t_squared / posterior.shrinkage)
 
 
-def _emptied(
-    spec: Specification, baseline: SufficientStats, stats: SufficientStats, totals: DecisionTotals
-) -> Bools:
-    expected = trained(spec, baseline).weights[0] * totals.won.sum()
-    scarce = (expected >= _SURPRISING_ROWS) & (totals.won < _SCARCE_SHARE * expected)
-    return (
-        scarce
-        | (totals.expected_since_win >= _SURPRISING_ROWS)
-        | ((stats.counts == 0) & (baseline.counts > 0))
-    )
-
-
 def alarms(
     spec: Specification,
     baseline: SufficientStats,
     stats: SufficientStats,
     totals: DecisionTotals,
-    names: Sequence[str],
     max_drift: float,
-) -> dict[str, str]:
-    """A sentence for each thing that is wrong now, under a key that stays the same from update to update."""
-    found, when = {}, f"After {count_of(totals.n_decided, 'decision')}"
-    moved = drift(spec, baseline, stats)
+) -> Iterator[Note]:
+    """What is wrong now, under topics that stay the same from update to update."""
+    names = [f"class {name!r}" for name in spec.classes.tolist()]
+    names += [f"component {at}" for at in range(len(names), spec.most_components)]
+    when, moved = f"After {count_of(totals.n_decided, 'decision')}", drift(spec, baseline, stats)
     for at in np.flatnonzero(moved > np.maximum(max_drift, _explained_drift(spec, baseline))).tolist():
-        found[f"drift {at}"] = (
-            f"{when}, {names[at]} has drifted {moved[at]:.2g} standard deviations from where it was first "
-            "placed. Either the rows have changed, or wrong labels are feeding on themselves. Check history_, "
-            "and label some recent rows."
+        text = (
+            f"{when}, {names[at]} has drifted {moved[at]:.2g} standard deviations from where it was first placed. Either "
+            "the rows have changed, or it has learned from wrong labels. Check history_, and label some recent rows."
         )
-    for at in np.flatnonzero(_emptied(spec, baseline, stats, totals)).tolist():
-        found[f"empty {at}"] = (
-            f"{when}, {names[at]} has emptied: it has won {count_of(int(totals.won[at]), 'row')}"
-            f"{', none of them lately' if totals.won[at] and totals.expected_since_win[at] >= _SURPRISING_ROWS else ''}. Either it is "
+        yield Note(f"drift {at}", text)
+    expected = trained(spec, baseline).weights[0] * totals.won.sum()
+    scarce = (expected >= _SURPRISING_ROWS) & (totals.won < _SCARCE_SHARE * expected)
+    stopped = totals.expected_since_win >= _SURPRISING_ROWS
+    for at in np.flatnonzero(scarce | stopped | ((stats.counts == 0) & (baseline.counts > 0))).tolist():
+        lately = ", none of them lately" if totals.won[at] and stopped[at] else ""
+        text = (
+            f"{when}, {names[at]} has emptied: it has won {count_of(int(totals.won[at]), 'row')}{lately}. Either it is "
             "absent, or another class is taking its rows. Label some of them, or give the known weights."
         )
-    if totals.n_decided >= _ENOUGH_ROWS and not totals.won.any():
-        found["idle"] = f"{when}, none has reached the threshold, so nothing was learned from them. Lower it."
-    elif totals.n_decided >= _ENOUGH_ROWS and totals.expected_errors > _OVERLAP * totals.n_decided:
-        found["overlap"] = (
-            f"{when}, about {totals.expected_errors / totals.n_decided:.0%} are expected to be wrong, because the classes "
-            "overlap. Learning from such labels pushes the means apart and shrinks the variances, however many "
-            "rows arrive. RecursiveMixture and EMMixture do not have this bias."
+        yield Note(f"empty {at}", text)
+    if totals.n_decided * _OVERLAP <= 1:  # too few to tell that share from a single error
+        return
+    if not totals.won.any():
+        yield Note(
+            "idle", f"{when}, none has reached the threshold, so nothing was learned from them. Lower it."
         )
-    return found
+    elif (share := totals.expected_errors / totals.n_decided) > _OVERLAP:
+        text = (
+            f"{when}, about {share:.0%} are expected to be wrong, because the classes overlap. Learning from such labels "
+            "pushes the means apart and shrinks the variances. RecursiveMixture and EMMixture do not have this bias."
+        )
+        yield Note("overlap", text)

@@ -12,12 +12,12 @@ from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.data.blocks import SUBSAMPLE_ROWS, RowBlock, RowBlocks
 from bayesmix.data.recording import Recordings, observe
-from bayesmix.em.batch import Expectation, Parameters
+from bayesmix.em.batch import Moments, ParameterBatch
 from bayesmix.em.cases import Cases, bounding_box
 from bayesmix.em.expectation import PackedRows
 from bayesmix.em.fitting import assign
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.training import Training
+from bayesmix.em.training import ObjectiveOf, Training
 from bayesmix.spec.specification import Marks, Specification
 
 _LABELLED_PER_BLOCK = 5  # of each class: enough to tell a start which component is which
@@ -40,31 +40,24 @@ class RemoteRows:
         """The sum of `function(cases, *arguments)` over the blocks."""
         return reduce(add, self._blocks.sum(_on_block, self._count, function, *arguments))
 
-    def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
+    def expect(self, parameters: ParameterBatch, objective: Objective) -> Moments:
         return self.total(_expect, self._origin, parameters, objective)
 
 
 def training_on_workers(
-    blocks: RowBlocks,
-    spec: Specification,
-    subsample: Cases,
-    objective_of: Callable[[int], Objective],
-    seed: int,
+    blocks: RowBlocks, spec: Specification, subsample: Cases, objective_of: ObjectiveOf, seed: int
 ) -> Training:
     rows = RemoteRows(blocks, spec, subsample)
     box = bounding_box(np.vstack(rows.total(_boxes))) if spec.noise else None
     training = Training.around(rows, rows.pool, objective_of, box, seed)
-    return (
-        training if subsample.start is None else training.with_start(partial(rows.total, Cases.start_moments))
-    )
+    start_moments = partial(rows.total, Cases.start_moments)
+    return training if subsample.start is None else training.with_start(start_moments)
 
 
 def assign_on_workers(mixtures: Mixtures, blocks: RowBlocks, known: Ints | None) -> tuple[Ints, Floats]:
     """As `assign`. The two arrays come back to the client, so they are held in six bytes a row."""
-    sample = blocks.sample
-    parts = blocks.collect(
-        partial(_assign_compactly, mixtures, sample.schema.columns, sample.schema.recordings)
-    )
+    schema = blocks.sample.schema
+    parts = blocks.collect(partial(_assign_compactly, mixtures, schema.columns, schema.recordings))
     labels, uncertainty = (np.concatenate(each) for each in zip(*parts, strict=True))
     if known is not None:
         labels[known >= 0], uncertainty[known >= 0] = known[known >= 0], 0
@@ -77,7 +70,7 @@ def _on_block(block: RowBlock, n_components: int, function: Callable[..., Any], 
         return [function(cases, *arguments)] if len(cases.X) else []
 
 
-def _expect(cases: Cases, origin: Floats, parameters: Parameters, objective: Objective) -> Expectation:
+def _expect(cases: Cases, origin: Floats, parameters: ParameterBatch, objective: Objective) -> Moments:
     return PackedRows(cases, origin, reused=False).expect(parameters, objective)
 
 

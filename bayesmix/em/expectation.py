@@ -11,7 +11,7 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.core.scaling import Scaling
 from bayesmix.em import row_blocks
-from bayesmix.em.batch import Expectation, Parameters, join, take
+from bayesmix.em.batch import Moments, ParameterBatch, join, take
 from bayesmix.em.cases import Cases
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.row_blocks import CACHE_FLOATS, Block
@@ -34,7 +34,7 @@ class RowSource(Protocol):
     @property
     def total_weight(self) -> float: ...
 
-    def expect(self, parameters: Parameters, objective: Objective) -> Expectation: ...
+    def expect(self, parameters: ParameterBatch, objective: Objective) -> Moments: ...
 
 
 class PackedRows:
@@ -66,7 +66,7 @@ class PackedRows:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_terms": {}}
 
-    def expect(self, parameters: Parameters, objective: Objective, tables: Ints | None = None) -> Expectation:
+    def expect(self, parameters: ParameterBatch, objective: Objective, tables: Ints | None = None) -> Moments:
         """Sufficient statistics and log-likelihood under each fit, on its own one of the `tables` if there are any."""
         parts = [row_blocks.centred(block, parameters, objective, tables) for block in self._with_gaps]
         if self._complete:
@@ -80,8 +80,8 @@ class PackedRows:
         return reduce(add, parts)
 
     def _on_complete(
-        self, parameters: Parameters, objective: Objective, tables: Ints | None, far: bool, fits: Any
-    ) -> Expectation:
+        self, parameters: ParameterBatch, objective: Objective, tables: Ints | None, far: bool, fits: Any
+    ) -> Moments:
         parameters, tables = take(parameters, fits), None if tables is None else tables[fits]
         n_fits, n_components, d = parameters.means.shape
         sharing = max(n_components * (n_fits if tables is None else 1), 3)
@@ -106,12 +106,12 @@ class PackedRows:
 
 
 def _on_inexact(
-    block: Block, parameters: Parameters, objective: Objective, _: bool, fits: Any
-) -> Expectation:
+    block: Block, parameters: ParameterBatch, objective: Objective, _: bool, fits: Any
+) -> Moments:
     return row_blocks.latent(block, take(parameters, fits), objective)
 
 
-def _in_two_parts(which: Bools, expect: Callable[[bool, Any], Expectation]) -> Expectation:
+def _in_two_parts(which: Bools, expect: Callable[[bool, Any], Moments]) -> Moments:
     """`expect(True, fits)` for the fits that `which` picks and `expect(False, fits)` for the rest, in their order."""
     if which.all() or not which.any():
         return expect(bool(which[0]), slice(None))
@@ -185,7 +185,7 @@ class Replicates:
             sources = [PackedRows(each.take(each.weights > 0).distinct(), origin) for each in tables]
         return cls(sources, stacked, np.arange(len(tables)), len(tables[0].X), float(tables[0].weights.sum()))
 
-    def expect(self, parameters: Parameters, objective: Objective) -> Expectation:
+    def expect(self, parameters: ParameterBatch, objective: Objective) -> Moments:
         if self.stacked:
             return self.sources[0].expect(parameters, objective, self.tables)
         runs = np.split(np.arange(len(self.tables)), np.flatnonzero(np.diff(self.tables)) + 1)

@@ -1,7 +1,7 @@
 """The engine's entry points. Everything that goes in or comes out is in the user's units."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple, Self
@@ -20,17 +20,15 @@ from bayesmix.em.batch import Fits, Status, take, type_index
 from bayesmix.em.cases import Cases
 from bayesmix.em.loop import climb
 from bayesmix.em.maximisation import Objective, n_parameters
-from bayesmix.em.multistart import polish, race, starts_from
-from bayesmix.em.search import ModelSearch, Options
-from bayesmix.em.training import Training
+from bayesmix.em.multistart import SHORT_STEPS, polish, race, starts_from
+from bayesmix.em.search import MAX_ITER, ModelSearch, Options
+from bayesmix.em.training import ObjectiveOf, Training
 from bayesmix.spec.parameters import reduce_to_form
 from bayesmix.spec.priors.conjugate import fraley_raftery
 from bayesmix.spec.specification import Marks
 
 Model = tuple[int, str]  # K, and a type's code
 SAME_SCORE = 1e-6  # scores this close are one model under several names, and the first name wins
-_PASSES_FROM_PARTITION = 200  # a user's partition gets its exact M-step, as in mclust
-_ROUGH_PASSES = 10
 
 
 @dataclass(frozen=True)
@@ -94,20 +92,17 @@ def fit_models(
     refused = cache(partial(_refusals, training, counts, types))
 
     def wanted(count: int) -> Ints:
-        return np.array(
-            sorted(type_index(each) for each in types if each.code not in refused(count)), dtype=int
-        )
+        return _indices(types, refused(count))
 
     if all(each.form != FULL or each.code in refused(count) for each in types for count in counts):
         training = replace(training, objective_of=partial(_diagonal, training.objective_of))
     fits: dict[int, Fits] = {}
     with single_threaded_blas():
         if training.start is not None and len(tried := wanted(counts[0])):
-            target = training.target(counts[0])
-            passes = _PASSES_FROM_PARTITION if options.thorough else _ROUGH_PASSES
-            ends = climb(
-                target, starts_from(target, training.start, tried, passes), options.stopping(training.inexact)
-            )
+            # A user's partition gets its exact M-step, as in mclust.
+            target, passes = training.target(counts[0]), MAX_ITER if options.thorough else SHORT_STEPS
+            starts = starts_from(target, training.start, tried, passes)
+            ends = climb(target, starts, options.stopping(training.inexact))
             fits = {counts[0]: ends._replace(polished=ends.sound)}
         elif any(len(wanted(count)) for count in counts):
             fits = ModelSearch(training, wanted, options).run(counts, ("bic", "icl").index(widen_by), most)
@@ -119,7 +114,11 @@ def fit_models(
     return results
 
 
-def _diagonal(objective_of: Callable[[int], Objective], count: int) -> Objective:
+def _indices(types: Sequence[CovarianceType], refused: Mapping[str, str]) -> Ints:
+    return np.array(sorted(type_index(each) for each in types if each.code not in refused), dtype=int)
+
+
+def _diagonal(objective_of: ObjectiveOf, count: int) -> Objective:
     objective = objective_of(count)
     return objective._replace(diagonal=not objective.class_types)
 
@@ -150,10 +149,10 @@ def fit_from_starts(
             trainings[key] = training = Training.of(cases, {count: objective}.__getitem__, seed=options.seed)
             refused = _refusals(training, [count], types, count)
             found.append(Results({}, {(count, code): reason for code, reason in refused.items()}))
-            if tried := sorted(type_index(each) for each in types if each.code not in refused):
+            if len(tried := _indices(types, refused)):
                 assert training.start is not None
                 targets[key] = training.target(count)
-                fits[key] = starts_from(targets[key], training.start, np.array(tried), _ROUGH_PASSES)
+                fits[key] = starts_from(targets[key], training.start, tried, SHORT_STEPS)
         if fits:
             seconds = training.plan.seconds / 2
             fits = race(targets, fits, options.loose(), seconds)
@@ -218,7 +217,7 @@ def _record(results: Results, training: Training, fits: Fits, types: Sequence[Co
             parameters.means + training.origin,
             (parameters.covariances + parameters.covariances.mT) / 2,
             float(parameters.noise),
-            float(fits.expectation.log_likelihood[at]),
+            float(fits.moments.log_likelihood[at]),
             int(sizes[at]),
             float(bic[at]),
             float(icl[at]),

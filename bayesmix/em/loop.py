@@ -18,17 +18,16 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, outer
 from bayesmix.core.covariance_types import FULL
 from bayesmix.em import spurious
-from bayesmix.em.batch import FORMS, Fits, Moments, Parameters, Status, join, overwrite, take
+from bayesmix.em.batch import FORMS, Fits, Moments, ParameterBatch, Status, join, overwrite, take
 from bayesmix.em.expectation import Replicates, RowSource
 from bayesmix.em.maximisation import Objective, log_prior, maximise, n_parameters
 from bayesmix.spec.plan import Plan
 
 PATIENCE = 3  # cycles, in which the longest stride can grow 64-fold
-_STEPS_PER_CALM_CYCLE = 24  # a slow fit must be calm for the last quarter of its steps
-_SLOW_STEPS = 30  # most fits are done by then, and need not pay for keeping their best point
+USUAL_STEPS = 24  # most fits are done by then; the others are slow
 _DIP = 1.0  # of log-likelihood, too little to reach another maximum
 _STRIDE_GROWTH = 4.0  # as in the paper
-_NEGLIGIBLE = 1e-4  # a gain this far below the tolerance needs no second opinion
+_NEGLIGIBLE = 1e-4  # one gain this far below the tolerance ends a fit
 
 
 class Target(NamedTuple):
@@ -52,8 +51,8 @@ class Target(NamedTuple):
         Higher is better. Under a prior they are taken at the posterior mode (Fraley & Raftery 2007).
         """
         sizes = n_parameters(fits.types, *fits.parameters.means.shape[1:], self.objective)
-        bic = 2 * fits.expectation.log_likelihood - sizes * np.log(self.rows.total_weight)
-        return np.where(fits.sound, [bic, bic + 2 * fits.expectation.log_certainty], -np.inf)
+        bic = 2 * fits.moments.log_likelihood - sizes * np.log(self.rows.total_weight)
+        return np.where(fits.sound, [bic, bic + 2 * fits.moments.log_certainty], -np.inf)
 
     def costs(self, types: Ints, n_components: int) -> Floats:
         """The nominal seconds of one step of each type."""
@@ -62,8 +61,8 @@ class Target(NamedTuple):
 
 
 class Stopping(NamedTuple):
-    tol: float  # a cycle is calm if it gains less than this per unit of row weight
-    patience: int  # calm cycles in a row that end a fit, at the least
+    tol: float  # a cycle's gain is small if it is less than this per unit of row weight
+    patience: int  # small gains in a row that end a fit, at the least
     max_iter: int  # of a fit's whole life
     max_steps: int | None = None  # of this call
 
@@ -73,16 +72,16 @@ class _Pace(NamedTuple):
 
     position: Ints  # in the batch that the caller gave
     longest_stride: Floats
-    calm_cycles: Ints
+    small_gains: Ints
     best: Fits | None = None  # kept once a fit may dip
 
     def of(self, which: Bools) -> "_Pace":
         best = self.best and take(self.best, which)
-        return _Pace(self.position[which], self.longest_stride[which], self.calm_cycles[which], best)
+        return _Pace(self.position[which], self.longest_stride[which], self.small_gains[which], best)
 
 
 @np.errstate(all="ignore")
-def evaluate(target: Target, types: Ints, parameters: Parameters) -> Fits:
+def evaluate(target: Target, types: Ints, parameters: ParameterBatch) -> Fits:
     """New fits at these parameters, after an E-step."""
     return spurious.screen(_evaluate(target, types, parameters), target.objective, target.rows_per_weight)
 
@@ -111,21 +110,21 @@ def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
             fits, pace = _cycle(target, fits, pace, stopping)
             steps_left -= 3
         else:
-            fits = _step(target, fits, fits.expectation.moments)
+            fits = _step(target, fits, fits.moments)
             steps_left -= 1
 
 
 def _cycle(target: Target, start: Fits, pace: _Pace, stopping: Stopping) -> tuple[Fits, _Pace]:
-    first = _step(target, start, start.expectation.moments)
-    second = _step(target, first, first.expectation.moments)
-    path = [fits.expectation.moments for fits in (start, first, second)]
+    first = _step(target, start, start.moments)
+    second = _step(target, first, first.moments)
+    path = [fits.moments for fits in (start, first, second)]
     moments, strides = _extrapolate(path, second.parameters, pace.longest_stride)
     result = _step(target, second, moments)
     best, floor = pace.best, second.objective
-    if stopping.patience > 1 and start.n_iter.max() >= _SLOW_STEPS:
+    if stopping.patience > 1 and start.n_iter.max() >= USUAL_STEPS:
         best = _better(second, best)
         dipping = best.objective - _DIP / target.rows_per_weight
-        floor = np.where(start.n_iter >= _SLOW_STEPS, dipping, floor)
+        floor = np.where(start.n_iter >= USUAL_STEPS, dipping, floor)
     overshot = ~(result.sound & second.sound & (result.objective >= floor))
     if overshot.any():
         overwrite(result, second._replace(n_iter=result.n_iter), overshot)
@@ -133,11 +132,12 @@ def _cycle(target: Target, start: Fits, pace: _Pace, stopping: Stopping) -> tupl
     longest = np.where(strides >= pace.longest_stride, strides * _STRIDE_GROWTH, pace.longest_stride)
     longest = np.where(overshot, np.maximum(strides / _STRIDE_GROWTH, 2.0), longest)
     gain, allowance = np.abs(result.objective - start.objective), stopping.tol * target.rows.total_weight
-    calm_cycles = np.where(gain < allowance, pace.calm_cycles + 1, 0)
-    patience = np.maximum(stopping.patience, (stopping.patience - 1) * result.n_iter // _STEPS_PER_CALM_CYCLE)
-    converged = (calm_cycles >= patience) | (gain < _NEGLIGIBLE * allowance)
+    small_gains = np.where(gain < allowance, pace.small_gains + 1, 0)
+    # The gains of a slow fit must stay small for a share of its steps.
+    patience = np.maximum(stopping.patience, (stopping.patience - 1) * result.n_iter // USUAL_STEPS)
+    converged = (small_gains >= patience) | (gain < _NEGLIGIBLE * allowance)
     result.status[converged & result.sound] = Status.CONVERGED
-    return result._replace(gain=gain / 3), _Pace(pace.position, longest, calm_cycles, best)
+    return result._replace(gain=gain / 3), _Pace(pace.position, longest, small_gains, best)
 
 
 def _better(fits: Fits, earlier: Fits | None) -> Fits:
@@ -157,48 +157,40 @@ def _step(target: Target, fits: Fits, moments: Moments) -> Fits:
     )
 
 
-def _evaluate(target: Target, types: Ints, parameters: Parameters) -> Fits:
-    """Until it has taken a step, a fit is assumed to gain a nat a row."""
-    expectation, size = target.rows.expect(parameters, target.objective), len(types)
-    values = expectation.log_likelihood.copy()
+def _evaluate(target: Target, types: Ints, parameters: ParameterBatch) -> Fits:
+    """Until it has taken a step, a fit is assumed to gain 1 a row."""
+    moments, size = target.rows.expect(parameters, target.objective), len(types)
+    values = moments.log_likelihood.copy()
     if target.objective.prior is not None:
         values += log_prior(types, parameters, target.objective)
     status = spurious.collapse(parameters, values, target.least_variances)
     progress = np.ones((size, 2), int), np.full(size, target.rows.total_weight), np.zeros(size, bool)
-    return Fits(types, parameters, expectation, values, np.ones(size, int), status, *progress)
+    return Fits(types, parameters, moments, values, np.ones(size, int), status, *progress)
 
 
-def _extrapolate(path: list[Moments], parameters: Parameters, longest: Floats) -> tuple[Moments, Floats]:
+def _extrapolate(path: list[Moments], parameters: ParameterBatch, longest: Floats) -> tuple[Moments, Floats]:
     """The SQUAREM point from three successive statistics, and the stride taken, where 1 means none."""
-    counts, means, scatters = (
-        np.array(field) for field in zip(*(each.gaussians for each in path), strict=True)
-    )
-    noise = np.array([each.noise for each in path])
-    n_fits, n_components, n_features = parameters.means.shape
+    counts, means, scatters = map(np.array, zip(*(each.gaussians for each in path), strict=True))
+    tallies = [[each.noise for each in path]]
+    tallies += [] if path[0].category_counts is None else [[each.category_counts for each in path]]
     # Square roots keep the counts positive. Each coordinate is measured roughly in its standard errors.
-    parts = [np.sqrt(counts), means, scatters / counts[..., None, None], np.sqrt(noise)]
-    category_counts = path[0].category_counts
-    parts += [] if category_counts is None else [np.sqrt(np.array([each.category_counts for each in path]))]
-    points = np.concatenate([part.reshape(3, n_fits, -1) for part in parts], axis=2)
+    parts = [means, scatters / counts[..., None, None], np.sqrt(counts), *map(np.sqrt, tallies)]
     size, sharpness = counts[2, ..., None], diagonal(parameters.precisions)
-    scales = [np.full((n_fits, n_components), 4.0), size * sharpness, size[..., None] * outer(sharpness) / 2]
-    end_of_gaussians = n_components * (1 + n_features + n_features**2)
-    roots = np.full((n_fits, points.shape[2] - end_of_gaussians), 4.0)
-    metric = np.concatenate([*(s.reshape(n_fits, -1) for s in scales), roots], axis=1)
+    scales = [size * sharpness, size[..., None] * outer(sharpness) / 2]
+    scales += [np.full(part.shape[1:], 4.0) for part in parts[2:]]
+    points = np.concatenate([part.reshape(3, len(longest), -1) for part in parts], axis=2)
+    metric = np.concatenate([scale.reshape(len(longest), -1) for scale in scales], axis=1)
 
     change = points[1] - points[0]
     bend = points[2] - points[1] - change
-    squared = np.einsum("bp,bp,bp->b", change, change, metric) / np.einsum("bp,bp,bp->b", bend, bend, metric)
+    squared = np.vecdot(change * change, metric) / np.vecdot(bend * bend, metric)
     # Strides lie on a grid, so that rounding error, as from another order of summing, does not steer the path.
     strides = np.fmin(np.fmax(np.exp2(np.floor(4 * np.log2(squared) + 0.3) / 8), 1.0), longest)
     point = points[0] + strides[:, None] * (2 * change + strides[:, None] * bend)
 
-    end_of_means = n_components * (1 + n_features)
-    new_counts = point[:, :n_components] ** 2
-    new_means = point[:, n_components:end_of_means].reshape(means.shape[1:])
-    new_scatters = (
-        point[:, end_of_means:end_of_gaussians].reshape(scatters.shape[1:]) * new_counts[..., None, None]
+    pieces = np.split(point, np.cumsum([scale[0].size for scale in scales[:-1]]), axis=1)
+    means, covariances, *roots = (
+        piece.reshape(like.shape) for piece, like in zip(pieces, scales, strict=True)
     )
-    rest = point[:, end_of_gaussians:] ** 2
-    new_categories = None if category_counts is None else rest[:, 1:].reshape(category_counts.shape)
-    return Moments.of(new_counts, new_means, new_scatters, rest[:, 0], new_categories), strides
+    counts, *rest = (root**2 for root in roots)
+    return Moments.of(counts, means, covariances * counts[..., None, None], *rest), strides

@@ -5,7 +5,7 @@ among models. They take a batch of fits and its target under each of any keys, s
 the fits that could still lead, within a budget in the nominal seconds of `spec.plan`.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,19 +13,19 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.em import spurious
 from bayesmix.em.batch import TYPES, Fits, Moments, Status, join, take
-from bayesmix.em.covariances import principal_axes
 from bayesmix.em.loop import Stopping, Target, climb, evaluate
-from bayesmix.em.maximisation import Objective, maximise
+from bayesmix.em.maximisation import Objective, maximise, principal_axes
 
 # NESTS[a, b]: every model of type b is also one of type a.
 NESTS = np.array([[rich.nests(plain) and rich != plain for plain in TYPES] for rich in TYPES])
 SHORT_STEPS = 6  # two accelerated cycles
-_ROUNDS = 5  # of a race, each twice as long as the last
 _STEPS_AHEAD = 60  # a model could still lead if so many more steps like its last would take it there
 _MARGIN = 10.0  # of BIC, which a model that has stopped at a loose tolerance may yet gain
-_SAME_MAXIMUM = 0.02  # of log-likelihood, within which two starts are counted as having met
+SAME_MAXIMUM = 0.02  # of log-likelihood, within which two starts are counted as having met
 
 Key = TypeVar("Key", bound=Hashable)
+Targets = Mapping[Key, Target]
+ByKey = dict[Key, Fits]
 # Calls a function on each tuple of arguments, perhaps in parallel.
 Each = Callable[[Callable[..., Fits], Mapping[Any, tuple[Any, ...]]], dict[Any, Fits]]
 
@@ -65,16 +65,16 @@ def best_of(*batches: Fits) -> Fits:
     winners = np.flatnonzero(ranks(fits, fits.types) == 0)
     best = take(fits, winners[np.argsort(fits.types[winners])])
     rivals = best.types[:, None] == fits.types
-    level = rivals & (fits.heights >= best.heights[:, None] - _SAME_MAXIMUM)
+    level = rivals & (fits.heights >= best.heights[:, None] - SAME_MAXIMUM)
     return best._replace(tally=np.column_stack([rivals @ fits.tally[:, 0], level @ fits.tally[:, 1]]))
 
 
-def continued(target: Target, fits: Fits, which: Bools, stopping: Stopping) -> Fits:
+def _continued(target: Target, fits: Fits, which: Bools, stopping: Stopping) -> Fits:
     """`fits`, which has one fit a type, with some of them run further."""
     return best_of(take(fits, ~which), climb(target, take(fits, which), stopping))
 
 
-def nested_leaders(fits: Fits, objective: Objective) -> Ints:
+def _nested_leaders(fits: Fits, objective: Objective) -> Ints:
     """For each fit, the position of the best one that beats it though nested in it, or −1."""
     # Each type has a prior of its own, so at posterior modes no order is implied.
     if objective.prior is not None or objective.class_types:
@@ -86,7 +86,7 @@ def nested_leaders(fits: Fits, objective: Objective) -> Ints:
 
 def with_nested(target: Target, fits: Fits) -> Fits:
     """Each type that trails one nested in it takes over that fit, from which it can only climb. It costs no step."""
-    donors = nested_leaders(fits, target.objective)
+    donors = _nested_leaders(fits, target.objective)
     if not (trailing := fits.sound & (donors >= 0)).any():
         return fits
     copies = take(fits, donors[trailing])
@@ -100,7 +100,12 @@ def with_nested(target: Target, fits: Fits) -> Fits:
     return best_of(fits, spurious.screen(copies, target.objective, target.rows_per_weight))
 
 
-def shortfalls(targets: Mapping[Key, Target], fits: Mapping[Key, Fits]) -> dict[Key, Floats]:
+def without_trailing(target: Target, fits: Fits) -> Fits:
+    trailing = fits.sound & (_nested_leaders(fits, target.objective) >= 0)
+    return fits._replace(status=np.where(trailing, Status.BELOW_NESTED, fits.status))
+
+
+def shortfalls(targets: Targets[Key], fits: ByKey[Key]) -> dict[Key, Floats]:
     """How far each fit is behind the best of all, by BIC and by ICL: (2, B) for each key."""
     scores = {key: targets[key].scores(each) for key, each in fits.items()}
     best = np.hstack(list(scores.values())).max(axis=1, keepdims=True)
@@ -119,51 +124,38 @@ def affordable(
 
 
 def race(
-    targets: Mapping[Key, Target],
-    fits: Mapping[Key, Fits],
-    stopping: Stopping,
-    seconds: float,
-    each: Each = in_turn,
-) -> dict[Key, Fits]:
+    targets: Targets[Key], fits: ByKey[Key], stopping: Stopping, seconds: float, each: Each = in_turn
+) -> ByKey[Key]:
     """Continue the fits that could still lead, in ever longer rounds, each of which may spend half of what is left.
 
     Those that would catch up at the least cost come first.
     """
-    fits = dict(fits)
-    for steps in [1, *(3 * 2**turn for turn in range(_ROUNDS - 1))]:
-        costs = {key: targets[key].costs(fits[key].types, fits[key].n_components) for key in fits}
+    costs, steps = _costs(targets, fits), 1
+    while 2 * steps < _STEPS_AHEAD:
         ranking = {}
-        for key, behind in shortfalls(targets, fits).items():
-            steps_needed = np.maximum(behind.min(axis=0) - _MARGIN, 1e-9 * behind.min(axis=0)) / (
-                2 * fits[key].gain + 1e-300
-            )
+        for key, by_criterion in shortfalls(targets, fits).items():
+            behind = by_criterion.min(axis=0)
+            steps_needed = np.maximum(behind - _MARGIN, 1e-9 * behind) / (2 * fits[key].gain + 1e-300)
             hopeful = (fits[key].status == Status.UNFINISHED) & (steps_needed < _STEPS_AHEAD)
             ranking[key] = np.where(hopeful, steps_needed * costs[key], np.inf)
         chosen, cost = affordable(ranking, costs, seconds / 2 / steps)
-        seconds -= cost * steps
         limit = stopping._replace(max_steps=steps)
-        fits |= each(
-            continued, {key: (targets[key], fits[key], which, limit) for key, which in chosen.items()}
-        )
+        fits = fits | each(_continued, {key: (targets[key], fits[key], chosen[key], limit) for key in chosen})
+        seconds, steps = seconds - cost * steps, max(2 * steps, SHORT_STEPS // 2)
     return fits
 
 
 def polish(
-    targets: Mapping[Key, Target],
-    fits: Mapping[Key, Fits],
-    stopping: Stopping,
-    seconds: float,
-    each: Each = in_turn,
-    margin: float = _MARGIN,
-) -> dict[Key, Fits]:
-    """Run the best fits by BIC and by ICL, and those within a `margin` of the best BIC, to the full tolerance.
+    targets: Targets[Key], fits: ByKey[Key], stopping: Stopping, seconds: float, each: Each = in_turn
+) -> ByKey[Key]:
+    """Run the best fits by BIC and by ICL, and those near the best BIC, to the full tolerance; with no limit, all.
 
     One may collapse or overtake a richer type on its way, and then others lead. A fit on which the seconds run out
     is left not `polished`.
     """
+    costs, margin = _costs(targets, fits), _MARGIN if np.isfinite(seconds) else np.inf
     fits = {key: with_nested(targets[key], batch) for key, batch in fits.items()}
     while True:  # each turn polishes a fit, or is the last
-        costs = {key: targets[key].costs(fits[key].types, fits[key].n_components) for key in fits}
         ranking = {}
         for key, (by_bic, by_icl) in shortfalls(targets, fits).items():
             due = fits[key].sound & ~fits[key].polished & ((by_bic <= margin) | (by_icl == 0))
@@ -172,23 +164,18 @@ def polish(
         if not chosen or seconds <= 0:
             return fits
         limit = stopping._replace(max_steps=int(np.clip(seconds / cost, 1, stopping.max_iter)))
-        done = each(
-            _polished, {key: (targets[key], fits[key], which, limit) for key, which in chosen.items()}
-        )
+        done = each(_continued, {key: (targets[key], fits[key], chosen[key], limit) for key in chosen})
         for key, batch in done.items():
             seconds -= costs[key] @ np.maximum(batch.n_iter - fits[key].n_iter, chosen[key])
-            fits[key] = with_nested(targets[key], batch)
+            ended = chosen[key] & ((batch.status != Status.UNFINISHED) | (batch.n_iter >= stopping.max_iter))
+            fits[key] = with_nested(targets[key], batch._replace(polished=batch.polished | ended))
 
 
-def _polished(target: Target, fits: Fits, which: Bools, stopping: Stopping) -> Fits:
-    fits = continued(target, fits, which, stopping)
-    ended = (fits.status != Status.UNFINISHED) | (fits.n_iter >= stopping.max_iter)
-    return fits._replace(polished=fits.polished | (which & ended))
+def _costs(targets: Targets[Key], fits: ByKey[Key]) -> dict[Key, Floats]:
+    return {key: targets[key].costs(batch.types, batch.n_components) for key, batch in fits.items()}
 
 
-def leaders(
-    targets: Mapping[Key, Target], fits: Mapping[Key, Fits], most: int | None
-) -> Sequence[tuple[Key, int]]:
+def leaders(targets: Targets[Key], fits: ByKey[Key], most: int | None) -> list[tuple[Key, int]]:
     """The key and type of the best sound fit by BIC, the best by ICL, and then any that are near the best BIC."""
     models = [(key, index) for key, each in fits.items() for index in each.types.tolist()]
     by_bic, by_icl = np.hstack(list(shortfalls(targets, fits).values()))

@@ -20,9 +20,11 @@ from scipy.sparse import csr_array
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells
-from bayesmix.core.latent import LOG_TWO_PI, inverse_and_log_det, latent_rows
-from bayesmix.em.batch import Expectation, Moments, Parameters, join, take
+from bayesmix.core.latent import inverse_and_log_det, latent_rows
+from bayesmix.core.truncated import LOG_TWO_PI
+from bayesmix.em.batch import Moments, ParameterBatch, join, take
 from bayesmix.em.maximisation import Objective
+from bayesmix.spec.gaussian import SufficientStats
 
 CACHE_FLOATS = 2**16  # a working array of this size stays in the processor's cache
 _LOG_NEGLIGIBLE = -80.0  # exp is several times slower where it underflows, as below this in single precision
@@ -66,7 +68,7 @@ def for_components(allowed: np.ndarray, n_components: int) -> np.ndarray:
 
 
 def weigh(
-    log_joint: Floats, block: Block, parameters: Parameters, objective: Objective
+    log_joint: Floats, block: Block, parameters: ParameterBatch, objective: Objective
 ) -> tuple[Floats, Floats]:
     """Turn the numeric columns' log wₖ p(x | k), (B, K, n), in place into responsibilities times row weights.
 
@@ -117,18 +119,18 @@ def _from_sums(
     first: Floats,
     second: Floats,
     totals: Floats,
-    parameters: Parameters,
+    parameters: ParameterBatch,
     about: Floats | float,
-) -> Expectation:
+) -> Moments:
     """From Σ r, Σ r x and Σ r xxᵀ, where x is measured from `about`, and the totals of `weigh`."""
     means, probabilities = first / np.maximum(counts, 1e-300)[..., None], parameters.probabilities
     scatters = second - first[..., :, None] * means[..., None, :]
     category_counts = None if probabilities is None else totals[:, 3:].reshape(probabilities.shape)
-    moments = Moments.of(counts, about + means, scatters, totals[:, 0], category_counts)
-    return Expectation(moments, totals[:, 1], totals[:, 2])
+    stats = SufficientStats(counts, about + means, scatters)
+    return Moments(stats, totals[:, 0], category_counts, totals[:, 1], totals[:, 2])
 
 
-def _no_totals(parameters: Parameters) -> Floats:
+def _no_totals(parameters: ParameterBatch) -> Floats:
     n_counts = 0 if parameters.probabilities is None else parameters.probabilities[0].size
     return np.zeros((len(parameters.weights), 3 + n_counts))
 
@@ -138,7 +140,7 @@ def _fit_slices(n_fits: int, floats_per_fit: int, room: int = CACHE_FLOATS) -> l
     return [slice(start, start + step) for start in range(0, n_fits, step)]
 
 
-def _log_heights(parameters: Parameters) -> Floats:
+def _log_heights(parameters: ParameterBatch) -> Floats:
     """log wₖ N(μₖ | μₖ, Σₖ)."""
     return np.log(parameters.weights) - (parameters.log_dets + parameters.means.shape[-1] * LOG_TWO_PI) / 2
 
@@ -170,8 +172,11 @@ def expand(values: Floats, diagonal: bool = False, room: Floats | None = None) -
 
 
 def expanded(
-    blocks: Iterable[tuple[Block, Floats]], parameters: Parameters, objective: Objective, tables: Ints | None
-) -> Expectation:
+    blocks: Iterable[tuple[Block, Floats]],
+    parameters: ParameterBatch,
+    objective: Objective,
+    tables: Ints | None,
+) -> Moments:
     """For blocks, each with its Φ."""
     _, n_components, d = parameters.means.shape
     rows, columns = _products(d, objective.diagonal)
@@ -196,7 +201,7 @@ def expanded(
     return _from_sums(sums[..., 0], first, second, totals, parameters, 0.0)
 
 
-def centred(block: Block, parameters: Parameters, objective: Objective, tables: Ints | None) -> Expectation:
+def centred(block: Block, parameters: ParameterBatch, objective: Objective, tables: Ints | None) -> Moments:
     n_fits, n_components, d = parameters.means.shape
     batches = _fit_slices(n_fits, n_components * d * block.weights.shape[-1])
     return join(
@@ -204,7 +209,7 @@ def centred(block: Block, parameters: Parameters, objective: Objective, tables: 
     )
 
 
-def _centred(block: Block, parameters: Parameters, objective: Objective) -> Expectation:
+def _centred(block: Block, parameters: ParameterBatch, objective: Objective) -> Moments:
     residuals = block.values[..., None, :, :] - parameters.means[..., None]
     log_gap_heights: Floats | float = 0.0
     if block.gaps is not None:
@@ -219,7 +224,7 @@ def _centred(block: Block, parameters: Parameters, objective: Objective) -> Expe
     return _from_sums(shares.sum(axis=2), first, second, totals, parameters, parameters.means)
 
 
-def log_terms(residuals: Floats, parameters: Parameters) -> Floats:
+def log_terms(residuals: Floats, parameters: ParameterBatch) -> Floats:
     """log wₖ N(x | μₖ, Σₖ), from the residuals (B, K, d, n)."""
     distances = np.einsum("bkin,bkin->bkn", parameters.precisions @ residuals, residuals)
     return _log_heights(parameters)[..., None] - distances / 2
@@ -254,7 +259,7 @@ def _complete(residuals: Floats, gaps: Gaps, precisions: Floats) -> tuple[Floats
     return conditionals, ((log_dets - len(gaps.columns) * LOG_TWO_PI) / 2).take(gaps.pattern, axis=2)
 
 
-def latent(block: Block, parameters: Parameters, objective: Objective) -> Expectation:
+def latent(block: Block, parameters: ParameterBatch, objective: Objective) -> Moments:
     """Labelled rows are worked out only under the components that they allow."""
     assert block.cells is not None
     n_fits, n_components, d = parameters.means.shape

@@ -1,6 +1,6 @@
 """The search over K and covariance type.
 
-1. On points, and a subsample of them if they are many, some types run from an agglomeration, from k-means++ and
+1. On points, and a subsample of them if they are many, some types run from k-means++ and
    from splits of the best fit with one component fewer. Every type then starts from the best partitions so far.
 2. Each fit is scored on the rows as they were observed, and those that could still lead run on.
 3. If K is open, larger values are added while the best is near the largest, or a trial of a larger one beats it.
@@ -21,23 +21,21 @@ from joblib import Parallel, delayed
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import ALL_TYPES
-from bayesmix.em.batch import SHARED, Fits, Parameters, Status, join, take
-from bayesmix.em.loop import PATIENCE, Stopping, Target, climb, evaluate
+from bayesmix.em.batch import SHARED, Fits, ParameterBatch, Status, join, take
+from bayesmix.em.loop import PATIENCE, USUAL_STEPS, Stopping, Target, climb, evaluate
 from bayesmix.em.multistart import (
     NESTS,
     SHORT_STEPS,
     affordable,
     best_of,
     from_short_runs,
-    in_turn,
     leaders,
-    nested_leaders,
     polish,
     race,
     ranks,
     starts_from,
+    without_trailing,
 )
-from bayesmix.em.starts import LATENT_CLASS_STARTS
 from bayesmix.em.training import Training
 
 TOL = 1e-8
@@ -47,7 +45,6 @@ MAX_ITER = 1000
 _STARTING = np.array(
     [ALL_TYPES.index(code) for code in dict.fromkeys(("EEE", "VVI", "VVV", "VEV", *ALL_TYPES))]
 )
-_MOST_STEPS = 24  # of a model that is out of contention, after its short run
 _LEADERS = 3  # the best by BIC, the best by ICL, and a runner-up
 _MOST_COMPARED = 30  # models: as many as a paper's table holds
 _LOOSER = 1e3  # than `tol`, until a model is known to lead
@@ -110,7 +107,7 @@ class ModelSearch:
         is_short = n_models <= _MOST_COMPARED and a_step * MAX_ITER <= _LEADERS * self.plan.seconds
         all_lead = bool(options.n_init) or n_models == 1 or (options.compared and is_short)
         # To ask for all the cores is to ask for speed, which workers give only to a long search.
-        work = min(self.plan.seconds, a_step * _MOST_STEPS) + a_step * _MOST_STEPS * options.n_init
+        work = min(self.plan.seconds, a_step * USUAL_STEPS) + a_step * USUAL_STEPS * options.n_init
         self._in_parallel = self.training.in_memory and ((options.n_jobs or 0) >= 0 or work > _WORTH_WORKERS)
         self._add(counts, options.advance)
         while counts := self._wider(counts[-1], criterion, most):
@@ -121,12 +118,16 @@ class ModelSearch:
         options.advance(0.2)
         self._polish(all_lead)
         if options.n_init:
-            self.fits |= self._each(_random_starts, self._arguments(self.fits, options))
+            self._add_random_starts(options.n_init, *self.fits)
         if options.thorough:
+            if not self._leaders(1):  # the highest maxima were all spurious, and a lower one may not be
+                self._add_random_starts(
+                    self.plan.affordable(_MOST_COMPARED * a_step, 2, _MOST_COMPARED), min(self.fits)
+                )
             self._restart_with_unequal_weights()
         self._polish(all_lead)
         options.advance(0.1)
-        return {count: _without_trailing(self.targets[count], fits) for count, fits in self.fits.items()}
+        return {count: without_trailing(self.targets[count], fits) for count, fits in self.fits.items()}
 
     def _each(
         self,
@@ -139,14 +140,9 @@ class ModelSearch:
                 yield delayed(job)(*each)
                 advance(count / sum(arguments))
 
-        if len(arguments) < 2:
-            advance(1)
-            return in_turn(job, arguments)
-        parallel = Parallel(self.options.n_jobs) if self._in_parallel else Parallel(backend="sequential")
+        is_parallel = self._in_parallel and len(arguments) > 1
+        parallel = Parallel(self.options.n_jobs) if is_parallel else Parallel(backend="sequential")
         return dict(zip(arguments, parallel(calls()), strict=True))
-
-    def _arguments(self, fits: Mapping[int, Fits], *rest: Any) -> dict[int, tuple[Any, ...]]:
-        return {count: (self.training, each, *rest) for count, each in fits.items() if count > 1}
 
     def _add(self, counts: list[int], advance: Callable[[float], None]) -> None:
         """Stages 1 and 2. Each K also needs a rough fit at K − 1 to split."""
@@ -156,10 +152,9 @@ class ModelSearch:
         n_components = sum(wanted) + sum(self.fits)
         a_step = plan.step_seconds(on_points=True) * n_components
         n_types = plan.affordable(4 * SHORT_STEPS * a_step, 3, len(ALL_TYPES), 1 / 8)
-        steps = plan.affordable(max(map(len, wanted.values()), default=1) * a_step, 3, _MOST_STEPS, 1 / 4)
+        steps = plan.affordable(max(map(len, wanted.values()), default=1) * a_step, 3, USUAL_STEPS, 1 / 4)
         starting = {count: _starting_types(training, types, n_types) for count, types in wanted.items()}
         needed = {count - 1: types for count, types in starting.items() if count - 1 not in (0, *self._rough)}
-        training.starter.prepare(counts[-1])
         first = {count: (training, count, types, options) for count, types in (needed | starting).items()}
         self._rough |= self._each(_first_starts, first)
         second = {
@@ -168,15 +163,14 @@ class ModelSearch:
         }
         self._rough |= self._each(_every_type, second, lambda share: advance(share / 2))
         self.targets |= {count: training.target(count) for count in wanted}
-        self.fits |= self._scored(
-            {count: _of_types(self._rough[count], types) for count, types in wanted.items()}
-        )
+        self.fits |= self._scored(wanted)
         seconds = plan.seconds / 3 * sum(wanted) / n_components
         self.fits = race(self.targets, self.fits, options.loose(), seconds, self._each)
         advance(0.2)
 
-    def _scored(self, rough: dict[int, Fits]) -> dict[int, Fits]:
+    def _scored(self, wanted: TypesByCount) -> dict[int, Fits]:
         """On the rows as observed. If the plan cannot pay for all, it takes the best and the cheapest at each K."""
+        rough = {count: _of_types(self._rough[count], types) for count, types in wanted.items()}
         if self.training.points is self.training.rows:
             return rough
         costs = {count: self.targets[count].costs(fits.types, count) for count, fits in rough.items()}
@@ -185,9 +179,7 @@ class ModelSearch:
             places = np.argsort(np.argsort(-self.targets[count].scores(fits)[0], kind="stable"))
             ranking[count] = (places + (len(rough) > 1)) * costs[count] * (costs[count] > costs[count].min())
         chosen = affordable(ranking, costs, self.plan.seconds)[0]
-        return self._each(
-            _on_all_rows, {count: (self.targets[count], rough[count], chosen[count]) for count in rough}
-        )
+        return self._each(_on_all_rows, {key: (self.targets[key], rough[key], chosen[key]) for key in rough})
 
     def _wider(self, last: int, criterion: int, most: int) -> list[int]:
         """The next values of K, if any.
@@ -201,10 +193,7 @@ class ModelSearch:
         trials = [count for count in trials[1:] if len(self.wanted(count))]
         if not trials or not self._leaders(1):
             return []
-        scores = {
-            count: self.targets[count].scores(fits)[criterion].max() for count, fits in self.fits.items()
-        }
-        best = max(scores, key=scores.__getitem__)
+        best = max(self.fits, key=lambda count: self._best_score(count, criterion))
         end = trials[0] if best == last else min(best + _BEYOND_BEST, trials[0])
         if end <= last:
             end = next((count for count in trials if self._trial_beats(count, best, criterion)), last)
@@ -213,16 +202,19 @@ class ModelSearch:
     def _trial_beats(self, count: int, rival: int, criterion: int) -> bool:
         training, rng = self.training, np.random.default_rng([self.options.seed, 3, count])
         on_points, on_rows = training.points_target(count), training.target(count)
-        shares = [training.starter.merged(count), training.starter.k_means(count, rng, on_points.objective)]
+        shares = training.starter.random(count, 2, rng, on_points.objective)
         wanted = self.wanted(count)
         types = np.unique([wanted[0], _STARTING[np.isin(_STARTING, wanted)][0]])
-        runs = climb(on_points, _started(training, shares, types), self.options.loose(SHORT_STEPS))
+        runs = climb(on_points, _started(training, shares, types, on_points), self.options.loose(SHORT_STEPS))
         trial = _best_by_bic(training, runs)
         to_beat = training.points_target(rival).scores(self._rough[rival])
         if not (on_points.scores(trial)[criterion] > to_beat[criterion].max()).any():
             return False
         found = on_rows.scores(evaluate(on_rows, trial.types, trial.parameters))
-        return bool(found[criterion, 0] > self.targets[rival].scores(self.fits[rival])[criterion].max())
+        return bool(found[criterion, 0] > self._best_score(rival, criterion))
+
+    def _best_score(self, count: int, criterion: int = 0) -> float:
+        return self.targets[count].scores(self.fits[count])[criterion].max()
 
     def _leaders(self, most: int | None) -> TypesByCount:
         models = sorted(leaders(self.targets, self.fits, most))
@@ -230,34 +222,25 @@ class ModelSearch:
 
     def _restart_leaders(self, most: int | None) -> None:
         chosen = self._leaders(most) or {min(self.fits): self.fits[min(self.fits)].types}
-        n_starts = self._n_starts(chosen, 1 / 4)
+        a_step = self.plan.step_seconds(on_points=True) * sum(count * len(chosen[count]) for count in chosen)
+        n_starts = self.plan.affordable(2 * SHORT_STEPS * a_step, 8, 40, 1 / 4)
+        shared, fits = (n_starts, self._restart_limit(chosen), self.options.seed), self._rough | self.fits
         arguments = {
-            count: (
-                self.training,
-                self.fits[count],
-                self._parent(count),
-                types,
-                n_starts,
-                self._restart_limit(chosen),
-                self.options.seed,
-            )
+            count: (self.training, fits[count], fits[count - 1], types, *shared)
             for count, types in chosen.items()
             if count > 1
         }
         self.fits |= self._each(_more_starts, arguments)
 
-    def _parent(self, count: int) -> Fits:
-        return self.fits.get(count - 1) or self._rough[count - 1]
-
-    def _n_starts(self, chosen: TypesByCount, share: float) -> int:
-        plan, n_components = self.plan, sum(count * len(types) for count, types in chosen.items())
-        return plan.affordable(
-            2 * SHORT_STEPS * n_components * plan.step_seconds(on_points=True), 8, 40, share
-        )
+    def _add_random_starts(self, n_starts: int, *counts: int) -> None:
+        arguments = {
+            key: (self.training, self.fits[key], n_starts, self.options) for key in counts if key > 1
+        }
+        self.fits |= self._each(_random_starts, arguments)
 
     def _restart_limit(self, chosen: TypesByCount) -> Stopping:
         a_step = sum(self.targets[count].costs(types, count).sum() for count, types in chosen.items())
-        return self.options.loose(self.plan.affordable(2 * a_step, SHORT_STEPS, 2 * _MOST_STEPS, 1 / 8))
+        return self.options.loose(self.plan.affordable(2 * a_step, SHORT_STEPS, 2 * USUAL_STEPS, 1 / 8))
 
     def _move_components(self) -> None:
         """Move or drop a component of the best fit, in rounds, until that does not help."""
@@ -265,40 +248,29 @@ class ModelSearch:
         while seconds > 0 and self.training.n_features and (best := self._leaders(1)):
             ((count, types),) = best.items()
             fit, limit = _of_types(self.fits[count], types), self._restart_limit(best)
-            before = self.targets[count].scores(fit)[0, 0]
-            after = before
-            for size in (
-                size
-                for size in (count - 1, count)
-                if size > 1 and size in self.fits and types[0] in self.fits[size].types
-            ):
+            before = self._best_score(count)
+            sizes = [size for size in (count - 1, count) if size > 1 and size in self.fits]
+            for size in (size for size in sizes if types[0] in self.fits[size].types):
                 shares = self.training.starter.moved(take(fit.parameters, 0), size, rng)
                 self.fits[size] = _from_shares(self.training, self.fits[size], shares, types, limit)
-                after = max(after, self.targets[size].scores(self.fits[size])[0].max())
                 seconds -= len(shares) * 2 * SHORT_STEPS * size * self.plan.step_seconds(on_points=True)
-                seconds -= _MOST_STEPS * self.targets[size].costs(types, size)[0]
-            if after < before + 2:
+                seconds -= USUAL_STEPS * self.targets[size].costs(types, size)[0]
+            if max(map(self._best_score, sizes), default=before) < before + 2:
                 break
 
     def _polish(self, everything: bool) -> None:
         stopping = self.options.stopping(self.training.inexact)
-        if everything:
-            self.fits = polish(self.targets, self.fits, stopping, np.inf, self._each, np.inf)
-        else:
-            self.fits = polish(self.targets, self.fits, stopping, self.plan.seconds / 2, self._each)
+        seconds = np.inf if everything else self.plan.seconds / 2
+        self.fits = polish(self.targets, self.fits, stopping, seconds, self._each)
 
     def _restart_with_unequal_weights(self) -> None:
         """Short runs cannot rank the maxima on a plateau, so these restarts run to the end."""
         for count, types in self._leaders(1).items():
-            best = _of_types(self.fits[count], types)
-            target = self.targets[count]
-            starter = self.training.starter
-            if shares := starter.unequal(take(best.parameters, 0), target.objective):
+            best, target = _of_types(self.fits[count], types), self.targets[count]
+            if shares := self.training.starter.unequal(take(best.parameters, 0), target.objective):
                 steps = self.plan.affordable(len(shares) * target.costs(types, count)[0], 1, MAX_ITER, 1 / 2)
                 stopping = self.options.stopping(self.training.inexact)._replace(max_steps=steps)
-                restarted = climb(
-                    target, starts_from(target, starter.moments(shares, target.objective), types), stopping
-                )
+                restarted = climb(target, _started(self.training, shares, types, target), stopping)
                 # Another way up to the same maximum is no reason to change.
                 better = restarted.objective > best.objective + 10 * stopping.tol * target.rows.total_weight
                 self.fits[count] = best_of(self.fits[count], take(restarted, better))
@@ -308,18 +280,13 @@ def _of_types(fits: Fits, types: Ints) -> Fits:
     return take(fits, np.isin(fits.types, types))
 
 
-def _without_trailing(target: Target, fits: Fits) -> Fits:
-    trailing = fits.sound & (nested_leaders(fits, target.objective) >= 0)
-    return fits._replace(status=np.where(trailing, Status.BELOW_NESTED, fits.status))
-
-
 def _best_by_bic(training: Training, fits: Fits, most: int = 1) -> Fits:
     """The leading sound fits."""
     order = np.argsort(-training.target(fits.n_components).scores(fits)[0], kind="stable")[:most]
     return take(fits, order[fits.sound[order]])
 
 
-def _one_by_one(fits: Fits) -> list[Parameters]:
+def _one_by_one(fits: Fits) -> list[ParameterBatch]:
     return [take(fits.parameters, at) for at in range(fits.size)]
 
 
@@ -329,22 +296,15 @@ def _starting_types(training: Training, types: Ints, most: int) -> Ints:
     return np.sort(_STARTING[np.isin(_STARTING, [*types, *helpers])][:most])
 
 
-def _started(training: Training, shares: list[Floats], types: Ints) -> Fits:
-    """Each type from each set of responsibilities, on the points."""
-    target = training.points_target(len(shares[0]))
+def _started(training: Training, shares: list[Floats], types: Ints, target: Target) -> Fits:
+    """Each type from each set of responsibilities."""
     return starts_from(target, training.starter.moments(shares, target.objective), types)
 
 
 def _first_starts(training: Training, count: int, types: Ints, options: Options) -> Fits:
-    starter = training.starter
-    target = training.points_target(count)
-    rng = np.random.default_rng([options.seed, count])
-    shares = [starter.merged(count)]
-    if count > 1:
-        shares += starter.random(
-            count, 1 if training.n_features else LATENT_CLASS_STARTS, rng, target.objective
-        )
-    return climb(target, _started(training, shares, types), options.loose(SHORT_STEPS))
+    target, rng = training.points_target(count), np.random.default_rng([options.seed, count])
+    shares = training.starter.random(count, 1 if count == 1 else training.n_starts(2), rng, target.objective)
+    return climb(target, _started(training, shares, types, target), options.loose(SHORT_STEPS))
 
 
 def _every_type(
@@ -353,27 +313,25 @@ def _every_type(
     """The best fit of each type on the points, from short `runs`, from splits, and from the best of their partitions."""
     target = training.points_target(runs.n_components)
     for parent in _one_by_one(_best_by_bic(training, smaller)) if smaller else ():
-        starts = _started(
-            training, training.starter.split(parent, target.objective, 2), np.unique(runs.types)
-        )
+        shares = training.starter.split(parent, target.objective, 2)
+        starts = _started(training, shares, np.unique(runs.types), target)
         runs = join([runs, climb(target, starts, stopping._replace(max_steps=SHORT_STEPS))])
     best = best_of(runs._replace(tally=0 * runs.tally))
     donors = _best_by_bic(training, best, _LEADERS)
-    starts = [take(runs, ranks(runs, runs.types) < training.n_continued(1))]
+    starts = [take(runs, ranks(runs, runs.types) < training.n_starts(1))]
     if donors.size:
-        shared = starts_from(target, donors.expectation.moments, types)
+        shared = starts_from(target, donors.moments, types)
         starts.append(take(shared, ranks(shared, shared.types) == 0))
     elif len(others := np.setdiff1d(types, runs.types)):
-        starts.append(_started(training, [training.starter.merged(runs.n_components)], others))
+        shares = training.starter.random(runs.n_components, 1, np.random.default_rng(0), target.objective)
+        starts.append(_started(training, shares, others, target))
     return best_of(climb(target, join(starts), stopping))
 
 
 def _on_all_rows(target: Target, rough: Fits, chosen: Any) -> Fits:
     """A component that is too small among the points may be sound on all rows."""
-    scored = evaluate(target, rough.types[chosen], take(rough.parameters, chosen))._replace(
-        tally=rough.tally[chosen]
-    )
-    others = take(rough, ~chosen)
+    some, others = take(rough, chosen), take(rough, ~chosen)
+    scored = evaluate(target, some.types, some.parameters)._replace(tally=some.tally)
     return best_of(scored, others._replace(status=np.where(others.sound, Status.NOT_SCORED, others.status)))
 
 
@@ -381,14 +339,11 @@ def _from_shares(
     training: Training, fits: Fits, shares: list[Floats], types: Ints, stopping: Stopping
 ) -> Fits:
     """`fits`, or better ones that these starts lead to."""
-    count, starts = fits.n_components, _started(training, shares, types)
-    found = from_short_runs(
-        training.points_target(count), starts, starts.types, stopping, training.n_continued(2)
-    )[0]
+    on_points, on_rows = training.points_target(fits.n_components), training.target(fits.n_components)
+    starts = _started(training, shares, types, on_points)
+    found = from_short_runs(on_points, starts, starts.types, stopping, training.n_starts(2))[0]
     if training.points is not training.rows:
-        target = training.target(count)
-        found = best_of(evaluate(target, found.types, found.parameters))
-        found = climb(target, found, stopping)
+        found = climb(on_rows, best_of(evaluate(on_rows, found.types, found.parameters)), stopping)
     return best_of(fits, found)
 
 
@@ -396,26 +351,22 @@ def _more_starts(
     training: Training, fits: Fits, smaller: Fits, types: Ints, n_starts: int, stopping: Stopping, seed: int
 ) -> Fits:
     """From the best other types at this K, from many splits of the best fit at K − 1, and from k-means++."""
-    starter = training.starter
-    count = fits.n_components
-    rng = np.random.default_rng([seed, 0, fits.n_components])
-    objective = training.target(count).objective
-    shares = [
-        starter.responsibilities(each, objective)
-        for each in _one_by_one(_best_by_bic(training, fits, _LEADERS))
-    ]
+    starter, count = training.starter, fits.n_components
+    objective, rng = training.target(count).objective, np.random.default_rng([seed, 0, count])
+    donors = _one_by_one(_best_by_bic(training, fits, _LEADERS))
+    shares = [starter.responsibilities(each, objective) for each in donors]
     for parent in _one_by_one(_best_by_bic(training, smaller)):
         shares += starter.split(parent, objective, 3 * n_starts // 4, halos=not SHARED[types].all())
     shares += starter.random(count, n_starts // 4, rng, objective)
     return _from_shares(training, fits, shares, types, stopping)
 
 
-def _random_starts(training: Training, fits: Fits, options: Options) -> Fits:
+def _random_starts(training: Training, fits: Fits, n_starts: int, options: Options) -> Fits:
     """Every start runs to the end on all rows, so that the tally says how hard the maximum is to find."""
     starter, count = training.starter, fits.n_components
     target, rng = training.target(count), np.random.default_rng([options.seed, 1, count])
-    for first in range(0, options.n_init, _MOST_COMPARED):
-        shares = starter.random(count, min(_MOST_COMPARED, options.n_init - first), rng, target.objective)
-        starts = starts_from(target, starter.moments(shares, target.objective), fits.types)
+    for first in range(0, n_starts, _MOST_COMPARED):
+        shares = starter.random(count, min(_MOST_COMPARED, n_starts - first), rng, target.objective)
+        starts = _started(training, shares, fits.types, target)
         fits = best_of(fits, climb(target, starts, options.stopping(training.inexact)))
     return fits

@@ -9,11 +9,11 @@ from scipy.special import gammaln
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.core.covariance_types import FULL, CovarianceType
-from bayesmix.em.batch import ORIENTATIONS, SHAPES, SHARED, TYPES, Fits, Parameters, Status, take
+from bayesmix.em.batch import ORIENTATIONS, SHAPES, SHARED, TYPES, Fits, ParameterBatch, Status, take
 from bayesmix.em.maximisation import Objective, parts
 from bayesmix.spec.parameters import STIFFNESS
 
-_LEAST_UNEXPLAINED = 1e-11  # share of a column's variance that the other columns must leave
+FEW_DIGITS = 1e-11  # a difference that is this share of its terms is mostly rounding error
 _ROWS_PER_COMPONENT = 3  # the fewest that leave a variance something to estimate
 _ROWS_PER_WIDE_COMPONENT = 10  # with more columns than rows, any few rows look like a cluster
 _THIN = 0.05  # a variance this far below the average component's
@@ -49,11 +49,8 @@ def unsuited(covariance_type: CovarianceType, objective: Objective) -> str:
         return ""
     if not ((dof == dof[0]).all() and (scale == scale[0]).all()):
         return "this type ties the covariances together, but the prior's dof or scale differs by component"
-    return (
-        ""
-        if covariance_type.conjugate or dof[0] < STIFFNESS
-        else "only a conjugate type can have a pinned covariance"
-    )
+    pinned = dof[0] >= STIFFNESS and not covariance_type.conjugate
+    return "only a conjugate type can have a pinned covariance" if pinned else ""
 
 
 def too_many_components(n_components: int, n_rows: float, n_features: int) -> str:
@@ -62,14 +59,12 @@ def too_many_components(n_components: int, n_rows: float, n_features: int) -> st
     return f"too few rows: a search needs {needed} for this K" if n_components > 1 and n_rows < needed else ""
 
 
-def collapse(parameters: Parameters, objective_values: Floats, least_variances: Floats) -> Ints:
+def collapse(parameters: ParameterBatch, objective_values: Floats, least_variances: Floats) -> Ints:
     """The `Status` of each fit by the checks that are cheap enough for every iteration."""
     variances = 1 / diagonal(parameters.precisions)  # of each column, given the others
-    floors = np.maximum(_LEAST_UNEXPLAINED * diagonal(parameters.covariances), least_variances)
-    regular = (variances > floors).all(axis=(1, 2)) & np.isfinite(
-        objective_values + parameters.log_dets.sum(axis=1)
-    )
-    return np.where(regular, 0, int(Status.SINGULAR))
+    floors = np.maximum(FEW_DIGITS * diagonal(parameters.covariances), least_variances)
+    finite = np.isfinite(objective_values + parameters.log_dets.sum(axis=1))
+    return np.where(finite & (variances > floors).all(axis=(1, 2)), 0, int(Status.SINGULAR))
 
 
 def screen(fits: Fits, objective: Objective, rows_per_weight: float) -> Fits:
@@ -77,7 +72,7 @@ def screen(fits: Fits, objective: Objective, rows_per_weight: float) -> Fits:
     n_features = fits.parameters.means.shape[2]
     if objective.prior is not None or (fits.n_components == 1 and objective.noise_widths is None):
         return fits
-    counts = fits.expectation.moments.gaussians.counts * rows_per_weight
+    counts = fits.moments.gaussians.counts * rows_per_weight
     status = fits.status.copy()
     for types, members in parts(fits.types, objective) if n_features else ():
         least, own = counts[:, members].min(axis=1), fits.sound & ~SHARED[types]
@@ -100,7 +95,7 @@ def _rows_needed(types: Ints, n_features: int) -> Floats:
     return _exactly_fitted(types, n_features) + 1.5
 
 
-def _thin_by_chance(types: Ints, parameters: Parameters, counts: Floats) -> Bools:
+def _thin_by_chance(types: Ints, parameters: ParameterBatch, counts: Floats) -> Bools:
     """Whether a small, thin component holds rows that its neighbour could well have put so close together.
 
     Let ρ be its variances relative to the average component's, and D its distance from the nearest other
@@ -119,7 +114,7 @@ def _thin_by_chance(types: Ints, parameters: Parameters, counts: Floats) -> Bool
     return (suspect & (log_sets + free_rows * log_inside > _LOG_UNLIKELY)).any(axis=1)
 
 
-def _relative_variances(parameters: Parameters) -> Floats:
+def _relative_variances(parameters: ParameterBatch) -> Floats:
     """The eigenvalues of each covariance against the weighted average of them all, in rising order."""
     shares = parameters.weights / parameters.weights.sum(axis=1, keepdims=True)
     average = np.einsum("bk,bkij->bij", shares, parameters.covariances)

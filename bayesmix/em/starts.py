@@ -10,17 +10,15 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
 from bayesmix.cluster.seeding import seeded_partition
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, evenly_spaced
-from bayesmix.em.batch import Moments, Parameters, take
+from bayesmix.em.batch import Moments, ParameterBatch, take
 from bayesmix.em.cases import Cases, starting_counts
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.row_blocks import Block, for_components, log_terms, weigh
 
 LEAST_NOISE = 0.01  # the noise's share at the start, since EM cannot raise a share of 0
 LATENT_CLASS_STARTS = 10  # they have many maxima, and no other types to help
-_MOST_MERGED_ROWS = 500  # the agglomeration costs their square, and more give no better start
 _MOST_MOVED = 4  # components, of which each gives a start or two
 _JITTER = 1e-4  # in standard deviations: far above rounding error, and far below any structure
 _NOISE_NEIGHBOUR = 10  # near enough to be in a row's own cluster, and far enough for a steady distance
@@ -48,45 +46,24 @@ class Starter:
             marks = categories.as_points()
             self._standard = np.hstack([self._standard, marks + _JITTER * rng.standard_normal(marks.shape)])
         self._dense = self._rows_unlike_noise() if noise else np.arange(len(X))
-        self._merged_rows = self._dense[
-            : max(_MOST_MERGED_ROWS // 2, _MOST_MERGED_ROWS - 2 * X.shape[1] ** 2)
-        ]
-        self._tree: Floats | None = None
-
-    def prepare(self, most_components: int) -> None:
-        """Agglomerate some rows (Banfield & Raftery 1993), once for every K. Categories alone do not repay it."""
-        if most_components > 1 and len(self._scales) and len(self._dense) > 1 and self._tree is None:
-            self._tree = likelihood_linkage(self._half_sphered[self._merged_rows])
-
-    def merged(self, n_components: int) -> Floats:
-        """A cut of the agglomeration that `prepare` made."""
-        rows = self._merged_rows if n_components > 1 else self._dense
-        if not 1 < n_components <= len(rows) or self._tree is None:
-            return self._from_labels(rows, np.arange(len(rows)) % n_components, n_components)
-        shares = self._from_labels(rows, cut_at_counts(self._tree, [n_components])[0], n_components)
-        shares[:, rows] *= self._weights[self._dense].sum() / self._weights[rows].sum()
-        return shares
-
-    def k_means(
-        self, n_components: int, rng: np.random.Generator, objective: Objective, *, sphered: bool = False
-    ) -> Floats:
-        """A few steps from k-means++ seeds, or from the labelled rows' means."""
-        points, known = self._sphered if sphered else self._standard, None
-        if objective.masked and self._allowed is not None:
-            owned = (self._allowed & (self._allowed.sum(axis=0) == 1))[:n_components]
-            owned = owned[owned.any(axis=1)]
-            known = owned @ points / owned.sum(axis=1, keepdims=True)
-        labels = seeded_partition(points[self._dense], n_components, rng, known, self._weights[self._dense])
-        return self._from_labels(self._dense, labels, n_components)
 
     def random(
         self, n_components: int, size: int, rng: np.random.Generator, objective: Objective
     ) -> list[Floats]:
-        """By k-means, on standardised and on sphered rows in turn."""
-        return [self.k_means(n_components, rng, objective, sphered=bool(at % 2)) for at in range(size)]
+        """A few steps of k-means from k-means++ seeds or the labelled rows' means, on standardised and sphered rows in turn."""
+        starts, weights = [], self._weights[self._dense]
+        for at in range(size):
+            points, known = self._sphered if at % 2 else self._standard, None
+            if objective.masked and self._allowed is not None:
+                owned = (self._allowed & (self._allowed.sum(axis=0) == 1))[:n_components]
+                owned = owned[owned.any(axis=1)]
+                known = owned @ points / owned.sum(axis=1, keepdims=True)
+            labels = seeded_partition(points[self._dense], n_components, rng, known, weights)
+            starts.append(self._from_labels(labels, n_components))
+        return starts
 
     @np.errstate(divide="ignore")
-    def responsibilities(self, parent: Parameters, objective: Objective) -> Floats:
+    def responsibilities(self, parent: ParameterBatch, objective: Objective) -> Floats:
         """Those of a single fit. An empty cell is put at the mean, which is close enough for a start."""
         batch = take(parent, None)
         block = Block(self._filled, np.ones(len(self._weights)), None, self.categories)
@@ -94,7 +71,7 @@ class Starter:
         return weigh(log_terms(residuals, batch), block, batch, objective)[0][0]
 
     def split(
-        self, parent: Parameters, objective: Objective, most: int, *, halos: bool = False
+        self, parent: ParameterBatch, objective: Objective, most: int, *, halos: bool = False
     ) -> list[Floats]:
         """At `most` so many starts that cut one component of a single fit in two, and one from any noise."""
         shares = self.responsibilities(parent, objective)
@@ -106,7 +83,7 @@ class Starter:
             starts.append(np.concatenate([shares, unexplained[None]]))
         return starts
 
-    def moved(self, fit: Parameters, n_components: int, rng: np.random.Generator) -> list[Floats]:
+    def moved(self, fit: ParameterBatch, n_components: int, rng: np.random.Generator) -> list[Floats]:
         """Starts without one of the least needed components of a single fit, and with a new one if there is room.
 
         This is the random swap of Fränti & Kivijärvi (2000). Distances are by the fit's mean covariance, under which
@@ -124,9 +101,9 @@ class Starter:
             seeded_partition(points, n_components, rng, np.delete(centres, moved, axis=0), weights, trials=5)
             for moved in np.repeat(np.argsort(needs)[:_MOST_MOVED], 1 + (n_components == len(centres)))
         )
-        return [self._from_labels(self._dense, labels, n_components) for labels in partitions]
+        return [self._from_labels(labels, n_components) for labels in partitions]
 
-    def unequal(self, fit: Parameters, objective: Objective) -> list[Floats]:
+    def unequal(self, fit: ParameterBatch, objective: Objective) -> list[Floats]:
         """Starts that cut the two components that overlap most anew, near each end; none if all are apart.
 
         Between such a pair the likelihood is a long ridge, and an even cut leads to the maximum in its middle.
@@ -150,28 +127,18 @@ class Starter:
         masses = np.array([self._arranged(shares, objective) for shares in starts]) * self._weights
         counts = masses.sum(axis=2)
         means = masses @ self._filled.T / (masses @ self._observed.T + 1e-300)
-        scatters = np.empty((*means.shape, means.shape[2]))
-        for start in range(len(masses)):
-            # Splits of one fit have most of their components in common.
-            new = (masses[start] != masses[start - 1]).any(axis=1) | (start == 0)
-            scatters[start] = scatters[start - 1]
-            scatters[start, new] = self._scatters(masses[start, new], means[start, new])
+        scatters = np.array([self._scatters(*each) for each in zip(masses, means, strict=True)])
         average = scatters.sum(axis=1, keepdims=True) / counts.sum(axis=1)[:, None, None, None]
         average = average * (1 + 0.01 * np.eye(means.shape[2])) + np.diag(1e-20 * self._scales**2)
         total, row = self._weights.sum(), min(1.0, self._weights.mean())
-        noise = np.maximum(total - counts.sum(axis=1), LEAST_NOISE * total) * (
-            objective.noise_widths is not None
-        )
-        category_counts = starting_counts(self.categories, masses)
+        noise = np.maximum(total - counts.sum(axis=1), LEAST_NOISE * total)
+        noise *= objective.noise_widths is not None
+        category_counts = self.categories and starting_counts(self.categories, masses)
         return Moments.of(counts + row, means, scatters + row * average, noise, category_counts)
 
     def _scatters(self, masses: Floats, means: Floats) -> Floats:
-        """Each component needs only the rows that it has a share of."""
-        scatters = np.empty((*means.shape, means.shape[1]))
-        for k, rows in enumerate(masses > 1e-12 * masses.max(axis=1, keepdims=True, initial=0)):
-            residuals = (self._filled[:, rows] - means[k, :, None]) * self._observed[:, rows]
-            scatters[k] = (residuals * masses[k, rows]) @ residuals.T
-        return scatters
+        residuals = (self._filled - means[..., None]) * self._observed
+        return (residuals * masses[:, None]) @ residuals.mT
 
     def _arranged(self, shares: Floats, objective: Objective) -> Floats:
         """Give each cluster the component whose labels, known weight or prior suit it best."""
@@ -197,27 +164,17 @@ class Starter:
         barred, moved = ~allowed.all(axis=0), (shares + 1e-9) * allowed
         return np.where(barred, moved / moved.sum(axis=0), shares)
 
-    def _from_labels(self, rows: Ints, labels: Ints, n_components: int) -> Floats:
+    def _from_labels(self, labels: Ints, n_components: int) -> Floats:
         shares = np.zeros((n_components, len(self._weights)))
-        shares[labels, rows] = 1.0
+        shares[labels, self._dense] = 1.0
         return shares
 
     @cached_property
-    def _principal(self) -> tuple[Floats, Floats]:
-        """Principal components of the standardised rows, and their variances."""
+    def _sphered(self) -> Floats:
         spreads, axes = np.linalg.eigh(
             (self._standard.T * self._weights) @ self._standard / self._weights.sum()
         )
-        return self._standard @ axes, np.maximum(spreads, 1e-10)
-
-    @cached_property
-    def _sphered(self) -> Floats:
-        return self._principal[0] / np.sqrt(self._principal[1])
-
-    @cached_property
-    def _half_sphered(self) -> Floats:
-        """The scaled SVD transformation of Scrucca & Raftery (2015)."""
-        return self._principal[0] / self._principal[1] ** 0.25
+        return self._standard @ axes / np.sqrt(np.maximum(spreads, 1e-10))
 
     def _rows_unlike_noise(self) -> Ints:
         """The denser of two classes of nearest-neighbour distance (after Byers & Raftery 1998)."""

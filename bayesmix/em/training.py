@@ -7,16 +7,17 @@ from typing import Self
 import numpy as np
 
 from bayesmix.core.arrays import Floats
-from bayesmix.data.blocks import subsample_positions
+from bayesmix.data.blocks import SUBSAMPLE_ROWS, subsample_positions
 from bayesmix.em.batch import Moments
 from bayesmix.em.cases import MOST_SORTED_ROWS, Cases, bounding_box
 from bayesmix.em.expectation import PackedRows, RowSource
 from bayesmix.em.loop import Target
 from bayesmix.em.maximisation import Objective
+from bayesmix.em.spurious import FEW_DIGITS
 from bayesmix.em.starts import LATENT_CLASS_STARTS, LEAST_NOISE, Starter
 from bayesmix.spec.plan import Plan, plan_for_rows
 
-_FINEST = 1e-10  # of a component's standard deviation against its column's; below it few digits are left
+ObjectiveOf = Callable[[int], Objective]  # what is maximised at each K, in the user's units
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,6 @@ class Training:
     rows : as they were observed
     points : what starts are compared on
         A plausible point for each row, or for each of a weighted subsample. Few exact rows are their own points.
-    objective_of : what is maximised at each K, in the user's units
     start : the statistics of the user's partition, if there is one
     """
 
@@ -40,29 +40,22 @@ class Training:
     variances: Floats
     noise_box: Floats | None
     inexact: bool
-    objective_of: Callable[[int], Objective]
+    objective_of: ObjectiveOf
     start: Moments | None = None
 
     @classmethod
-    def of(
-        cls, cases: Cases, objective_of: Callable[[int], Objective], *, noise: bool = False, seed: int = 0
-    ) -> Self:
+    def of(cls, cases: Cases, objective_of: ObjectiveOf, *, noise: bool = False, seed: int = 0) -> Self:
         """For rows in memory."""
         merged = cases.distinct()
         everyone = merged.allowed is not None or len(merged.X) <= MOST_SORTED_ROWS
-        pool = merged if everyone else merged.take(subsample_positions(len(merged.X), MOST_SORTED_ROWS * 5))
+        pool = merged if everyone else merged.take(subsample_positions(len(merged.X), SUBSAMPLE_ROWS))
         box = bounding_box(cases.X) if noise else None
         training = cls.around(PackedRows(merged, pool.middle()), pool, objective_of, box, seed)
         return training if cases.start is None else training.with_start(cases.start_moments)
 
     @classmethod
     def around(
-        cls,
-        rows: RowSource,
-        pool: Cases,
-        objective_of: Callable[[int], Objective],
-        box: Floats | None,
-        seed: int,
+        cls, rows: RowSource, pool: Cases, objective_of: ObjectiveOf, box: Floats | None, seed: int
     ) -> Self:
         """For any `rows` that are centred on the middle of `pool`, a uniform sample of them."""
         if box is not None and not (box[1] > box[0]).all():
@@ -79,11 +72,8 @@ class Training:
             pool = _coreset(pool, remoteness, plan.search_rows, rng)
             pool = pool._replace(weights=pool.weights * (rows.total_weight / pool.weights.sum()))
         some, inexact = pool._replace(X=pool.X - origin).as_points(), pool.cells is not None
-        points = (
-            PackedRows(some, 0 * origin)
-            if subsampled or inexact or not isinstance(rows, PackedRows)
-            else rows
-        )
+        are_points = isinstance(rows, PackedRows) and not (subsampled or inexact)
+        points = rows if are_points else PackedRows(some, 0 * origin)
         starter = Starter(some.take(rng.permutation(len(some.X))), rng, noise=box is not None)
         return cls(rows, points, starter, plan, origin, variances, box, inexact, objective_of)
 
@@ -95,23 +85,20 @@ class Training:
     def in_memory(self) -> bool:
         return isinstance(self.rows, PackedRows)
 
-    def n_continued(self, usual: int) -> int:
-        """How many of a model's short runs go on. They rank the maxima of latent classes poorly."""
+    def n_starts(self, usual: int) -> int:
+        """How many starts a model gets, or keeps after short runs, which rank the maxima of latent classes poorly."""
         return usual if self.n_features else LATENT_CLASS_STARTS
 
     def starter_for(self, cases: Cases, rng: np.random.Generator) -> Starter:
         """For another table like this one, from as many of its rows as a subsample holds."""
         some = cases.take(rng.permutation(len(cases.X))[: self.plan.search_rows])
-        return Starter(
-            some._replace(X=some.X - self.origin).as_points(), rng, noise=self.noise_box is not None
-        )
+        points = some._replace(X=some.X - self.origin).as_points()
+        return Starter(points, rng, noise=self.noise_box is not None)
 
     def with_start(self, start_moments: Callable[[Floats, Floats], Moments]) -> Self:
         """The rows that the partition leaves out start as noise."""
         start, total = start_moments(self.origin, self.variances), self.rows.total_weight
-        noise = (
-            0.0 if self.noise_box is None else max(total - start.gaussians.counts.sum(), LEAST_NOISE * total)
-        )
+        noise = max(total - start.gaussians.counts.sum(), LEAST_NOISE * total) * (self.noise_box is not None)
         return replace(self, start=start._replace(noise=np.array([noise])))
 
     def target(self, n_components: int) -> Target:
@@ -121,7 +108,7 @@ class Training:
             noise_widths=None if self.noise_box is None else np.ptp(self.noise_box, axis=0),
             places=None if categories is None else categories.places,
         )
-        least_variances = _FINEST**2 * self.variances + np.spacing(self.origin) ** 2
+        least_variances = FEW_DIGITS**2 * self.variances + np.spacing(self.origin) ** 2
         rows_per_weight = max(1.0, self.rows.n_rows / self.rows.total_weight)
         return Target(self.rows, centred, self.plan, least_variances, rows_per_weight)
 
@@ -136,12 +123,8 @@ def _plan(pool: Cases, n_rows: int) -> Plan:
     """Copies of an inexact row, or of a row of categories, are worked out once."""
     if pool.cells is None:
         return plan_for_rows(pool.X, None, pool.categories, n_rows if pool.X.shape[1] else len(pool.X))
-    plan = plan_for_rows(
-        pool.X,
-        pool.cells,
-        pool.categories,
-        max(len(pool.X), round(n_rows * len(pool.X) / pool.n_informative)),
-    )
+    n_packed = max(len(pool.X), round(n_rows * len(pool.X) / pool.n_informative))
+    plan = plan_for_rows(pool.X, pool.cells, pool.categories, n_packed)
     return replace(plan, inexact_seconds=plan.inexact_seconds * len(pool.cells.distinct[0]) / len(pool.X))
 
 

@@ -22,6 +22,7 @@ from bayesmix.data.categorical import probability_tables
 from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample
 from bayesmix.data.schema import Rows
+from bayesmix.em.latent_classes import identification_notes
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.estimators.mixture_sampling import sample_posterior
@@ -277,7 +278,7 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
             labels, uncertainty = _assign(posterior, sample, kept, blocks)
         doubts = [*cautions(posterior, sample, len(spec.X) if blocks is None else blocks.n_fitted).values()]
         # With K unknown, a table too small for two classes leaves the count to the prior.
-        doubts += spec.identification_notes(max(posterior.n_clusters, 1 if spec.fixed else 2))
+        doubts += identification_notes(spec, max(posterior.n_clusters, 1 if spec.fixed else 2))
         for note in doubts:
             report(note, DataWarning)
         problems = () if needed and all(map(diagnosis.can_quote, needed)) else diagnosis.problems

@@ -1,27 +1,36 @@
 """A Gaussian classifier that goes on learning from its own decisions."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayesmix.core.arguments import fraction, whole_number
+from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.exceptions import BayesmixWarning, DataWarning, Note, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_partition, known_labels, warn_if_rows_reordered
 from bayesmix.data.rows import FAR
 from bayesmix.data.sample import Sample, prepare
+from bayesmix.data.schema import Rows
+from bayesmix.data.screening import without_outliers
 from bayesmix.data.table import as_rows
-from bayesmix.em.decision_directed import batch_passes, decide, online_pass, trained
+from bayesmix.em.decision_directed import (
+    batch_passes,
+    decide,
+    label_codes,
+    online_pass,
+    specify_learner,
+    starting_labels,
+    trained,
+)
 from bayesmix.em.decision_monitoring import DecisionHistory, DecisionTotals, alarms
-from bayesmix.em.decision_start import label_codes, specify_learner, starting_labels
-from bayesmix.estimators.base import MixtureBase, result_of
+from bayesmix.estimators.base import MixtureBase, reading_of, result_of
 from bayesmix.estimators.results import Result
 from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.priors import Prior, is_given
@@ -64,10 +73,16 @@ class DecisionResult(Result):
     def mixtures(self) -> Mixtures:
         return trained(self.spec, self.stats)
 
-    def noting(self, topic: str, message: str) -> Self:
-        """With `message` in place of any earlier one on its topic."""
-        alarms = {**self.alarms, topic: message}
-        return replace(self, alarms=alarms, notes=(*self.data_notes, *alarms.values()))
+    def noting(self, notes: Iterable[Note], category: type[BayesmixWarning], *, once: bool = False) -> Self:
+        """Warn of each note, or only `once` for its topic, and keep it in place of any earlier one on that topic."""
+        latest = {
+            topic: Note(topic, text, **getattr(text, "values", {})) for topic, text in self.alarms.items()
+        }
+        for note in notes:
+            if not (once and note.topic in latest):
+                warn(note, category)
+            latest[note.topic] = note
+        return replace(self, alarms=dict(latest), notes=(*self.data_notes, *latest.values()))
 
 
 class DecisionDirected(MixtureBase[DecisionResult]):
@@ -95,11 +110,7 @@ class DecisionDirected(MixtureBase[DecisionResult]):
     max_drift : float
         Warn when a mean is this many standard deviations from where the prior and the labelled rows put it,
         and farther than their own uncertainty explains.
-    unlabelled : as for `EMMixture`
-    columns : names, optional
-        The columns to use.
-    screen : bool
-        Set aside ID, constant and collinear columns, gross outliers and heavy ties, with a warning.
+    unlabelled, columns, screen, log_columns : as for `EMMixture`
     random_state : int, generator or None
         For the k-means start, which is used only if nothing else tells the components apart.
 
@@ -132,6 +143,7 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         unlabelled: Any = "warn",
         columns: Any = None,
         screen: bool = True,
+        log_columns: Any = None,
         random_state: Seed = None,
     ) -> None:
         self.n_components = n_components
@@ -145,6 +157,7 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         self.unlabelled = unlabelled
         self.columns = columns
         self.screen = screen
+        self.log_columns = log_columns
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, *, labels: Any = None, start: Any = None) -> Self:
@@ -160,10 +173,13 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         start : array of shape (n,) or a fitted clusterer, optional
             A partition that trains the first classifier. In either mode these rows are then one batch.
         """
-        labels = known_labels(X, labels, self.unlabelled)
-        warn_if_rows_reordered(X, start=start)
+        notes: list[Note] = []
+        labels = known_labels(X, labels, self.unlabelled, notes=notes)
+        warn_if_rows_reordered(X, notes, start=start)
         self._check_options()
-        return self._adopt(self._begin(X, labels, start))
+        given, options = is_given(self.prior), reading_of(self)
+        sample = prepare(X, rounding=None, given_prior=given, min_rows=2 - given, notes=notes, **options)
+        return self._adopt(self._begin(sample, labels, start))
 
     def partial_fit(self, X: Any, y: Any = None, *, labels: Any = None) -> Self:
         """Learn from one more row or batch. Decisions on earlier batches stand."""
@@ -172,8 +188,14 @@ class DecisionDirected(MixtureBase[DecisionResult]):
             width = self.prior.n_features if self.prior is not None and is_given(self.prior) else 1
             return self.fit(as_rows(X, width), labels=labels)
         self._check_options()
-        labels = known_labels(X, labels, self.unlabelled)
-        return self._adopt(self._continue(result_of(self), as_rows(X, self.n_features_in_), labels))
+        notes: list[Note] = []
+        labels = known_labels(X, labels, self.unlabelled, notes=notes)
+        rows = self._schema.rows(as_rows(X, self.n_features_in_), None, type(self).__name__, notes)
+        codes = label_codes(labels, len(rows.values), self.classes_, self.n_components_)
+        points = self._schema.column_map.logs(rows.values)
+        rows, outliers = without_outliers(rows, self._far(points) & bool(self.screen), notes, keep=False)
+        result, usable = _complete_rows(replace(result_of(self), outliers=outliers), rows, notes)
+        return self._adopt(self._learn(result, points, usable, codes, None))
 
     def _adopt(self, result: DecisionResult) -> Self:
         self.n_components_, self.prior_ = result.spec.most_components, result.prior
@@ -198,7 +220,7 @@ class DecisionDirected(MixtureBase[DecisionResult]):
                 name: (("step", *DIMS.get(name, ["component"])), values.copy())
                 for name, values in series.items()
             },
-            coords | {"feature": self.columns_, "feature_bis": self.columns_},
+            coords | {dim: list(self._schema.modelled) for dim in ("feature", "feature_bis")},
         )
 
     def summary(self) -> Summary:
@@ -212,76 +234,46 @@ class DecisionDirected(MixtureBase[DecisionResult]):
             f"with given labels and {n_own:,} with its own; {totals.n_decided - n_own:,} fell short of "
             "the threshold.\nDrift is how far a mean has moved, in standard deviations."
         )
-        table = pd.DataFrame(
-            {"rows": self.counts_.astype(int), "weight": self.weights_, "drift": self.drift_}
-        )
-        table[[f"mean {name}" for name in self.columns_]] = self.means_
-        if len(self.classes_):
-            table.insert(0, "class", pd.Series(self.classes_.astype(str)).reindex(table.index, fill_value=""))
+        table: Any = self._cluster_tables(drift=self.drift_)[0]
         return Summary(
             "Gaussian mixture by decision-directed learning",
             account,
             self._schema.describe(),
-            table.rename_axis(columns="cluster"),
+            table.assign(rows=self.counts_.astype(int)),
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
 
     def _check_options(self) -> None:
         if self.mode not in ("batch", "online"):
             raise ValueError(f"mode={self.mode!r} must be 'batch' or 'online'.")
-        if self.threshold is not None:
-            if not isinstance(self.threshold, Real):
-                raise ValueError(f"threshold={self.threshold!r} must be None or a probability.")
-            if self.threshold != 0:
-                fraction(float(self.threshold), "threshold")
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and 0 <= float(self.threshold) < 1
+        ):
+            raise ValueError(f"threshold={self.threshold!r} must be None, or a probability below 1.")
         if not isinstance(self.max_drift, Real) or not float(self.max_drift) > 0:
             raise ValueError(
                 f"max_drift={self.max_drift!r} must be a positive number of standard deviations."
             )
         whole_number(self.max_iter, "max_iter")
 
-    def _begin(self, X: Any, labels: Any, start: Any) -> DecisionResult:
-        given = is_given(self.prior)
-        sample = prepare(
-            X, columns=self.columns, screen=self.screen, rounding=None, given_prior=given, min_rows=2 - given
-        )
-        n_rows = len(sample.rows.values)
-        start = None if start is None else encode_partition(start, n_rows)
+    def _begin(self, sample: Sample, labels: Any, start: Any) -> DecisionResult:
+        points = sample.schema.column_map.logs(sample.rows.values)
+        start = None if start is None else encode_partition(start, len(points))
         model = self.n_components, self.covariance_type, self.prior
         spec = specify_learner(sample, *model, weights=self.weights, labels=labels, start=start)
-        codes = label_codes(labels, n_rows, spec.classes, spec.most_components)
+        codes = label_codes(labels, len(points), spec.classes, spec.most_components)
         self._warn_about(sample)
-        result = _at_prior(spec, sample, resolve_seed(self.random_state))
-        candidates = np.isin(np.arange(n_rows), sample.rows.fitted)
-        result, usable = _complete_rows(result, sample.rows.values, sample.rows.index, candidates)
-        if not (usable.any() or given):
+        result, usable = _complete_rows(
+            _at_prior(spec, sample, resolve_seed(self.random_state)), sample.rows, []
+        )
+        if not (usable.any() or is_given(self.prior)):
             raise ValueError(
                 "Every row has an empty cell, and DecisionDirected learns only from complete rows. "
                 "Use EMMixture or BayesMixture, which integrate empty cells out."
             )
-        provisional = starting_labels(
-            spec,
-            sample.rows.values[usable],
-            codes[usable],
-            None if start is None else start[usable],
-            result.seed,
-        )
-        return self._learn(result, sample.rows.values, usable, codes, provisional)
-
-    def _continue(self, result: DecisionResult, X: Any, labels: Any) -> DecisionResult:
-        table = self._schema.read(X, type(self).__name__)
-        codes = label_codes(labels, len(table.values), self.classes_, self.n_components_)
-        far = self._far(table.values) & bool(self.screen)
-        result = replace(result, outliers=np.flatnonzero(far))
-        if far.any():
-            message = (
-                f"{count_of(int(far.sum()), 'outlier')} over {FAR:.0f} standard deviations out: row "
-                f"{listing(table.index[far])}. Labelled, but not learned from; screen=False keeps such rows in."
-            )
-            warn(message, DataWarning)
-            result = result.noting("outliers", message)
-        result, usable = _complete_rows(result, table.values, table.index, ~far)
-        return self._learn(result, table.values, usable, codes, None)
+        start = None if start is None else start[usable]
+        provisional = starting_labels(spec, points[usable], codes[usable], start, result.seed)
+        return self._learn(result, points, usable, codes, provisional)
 
     def _far(self, rows: Floats) -> Bools:
         """Rows far outside the whole mixture in some column."""
@@ -313,7 +305,11 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         labels[unknown], accepted[unknown] = result.labels, result.accepted
         if (aside := labels == UNLABELLED).any():
             labels[aside] = decide(result.mixtures, rows[aside], 0.0).labels
-        return self._with_alarms(replace(result, labels=labels, accepted=accepted))
+        found = list(alarms(spec, baseline, result.stats, result.totals, self.max_drift))
+        if not result.converged and self.max_iter > 1:
+            text = f"A batch's labels were still changing after {self.max_iter} passes. Raise max_iter."
+            found.append(Note("unsettled", text))
+        return replace(result, labels=labels, accepted=accepted).noting(found, BayesmixWarning, once=True)
 
     def _decide(
         self, result: DecisionResult, rows: Floats, first: SufficientStats, online: bool
@@ -326,33 +322,19 @@ class DecisionDirected(MixtureBase[DecisionResult]):
             stages = batch_passes(spec, result.stats, first, rows, threshold, self.max_iter)
         steps = []
         for stage in stages:
-            n_seen = result.n_rows - len(rows) + len(stage.decisions.labels)
-            steps.append(DecisionHistory.step(n_seen, spec, result.baseline, stage.stats))
+            stats, decisions, settled = stage
+            n_seen = result.n_rows - len(rows) + len(decisions.labels)
+            steps.append(DecisionHistory.step(n_seen, spec, result.baseline, stats))
         return replace(
             result,
-            stats=stage.stats,
-            totals=result.totals.after(stage.decisions, trained(spec, first).weights[0]),
+            stats=stats,
+            totals=result.totals.after(decisions, trained(spec, first).weights[0]),
             history=result.history.extended(steps),
-            labels=stage.decisions.labels,
-            accepted=stage.decisions.accepted,
+            labels=decisions.labels,
+            accepted=decisions.accepted,
             n_iter=1 if online else len(steps),
-            converged=stage.settled,
+            converged=settled,
         )
-
-    def _with_alarms(self, result: DecisionResult) -> DecisionResult:
-        names = [f"class {name!r}" for name in result.classes.tolist()]
-        names += [f"component {at}" for at in range(len(names), result.spec.most_components)]
-        found = alarms(result.spec, result.baseline, result.stats, result.totals, names, self.max_drift)
-        if not result.converged and self.max_iter > 1:
-            found["unsettled"] = (
-                f"A batch's labels were still changing after {self.max_iter} passes. Raise max_iter."
-            )
-        for topic, message in found.items():
-            # A stream would otherwise repeat the warning at every row.
-            if topic not in result.alarms:
-                warn(message)
-            result = result.noting(topic, message)
-        return result
 
 
 def _at_prior(spec: Specification, sample: Sample, seed: int) -> DecisionResult:
@@ -379,16 +361,13 @@ def _at_prior(spec: Specification, sample: Sample, seed: int) -> DecisionResult:
     )
 
 
-def _complete_rows(
-    result: DecisionResult, rows: Floats, index: pd.Index, candidates: Bools
-) -> tuple[DecisionResult, Bools]:
-    """The candidates that have no empty cell, with a warning about the others."""
-    incomplete = candidates & np.isnan(rows).any(axis=1)
-    if incomplete.any():
-        message = (
-            f"{count_of(int(incomplete.sum()), 'row')} with an empty cell: row {listing(index[incomplete])}. "
+def _complete_rows(result: DecisionResult, rows: Rows, notes: list[Note]) -> tuple[DecisionResult, Bools]:
+    """With the `notes` on a batch, and which of its rows can be learned from."""
+    candidates, incomplete = rows.counts > 0, np.isnan(rows.values).any(axis=1)
+    if len(names := rows.index[candidates & incomplete]):
+        text = (
+            f"{count_of(len(names), 'row')} with an empty cell: row {listing(names)}. "
             "Labelled, but not learned from. EMMixture and BayesMixture can learn from such rows."
         )
-        warn(message, DataWarning)
-        result = result.noting("empty cells", message)
-    return result, candidates & ~incomplete
+        notes = [*notes, Note("empty cells", text)]
+    return result.noting(notes, DataWarning), candidates & ~incomplete

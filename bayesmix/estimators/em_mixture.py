@@ -24,9 +24,8 @@ from bayesmix.data.schema import Rows
 from bayesmix.em import latent_classes
 from bayesmix.em.distributed import assign_on_workers
 from bayesmix.em.fitting import Estimate, Model, assign
-from bayesmix.em.mixture import check_room, fit_table, weight_notes
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
-from bayesmix.em.table import ModelTable, memberships
+from bayesmix.em.table import ModelTable, check_room, fit_table, memberships, weight_notes
 from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.grouping import groups_of_estimate
 from bayesmix.estimators.results import Result, kept_rows

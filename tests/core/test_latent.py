@@ -68,11 +68,11 @@ def test_an_interval_agrees_with_integration_however_far_or_narrow(low, high):
         else 0.0
         for k in range(3)
     )
-    found = in_interval(*np.array([[0.0], [1.0], [low], [high]]))
+    found = np.ravel(in_interval(*np.array([[0.0], [1.0], [low], [high]])))
     variance = second / mass - (first / mass) ** 2
-    assert found.log_probability[0] == pytest.approx(np.log(mass) + stats.norm.logpdf(near), abs=1e-5)
-    assert found.mean[0] == pytest.approx(near + first / mass, abs=3e-3 * np.sqrt(variance))
-    assert found.variance[0] == pytest.approx(variance, rel=5e-3)
+    assert found[0] == pytest.approx(np.log(mass) + stats.norm.logpdf(near), abs=1e-5)
+    assert found[1] == pytest.approx(near + first / mass, abs=3e-3 * np.sqrt(variance))
+    assert found[2] == pytest.approx(variance, rel=5e-3)
 
 
 @pytest.mark.parametrize("errors", [None, np.diag([0.3, 0.0]), np.array([[0.5, -0.2], [-0.2, 0.4]])])
@@ -170,10 +170,12 @@ def one_factor(d, deviations):
 def over_the_factor(low, high, mean, loadings, deviation):
     """One row's log probability, and its first two moments about the mean."""
     factor = np.linspace(-8, 8, 4001)[:, None]
-    cells = in_interval(mean + factor * loadings, np.full((len(factor), len(mean)), deviation**2), low, high)
-    masses = np.exp(cells.log_probability.sum(axis=1)) * stats.norm.pdf(factor[:, 0]) * 0.004
-    shares, offsets = masses / masses.sum(), cells.mean - mean
-    second = (offsets.T * shares) @ offsets + np.diag(shares @ cells.variance)
+    logs, means, variances = in_interval(
+        mean + factor * loadings, np.full(len(mean), deviation**2), low, high
+    )
+    masses = np.exp(logs.sum(axis=1)) * stats.norm.pdf(factor[:, 0]) * 0.004
+    shares, offsets = masses / masses.sum(), means - mean
+    second = (offsets.T * shares) @ offsets + np.diag(shares @ variances)
     return np.log(masses.sum()), shares @ offsets, second
 
 
@@ -186,13 +188,9 @@ def test_many_fine_intervals_agree_with_integration(deviation, unit):
     cells = cells_of((X - 0.5) * unit, (X + 0.5) * unit)
     logs, first, second = under(cells, means * unit, covariances * unit**2)
     exact = [over_the_factor(row - 0.5, row + 0.5, means[0], loadings[0], deviation) for row in X]
-    # Each of the 12 cells is off by He₄(z) / 2880 / σ⁴, whose standard deviation is 0.0017 / σ⁴.
+    # Matching two moments leaves out each cell's fourth cumulant, which is worth at most about 0.0017 / σ⁴.
     tolerance = 4 * np.sqrt(12) * 0.0017 / deviation**4
-    # That error has heavy tails, so take it out row by row. The sixth cumulant's is under a tenth of it.
-    precision = np.linalg.inv(covariances[0] + np.eye(12) / 12)
-    z = (X - means[0]) @ precision / np.sqrt(precision.diagonal())
-    left_out = (z**4 - 6 * z**2 + 3) @ precision.diagonal() ** 2 / 2880
-    np.testing.assert_allclose(logs[0] - left_out, [each[0] for each in exact], atol=tolerance / 10)
+    np.testing.assert_allclose(logs[0], [each[0] for each in exact], atol=tolerance / 10)
     for power, sums in ((1, first), (2, second)):
         expected = np.mean([each[power] for each in exact], axis=0)
         np.testing.assert_allclose(sums[0] / unit**power / 20, expected, atol=tolerance * deviation**power)
