@@ -155,7 +155,6 @@ def _exact_offsets(cells: Cells, rows: Ints, means: Floats) -> Floats:
     return (np.where(exact, low, 0.0) - means[:, :, None]) * exact
 
 
-@np.errstate(all="ignore")
 def _complete(
     cells: Cells, part: Layout, means: Floats, offsets: Floats, pulls: Floats, given: Floats, log_det: Floats
 ) -> tuple[Floats, Box]:
@@ -176,6 +175,7 @@ def _complete(
     return log_density + box.log_probability, box
 
 
+@np.errstate(all="ignore")
 def _without_errors(cells: Cells, part: Layout, means: Floats, precisions: Floats, log_det: Floats) -> Latent:
     across, down = part.patterns[:, :, None], part.patterns[:, None, :]
     given, lost = inverse_and_log_det(precisions[:, across, down])
@@ -209,6 +209,7 @@ def _without_errors(cells: Cells, part: Layout, means: Floats, precisions: Float
     return Latent(log_density, offsets, uncertainty, variances)
 
 
+@np.errstate(all="ignore")
 def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats) -> Latent:
     """Complete the row as it was measured, with its errors, and regress the true row on that."""
     errors = cells[part.rows].error_covariances

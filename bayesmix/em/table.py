@@ -46,12 +46,14 @@ class ModelTable:
     n_rows: int
     n_features: int
     total_weight: float
+    smoothed: bool = False  # whether predictions allow for unseen categories, as those of older files did not
 
     def mixtures(self, model: Model) -> Mixtures:
         return self.estimates[model].mixtures(self.noise_box)
 
     def predictive(self, model: Model) -> Mixtures:
-        return latent_classes.predictive(self.mixtures(model), self.total_weight)
+        fit = self.mixtures(model)
+        return latent_classes.predictive(fit, self.total_weight) if self.smoothed else fit
 
     def scores(self, criterion: str) -> pd.DataFrame:
         return self._frame({key: getattr(each, criterion) for key, each in self.estimates.items()}, np.nan)
@@ -262,6 +264,7 @@ def fit_table(
         n_rows=training.rows.n_rows,
         n_features=spec.n_features,
         total_weight=training.rows.total_weight,
+        smoothed=True,
     )
 
 

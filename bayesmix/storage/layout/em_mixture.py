@@ -37,6 +37,7 @@ _MODEL_TABLE = Record(
     n_rows=Value(),
     n_features=Value(),
     total_weight=Value(),
+    smoothed=Value(),
 )
 RESULT = Record(
     EMResult,
