@@ -14,7 +14,7 @@ import pyreadstat
 import pytest
 
 import bayesmix as bm
-from bayesmix.data.sample import measurements
+from bayesmix.data.sample import measurements, prepare
 from bayesmix.data.table import as_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -183,7 +183,7 @@ def test_a_true_minus_sign_and_both_spellings_of_an_accent(read):
 
 
 def test_two_columns_of_notes_do_not_stop_the_read():
-    assert measurements(bm.read_table(CASES / "two_notes_columns.csv")).columns == ("Rb", "Sr")
+    assert prepare(CASES / "two_notes_columns.csv").schema.columns == ("Rb", "Sr")
 
 
 def test_rows_can_be_numbered_as_in_the_file(read):
