@@ -13,14 +13,14 @@ from bayesmix.analysis.comparison.advice import advised_groups
 from bayesmix.analysis.comparison.result import Comparison
 from bayesmix.analysis.comparison.text import in_a_screen
 from bayesmix.cli._files import Input
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, warn
 from bayesmix.core.summary import Block, Summary, count_of, listing
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
 from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
 from bayesmix.posterior.groups.result import Groups
 from bayesmix.storage import load
 
-_NEXT = "--output FILE labels the rows, --report FILE draws them, and --details says more"
+_NEXT = "--details says more, --output FILE labels the rows, and compare --report FILE draws them"
 
 
 def load_fit(path: Path) -> Any:
@@ -93,12 +93,8 @@ def warn_if_unsettled(estimator: Any) -> None:
 def new_predictions(fit: Any, source: Input, n_groups: int | None = None) -> pd.DataFrame:
     """`predictions` for rows that no fit has screened."""
     estimator = estimator_of(fit)
-    table = result_of(estimator).schema.read(source.rows_for(estimator), type(estimator).__name__)
-    unmeasured = np.isnan(table.values).all(axis=1)
-    if len(table.categorical):
-        unmeasured &= table.categorical.isna().to_numpy().all(axis=1)
-    empty = source.table.index[unmeasured]
-    if len(empty):
+    rows = result_of(estimator).schema.rows(source.rows_for(estimator), reader=type(estimator).__name__)
+    if len(empty := source.table.index[rows.empty]):
         warn(
             f"{count_of(len(empty), 'row')} with no measurement: row {listing(empty)}. Such a row is labelled by "
             "the size of the clusters alone.",
@@ -123,7 +119,7 @@ def show_predictions(table: pd.DataFrame, source: Input, *, written: bool) -> No
 
 
 def _warnings(fit: Any) -> list[str]:
-    return [note for note in fit.notes_ if not getattr(note, "routine", False)]
+    return [note for note in fit.notes_ if not (isinstance(note, Note) and note.routine)]
 
 
 def summary_of(fit: Any, details: bool = False, further: Iterable[Block] = ()) -> Summary:

@@ -51,7 +51,8 @@ def updated(fit: Any, source: Input, label: str | None, run: RunFlags, *, replac
             n_old = len(sample.rows.values) - len(table)
             _refuse_far_rows(estimator, batch.rows, sample.rows.fitted - n_old)
         after = _fitted_again(fit, sample, [None] * len(table) if labels is None else labels.tolist(), run)
-    estimator_of(after).table_flags_ = source.reading
+    for_later = {flag: value for flag, value in source.reading.items() if value != "none"}
+    estimator_of(after).table_flags_ = getattr(estimator, "table_flags_", {}) | for_later
     return after
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,13 +21,6 @@ def cluster_count(n_clusters: object, n_rows: int) -> int:
     if count > n_rows:
         raise ValueError(f"n_clusters={count} is more than the rows of X (n_samples={n_rows}). Lower it.")
     return count
-
-
-def in_order_of_appearance(labels: Ints) -> Ints:
-    """Codes from 0, renumbered so that equal partitions have equal labels."""
-    first_rows = np.full(labels.max() + 1, len(labels))
-    np.minimum.at(first_rows, labels, np.arange(len(labels)))
-    return first_rows.argsort().argsort()[labels]
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -62,7 +56,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         if table.named:
             self.feature_names_in_ = np.array(table.input_columns, dtype=object)
         self.columns_, self.left_out_ = list(table.columns), dict(table.left_out)
-        self.labels_, self.n_clusters_ = in_order_of_appearance(labels), int(labels.max()) + 1
+        self.labels_, self.n_clusters_ = pd.factorize(labels)[0], int(labels.max()) + 1
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -15,7 +15,9 @@ Fraley (1998), Algorithms for model-based Gaussian hierarchical clustering, SIAM
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import fcluster
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.spatial.distance import cdist
 
@@ -156,16 +158,12 @@ def cut_at_counts(linkage: Floats, counts: Iterable[int]) -> Ints:
     numbered in order of first appearance.
     """
     n_rows = len(linkage) + 1
-    counts = list(counts)
-    parents = np.arange(2 * n_rows - 1)
-    parents[linkage[:, :2].astype(np.intp)] = np.arange(n_rows, 2 * n_rows - 1)[:, None]
-    partitions = np.empty((len(counts), n_rows), dtype=np.intp)
-    for labels, count in zip(partitions, counts, strict=True):
+    by_order = np.column_stack([linkage[:, :2], np.arange(1, n_rows), linkage[:, 3]])
+    partitions = []
+    for count in counts:
         if not 1 <= count <= n_rows:
             raise ValueError(f"Cannot cut {n_rows} rows into {count} clusters: ask for 1 to {n_rows}.")
-        tops = np.where(parents < 2 * n_rows - count, parents, np.arange(len(parents)))
-        for _ in range(n_rows.bit_length()):  # each pass doubles the distance climbed
-            tops = tops[tops]
-        _, first_rows, which = np.unique(tops[:n_rows], return_index=True, return_inverse=True)
-        labels[:] = first_rows.argsort().argsort()[which]
-    return partitions
+        partitions.append(
+            pd.factorize(fcluster(by_order, n_rows - count, "distance"))[0] if n_rows > 1 else [0]
+        )
+    return np.array(partitions, dtype=np.intp).reshape(-1, n_rows)

@@ -21,6 +21,7 @@ from bayesmix.storage.errors import NewerFileError, UnstorableError, storing
 from bayesmix.storage.netcdf import Group
 
 ABSENT: Any = object()
+_Change = Callable[[Any], Any]
 _MATRIX = ("feature", "feature_bis")
 _PRIOR_DIMS = {
     "mean": ("feature",),
@@ -69,11 +70,11 @@ class Value(Field):
 
 
 class Converted(Field):
-    """A field whose value is stored in another form. Nothing is written if `store` gives `ABSENT`."""
+    """A field whose value is stored in another form. If `store` gives `ABSENT`, it reads as `default`."""
 
-    def __init__(self, item: Field, store: Callable[[Any], Any], restore: Callable[[Any], Any]) -> None:
+    def __init__(self, item: Field, store: _Change, restore: _Change, default: Any = ABSENT) -> None:
         self.item, self.path = item, item.path
-        self.store, self.restore = store, restore
+        self.store, self.restore, self.default = store, restore, default
 
     def write(self, value: Any, place: Place, name: str) -> None:
         if (stored := self.store(value)) is not ABSENT:
@@ -81,7 +82,7 @@ class Converted(Field):
 
     def read(self, place: Place, name: str) -> Any:
         stored = self.item.read(place, name)
-        return stored if stored is ABSENT else self.restore(stored)
+        return self.default if stored is ABSENT else self.restore(stored)
 
 
 def _as_notes(texts: list[str]) -> tuple[Note, ...]:
@@ -89,10 +90,11 @@ def _as_notes(texts: list[str]) -> tuple[Note, ...]:
     return tuple(text if isinstance(text, Note) else Note("", text) for text in texts)
 
 
-# A tuple as a plain JSON list, a tuple of notes, and a tuple of one item as that item.
+# A tuple as a plain JSON list; one of notes; one of a single item as that item; a value that every fit shares.
 Items = partial(Converted, Value(), list, tuple)
 Notes = partial(Converted, Value(), list, _as_notes)
 Only = partial(Converted, store=itemgetter(0), restore=lambda only: (only,))
+Constant = partial(Converted, Value(), lambda _: ABSENT, lambda _: ABSENT)
 
 
 class Array(Field):
@@ -233,20 +235,6 @@ class Several(Field):
         while (item := self.item.read(place, f"{name}_{len(items)}")) is not ABSENT:
             items.append(item)
         return tuple(items) or ABSENT
-
-
-class Constant(Field):
-    """A field that is the same in every fit, and so needs no place."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-        self.path = None
-
-    def write(self, value: Any, place: Place, name: str) -> None:
-        pass
-
-    def read(self, place: Place, name: str) -> Any:
-        return self.value
 
 
 class ByModel(Field):

@@ -66,6 +66,8 @@ def test_later_tables_are_read_as_the_first_was(run, compare, table, more):
     np.testing.assert_allclose(kept.errors, [[0.04, 0, 0]] * 80)
     more.drop(columns="n").to_csv("more.csv", index=False)
     assert "no column 'n' for --weights (or give none)" in run("update fit.nc more.csv").error
+    assert run("update fit.nc more.csv --weights none").code == 0
+    assert bm.load("fit.nc").bayes.table_flags_["weights"] == "n"
 
 
 @pytest.mark.parametrize("kind", ["comparison", "decisions"])

@@ -16,7 +16,6 @@ from bayesmix.storage.layout.bayes_mixture import POSTERIOR
 from tests.storage.make_version_1 import FITS, NEW_ROWS, ROWS, answers, make
 from tests.storage.sameness import assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
 fitted = cache(make)
 # These are fitted afresh, so that whatever a fit has gained since format 1 must be saved too.
 FRESH = [
