@@ -44,7 +44,7 @@ def updated(fit: Any, source: Input, label: str | None, run: RunFlags, *, replac
     if hasattr(fit, "partial_fit"):
         if replacing:
             _refuse_far_rows(fit, batch.rows, batch.rows.fitted)
-        after = _continued(fit, run).partial_fit(table, labels=labels, **about_rows)
+        after = _continued(fit, run, about_rows).partial_fit(table, labels=labels, **about_rows)
     else:
         sample = _all_rows(estimator, source, table, batch.rows)
         if replacing:
@@ -86,14 +86,14 @@ def _refuse_far_rows(fit: Any, rows: Rows, fitted: Ints) -> None:
         )
 
 
-def _continued(fit: Any, run: RunFlags) -> Any:
-    for flag in ("draws", "tune", "chains", "thin", "max_sweeps", "seed"):
-        if getattr(run, flag) is not None:
-            name = flag.replace("_", "-")
-            raise ValueError(f"A {type(fit).__name__} goes on from where it stopped. Leave out --{name}.")
-    return fit.set_params(
-        **{name: each for name, each in run.arguments().items() if name in fit.get_params()}
-    )
+def _continued(fit: Any, run: RunFlags, about_rows: dict[str, Any]) -> Any:
+    asked, flags = run.arguments() | about_rows, {"random_state": "seed", "sample_weight": "weights"}
+    if refused := asked.keys() - {"n_jobs", "progress", *inspect.signature(fit.partial_fit).parameters}:
+        flag = flags.get(name := min(refused), name).replace("_", "-")
+        raise ValueError(
+            f"A {type(fit).__name__} goes on as it began. Leave out --{flag}, or fit a BayesMixture."
+        )
+    return fit.set_params(**{name: each for name, each in asked.items() if name in fit.get_params()})
 
 
 def _all_weights(old: Rows, outliers: Ints, source: Input) -> Floats | None:

@@ -106,7 +106,7 @@ def _read_value(source: h5py.Group, name: str, checksum: int) -> Any:
 
 
 def read_text(source: h5py.Group | h5py.Dataset, attribute: str) -> str:
-    value = source.attrs.get(attribute, "")
+    value = source.attrs[attribute] if attribute in list(source.attrs) else ""  # `get` would hide damage
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 

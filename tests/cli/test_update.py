@@ -21,6 +21,8 @@ def test_a_stream_equals_one_that_never_stopped(run, table, more, kind, short_ch
     assert (found["n_rows"], found["n_rows_added"], found["means"]) == (80, 20, fit.means_.tolist())
     np.testing.assert_array_equal(bm.load("fit.nc").means_, fit.means_)
     assert "Leave out --draws" in run("update fit.nc more.csv --draws 5").error
+    more.assign(sd=0.1).to_csv("more.csv", index=False)
+    assert "Leave out --errors" in run("update fit.nc more.csv --errors a=sd").error
 
 
 def test_a_bayesian_mixture_equals_a_fit_of_all_the_rows_under_its_prior(run, table, more, short_chains):

@@ -83,7 +83,7 @@ def test_any_netcdf_reader_sees_the_attributes(tmp_path, seed, shown):
 
 
 def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     before = path.read_bytes()
