@@ -29,8 +29,7 @@ def settle(
     """
     if not chains.n_draws:
         chains.first_run()
-    # K mixes far more slowly than what is made of the components.
-    seconds = chains.plan.most_seconds * (1 if needed else 3)
+    seconds = chains.plan.most_seconds(for_count=not needed)
     while True:
         posterior, diagnosis, shortfalls = judge(chains.draws())
         wanted = [shortfalls[part] for part in needed] or [diagnosis.shortfall, *shortfalls.values()]

@@ -42,7 +42,7 @@ def _costs(spec: Specification, n_rows: int, count: float | None) -> dict[str, f
     products += 0 if spec.categories is None else 8 * len(spec.categories.sizes)
     parameters, allocation = count * (1000 + d * products), count * n_rows * (4 + products / 8)
     # Empty cells are weighed in every slot. Latent values are drawn in one, and weighed in all once in `count` sweeps.
-    inexact = 1e9 * n_rows * size.inexact_seconds * (count if spec.cells is None else 2)
+    inexact = 1e9 * n_rows * size.inexact_seconds * (count if spec.cells is None else 1)
     nanoseconds = {
         "gibbs": parameters + allocation + n_rows * products / 3,
         "inexact": inexact,

@@ -50,10 +50,9 @@ class Plan:
         a_pass = self.n_rows * self.count * self.row_seconds
         return _BUDGET * math.sqrt(max(1.0, a_pass / _CHEAP_PASS))
 
-    @property
-    def most_seconds(self) -> float:
-        """What chains may spend in all on the groups and the density. Only a cheap problem gets several doublings."""
-        return max(4 * _BUDGET, 1.5 * self.seconds)
+    def most_seconds(self, for_count: bool) -> float:
+        """What chains may spend in all. K mixes far more slowly than the groups and the density do."""
+        return max(12 * _BUDGET, 2.5 * self.seconds) if for_count else max(2 * _BUDGET, 1.5 * self.seconds)
 
     def affordable(self, seconds_each: float, least: int, most: int, share: float = 1.0) -> int:
         """How many steps of that cost a `share` of the budget pays for, within limits."""

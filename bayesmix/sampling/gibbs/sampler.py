@@ -73,6 +73,14 @@ def _adapt(chain: Chain) -> None:
     )
 
 
+def _n_parameters(spec: Specification, chain: Chain) -> int:
+    count, covariance_type = (
+        np.count_nonzero(chain.state.stats.counts),
+        spec.alternatives[chain.state.structure[0]].covariance_type,
+    )
+    return int(count * (spec.n_features + 1) + covariance_type.n_parameters(count, spec.n_features))
+
+
 class GibbsChains(Chains[Chain]):
     """A classifier's `spec` needs a start: the class that each row begins in.
 
@@ -163,11 +171,11 @@ class GibbsChains(Chains[Chain]):
                 _adapt(chain)
         stage = n_sweeps // _STAGES
         n_draws = min(stage // 2, _COMPARED_DRAWS)
-        for _ in range(_STAGES // 2 if 2 * n_draws >= FEWEST_DRAWS and self._may_restart else 0):
+        for left in reversed(range(_STAGES // 2 if 2 * n_draws >= FEWEST_DRAWS and self._may_restart else 0)):
             self._reschedule()
             thin = stage // (2 * n_draws)
             advance(stage - thin * n_draws, 1, True)
-            self._restart(joined(advance(n_draws, thin, False)).log_likelihood)
+            self._restart(joined(advance(n_draws, thin, False)).log_likelihood, left)
             n_sweeps -= stage
         self._reschedule()
         advance(n_sweeps, 1, True)
@@ -183,18 +191,26 @@ class GibbsChains(Chains[Chain]):
     def _n_clusters(self) -> list[int]:
         return [int(np.count_nonzero(chain.state.stats.counts)) for chain in self.chains]
 
-    def _restart(self, log_likelihood: Floats) -> None:
-        """Give each chain in a far worse mode a new start. It is no copy of the best, so agreement still counts."""
-        stuck = far_worse(log_likelihood, len(self.standard.X))
-        if len(stuck):
-            best = int(log_likelihood.mean(axis=1).argmax())
-            run = replace(self.run, seed=int(self.chains[stuck[0]].rng.integers(2**63)))
-            fresh = start_chains(
-                self.standard, run, self.chains[0].schedule, self._n_clusters[best] + _SPARE_CLUSTERS
+    def _restart(self, log_likelihood: Floats, stages_left: int) -> None:
+        """Give each chain in a far worse mode a new start. It is no copy of the best, so agreement still counts.
+
+        Values past a limit take the shape of the clusters that they were drawn in, so no jump merges spare ones.
+        Where most rows have several, chains are therefore compared by BIC, and try counts beside the best one's.
+        """
+        cells, n_rows, counts = self.standard.cells, len(self.standard.X), self._n_clusters
+        by_bic = not self.spec.fixed and cells is not None and cells.at_limit.sum() > n_rows
+        if by_bic:
+            sizes = [_n_parameters(self.standard, chain) for chain in self.chains]
+            log_likelihood = log_likelihood - np.c_[sizes] * (np.log(n_rows) - 1) / 2
+        best = int(log_likelihood.mean(axis=1).argmax())
+        for turn, number in enumerate(far_worse(log_likelihood, 1 if by_bic else n_rows)):
+            change = stages_left * (turn % 3 - 1) if by_bic else _SPARE_CLUSTERS
+            run = replace(self.run, chains=1, seed=int(self.chains[number].rng.integers(2**63)))
+            (fresh,) = start_chains(
+                self.standard, run, self.chains[0].schedule, max(counts[best] + change, 1)
             )
-            for number in stuck:
-                self.chains[number] = fresh[number]
-                _adapt(fresh[number])
+            self.chains[number] = fresh._replace(rows=deepcopy(self.chains[best].rows)) if by_bic else fresh
+            _adapt(self.chains[number])
 
     def draws(self) -> Draws:
         first = self.chains[0]

@@ -60,7 +60,7 @@ def starting_partition(
     some = X[rng.choice(len(X), min(len(X), plan(spec).search_rows), replace=False)]
     count = _tightest_count(some, count, spec.most_components, rng) if searches else count
     labels = seeded_partition(X, count, rng, given)
-    if count < spec.most_components and len(X) > _ROWS_A_COMPONENT * count:
+    if spec.cells is None and count < spec.most_components and len(X) > _ROWS_A_COMPONENT * count:
         labels[_densest_rows(X, some)] = labels.max() + 1
     return np.where(labelled, spec.labels, labels)
 
