@@ -13,9 +13,11 @@ from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summarised, Summary, count_of
-from bayesmix.data.categorical import Levels, category_names, side_by_side
+from bayesmix.data.categorical import category_names, side_by_side
+from bayesmix.data.rows import row_keys
+from bayesmix.data.schema import Schema
 from bayesmix.estimators.base import result_of
-from bayesmix.estimators.em_mixture import EMMixture
+from bayesmix.estimators.em_mixture import EMMixture, EMResult
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,7 +117,7 @@ def bootstrap(
     n_replicates, prob = whole_number(n_replicates, "n_replicates", 2), fraction(prob, "prob")
     result, seed = result_of(fit), resolve_seed(random_state)
     resampler = Resampler.of(fit, seed, n_jobs, progress)
-    if X is not None and not result.rows.holds(X, result.schema):
+    if X is not None and not _is_fitted_table(X, result):
         raise ValueError(
             "X is not the table that the fit was fitted to. Pass that, or fit the model to X first."
         )
@@ -123,19 +125,30 @@ def bootstrap(
     notes = failure_notes(len(found.weights), n_replicates, result.n_components)
     for note in notes:
         warn(note, ConvergenceWarning)
-    columns, levels = result.schema.columns, result.schema.levels
-    estimates = {name: values[0] for name, values in _parameters(result.mixtures, levels).items()}
+    schema = result.schema
+    columns, levels = schema.column_map.labels(schema.columns), schema.levels
+    estimates = {name: values[0] for name, values in _parameters(result.mixtures, schema).items()}
     n_failed, categories = n_replicates - len(found.weights), tuple(category_names(levels))
     return Bootstrap(
-        estimates, _parameters(found, levels), columns, method, prob, n_failed, (*notes,), seed, categories
+        estimates, _parameters(found, schema), columns, method, prob, n_failed, (*notes,), seed, categories
     )
 
 
-def _parameters(mixtures: Mixtures, levels: Levels) -> dict[str, Floats]:
+def _is_fitted_table(X: Any, result: EMResult) -> bool:
+    """In any order."""
+    assert result.kept is not None
+    given = result.schema.rows(X, notes=[])
+    return np.array_equal(*(np.sort(row_keys(each.records)) for each in (given, result.kept)))
+
+
+def _parameters(mixtures: Mixtures, schema: Schema) -> dict[str, Floats]:
+    """In the table's columns, after any logs."""
+    if schema.column_map.projection:
+        mixtures = schema.column_map.marginal(mixtures, range(len(schema.columns)))
     found = {"weights": mixtures.weights}
     if mixtures.means.size:
         deviations = np.sqrt(diagonal(mixtures.scales))
         found |= {"means": mixtures.means, "standard_deviations": deviations, "covariances": mixtures.scales}
     if mixtures.probabilities is not None:
-        found["category_probabilities"] = side_by_side(mixtures.probabilities, levels)
+        found["category_probabilities"] = side_by_side(mixtures.probabilities, schema.levels)
     return found

@@ -6,21 +6,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 from scipy import special
 
-from bayesmix.analysis.classification import Classified
-from bayesmix.analysis.three_step import Assignment, Estimates, membership_logits, outcome_means
-from bayesmix.analysis.variables import Variable, read_variables
+from bayesmix.analysis.three_step import Assignment, Classified, Estimates, membership_logits, outcome_means
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.exceptions import DataWarning, Note, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Block, Summarised, Summary, count_of, listing
+from bayesmix.data.columns import codes_to_erase
+from bayesmix.data.table import as_frame, for_rows
 from bayesmix.em.table import relative_entropy
 from bayesmix.estimators.base import result_of
 
 # Below it, three-step estimates are biased in all but very large samples (Vermunt 2010).
 _LOW_ENTROPY = 0.45
+_MOST_LEVELS = 50
+
+# By name: one numeric column, or an indicator of each of two or more categories. A row without a value has NaN.
+Variables = dict[str, pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +55,7 @@ class Relation(Summarised):
     reference: int
     corrected: bool
     prob: float
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def summary(self) -> Summary:
         """The coefficients, the means, the tests and every warning."""
@@ -66,7 +71,7 @@ class Relation(Summarised):
         blocks += [
             "Wald tests of no relation:",
             self.tests,
-            "\n".join(f"Warning: {note}" for note in self.notes),
+            "\n".join(f"Warning: {note}" for note in self.notes if not note.routine),
         ]
         return Summary(f"How other variables relate to the {unit}s", *blocks)
 
@@ -83,6 +88,7 @@ def relate(
     prob: float = 0.95,
     n_replicates: int = 100,
     errors: Any = None,
+    sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -96,7 +102,7 @@ def relate(
     ----------
     fit : EMMixture, BayesMixture, RecursiveMixture, the `groups()` of one, or a Comparison for its groups
     X : table
-        The rows to classify, usually those that were fitted.
+        The rows to classify. Those that were fitted are known by the index, and keep their weights and errors.
     covariates, outcomes : names of columns of `X`, or a column or table of as many rows
         Text and `category` columns are categorical. A row without a value is left out of that analysis.
     reference : int
@@ -110,20 +116,19 @@ def relate(
     n_replicates : int
         The bootstrap fits, or posterior draws, that carry the mixture's own uncertainty into the intervals.
         With 0 its parameters are taken as known.
-    errors : as for `predict_proba`
+    errors, sample_weight : as for `EMMixture.fit`, for other rows
     """
     if assignment not in ("modal", "proportional"):
         raise ValueError(f"assignment={assignment!r} must be 'modal' or 'proportional'.")
     prob, seed = fraction(prob, "prob"), resolve_seed(random_state)
     if n_replicates != 0:
         whole_number(n_replicates, "n_replicates", 2)
-    predictors, responses = (
-        read_variables(covariates, X, "covariates"),
-        read_variables(outcomes, X, "outcomes"),
-    )
+    notes: list[Note] = []
+    rows = Classified.of(fit, X, errors, sample_weight, notes)
+    predictors = _read_variables(covariates, X, "covariates", rows, notes)
+    responses = _read_variables(outcomes, X, "outcomes", rows, notes)
     if not predictors and not responses:
         raise ValueError("Give covariates=, outcomes= or both: names of columns of X, or their values.")
-    rows = Classified.of(fit, X, errors)
     unit, count = "cluster" if rows.groups is None else "group", rows.probabilities.shape[1]
     shares = (
         rows.probabilities
@@ -132,20 +137,20 @@ def relate(
     )
     _check_clusters(shares, reference, unit)
     entropy = relative_entropy(rows.probabilities, rows.weights)
-    notes = _doubts(rows, [each.name for each in predictors + responses], entropy)
+    notes += _doubts(rows, [*predictors, *responses], entropy)
     table = rows.table(shares)
     draws = table[None][:0]
     if corrected and n_replicates:
         draws = rows.table_draws(shares, n_replicates, notes, seed, n_jobs, progress)
     tables = _Tables(
-        Assignment(shares, rows.weights, table if corrected else np.eye(count), draws), unit, notes
+        Assignment(shares, rows.weights, rows.units, table if corrected else np.eye(count), draws),
+        unit,
+        notes,
     )
     if predictors:
-        tables.add_covariates(
-            [each._replace(values=each.values[rows.used]) for each in predictors], reference
-        )
-    for each in responses:
-        tables.add_outcome(each._replace(values=each.values[rows.used]))
+        tables.add_covariates(predictors, reference)
+    for name, values in responses.items():
+        tables.add_outcome(name, values)
     for note in notes:
         warn(note, DataWarning)
     coefficients = _with_intervals(tables.coefficients, [unit, "term"], prob)
@@ -182,25 +187,82 @@ def _check_clusters(shares: Floats, reference: int, unit: str) -> None:
         )
 
 
-def _doubts(rows: Classified, names: list[str], entropy: float) -> list[str]:
+def _doubts(rows: Classified, names: list[str], entropy: float) -> list[Note]:
     notes = []
     if fitted := [name for name in names if name in result_of(rows.fit).schema.used]:
-        notes.append(
+        text = (
             f"The clusters were fitted to {listing(fitted)}, so a relation to them is circular. Fit again with "
             "columns= that leaves out the covariates and outcomes."
         )
+        notes.append(Note("circular", text, columns=fitted))
     if entropy < _LOW_ENTROPY:
-        notes.append(
+        text = (
             f"The entropy is only {entropy:.2f}, so the correction is large and may itself be biased. Use fewer "
             "clusters, or the fit's groups()."
         )
+        notes.append(Note("entropy", text, entropy=entropy))
     return notes
+
+
+def _read_variables(given: Any, X: Any, argument: str, rows: Classified, notes: list[Note]) -> Variables:
+    """For the rows that are used: from names of columns of `X`, or from a column or table with all its rows."""
+    if given is None:
+        return {}
+    table, names = as_frame(X)[0], [given] if isinstance(given, str) else given
+    listed = isinstance(names, list | tuple | pd.Index) and all(isinstance(name, str) for name in names)
+    if listed and (len(names) != len(table) or set(names) <= set(table.columns)):
+        if unknown := [name for name in names if name not in table.columns]:
+            raise ValueError(
+                f"{argument} names {unknown[0]!r}, but the columns of X are {listing(table.columns, 30)}. Give one of "
+                "those, or the values themselves."
+            )
+        frame = table[list(dict.fromkeys(names))]
+    else:
+        frame, named = as_frame(pd.Series(given) if listed else for_rows(given, X, table, argument))
+        if len(frame) != len(table):
+            raise ValueError(
+                f"{argument} has {len(frame):,} rows, but X has {len(table):,}. Give it one for each."
+            )
+        if not named:
+            frame = frame.set_axis([f"{argument[:-1]}{at}" for at in range(frame.shape[1])], axis=1)
+    screened = notes if rows.fit.screen else None
+    return {
+        name: _as_numbers(name, frame[name].infer_objects(), screened)[rows.used] for name in frame.columns
+    }
+
+
+def _as_numbers(name: str, column: pd.Series, notes: list[Note] | None) -> pd.DataFrame:
+    """With `notes` to report them in, codes for missing are read as in a fit."""
+    if types.is_object_dtype(column) and types.infer_dtype(column) in (
+        "integer",
+        "floating",
+        "mixed-integer-float",
+    ):
+        column = pd.to_numeric(column)
+    if types.is_numeric_dtype(column):
+        values = column.to_numpy(float, na_value=np.nan)
+        if np.isinf(values).any():
+            raise ValueError(
+                f"{name} is infinite in row {column.index[np.isinf(values)][0]}. Make the cell empty."
+            )
+        if notes is not None:
+            values = np.where(np.isin(values, codes_to_erase(name, values, notes)), np.nan, values)
+        return pd.DataFrame({name: values})
+    coded = pd.Categorical(column).remove_unused_categories()
+    if not 0 < len(coded.categories) <= _MOST_LEVELS:
+        raise ValueError(
+            f"{name} is not numeric and has {len(coded.categories):,} different values. Make it a number, or give it "
+            f"2 to {_MOST_LEVELS} categories."
+        )
+    codes = coded.codes[:, None]
+    indicators = np.where(codes < 0, np.nan, codes == np.arange(len(coded.categories)))
+    return pd.DataFrame(indicators, columns=[f"{name}[{level}]" for level in coded.categories])
 
 
 class _Tables:
     """Gathers each estimate with its variance, and each variable's test."""
 
-    def __init__(self, assignment: Assignment, unit: str, notes: list[str]) -> None:
+    def __init__(self, assignment: Assignment, unit: str, notes: list[Note]) -> None:
         self.assignment, self.unit, self.notes = assignment, unit, notes
         self.clusters = range(len(assignment.table))
         self.coefficients: dict[Any, Any] = {}
@@ -208,68 +270,76 @@ class _Tables:
         self.differences: dict[Any, Any] = {}
         self.tests: dict[Any, Any] = {}
 
-    def add_covariates(self, variables: list[Variable], reference: int) -> None:
+    def add_covariates(self, variables: Variables, reference: int) -> None:
         """A categorical one is measured from its first level."""
         assignment, variables = self._complete(variables)
-        terms = [each.terms[bool(each.levels) :] for each in variables]
-        design = np.hstack([each.values[:, bool(each.levels) :] for each in variables])
-        names = ["intercept", *(term for own in terms for term in own)]
+        terms = {name: each.iloc[:, int(each.shape[1] > 1) :] for name, each in variables.items()}
+        design, names = (
+            np.hstack([*terms.values()]),
+            ["intercept", *(term for own in terms.values() for term in own)],
+        )
         standard = (design - design.mean(axis=0)) / design.std(axis=0)
         left = abs(np.linalg.qr(standard).R.diagonal()) / np.sqrt(len(design))
         if len(design) <= design.shape[1] or left.min() < 1e-7:
             raise ValueError(
                 f"The covariate {names[1 + left.argmin()]} follows from the others. Leave it out."
             )
-        found = membership_logits(assignment, design, reference)
-        if np.isnan(found.covariance).any():
-            self.notes.append(
+        values, covariance = found = membership_logits(assignment, design, reference)
+        if np.isnan(covariance).any():
+            text = (
                 f"The covariates rule out a {self.unit} for some rows, so its odds have no finite estimate, and no "
                 f"standard errors are given. Merge rare categories, or use fewer covariates or {self.unit}s."
             )
+            self.notes.append(Note("separation", text))
         for k in self.clusters:
             for j, name in enumerate(names if k != reference else ()):
-                self.coefficients[k, name] = found.values[k, j], found.covariance[k, j, k, j]
-        ends = np.cumsum([1, *map(len, terms)])
-        for each, first, end in zip(variables, ends, ends[1:], strict=False):
-            self.tests["covariate", each.name] = *_wald(found, slice(first, end)), len(design)
+                self.coefficients[k, name] = values[k, j], covariance[k, j, k, j]
+        ends = np.cumsum([1, *(each.shape[1] for each in terms.values())])
+        for name, first, end in zip(terms, ends, ends[1:], strict=False):
+            self.tests["covariate", name] = *_wald(found, slice(first, end)), len(design)
 
-    def add_outcome(self, variable: Variable) -> None:
-        assignment, (variable,) = self._complete([variable])
-        means, covariance = found = outcome_means(assignment, variable.values)
-        low, high, slack = variable.values.min(), variable.values.max(), 1e-9 * np.ptp(variable.values)
-        if (means < low - slack).any() or (means > high + slack).any():
-            self.notes.append(
-                f"A corrected mean or share of {variable.name} lies outside the range of its values, as can happen "
-                f"with a small or blurred {self.unit}. Read it as being at that end, or merge rare categories."
+    def add_outcome(self, name: str, variable: pd.DataFrame) -> None:
+        assignment, complete = self._complete({name: variable})
+        values = complete[name].to_numpy()
+        means, covariance = found = outcome_means(assignment, values)
+        slack = 1e-9 * np.ptp(values)
+        if (means < values.min() - slack).any() or (means > values.max() + slack).any():
+            text = (
+                f"A corrected mean or share of {name} lies outside the range of its values, as can happen with a "
+                f"small or blurred {self.unit}. Read it as being at that end, or merge rare categories."
             )
-        for j, name in enumerate(variable.terms):
+            self.notes.append(Note("out of range", text, column=name))
+        for j, term in enumerate(complete[name].columns):
             own = covariance[:, j, :, j]
-            self.means |= {(name, k): (means[k, j], own[k, k]) for k in self.clusters}
+            self.means |= {(term, k): (means[k, j], own[k, k]) for k in self.clusters}
             for a, b in combinations(self.clusters, 2):
-                self.differences[name, b, a] = (
-                    means[b, j] - means[a, j],
-                    own[a, a] + own[b, b] - 2 * own[a, b],
-                )
-        test = _wald(found, slice(bool(variable.levels), None))
-        self.tests["outcome", variable.name] = *test, len(variable.values)
+                variance = own[a, a] + own[b, b] - 2 * own[a, b]
+                self.differences[term, b, a] = means[b, j] - means[a, j], variance
+        self.tests["outcome", name] = *_wald(found, slice(values.shape[1] > 1, None)), len(values)
 
-    def _complete(self, variables: list[Variable]) -> tuple[Assignment, list[Variable]]:
-        """On the rows that have all of them."""
-        complete = np.isnan(np.hstack([each.values for each in variables])).sum(axis=1) == 0
-        assignment, kept = self.assignment.of_rows(complete), [each.on(complete) for each in variables]
-        if not complete.all():
-            gappy = listing(each.name for each in variables if np.isnan(each.values).any())
+    def _complete(self, variables: Variables) -> tuple[Assignment, Variables]:
+        """On the rows that have all of them, and without the categories that those rows lack."""
+        complete = ~np.isnan(np.hstack([*variables.values()])).any(axis=1)
+        assignment, kept = self.assignment.of_rows(complete), {}
+        for name, each in variables.items():
+            if each[complete].nunique().max() < 2:
+                raise ValueError(
+                    f"{name} does not vary among the {complete.sum():,} rows that can be used. Leave it out."
+                )
+            kept[name] = each.loc[complete, each[complete].any()]
+        if gappy := [name for name, each in variables.items() if each.isna().any(axis=None)]:
             if not assignment.shares.any(axis=0).all():
-                raise ValueError(f"No row of one {self.unit} has a value of {gappy}. Leave that out.")
-            self.notes.append(
-                f"No value of {gappy} in {count_of(int((~complete).sum()), 'row')}, which that analysis leaves out."
-            )
+                raise ValueError(
+                    f"No row of one {self.unit} has a value of {listing(gappy)}. Leave that out."
+                )
+            text = f"No value of {listing(gappy)} in {count_of(int((~complete).sum()), 'row')}, which that analysis leaves out."
+            self.notes.append(Note("empty cells", text, columns=gappy, routine=True))
         return assignment, kept
 
 
 def _wald(found: Estimates, terms: slice) -> tuple[float, int]:
     """The statistic and degrees of freedom for these terms being equal in all clusters."""
-    values, covariance = found.values[:, terms], found.covariance[:, terms, :, terms]
+    values, covariance = found[0][:, terms], found[1][:, terms, :, terms]
     contrasts = np.kron(np.diff(np.eye(len(values)), axis=0), np.eye(values.shape[1]))
     gaps, spread = contrasts @ values.ravel(), contrasts @ covariance.reshape(values.size, -1) @ contrasts.T
     if not np.isfinite(spread).all() or np.linalg.matrix_rank(spread) < len(gaps):

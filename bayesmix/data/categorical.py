@@ -1,6 +1,7 @@
 """Columns that the user names as categorical: their categories, and each cell's code."""
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -74,6 +75,11 @@ def find_levels(frame: pd.DataFrame, notes: list[Note]) -> dict[str, tuple[Any, 
             raise ValueError(f"{fact}, past the limit of {MOST_CATEGORIES}. {advice}")
         if len(found) > max(len(frame) / _ROWS_A_CATEGORY, 10):
             notes.append(Note("many categories", f"{fact}, too many to estimate. {advice}", column=name))
+        spellings = pd.Series(found).astype(str).str.normalize("NFKC").str.casefold().str.strip(" .,;")
+        # Short codes such as AA and Aa differ on purpose.
+        if (alike := spellings.duplicated(keep=False) & (spellings.str.len() > 3)).any():
+            text = f"Categorical column {name!r} has {listing(map(repr, compress(found, alike)))}. Spell them alike if they are one."
+            notes.append(Note("spellings", text, column=name))
         levels[name] = found
     return levels
 

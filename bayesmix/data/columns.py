@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from bayesmix.core.arrays import Floats, evenly_spaced
-from bayesmix.core.exceptions import Note
+from bayesmix.core.exceptions import Note, record
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.reading import Tally
 
@@ -94,6 +94,8 @@ def suspicion(column: Floats, name: str = "") -> str | None:
         return "row numbers or IDs"
     if _named_as_years(words, values) or (_is_recent(values) and "per" not in words):
         return "calendar years"
+    if words in (["month"], ["day"]) and values.min() >= 1 and values.max() <= 31:
+        return "part of a date"
     return None
 
 
@@ -137,51 +139,45 @@ def _looks_like_code(value: float) -> bool:
     return bool(_CODE.fullmatch(f"{value:.0f}" if value == np.round(value) else f"{value:.7g}"))
 
 
-def find_codes(
-    column: Floats, known: Sequence[float] | None = None
-) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """The values that surely stand for a missing one, and those that only may.
+def codes_to_erase(
+    name: str, column: Floats, notes: list[Note] | None, known: Sequence[float] = (), *, erase: bool = True
+) -> tuple[float, ...]:
+    """The values that surely stand for a missing one. They get a note, by `record`, and so do those that only may.
 
-    They are made of nines, and lie apart from the column's other values, or from the `known` range of an earlier
+    A code is made of nines, and lies apart from the column's other values, or from the `known` range of the fitted
     table. Being apart is not enough: a class may score 97 to 99, and a price be 99.99.
     """
-    if known is None:
-        if not any(map(_looks_like_code, (np.fmin.reduce(column), np.fmax.reduce(column)))):
-            return (), ()
+    if not known and any(map(_looks_like_code, (np.fmin.reduce(column), np.fmax.reduce(column)))):
         levels = Tally.of(column).levels
         known = [level for level in (*levels[:4], *levels[-4:]) if not _looks_like_code(level)]
     low, high = min(known, default=0), max(known, default=0)
-    outside = np.unique(column[(column < low) | (column > high)]) if low < high else []
-    gaps = {
-        float(each): max(low - each, each - high) / (high - low) for each in outside if _looks_like_code(each)
-    }
+    outside = np.unique(column[(column < low) | (column > high)]).tolist() if low < high else []
+    gaps = {each: max(low - each, each - high) / (high - low) for each in outside if _looks_like_code(each)}
     # Where nothing else is negative, −99 is apart however wide the range.
     apart = [code for code, gap in gaps.items() if gap > 0.5 or code <= -97 < 0 <= low]
-    sure = []
-    for code in apart:
-        lone_nines = f"{code:.0f}"[-1] in "09" and not any(0 < abs(code - other) <= 2 for other in apart)
+
+    def is_sure(code: float) -> bool:
         vast = abs(code) >= 9 * max(-low, high)
-        if (
-            (lone_nines or vast)
-            if code < 0
-            else code % 1 == 0 and (vast or (lone_nines and code > 99 and gaps[code] > 3))
-        ):
-            sure.append(code)
-    return tuple(sure), tuple(code for code in apart if code not in sure)
+        lone_nines = int(abs(code)) % 10 == 9 and not any(0 < abs(code - other) <= 2 for other in apart)
+        if code < 0:
+            return vast or lone_nines
+        return code % 1 == 0 and (vast or (lone_nines and code > 99 and gaps[code] > 3))
 
-
-def code_note(name: str, column: Floats, codes: Sequence[float], *, erased: bool) -> Note:
-    fate = (
-        "Such cells are read as empty; screen=False takes them for measurements."
-        if erased
-        else "They are used as they are. Make such cells NaN if that is what they mean."
-    )
-    text = (
-        f"A {'likely' if erased else 'possible'} code for missing: column {name} has the value "
-        f"{listing(f'{code:.10g}' for code in codes)} in {count_of(int(np.isin(column, codes).sum()), 'row')}, far "
-        f"from its other values. {fate}"
-    )
-    return Note("codes", text, column=name, codes=list(codes), erased=erased)
+    sure = [code for code in apart if erase and is_sure(code)]
+    for codes, fate in (
+        (sure, "Such cells are read as empty; screen=False takes them for measurements"),
+        (
+            sorted({*apart} - {*sure}),
+            "They are used as they are. Make such cells NaN if that is what they mean",
+        ),
+    ):
+        if codes:
+            text = (
+                f"Perhaps a code for missing: column {name} has the value {listing(f'{code:.10g}' for code in codes)} "
+                f"in {count_of(int(np.isin(column, codes).sum()), 'row')}, far from its other values. {fate}."
+            )
+            record(Note("codes", text, column=name, codes=codes, erased=codes is sure), notes)
+    return tuple(sure)
 
 
 def redundant_columns(X: Floats, names: list[str]) -> dict[str, str]:

@@ -107,7 +107,9 @@ def gross_outliers(X: Floats) -> Ints:
 
 def row_keys(X: Any) -> np.ndarray:
     """A hash of each row."""
-    return pd.util.hash_pandas_object(pd.DataFrame(X, copy=False), index=False).to_numpy()
+    return pd.util.hash_pandas_object(
+        pd.DataFrame(np.nan_to_num(X, nan=np.inf, posinf=np.inf) + 0.0, copy=False), index=False
+    ).to_numpy()
 
 
 def independent_counts(distinct: Floats, counts: Ints) -> Ints:

@@ -18,6 +18,7 @@ from bayesmix.core.summary import count_of, listing
 from bayesmix.data import column_choice, screening
 from bayesmix.data.categorical import encode, find_levels
 from bayesmix.data.column_map import ColumnMap
+from bayesmix.data.columns import codes_to_erase
 from bayesmix.data.errors import read_errors
 from bayesmix.data.labels import read_classes
 from bayesmix.data.reading import Rules, Tally, notes_on_columns, read_columns
@@ -201,9 +202,9 @@ def prepare(
     if columns is None:
         table = screening.without_arguments(table, weights, errors)
         table = screening.without_bookkeeping(table, found, counted) if screen else table
-    table, codes = (
-        screening.with_codes_emptied(table, counted, found, rules.intervals) if screen else (table, {})
-    )
+    judged = table.by_name(counted) if screen else {}
+    codes = {name: codes_to_erase(name, each, found, erase=rules.intervals) for name, each in judged.items()}
+    table = table.emptied(codes)
     levels = find_levels(table.categorical.iloc[counted if len(table.categorical) else slice(0)], found)
     categories = encode(table.categorical, levels, [])
     rows = Rows(table.values, classes, fitted, categories=categories, index=table.index)  # type: ignore[arg-type]
@@ -225,9 +226,7 @@ def prepare(
     if rules.screen and names and (in_full or (weights is not None and (weights % 1 == 0).all())):
         rows = screening.with_copies_once(rows, names, rules, found, weights, fixed_count)
     fences = {} if given_prior else {name: ends for name, ends in schema.fences.items() if name in names}
-    schema = replace(
-        schema, columns=names, left_out=table.left_out, fences=fences, finds_codes=screen and rules.intervals
-    )
+    schema = replace(schema, columns=names, left_out=table.left_out, fences=fences, finds_codes=bool(screen))
     found[:0] = screening.left_out_notes(table.left_out, categorical)
     sample = _as_recorded(schema, rows, rules, codes, outliers, found).mapped(log_columns, reduce)
     if weights is None or in_full:
@@ -259,7 +258,7 @@ def _as_recorded(
     if rules.screen:
         recordings |= screening.flat_classes(rows, tallies, recordings, notes)
     training = stand_ins(values, names, recordings)
-    for name in set(codes) & set(names):
+    for name in filter(codes.get, names):
         recordings[name] = replace(recordings.get(name, Recording()), codes=codes[name])
     steps = {name: each.step for name, each in recordings.items() if each.step}
     ranges = {

@@ -10,15 +10,15 @@ from scipy import special
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.categories import EMPTY, Categories
 from bayesmix.core.cells import Cells, Observed, numeric_part, with_categories
-from bayesmix.core.exceptions import Note, record
+from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import listing
 from bayesmix.data.categorical import encode
 from bayesmix.data.column_map import ColumnMap
-from bayesmix.data.columns import code_note, find_codes
+from bayesmix.data.columns import codes_to_erase
 from bayesmix.data.errors import read_errors
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.recording import Recording, observe, stand_ins, without_codes
+from bayesmix.data.recording import Recording, observe, stand_ins
 from bayesmix.data.rows import beyond, repeated, row_keys
 from bayesmix.data.table import Table, as_frame, as_table, for_rows, warn_if_columns_reordered
 
@@ -79,12 +79,11 @@ class Schema:
     def read(self, X: Any, reader: str = "the fit", notes: list[Note] | None = None) -> Table:
         """The used columns of a later table, with codes emptied. A code that is new gets a note, by `record`."""
         table = as_table(self._with_names(X, reader), self.columns, list(self.levels))
-        table, new = replace(table, values=without_codes(table.values, self.columns, self.recordings)), {}
-        for name, column in table.by_name().items() if self.finds_codes else ():
-            if codes := find_codes(column, self.ranges[name][:2])[0]:
-                new[name] = Recording(codes=codes)
-                record(code_note(name, column, codes, erased=True), notes)
-        return replace(table, values=without_codes(table.values, self.columns, new))
+        table = table.emptied({name: each.codes for name, each in self.recordings.items()})
+        columns = table.by_name() if self.finds_codes else {}
+        return table.emptied(
+            {name: codes_to_erase(name, each, notes, self.ranges[name][:2]) for name, each in columns.items()}
+        )
 
     def _with_names(self, X: Any, reader: str) -> pd.DataFrame:
         """Columns are matched by name where `X` has the fit's names, and else by position."""
@@ -350,7 +349,7 @@ class Rows:
         ):
             return np.arange(len(self.values))
         own, theirs = (
-            pd.MultiIndex.from_arrays([each.index.to_flat_index(), row_keys(each.records + 0.0)])
+            pd.MultiIndex.from_arrays([each.index.to_flat_index(), row_keys(each.records)])
             for each in (self, other)
         )
         return found if own.is_unique and (found := own.get_indexer(theirs)).min() >= 0 else None
@@ -361,10 +360,16 @@ class Rows:
             return mixtures
         fitted, sets = self._times_fitted, pd.factorize(row_keys(self.records))[0]
         surplus, firsts = np.bincount(sets, self.copies - fitted), np.unique(sets, return_index=True)[1]
-        cells, surplus = self.take(firsts[surplus != 0]).observed(schema), surplus[surplus != 0]
-        sizes = mixtures.weights * fitted.sum()
+        cells, surplus = self.take(firsts[surplus > 0]).observed(schema), surplus[surplus > 0]
+        sizes, n_draws = mixtures.weights * fitted.sum(), len(mixtures.weights)
+        # Draws and replicates also carry the chance in the numbers of copies.
+        surplus = (
+            np.random.default_rng(0).gamma(surplus, size=(n_draws, len(surplus)))
+            if n_draws > 1
+            else surplus[None]
+        )
         for rows, shares in mixtures.responsibilities(cells):
-            sizes = sizes + shares[:, : sizes.shape[1]] @ surplus[rows]
+            sizes = sizes + (shares[:, : sizes.shape[1]] @ surplus[:, rows, None])[..., 0]
         sizes = np.where(mixtures.weights > 0, sizes.clip(1e-12), 0.0)
         return replace(
             mixtures, weights=sizes / sizes.sum(axis=1, keepdims=True) * (1 - mixtures.noise_weight)

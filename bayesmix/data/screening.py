@@ -16,16 +16,14 @@ from bayesmix.core.exceptions import Note
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.columns import (
     bookkeeping_reason,
-    code_note,
     error_columns,
-    find_codes,
     frequency_column,
     redundant_columns,
     suspicion,
 )
 from bayesmix.data.labels import UNLABELLED, Labelled
 from bayesmix.data.reading import Rules, Tally, read_columns, standing_out, with_piles
-from bayesmix.data.recording import Recording, observe, without_codes
+from bayesmix.data.recording import Recording, observe
 from bayesmix.data.rows import FAR, SMALLEST_GROUP, beyond, find_fences, independent_counts, row_keys, widened
 from bayesmix.data.schema import Rows
 from bayesmix.data.table import CATEGORY_LIKE, NOT_CHOSEN, Table
@@ -106,22 +104,6 @@ def left_out_notes(left_out: Mapping[str, str], categorical: Any) -> list[Note]:
     if usable and categorical is not None:
         text += f" To use text or categories, name them, as in categorical={usable[:3]!r}."
     return [Note("left out", text, columns=list(found), routine=True)]
-
-
-def with_codes_emptied(
-    table: Table, fitted: Ints | slice, notes: list[Note], takes_empty: bool
-) -> tuple[Table, dict[str, tuple[float, ...]]]:
-    """And the codes, by column. For an engine that cannot take empty cells they are only pointed out."""
-    erased = {}
-    for name, column in table.by_name(fitted).items():
-        sure, possible = find_codes(column)
-        if sure and takes_empty:
-            erased[name], sure = sure, ()
-            notes.append(code_note(name, column, erased[name], erased=True))
-        if sure or possible:
-            notes.append(code_note(name, column, sure + possible, erased=False))
-    coded = {name: Recording(codes=codes) for name, codes in erased.items()}
-    return replace(table, values=without_codes(table.values, table.columns, coded)), erased
 
 
 def without_empty(rows: Rows, notes: list[Note]) -> Rows:

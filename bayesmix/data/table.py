@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
@@ -20,6 +20,7 @@ from bayesmix.core.summary import listing
 from bayesmix.data.categorical import categorical_names
 from bayesmix.data.file_cells import NUMBER_LIKE
 from bayesmix.data.files import distinct_names, read_table
+from bayesmix.data.recording import Recording, without_codes
 
 _LARGEST = 1e150  # past this, sums of squares overflow
 NOT_CHOSEN = "it was not chosen"
@@ -62,6 +63,11 @@ class Table:
         values = self.values[:, kept] if reasons else self.values
         names = tuple(self.columns[at] for at in kept)
         return replace(self, values=values, columns=names, left_out={**self.left_out, **reasons})
+
+    def emptied(self, codes: Mapping[str, Sequence[float]]) -> "Table":
+        """With NaN in place of each column's codes for a missing value."""
+        coded = {name: Recording(codes=tuple(each)) for name, each in codes.items() if name in self.columns}
+        return replace(self, values=without_codes(self.values, self.columns, coded))
 
     def by_name(self, rows: Any = slice(None)) -> dict[str, Floats]:
         return dict(zip(self.columns, self.values[rows].T, strict=True))

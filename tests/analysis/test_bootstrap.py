@@ -9,7 +9,6 @@ from bayesmix.analysis.resampling import Resampler
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.relabelling import matched_to, permuted
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
 FAITHFUL = bm.datasets.load("faithful")
 
 

@@ -64,8 +64,8 @@ def test_uncorrected_it_is_a_table_and_a_logistic_regression(fit, table):
 def test_categories_gaps_and_units(fit, table):
     more = table.assign(kind=np.where(table["z"] > 0, "high", "low"), big=1e6 * table["z"] + 1e9)
     more.loc[:99, "kind"] = None
-    with pytest.warns(bm.DataWarning, match="No value of kind in 100 rows"):
-        found = bm.relate(fit, more, "kind", ["kind", "y"], n_replicates=0)
+    found = bm.relate(fit, more, "kind", ["kind", "y"], n_replicates=0)
+    assert "No value of kind in 100 rows" in found.notes[0]
     assert list(found.tests["n_rows"]) == [2900, 2900, 3000]
     assert found.covariates.loc[(1, "kind[low]"), "upper"] < 0
     shares = found.outcomes["estimate"].unstack()
@@ -76,7 +76,7 @@ def test_categories_gaps_and_units(fit, table):
     assert small == pytest.approx(big)
 
 
-@pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")  # the chains are very short
 def test_bayesian_fits_with_empty_cells_and_rounding():
     table = survey(1500)
     table[COLUMNS] = table[COLUMNS].round().mask(np.random.default_rng(0).random((1500, 4)) < 0.05)
@@ -94,6 +94,44 @@ def test_a_group_has_the_weighted_mean_of_its_clusters(fit, table):
     )
     assert found.index.names == ["outcome", "group"]
     assert (abs(found["estimate"] - sums / sizes) < 2 * found["standard_error"]).all()
+
+
+def test_a_code_in_an_outcome_is_no_value(fit, table):
+    coded = table.assign(y=table["y"].mask(table.index < 30, -999))
+    with pytest.warns(bm.DataWarning, match="code for missing: column y"):
+        found = bm.relate(fit, coded, outcomes="y", n_replicates=0)
+    wanted = bm.relate(fit, coded.replace(-999, np.nan), outcomes="y", n_replicates=0)
+    pd.testing.assert_frame_equal(found.outcomes, wanted.outcomes)
+
+
+def test_weights_and_errors_stay_with_their_rows_in_any_order(table):
+    some, rng = table.head(300), np.random.default_rng(0)
+    by_row = {"sample_weight": 0.5 + (some["y"] > 1), "errors": {"a": pd.Series(rng.uniform(0, 2, 300))}}
+    fit = bm.EMMixture(3, "EEI", columns=COLUMNS, random_state=0).fit(some, **by_row)
+
+    def means(X, **options):
+        return (
+            bm.relate(fit, X, outcomes=some["y"], n_replicates=0, **options).outcomes["estimate"].to_numpy()
+        )
+
+    assert means(some.sort_values("z")) == pytest.approx(means(some))
+    half = some[some["z"] > 0]
+    assert means(half) == pytest.approx(means(half, **by_row))
+    assert abs(means(half) - means(half, sample_weight=1)).max() > 0.1
+    with pytest.raises(ValueError, match="index does not say which they are"):
+        means(some.sort_values("z", ignore_index=True))
+
+
+def test_every_row_of_a_subject_counts_but_not_as_a_fresh_case(table):
+    once = table.head(200)
+    thrice = pd.concat([once] * 3, ignore_index=True).assign(visit=np.repeat([-1.0, 0, 1], 200))
+    model = bm.EMMixture([2, 3], "EEI", columns=COLUMNS, random_state=0)
+    wanted = bm.relate(model.fit(once), once, outcomes="y", n_replicates=0).outcomes
+    with pytest.warns(bm.DataWarning, match="Repeated rows"):
+        model.fit(thrice)
+    found = bm.relate(model, thrice, outcomes=thrice["y"] + thrice["visit"], n_replicates=0)
+    assert found.tests["n_rows"].item() == 600
+    assert found.outcomes.to_numpy() == pytest.approx(wanted.to_numpy(), abs=0.01)
 
 
 def test_doubts(fit, table):

@@ -27,7 +27,8 @@ def test_a_small_array_is_screened_as_in_memory():
     X[150, 0] = 1e6
     blocks = prepare_blocks(da.from_array(X, chunks=((70, 0, 130), (2, 1))))
     sample = prepare(X)
-    assert (blocks.sample.schema, blocks.sample.notes) == (sample.schema, sample.notes)
+    assert (vars(blocks.sample.schema) | {"column_map": 0}) == (vars(sample.schema) | {"column_map": 0})
+    assert blocks.sample.notes == sample.notes
     np.testing.assert_array_equal(training_rows(blocks), sample.training)
     np.testing.assert_array_equal(np.vstack(blocks.collect(np.asarray)), sample.rows.values)
 

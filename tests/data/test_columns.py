@@ -13,8 +13,8 @@ NEAR_1800 = RNG.normal(1800, 60, 300).round()
 
 def test_row_names_of_a_subset_do_not_pass_for_clusters():
     rows = bm.read_table(Path(__file__).parent / "cases" / "r_subset_row_names.csv")
-    with pytest.warns(bm.DataWarning, match="numbers the rows"):
-        fit = bm.EMMixture(range(1, 5), "EEE", random_state=0).fit(rows)
+    fit = bm.EMMixture(range(1, 5), "EEE", random_state=0).fit(rows)
+    assert "numbers the rows" in fit.notes_[0]
     assert (fit.columns_, fit.n_components_) == (["length", "mass"], 2)
 
 

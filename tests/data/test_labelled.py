@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,8 +41,8 @@ def test_a_slip_is_set_aside(model, label):
 
 def test_redundant_columns_are_named_and_predict_matches_by_name(model):
     frame = pd.DataFrame({"id": range(200), "a": B[:, 0], "b": B[:, 1], "sum": B.sum(axis=1), "one": 1.0})
-    with pytest.warns(bm.DataWarning, match="Left out.*id.*one.*sum"):
-        fit = model.fit(frame, GROUP)
+    fit = model.fit(frame, GROUP)
+    assert fit.notes_[0].values["columns"] == ["id", "one", "sum"]
     assert fit.columns_ == ["a", "b"]
     np.testing.assert_array_equal(fit.predict_proba(frame[frame.columns[::-1]]), fit.predict_proba(frame))
 
@@ -48,7 +50,7 @@ def test_redundant_columns_are_named_and_predict_matches_by_name(model):
 @pytest.mark.parametrize("varies_in_one", [False, True])
 def test_a_column_that_is_constant_within_a_class_still_separates(model, varies_in_one):
     X = np.column_stack([B[:, 1], GROUP * (B[:, 0] if varies_in_one else 1)])
-    with pytest.warns(bm.DataWarning):
+    with pytest.warns(bm.DataWarning, match="one value") if varies_in_one else nullcontext():
         fit = model.fit(X, GROUP)
     assert fit.score(X, GROUP) == 1 and not fit.left_out_
 
@@ -62,8 +64,7 @@ def test_copies_of_a_row_and_rounding_make_no_components(model):
     with pytest.warns(bm.DataWarning, match="Ties: 31"):
         fit = model.fit(np.vstack([B, np.tile(B[0], (30, 1))]), [*GROUP, *[0] * 30])
     assert fit.n_components_.tolist() == [1, 1]
-    with pytest.warns(bm.DataWarning, match="coarse grid"):
-        assert model.fit(B.round(), GROUP).n_components_.tolist() == [1, 1]
+    assert model.fit(B.round(), GROUP).n_components_.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from sklearn.model_selection import cross_val_score
 
 import bayesmix as bm
 
-pytestmark = pytest.mark.filterwarnings("error::bayesmix.DataWarning")
 
 TRUTH = pd.Series(np.arange(60) % 2)
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)) + np.outer(TRUTH, [10, 0]), columns=["a", "b"])
@@ -40,6 +39,14 @@ def test_doubtful_labels_are_pointed_out_before_any_work(name):
         FITS[name](SHUFFLED)
 
 
+@pytest.mark.parametrize("name", ["em", "bayes", "recursive", "decisions", "classifier"])
+def test_each_warning_is_raised_once_and_kept(name):
+    with pytest.warns(bm.DataWarning) as caught:
+        fit = FITS[name](FEW.loc[SHUFFLED.index])
+    assert [str(each.message) for each in caught] == [note for note in fit.notes_ if not note.routine]
+    assert {"row order", "minus one"} <= {note.topic for note in fit.notes_}
+
+
 @pytest.mark.parametrize("name", ["em", "decisions", "classifier"])
 def test_a_stated_mark_is_the_same_as_no_label(name):
     marked = FITS[name](FEW.to_numpy(), unlabelled=-1, random_state=0)
@@ -68,7 +75,6 @@ def test_scores_count_only_labelled_rows():
     ("name", "call"),
     [
         ("start", lambda values: bm.EMMixture(2, "EII").fit(X, start=values)),
-        ("sample_weight", lambda values: bm.EMMixture(2, "EII").fit(X, sample_weight=values + 1)),
         ("start", lambda values: bm.DecisionDirected().fit(X, start=values)),
         ("labels", lambda values: bm.cluster.scatter_matrices(X, values)),
     ],

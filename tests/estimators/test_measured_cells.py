@@ -1,6 +1,7 @@
 """Rounding, limits, errors and ties, from the table to the answer."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning", "ignore::bayesmix.ConvergenceWarning")
+# The chains are very short.
+pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 SHORT = {"draws": 150, "tune": 150, "chains": 2, "thin": 1, "random_state": 0}
 HALVES = np.repeat([0, 1], 200)
 
@@ -45,8 +47,7 @@ def assert_finds(fit, truth, least=0.9):
 
 @either
 def test_a_floor_is_no_group(model):
-    with pytest.warns(bm.DataWarning, match="floor"):
-        fit = model().fit(floored())
+    fit = model().fit(floored())
     assert_finds(fit, HALVES)
     assert fit.censoring_ == {"x1": (-0.7, None)}
     assert np.sqrt(fit.covariances_[:, 1, 1]) == pytest.approx(1, abs=0.15)
@@ -54,7 +55,8 @@ def test_a_floor_is_no_group(model):
 
 @either
 def test_many_zeros_are_a_group(model):
-    fit = model().fit(np.append(np.zeros(300), np.random.default_rng(0).normal(5, 1, 200)))
+    with pytest.warns(bm.DataWarning, match="0 in 300 rows"):
+        fit = model().fit(np.append(np.zeros(300), np.random.default_rng(0).normal(5, 1, 200)))
     assert fit.weights_ == pytest.approx([0.6, 0.4], abs=0.03)
 
 
@@ -89,7 +91,41 @@ def test_repeated_rows_are_noted_and_make_no_groups(model, copies):
         assert_finds(model().fit(apart()[rows]), HALVES[rows])
 
 
+@either
+def test_copies_count_in_the_shares(model):
+    rng = np.random.default_rng(0)
+    orders = np.append(rng.integers(180, 200, 1800), rng.integers(200, 220, 200))
+    with pytest.warns(bm.DataWarning, match="Repeated rows"):
+        fit = model().fit(apart()[orders])
+    assert fit.weights_ == pytest.approx([0.9, 0.1], abs=0.02)
+    assert fit.groups().weights == pytest.approx([0.9, 0.1], abs=0.02)
+
+
+@pytest.mark.parametrize("n_rows", [100, 1000])
+@pytest.mark.parametrize("scale", [np.asarray, np.log])
+def test_the_ties_of_a_fine_grid_make_no_clusters(n_rows, scale):
+    ages = np.random.default_rng(0).normal(45, 5, n_rows).round()
+    fit = by_bayes().fit(scale(ages))
+    assert fit.n_components_ <= 2 and fit.groups().n_groups == 1
+
+
+def test_whole_weights_give_the_very_draws_of_the_repeated_rows():
+    X, counts = apart()[150:250].round(1), np.arange(100) % 4
+    weighted, repeated = by_bayes().fit(X, sample_weight=counts), by_bayes().fit(X.repeat(counts, axis=0))
+    np.testing.assert_array_equal(weighted.means_, repeated.means_)
+    np.testing.assert_array_equal(weighted.n_clusters_posterior_, repeated.n_clusters_posterior_)
+    np.testing.assert_array_equal(weighted.labels_.repeat(counts), repeated.labels_)
+    assert weighted.compute_log_likelihood().log_likelihood.sizes["row"] == counts.sum()
+
+
+def test_compare_finds_the_year_classes_of_a_length_frequency_table():
+    table = bm.read_table(Path(__file__).parents[1] / "data" / "cases" / "length_frequency.csv")
+    groups = bm.compare(table, sample_weight="freq", **SHORT).groups
+    assert np.ravel(groups.means) == pytest.approx([20, 32, 45], abs=0.6) and len(groups.labels) == len(table)
+
+
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Repeated rows", "ignore:A cluster sits on tied")
 def test_repeated_rows_do_not_break_a_stream_or_an_unscreened_fit():
     rows = np.repeat(np.arange(170, 230), 5)
     stream = bm.RecursiveMixture(random_state=0).fit(apart()[rows])
@@ -217,6 +253,11 @@ def awkward_tables():
         "ratings": (rng.normal(4.2, 0.9, (600, 5)).round().clip(1, 5), np.zeros(600), {}),
         "code": (coded, HALVES, {}),
         "copies": (apart()[rows], HALVES[rows], {}),
+        "log counts": (
+            np.log(np.append(rng.geometric(0.5, 500), rng.poisson(128, 300))),
+            np.arange(800) >= 500,
+            {},
+        ),
         "wide": (rng.standard_normal((500, 2)) * (1 + 29 * wide[:, None]), wide, {}),
         "six rows": ([[x, y] for x in (2, 20) for y in (1, 3, 5)], np.repeat([0, 1], 3), {"n_components": 2}),
         "errors": (noisy, np.zeros(500), {"errors": errors}),
@@ -225,6 +266,7 @@ def awkward_tables():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Many rows have one", "ignore:Perhaps a code", "ignore:Repeated rows")
 @pytest.mark.parametrize("name", awkward_tables())
 def test_compare_finds_the_groups_with_its_defaults(name):
     X, truth, options = awkward_tables()[name]
