@@ -73,7 +73,10 @@ def bookkeeping_reason(name: str, column: Floats) -> str | None:
         return None
     if (np.diff(values) == 1).all():
         return "it numbers the rows"
-    if {"id", "uid"} & set(words) or _NUMBERED_THING.fullmatch("".join(words)):
+    # A column of two values named member or student says whether the row is one.
+    if {"id", "uid"} & set(words) or (
+        _NUMBERED_THING.fullmatch("".join(words)) and len(np.unique(values)) > 2
+    ):
         return "it is an ID"
     if _NUMBERING & set(words) and len(np.unique(values)) == len(values) > 0.5 * np.ptp(values):
         return "it numbers the rows"

@@ -179,7 +179,8 @@ def _read_ties(tally: Tally, stated: Recording, rules: Rules) -> Recording:
     # Piles would make any grid look coarse, unless they are its points.
     piles = inside.piles[: 0 if inside._heaping_step else None]
     rest = inside.without(np.isin(inside.levels, piles))
-    if rest.is_coarse(grid := rest.grid):
+    if rest.is_coarse(rest.grid):
+        grid = (inside if inside.step else rest).grid
         return replace(found, step=grid.step, levels=tally.grid.levels if grid.levels else ())
     return with_piles(found, piles, inside) if len(piles) else found
 
