@@ -47,6 +47,8 @@ def test_redundant_columns_are_named_and_predict_matches_by_name(model):
     np.testing.assert_array_equal(fit.predict_proba(frame[frame.columns[::-1]]), fit.predict_proba(frame))
 
 
+# Such a class may lie anywhere past the end of the scale, so its mean wanders.
+@pytest.mark.filterwarnings("ignore:The chains disagree about class_means")
 @pytest.mark.parametrize("varies_in_one", [False, True])
 def test_a_column_that_is_constant_within_a_class_still_separates(model, varies_in_one):
     X = np.column_stack([B[:, 1], GROUP * (B[:, 0] if varies_in_one else 1)])

@@ -194,7 +194,9 @@ def test_sampled_rows_are_as_they_would_be_recorded(log_columns):
     drawn = by_em(1, "VVI", log_columns=log_columns).fit(table).sample(2000)[0]
     assert (drawn >= 0).all(axis=None) and set(drawn["member"]) == {0, 1}
     assert (drawn[["visits", "age", "length"]] % 1 == [0, 0, 0.5]).all(axis=None)
-    assert (drawn["spend"] == 0).mean() == pytest.approx((table["spend"] == 0).mean(), abs=0.08)
+    # On the log scale one Gaussian fits this column only roughly.
+    slack = 0.15 if log_columns else 0.05
+    assert (drawn["spend"] == 0).mean() == pytest.approx((table["spend"] == 0).mean(), abs=slack)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ from sklearn.model_selection import cross_val_score
 
 import bayesmix as bm
 
-
 TRUTH = pd.Series(np.arange(60) % 2)
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)) + np.outer(TRUTH, [10, 0]), columns=["a", "b"])
 FEW = TRUTH.where(TRUTH.index < 20, -1)
@@ -19,8 +18,8 @@ def classifier(**options):
 
 
 FITS = {
-    "em": lambda y, **options: bm.EMMixture(2, "EII", **options).fit(X, labels=y),
-    "bayes": lambda y, **options: bm.BayesMixture(3, **options).fit(X, labels=y),
+    "em": lambda y, **options: bm.EMMixture([2, 3], "EII", **options).fit(X, labels=y),
+    "bayes": lambda y, **options: bm.BayesMixture(3, "EII", random_state=0, **options).fit(X, labels=y),
     "recursive": lambda y, **options: bm.RecursiveMixture(3, **options).partial_fit(X, labels=y),
     "decisions": lambda y, **options: bm.DecisionDirected(**options).partial_fit(X, labels=y),
     "classifier": lambda y, **options: classifier(**options).fit(X, y),
@@ -39,7 +38,9 @@ def test_doubtful_labels_are_pointed_out_before_any_work(name):
         FITS[name](SHUFFLED)
 
 
-@pytest.mark.parametrize("name", ["em", "bayes", "recursive", "decisions", "classifier"])
+@pytest.mark.parametrize(
+    "name", ["em", "bayes", pytest.param("recursive", marks=pytest.mark.slow), "decisions", "classifier"]
+)
 def test_each_warning_is_raised_once_and_kept(name):
     with pytest.warns(bm.DataWarning) as caught:
         fit = FITS[name](FEW.loc[SHUFFLED.index])

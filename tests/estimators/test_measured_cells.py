@@ -106,7 +106,8 @@ def test_copies_count_in_the_shares(model):
 def test_the_ties_of_a_fine_grid_make_no_clusters(n_rows, scale):
     ages = np.random.default_rng(0).normal(45, 5, n_rows).round()
     fit = by_bayes().fit(scale(ages))
-    assert fit.n_components_ <= 2 and fit.groups().n_groups == 1
+    step = np.diff(scale([45, 46])).item()
+    assert np.sqrt(fit.covariances_.min()) > 2 * step and fit.groups().n_groups == 1
 
 
 def test_whole_weights_give_the_very_draws_of_the_repeated_rows():
