@@ -20,7 +20,7 @@ from bayesmix.data.categorical import encode, find_levels
 from bayesmix.data.column_map import ColumnMap
 from bayesmix.data.columns import codes_to_erase
 from bayesmix.data.errors import read_errors
-from bayesmix.data.labels import read_classes
+from bayesmix.data.labels import UNLABELLED, read_classes
 from bayesmix.data.reading import Rules, Tally, notes_on_columns, read_columns
 from bayesmix.data.recording import Recording, stand_ins
 from bayesmix.data.rows import SMALLEST_GROUP, read_weights, repeated, widened
@@ -157,6 +157,7 @@ def prepare(
     log_columns: Any = None,
     reduce: Any = None,
     classes: Ints | None = None,
+    most_unlabelled: int | None = None,
     intervals: bool = False,
     takes_weights: bool = False,
     given_prior: bool = False,
@@ -174,6 +175,8 @@ def prepare(
         The columns to read as categories. An engine that takes them passes its user's list, or an empty one.
     classes : (n,), optional
         For a classifier, each row's code or `UNLABELLED`. What is odd in the whole table may be usual in one class.
+    most_unlabelled : int, optional
+        Any further unlabelled rows are treated as of weight 0.
     intervals, takes_weights : bool
         Whether the engine takes `Sample.cells`, and `Rows.weights`. Stated limits and errors give cells in any case,
         for it to refuse.
@@ -197,8 +200,11 @@ def prepare(
         screen and not as_recorded, None if as_recorded and is_auto(rounding) else rounding, censoring
     )
     rules = rules._replace(intervals=intervals or rules.states_limits or errors is not None)
+    if classes is not None and most_unlabelled is not None:
+        spare = np.random.default_rng(0).permutation(np.flatnonzero(classes[fitted] == UNLABELLED))
+        fitted = np.delete(fitted, spare[most_unlabelled:])
 
-    counted = slice(None) if weights is None else fitted
+    counted = slice(None) if weights is None and most_unlabelled is None else fitted
     if columns is None:
         table = screening.without_arguments(table, weights, errors)
         table = screening.without_bookkeeping(table, found, counted) if screen else table
