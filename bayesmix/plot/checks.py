@@ -17,7 +17,7 @@ from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.plot import canvas, marks
 from bayesmix.plot.canvas import ACCENT, INK, Entries, Targets, key, label
-from bayesmix.plot.view import Compared, View, positions_of, view_of
+from bayesmix.plot.view import Compared, View, need_numeric, positions_of, view_of
 
 _MOST_COLUMNS, _TABLES, _CURVES = 24, 200, 12
 _BAND: dict[str, Any] = {"color": ACCENT, "alpha": 0.2, "linewidth": 0}
@@ -49,19 +49,22 @@ def predictive_check(
         By default at most 24. Of a fit they are those that best tell its clusters apart.
     """
     source = fit.bayes if isinstance(fit, Compared) else fit
-    group, view = _group_for(source, X, group), _view(source) if X is None else None
-    if (
-        isinstance(source, BayesianMixtureBase)
-        and group == "prior"
-        and (X is not None or not _is_fitted(source))
-    ):
+    estimator, view = isinstance(source, BayesianMixtureBase), _view(source) if X is None else None
+    has_posterior = view is not None if estimator else "posterior_predictive" in _groups(source)
+    group = (
+        ("posterior" if has_posterior else "prior")
+        if group is None
+        else str(group).removesuffix("_predictive")
+    )
+    if group not in ("prior", "posterior"):
+        raise ValueError(f"group={group!r} must be 'posterior' or 'prior'.")
+    if estimator and group == "prior" and view is None:
         source = source.sample_prior_predictive(X, _TABLES, random_state=random_state)
     elif X is not None:
-        raise ValueError(
-            "X is only for the prior of an estimator. Leave it out: the fitted rows are checked."
-        )
-    elif isinstance(source, BayesianMixtureBase):
-        source = source.complete_idata(-(-_TABLES // getattr(source, "chains", 1)), random_state=random_state)
+        raise ValueError("X is only for an estimator's prior. Leave it out: the fitted rows are checked.")
+    elif estimator:
+        n_chains = len(result_of(source).posterior.draws.counts)
+        source = source.complete_idata(-(-_TABLES // n_chains), random_state=random_state)
     observed, simulated = _tables(source, "observed_data", f"{group}_predictive")
     names, logged, cells, tables = _columns(view, observed, _by_draw(simulated, _TABLES), columns)
     axes = _panels(ax, len(names))
@@ -110,23 +113,6 @@ def loo_pit(fit: Any, *, columns: Any = None, random_state: Seed = 0, ax: Target
     return axes
 
 
-def _is_fitted(estimator: BayesianMixtureBase) -> bool:
-    return estimator.__sklearn_is_fitted__()
-
-
-def _group_for(source: Any, X: Any, group: str | None) -> str:
-    if group is None:
-        fitted = (
-            _is_fitted(source)
-            if isinstance(source, BayesianMixtureBase)
-            else "posterior_predictive" in _groups(source)
-        )
-        return "posterior" if fitted and X is None else "prior"
-    if (name := str(group).removesuffix("_predictive")) not in ("prior", "posterior"):
-        raise ValueError(f"group={group!r} must be 'posterior' or 'prior'.")
-    return name
-
-
 def _groups(idata: Any) -> dict[str, xr.Dataset]:
     if not arviz_compat.is_inference_data(idata):
         raise TypeError(f"This plot needs a Bayesian mixture or its ArviZ data, not {type(idata).__name__}.")
@@ -162,7 +148,8 @@ def _by_draw(values: xr.DataArray, most: int | None = None) -> Floats:
 
 def _view(source: Any) -> View | None:
     """ArviZ data have none, and are drawn in the columns that they hold."""
-    return view_of(source, most=0) if isinstance(source, BayesianMixtureBase) and _is_fitted(source) else None
+    fitted = isinstance(source, BayesianMixtureBase) and source.__sklearn_is_fitted__()
+    return view_of(source, most=0) if fitted else None
 
 
 def _columns(
@@ -175,10 +162,7 @@ def _columns(
         names = [view.columns[at] for at in positions]
         return names, view.logged[positions].tolist(), cells, view.in_columns(tables, positions)
     names = [str(name) for name in observed["feature"].values]
-    if not names:
-        raise ValueError(
-            "This plot needs a numeric column, and the fit has only categorical ones. Use plot.profiles."
-        )
+    need_numeric(names)
     filled = np.flatnonzero(observed.notnull().any("row")).tolist()
     positions = filled[:_MOST_COLUMNS] if columns is None else positions_of(names, columns)
     cells = observed.transpose("row", "feature").to_numpy()[:, positions]

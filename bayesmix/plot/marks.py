@@ -123,32 +123,25 @@ def _outlines(ax: Axes, view: View, pair: list[int], prob: float) -> Entries:
 
 
 def histogram(ax: Axes, view: View, position: int, *, filled: bool = True) -> None:
+    values = view.values[:, position]
+    if len(np.unique(values[~np.isnan(values)])) > 1:
+        edges = _bin_edges(view, position)
+        heights = np.histogram(values, edges, density=True, weights=view.rows.weights)[0]
+        style: dict[str, Any] = {"fill": filled, "color": PALE if filled else GREY, "alpha": 0.6}
+        ax.stairs(heights, view.units(edges, position), **style)
+
+
+def _bin_edges(view: View, position: int) -> Floats:
+    """About even along the axis, and midway between the steps of a rounded column, since any others draw a comb."""
     present = ~np.isnan(view.values[:, position])
-    if present.any():
-        values, weights = view.values[present, position], view.rows.weights
-        edges = _bin_edges(view.rows.values[present, position], values)
-        heights = np.histogram(
-            values, edges, density=True, weights=None if weights is None else weights[present]
-        )[0]
-        ax.stairs(
-            heights, view.units(edges, position), fill=filled, color=PALE if filled else GREY, alpha=0.6
-        )
-
-
-def _bin_edges(recorded: Floats, values: Floats) -> Floats:
-    """About even in `values`. Rounded ones get edges midway between two levels, since any others draw a comb."""
-    levels, count = np.unique(values), int(np.clip(1.5 * np.sqrt(len(values)), min(len(values), 24), 80))
-    if len(levels) == 1:
-        return levels + np.array([-0.5, 0.5])
-    step = max(np.diff(levels).min(), 1e-6 * np.ptp(levels))
-    width = step * max(1, round(np.ptp(levels) / count / step))
-    edges = levels[0] - step / 2 + width * np.arange(np.ceil((np.ptp(levels) + step) / width - 1e-9) + 1)
-    if np.array_equal(recorded, values):
-        return edges
-    # The logs of counts are far apart at the low end, so an edge there moves to the middle of its gap.
-    middles = (levels[1:] + levels[:-1]) / 2
-    inner = middles[(np.searchsorted(levels, edges[1:-1]) - 1).clip(0, len(middles) - 1)]
-    return np.unique([2 * levels[0] - middles[0], *inner, 2 * levels[-1] - middles[-1]])
+    levels, places = (np.unique(each[present, position]) for each in (view.rows.values, view.values))
+    step, count = np.diff(levels).min(), int(np.clip(1.5 * np.sqrt(present.sum()), 24, 80))
+    even = view.units(np.linspace(places[0], places[-1], count + 1)[1:], position)
+    edges = view.logs(levels[0] + step * (np.round((even[:, None] - levels[0]) / step) + 0.5), [position])[
+        :, 0
+    ]
+    inner = edges[(places[0] < edges) & (edges < places[-1] - (places[-1] - places[0]) / count / 2)]
+    return np.unique([places[0] - np.diff(places).min() / 2, *inner, places[-1] + np.diff(places).min() / 2])
 
 
 def component_curves(ax: Axes, view: View, position: int) -> None:

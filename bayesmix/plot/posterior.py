@@ -212,29 +212,30 @@ def sharpening(
         raise TypeError(f"This plot needs {needs}, not {type(fit).__name__}.")
     view, reach = view_of(fit, needs_rows=False, most=0), stats.norm.ppf(0.5 + fraction(prob, "prob") / 2)
     (position,) = view.positions(column, 1)
-    history, name = fit.history_.isel(feature=position), view.columns[position]
+    history, name = fit.history_, view.columns[position]
     seen = history["n"].to_numpy()
     # The passes over a batch share their n, so a fit of one batch is drawn against its passes.
     by_rows = "means_sd" in history or len(np.unique(seen)) > 2
     steps, banded = seen if by_rows else np.arange(len(seen)), "means_sd" in history
     axes = canvas.panels(ax, 3, 3, (3.8, 3.4))
-    for each, quantity in zip(axes, ("means", "weights"), strict=False):
-        _tracks(
-            each,
-            steps,
-            history[quantity].values,
-            reach * history[f"{quantity}_sd"].values if banded else None,
-        )
+    # In a reduced fit, the errors of a mean along different directions are taken as independent.
+    (intercept, slopes), weights = view.slopes(position), history["weights"].values
+    means = intercept + history["means"].values @ slopes
+    spreads = np.sqrt(history["means_sd"].values ** 2 @ slopes**2) if banded else None
+    sides = reach * np.array([0, -1, 1])[:, None, None]
+    _tracks(axes[0], steps, *view.units([means] if spreads is None else means + sides * spreads, position))
+    _tracks(axes[1], steps, *(weights + sides * history["weights_sd"].values if banded else [weights]))
+    _tracks(axes[2], steps, history["drift"].values if spreads is None else spreads)
     axes[1].set_ylim(0, min(1.02, axes[1].get_ylim()[1]))
-    _tracks(axes[2], steps, history["means_sd" if banded else "drift"].values, None)
     entries = canvas.cluster_keys(
         {at: view.names.get(at, f"cluster {at}, now gone") for at in history["component"].values}, "-"
     )
-    if banded:
+    if spreads is not None:
         entries += [(f"{100 * prob:g}% band", Patch(color=GREY, alpha=0.25, linewidth=0))]
-        entries += _root_n(axes[2], steps, history["means_sd"].values)
-    third = "posterior SD of the mean" if banded else "drift, in standard deviations"
-    for each, title in zip(axes, (f"mean of {name}", "weight", third), strict=True):
+        entries += _root_n(axes[2], steps, spreads)
+    mean, own = ("geometric mean", "mean log") if view.logged[position] else ("mean", "mean")
+    third = f"posterior SD of the {own}" if banded else "drift, in standard deviations"
+    for each, title in zip(axes, (f"{mean} of {name}", "weight", third), strict=True):
         if banded and steps[-1] >= 5 * steps[0]:
             canvas.log_scale(each.xaxis, steps[0] / 1.1, steps[-1] * 1.1)
         else:
@@ -244,15 +245,16 @@ def sharpening(
     return axes
 
 
-def _tracks(ax: Axes, steps: np.ndarray, values: Floats, reach: Floats | None) -> None:
+def _tracks(ax: Axes, steps: np.ndarray, values: Floats, *band: Floats) -> None:
+    """A line for each column of `values`, within any lower and upper ends of a `band`."""
     for look, track in enumerate(values.T):
         color, present = canvas.cluster_color(look), ~np.isnan(track)
         # An update with no neighbour has no line or band, so it gets a marker and a bar.
         alone = present & ~np.append(present[1:], False) & ~np.append(False, present[:-1])
         marked = [*np.flatnonzero(alone), *np.flatnonzero(present)[-1:]]
         ax.plot(steps, track, markersize=4, markevery=marked, **canvas.style_of(look))
-        if reach is not None:
-            low, high = track - reach[:, look], track + reach[:, look]
+        if band:
+            low, high = (each[:, look] for each in band)
             ax.fill_between(steps, low, high, color=color, alpha=0.2, linewidth=0)
             ax.vlines(steps[alone], low[alone], high[alone], color=color, alpha=0.3, linewidth=3)
 

@@ -4,6 +4,7 @@ This is the only file of the plots that applies the column map. A `View` has the
 there components are Gaussian and axes are even. `units` takes a coordinate back to the table's units, to be drawn.
 """
 
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -94,6 +95,13 @@ class View:
         """Mixtures of the model's columns, as mixtures of some of the view's."""
         return self.schema.column_map.marginal(mixtures, positions)
 
+    def slopes(self, position: int) -> tuple[float, Floats]:
+        """The intercept and the slopes (r,) that give a column's mean from the means of the model's columns."""
+        r = len(self.schema.modelled)
+        basis = Mixtures(np.ones((1, r + 1)), np.eye(r + 1, r)[None], np.zeros((1, 1, r, r)))
+        ends = self.marginal(basis, [position]).means[0, :, 0]
+        return ends[-1], ends[:-1] - ends[-1]
+
     def density(self, coordinates: Floats, positions: list[int], prob: float) -> pd.DataFrame:
         """The fit's `density`, but of the logs of any logged columns, so that area on the page is probability."""
         points = self.schema.column_map.of_columns(positions).without_logs(coordinates)
@@ -121,9 +129,7 @@ class View:
             return self._telling_columns(most)
         found = positions_of(self.columns, columns)
         if limit and len(found) > most:
-            raise ValueError(
-                f"This plot shows at most {count_of(most, 'column')}, and columns has {len(found)}."
-            )
+            raise ValueError(f"This plot shows at most {count_of(most, 'column')}, not {len(found)}.")
         return found
 
     def _telling_columns(self, most: int) -> list[int]:
@@ -227,6 +233,11 @@ class View:
         return self.logs(np.vstack([each[..., positions] for each in whole]), positions)
 
 
+def need_numeric(columns: Sized) -> None:
+    if not len(columns):
+        raise ValueError("This plot needs a numeric column, and the fit has none. Use plot.profiles.")
+
+
 def positions_of(names: list[str], columns: Any) -> list[int]:
     asked = [columns] if np.isscalar(columns) else list(columns)
     lookup: dict[Any, int] = {key: at for at, name in enumerate(names) for key in (name, at)}
@@ -281,9 +292,7 @@ def groups_of(source: Any, *, of_posterior: bool = False) -> Groups:
     if isinstance(source, Groups):
         return source
     if not isinstance(source, MixtureBase) or not hasattr(source, "groups"):
-        raise TypeError(
-            f"This plot needs Groups, or a mixture or Comparison that has them, not {type(source).__name__}."
-        )
+        raise TypeError(f"This plot needs Groups, or a fit that has them, not {type(source).__name__}.")
     return source.groups()
 
 
@@ -320,10 +329,8 @@ def view_of(
     grouped, needs = isinstance(source, Groups), "a fitted mixture, clusterer or Comparison"
     fit = source if grouped else fit_of(source, MixtureBase | Clusterer, needs, method)
     schema = schema_of(fit)
-    if numeric and not schema.columns:
-        raise ValueError(
-            "This plot needs a numeric column, and the fit has only categorical ones. Use plot.profiles."
-        )
+    if numeric:
+        need_numeric(schema.columns)
     rows, own = _rows(source.bayes if isinstance(source, Compared) else fit, X, needs_rows)
     far = gross_outliers(schema.column_map.logs(rows.values)) if len(rows.values) > 2 else np.arange(0)
     counted = np.arange(len(rows.values)) if rows.weights is None else np.flatnonzero(rows.weights)
