@@ -118,7 +118,9 @@ def log_scale(axis: Axis, low: float, high: float, zero: float = 0) -> None:
     axis.set_minor_locator(NullLocator())
     # Thousands and millions are "k" and "M", since a small panel has no room for their noughts.
     short = EngFormatter(sep="")
-    axis.set_major_formatter(lambda x, _: "0" if x == zero else short(x) if x >= 1000 else plain_number(x))
+    axis.set_major_formatter(
+        lambda x, _: "0" if np.isclose(x, zero, atol=0) else short(x) if x >= 1000 else plain_number(x)
+    )
 
 
 def whole_ticks(axis: Axis, most: int = 12) -> None:

@@ -14,12 +14,12 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels
 from bayesmix.data.schema import Rows
-from bayesmix.estimators.base import NOISE, Columns, MixtureBase, result_of
+from bayesmix.estimators.base import NOISE, Columns, MixtureBase
 from bayesmix.estimators.classifier.base import DiscriminantBase
 from bayesmix.estimators.classifier.scores import Scores
 from bayesmix.plot import canvas, marks
 from bayesmix.plot.canvas import GREY, INK, Entries, Target, key, label, panel
-from bayesmix.plot.view import View, as_input, fit_of, schema_of, view_of
+from bayesmix.plot.view import View, as_input, fit_of, own_rows, schema_of, view_of
 from bayesmix.spec.classes import class_codes, cost_matrix
 
 _SURE = 0.9
@@ -171,10 +171,10 @@ def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, Floats, st
     fit_of(fit, DiscriminantBase, "a MixtureDiscriminant, or the Scores of a cross-validation")
     if (X is None) != (y is None):
         raise ValueError("Give calibration both X and y, or neither.")
-    kept = result_of(fit).kept
+    kept: Any = own_rows(fit)
     codes = kept.known if X is None else _codes(fit, X, y)
     weights = kept.weights if X is None and kept.weights is not None else np.ones(len(codes))
-    if not (known := codes != UNLABELLED).any():
+    if not (known := (codes != UNLABELLED) & (weights > 0)).any():
         raise ValueError("y has no labelled row.")
     table = pd.DataFrame(
         fit.predict_proba(as_input(schema_of(fit), kept) if X is None else X), columns=fit.classes_

@@ -36,8 +36,9 @@ def importance(fit: Any, columns: Columns = None, *, ax: Target = None) -> Axes:
     ax = panel(ax, (5.6, _height(len(shown), 1)))
     ax.barh(range(len(shown)), shown, 0.6, color=ACCENT)
     _name_lines(ax, list(shown.index))
-    ax.set_xlim(0, 1.05 * shown.max() or 1)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlim(0, max(1.05 * shown.max(), 0.05))  # so that negligible losses look it
+    ax.locator_params("x", nbins=6, steps=[1, 2, 5, 10])
+    ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
     title = _part(len(shown), len(scores), "columns") if found.n_groups > 1 else "There is only one group"
     label(ax, "separation lost without the column", title=title)
     return ax

@@ -202,6 +202,8 @@ class View:
                 log_scale(axis, low, high, self.zero(at))
             else:
                 set_limits(low, high)
+            if (levels := self.levels(at)) is not None and len(levels) <= FEW_LEVELS / 2:
+                axis.set_ticks(self.units(levels, at))
 
     def axis_names(self, positions: list[int]) -> list[str]:
         """For the x and y axes of a picture of one or two columns."""
@@ -344,7 +346,7 @@ def view_of(
         rows.take(near),
         rows.take(shown),
         shown,
-        *_assignments(fit, rows, shown, own_rows=own),
+        *_assignments(fit, rows, shown, own=own),
         group_names(fit) if grouped else cluster_names(fit),
         *_components(fit, rows.values),
         note="; ".join(notes),
@@ -353,11 +355,21 @@ def view_of(
     return _in_bayes_colours(view, source) if isinstance(source, Compared) and method == "bic" else view
 
 
+def own_rows(fit: Any) -> Rows | None:
+    """The rows that a fit keeps, each once. They have `weights` if some count more than others."""
+    record: Any = clusters_of(fit) if isinstance(fit, Groups) else result_of(fit)
+    if (kept := record.kept) is None:
+        return None
+    # A row that the fit set aside had no say in it, but is still a row of the table.
+    aside = kept.empty | np.isin(np.arange(len(kept.values)), record.outliers)
+    counts = np.where(aside & (kept.counts == 0), 1.0, kept.counts)
+    return replace(kept, weights=None if (counts == 1).all() else counts)
+
+
 def _rows(fit: Any, X: Any, needed: bool) -> tuple[Rows, bool]:
     """With whether they are the fit's own, which have its weights and labels."""
-    schema, name, kept = schema_of(fit), type(fit).__name__, None
-    if not isinstance(fit, Clusterer):
-        kept = clusters_of(fit).kept if isinstance(fit, Groups) else result_of(fit).kept
+    schema, name = schema_of(fit), type(fit).__name__
+    kept = None if isinstance(fit, Clusterer) else own_rows(fit)
     if kept is not None and (X is None or kept.holds(X, schema)):
         return kept, True
     if X is not None:
@@ -367,7 +379,7 @@ def _rows(fit: Any, X: Any, needed: bool) -> tuple[Rows, bool]:
     return Rows(np.empty((0, len(schema.columns)))), False
 
 
-def _assignments(fit: Any, rows: Rows, shown: Ints, *, own_rows: bool) -> tuple[Ints, Floats]:
+def _assignments(fit: Any, rows: Rows, shown: Ints, *, own: bool) -> tuple[Ints, Floats]:
     certain, n_rows = np.zeros(len(shown)), len(rows.values)
     if not len(shown):
         return shown, certain
@@ -375,17 +387,15 @@ def _assignments(fit: Any, rows: Rows, shown: Ints, *, own_rows: bool) -> tuple[
         if n_rows != len(fit.labels_):
             raise ValueError(f"X has {n_rows:,} rows. Pass the {len(fit.labels_):,} that were clustered.")
         return fit.labels_[shown], certain
-    if own_rows and isinstance(fit, Groups):
+    if own and isinstance(fit, Groups):
         return fit.labels[shown], fit.uncertainty[shown]
-    if own_rows and len(getattr(fit, "uncertainty_", ())) == n_rows:
+    if own and len(getattr(fit, "uncertainty_", ())) == n_rows:
         return fit.labels_[shown], fit.uncertainty_[shown]
     table = as_input(schema_of(fit), rows.take(shown))
     probabilities = fit.predict_proba(table)
     if not isinstance(fit, DiscriminantBase):
         return fit.predict(table), 1 - probabilities.max(axis=1)
-    labels = (
-        pd.Index(fit.classes_).get_indexer(fit.labels_[shown]) if own_rows else probabilities.argmax(axis=1)
-    )
+    labels = pd.Index(fit.classes_).get_indexer(fit.labels_[shown]) if own else probabilities.argmax(axis=1)
     return labels, 1 - probabilities[np.arange(len(shown)), labels]
 
 

@@ -19,7 +19,7 @@ from bayesmix.analysis.report import recipe, tables, write_report
 from bayesmix.core.exceptions import Note
 from bayesmix.posterior.diagnostics import mixing_note
 
-# The chains are too short to settle, and have few components to choose from.
+# The chains are too short to settle.
 SHORT = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 QUICK = {"draws": 40, "tune": 30, "chains": 2}
 SCRIPT = "<script>alert(1)</script>"
@@ -122,6 +122,7 @@ def test_the_pages_code_gives_the_same_answer(page, result, table, monkeypatch):
     ],
 )
 @SHORT
+@pytest.mark.filterwarnings("ignore:The largest number of components")
 def test_the_code_repeats_unusual_arguments_and_an_unstated_seed(options, table, monkeypatch):
     monkeypatch.setattr(bm.Comparison, "to_html", lambda self, path: None)
     seed = np.random.default_rng(0)

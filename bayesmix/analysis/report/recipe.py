@@ -12,8 +12,8 @@ from scipy import stats
 
 from bayesmix._version import __version__
 from bayesmix.core.covariance_types import parse_types
-from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
+from bayesmix.plot.view import own_rows
 from bayesmix.spec.priors import Prior
 
 if TYPE_CHECKING:
@@ -50,9 +50,9 @@ def code(result: "Comparison") -> str:
         for name in order
         if name not in _WITHOUT_EFFECT and _literal(given[name]) != _literal(defaults[name])
     ]
-    kept = result_of(result.bayes).kept
-    arguments += ["    sample_weight=weights,\n"] * (kept.weights is not None)
-    arguments += ["    errors=errors,\n"] * (kept.errors is not None)
+    kept: Any = own_rows(result.bayes)
+    arguments += ["    sample_weight=weights,  # as you gave them\n"] * (kept.weights is not None)
+    arguments += ["    errors=errors,  # as you gave them\n"] * (kept.errors is not None)
     call = f"result = bm.compare(\n    X,\n{''.join(arguments)})"
     return "\n".join([*imports, "", call, 'result.to_html("report.html")'])
 

@@ -10,7 +10,7 @@ from bayesmix.estimators.base import result_of
 from bayesmix.plot.cluster_profiles import between_shares
 from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.plot.posterior import prior_draws
-from bayesmix.plot.view import as_input, group_names, groups_of, view_of
+from bayesmix.plot.view import as_input, group_names, groups_of, own_rows, view_of
 from bayesmix.posterior.groups.result import Groups, category_blocks, clusters_of, is_bayesian, weight_draws
 
 if TYPE_CHECKING:
@@ -43,10 +43,10 @@ def _spans(draws: Floats, spreads: Floats) -> list[str]:
 
 def sizes(groups: Groups) -> pd.DataFrame:
     each = range(groups.n_groups)
-    columns: dict[str, object] = {
-        "rows": [f"{(groups.labels == at).sum():,}" for at in each],
-        "share": [f"{weight:.1%}" for weight in groups.weights],
-    }
+    columns: dict[str, object] = {"rows": [f"{(groups.labels == at).sum():,}" for at in each]}
+    if (kept := own_rows(groups)) is not None and kept.weights is not None:
+        columns["their weights"] = [f"{kept.weights[groups.labels == at].sum():,.0f}" for at in each]
+    columns["share"] = [f"{weight:.1%}" for weight in groups.weights]
     if is_bayesian(groups):
         spans = _spans(100 * weight_draws(groups), np.ones(len(each)))
         columns["90% interval"] = [f"{span}%" for span in spans]
@@ -117,7 +117,7 @@ def convergence(result: "Comparison") -> pd.DataFrame:
 def columns(result: "Comparison") -> pd.DataFrame:
     """Each column that was used, over the rows that were fitted."""
     kept = result_of(result.bayes).kept
-    values = pd.DataFrame(kept.values[kept.fitted])
+    values = pd.DataFrame(kept.fitted_values)
     spreads = values.std()
     figures = {"mean": values.mean(), "SD": spreads, "least": values.min(), "greatest": values.max()}
     cells: dict[str, object] = {name: list(map(number, column, spreads)) for name, column in figures.items()}
