@@ -163,7 +163,7 @@ def calibration(
 def _binned(stated: Floats, hit: np.ndarray, weights: Floats, bins: int) -> tuple[Floats, Floats, Floats]:
     """The mean stated probability, the hits and the rows of each bin that has any."""
     places = np.minimum(stated * bins, bins - 1).astype(int)
-    totals, hits, sizes = (np.bincount(places, weights * each) for each in (stated, hit, 1))
+    totals, hits, sizes = (1.0 * np.bincount(places, weights * each) for each in (stated, hit, 1))
     return totals[sizes > 0] / sizes[sizes > 0], hits[sizes > 0], sizes[sizes > 0]
 
 

@@ -73,7 +73,7 @@ def profiles(
         entries.append(("mean ± 1 SD", key(color=GREY)))
     if len(table):
         shares = table.to_numpy().T
-        _draw_lines(axes[-1], view, list(table.index), shares, 0 * shares, shares)
+        _draw_lines(axes[-1], view, list(table.index), np.array([shares, 0 * shares, shares]))
         axes[-1].set_xlim(-0.02, 1.02)
         label(axes[-1], "probability of the category", title=_part(len(table), n_categories, "categories"))
     canvas.add_legend(axes[-1], entries, outside=True)
@@ -145,13 +145,13 @@ def _draw_means(ax: Axes, view: View, positions: list[int]) -> None:
     spots, names = np.array([means, *bars]).clip(low, high), [view.columns[at] for at in positions]
     ratings = len(view.values) > FEW_LEVELS and len(np.unique(seen)) <= FEW_LEVELS
     if not in_logs.any() and (ratings or (high - low).min() >= (high.max() - low.min()) / 2):
-        _draw_lines(ax, view, names, *spots)
+        _draw_lines(ax, view, names, spots)
         ax.update_datalim([(low.min(), 0), (high.max(), 0)])
         ax.locator_params("x", integer=ratings and high.max() - low.min() > 1)
     else:
         lines = zip(np.where(in_logs, floors, low), high, in_logs, strict=True)
         shares = [_scale_line(ax, line, spots[..., line], *each) for line, each in enumerate(lines)]
-        _draw_lines(ax, view, names, *np.stack(shares, axis=-1), room=0.5)
+        _draw_lines(ax, view, names, np.stack(shares, axis=-1), room=0.5)
         ax.set(xlim=(-0.05, 1.05), xticks=[])
     label(ax, "mean, in the column's own units", title=_part(len(positions), len(view.columns), "columns"))
 
@@ -168,10 +168,9 @@ def _scale_line(ax: Axes, line: int, values: Floats, low: float, high: float, lo
     return np.interp(even(values.clip(low)), ends, [0, 1])
 
 
-def _draw_lines(
-    ax: Axes, view: View, names: list[str], centres: Floats, starts: Floats, ends: Floats, room: float = 0.76
-) -> None:
+def _draw_lines(ax: Axes, view: View, names: list[str], spots: Floats, room: float = 0.76) -> None:
     """A line for each name, of which a marker and a bar for each look fill the upper `room`."""
+    centres, starts, ends = spots
     for at, look in enumerate(pd.unique(view.owners)):
         heights = np.arange(len(names)) - 0.38 + room * (at + 0.5) / len(centres)
         ax.hlines(heights, starts[at], ends[at], color=canvas.cluster_color(look), linewidth=1.2)

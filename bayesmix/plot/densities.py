@@ -86,7 +86,7 @@ def _contours(
     x, y = np.meshgrid(*map(view.units, (across, up), pair))
     # A log density is nearly quadratic, so its contours are smooth on a coarse grid.
     logs = {name: np.log(table[name].to_numpy().clip(1e-300)).reshape(x.shape) for name in table}
-    ax.scatter(*map(view.spots, pair), s=marks.areas(view) / 2, c=GREY, linewidths=0, alpha=0.7)
+    ax.scatter(view.spots(pair[0]), view.spots(pair[1]), marks.areas(view) / 2, GREY, linewidths=0, alpha=0.7)
     entries, heights = marks.weight_key(view), _heights(logs["density"], across, up, masses)
     for mass, height, dashes in zip(masses, heights, cycle(["-", "--", ":", "-."])):
         if height < _noise_level(view, pair):

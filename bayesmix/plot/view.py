@@ -173,7 +173,7 @@ class View:
         """The ends of an axis. Components reach past any floor or ceiling, so many rows alone set them."""
         (low, high), column = self._extent(position), self.values[:, position]
         if len(np.unique(column)) > FEW_LEVELS or self.levels(position) is not None:
-            low, high = np.nanmin(column), np.nanmax(column)
+            low, high = float(np.nanmin(column)), float(np.nanmax(column))
         levels = self.levels(position)
         margin = max(0.08 * (high - low), 0 if levels is None else np.diff(levels).min() / 2)
         return float(low - margin), float(high + margin)
@@ -194,25 +194,19 @@ class View:
 
     def frame(self, ax: Axes, positions: list[int]) -> None:
         """Set the scale and the limits of the x axis, and with two columns of the y axis."""
-        for axis, set_limits, at in zip(
-            (ax.xaxis, ax.yaxis), (ax.set_xlim, ax.set_ylim), positions, strict=False
-        ):
+        for name, axis, at in zip("xy", (ax.xaxis, ax.yaxis), positions, strict=False):
             low, high = self.units(self.limits(at), at)
             if self.logged[at]:
                 log_scale(axis, low, high, self.zero(at))
             else:
-                set_limits(low, high)
+                ax.set(**{f"{name}lim": (low, high)})
             if (levels := self.levels(at)) is not None and len(levels) <= FEW_LEVELS / 2:
                 axis.set_ticks(self.units(levels, at))
 
-    def axis_names(self, positions: list[int]) -> list[str]:
+    def axis_names(self, positions: list[int]) -> tuple[str, str]:
         """For the x and y axes of a picture of one or two columns."""
-        names = [self.columns[at] for at in positions]
-        return (
-            names
-            if len(names) > 1
-            else [*names, "density of the log" if self.logged[positions[0]] else "density"]
-        )
+        height = "density of the log" if self.logged[positions[0]] else "density"
+        return self.columns[positions[0]], self.columns[positions[1]] if positions[1:] else height
 
     def caption(self, positions: list[int]) -> str:
         """What a reader of a scatter plot of these columns could not guess."""
@@ -340,18 +334,10 @@ def view_of(
     shown = near if len(near) <= most else np.sort(np.random.default_rng(0).choice(near, most, replace=False))
     notes = [f"a random {most:,} of {len(rows.values):,} rows"] * (0 < len(shown) < len(near))
     notes += [f"{count_of(len(far), 'far outlier')} not drawn"] * (len(far) > 0)
-    view = View(
-        fit,
-        schema,
-        rows.take(near),
-        rows.take(shown),
-        shown,
-        *_assignments(fit, rows, shown, own=own),
-        group_names(fit) if grouped else cluster_names(fit),
-        *_components(fit, rows.values),
-        note="; ".join(notes),
-        densities=densities(fit, _OUTLINE_DRAWS) if grouped else (),
-    )
+    looks, uncertainty = _assignments(fit, rows, shown, own=own)
+    names, parts = (group_names(fit), densities(fit, _OUTLINE_DRAWS)) if grouped else (cluster_names(fit), ())
+    of_rows = rows.take(near), rows.take(shown), shown, looks, uncertainty
+    view = View(fit, schema, *of_rows, names, *_components(fit, rows.values), "; ".join(notes), parts)
     return _in_bayes_colours(view, source) if isinstance(source, Compared) and method == "bic" else view
 
 

@@ -1,6 +1,6 @@
 """The report's tables, as frames of text. The template escapes every cell."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -82,8 +82,8 @@ def doubtful_rows(groups: Groups) -> Ints:
 
 def uncertain_rows(result: "Comparison") -> pd.DataFrame:
     """The least sure, with their cells in the most important columns."""
-    groups, kept = result.groups, result_of(result.bayes).kept
-    doubtful, names = doubtful_rows(groups), group_names(groups)
+    kept: Any = result_of(result.bayes).kept
+    groups, doubtful, names = result.groups, doubtful_rows(result.groups), group_names(result.groups)
     # A row with no measurement is uncertain for a dull reason, so it goes last.
     order = np.lexsort([-groups.uncertainty[doubtful], np.isnan(kept.values[doubtful]).all(axis=1)])
     rows = kept.take(doubtful[order[:_MOST_ROWS]])
@@ -116,7 +116,7 @@ def convergence(result: "Comparison") -> pd.DataFrame:
 
 def columns(result: "Comparison") -> pd.DataFrame:
     """Each column that was used, over the rows that were fitted."""
-    kept = result_of(result.bayes).kept
+    kept: Any = result_of(result.bayes).kept
     values = pd.DataFrame(kept.fitted_values)
     spreads = values.std()
     figures = {"mean": values.mean(), "SD": spreads, "least": values.min(), "greatest": values.max()}
