@@ -21,13 +21,13 @@ from bayesmix.plot.canvas import GREY, INK, PALE, PLAIN, Entries, Target, key, l
 from bayesmix.plot.view import MOST_POINTS, cluster_names, fit_of, group_names, groups_of, schema_of, view_of
 from bayesmix.posterior.groups.result import is_bayesian
 
-_MOST_NAMED_LEAVES, _MOST_NAMED_SPLITS = 50, 8
+_MOST_NAMED_LEAVES = 50
 
 
 def group_tree(fit: Any, *, ax: Target = None) -> Axes:
     """How the clusters join, with a band across the level that is reported and a line across any other natural one.
 
-    The highest splits are labelled with the columns that make them.
+    Each split is labelled with the columns that make it, where there is room and it is not made by all of them.
     """
     found, ax = groups_of(fit), panel(ax, (7.5, 4.2))
     # Gaps differ by orders of magnitude, and many are 0. Each leaf has a stem below that, so that those joins show.
@@ -43,9 +43,11 @@ def group_tree(fit: Any, *, ax: Target = None) -> Axes:
     ax.set_yticks(height(ticks), list(map(canvas.plain_number, ticks)))
     ax.set_xticks(places[leaves], list(map(str, leaves)), size="small" if len(leaves) < 16 else "xx-small")
     ax.set_ylim(0, 1)
-    if len(found.importance) > 1:
-        splits = [names * int(gap > 0) for names, gap in zip(found.splits, found.tree[:, 2], strict=True)]
-        _name_splits(ax, places[len(leaves) :], tree[:, 2], splits)
+    splits = [
+        names[:2] if gap > 0 and len(names[:2]) < len(found.importance) else ()
+        for names, gap in zip(found.splits, found.tree[:, 2], strict=True)
+    ]
+    _name_splits(ax, places[len(leaves) :], tree[:, 2], splits)
     title = f"{count_of(len(leaves), 'cluster')} in {count_of(found.n_groups, 'group')}"
     label(ax, "cluster", "median gap" if is_bayesian(found) else "gap", title)
     canvas.add_legend(ax, canvas.cluster_keys(group_names(found)) + entries, outside=True)
@@ -56,12 +58,12 @@ def _name_splits(ax: Axes, places: Floats, heights: Floats, splits: list[tuple[s
     """From the top down, leaving out any label that would cover another. `heights` are shares of the axes."""
     taken: list[tuple[float, float, float]] = []
     for place, height, names in list(zip(places / ax.get_xlim()[1], heights, splits, strict=True))[::-1]:
-        words = ", ".join(canvas.fitted(name, 20, 1) for name in names[:2])
+        words = ", ".join(canvas.fitted(name, 20, 1) for name in names)
         # A character is about a hundredth of the axes wide, and a line a twentieth high.
         half = 0.007 * len(words)
         place = float(np.clip(place, half, 1 - half))
         covers = any(abs(place - x) < half + other and abs(height - y) < 0.05 for x, y, other in taken)
-        if words and not covers and len(taken) < _MOST_NAMED_SPLITS:
+        if words and not covers:
             taken.append((place, height, half))
             box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.5}
             style: dict[str, Any] = {
