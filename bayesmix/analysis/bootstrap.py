@@ -9,15 +9,14 @@ import pandas as pd
 from bayesmix.analysis.resampling import METHODS, Resampler, failure_notes
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, diagonal
-from bayesmix.core.exceptions import ConvergenceWarning, warn
+from bayesmix.core.exceptions import ConvergenceWarning, Note, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summarised, Summary, count_of
 from bayesmix.data.categorical import category_names, side_by_side
-from bayesmix.data.rows import row_keys
 from bayesmix.data.schema import Schema
 from bayesmix.estimators.base import result_of
-from bayesmix.estimators.em_mixture import EMMixture, EMResult
+from bayesmix.estimators.em_mixture import EMMixture
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +44,7 @@ class Bootstrap(Summarised):
     method: str
     prob: float
     n_failed: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     seed: int
     categories: tuple[str, ...] = ()
 
@@ -117,10 +116,10 @@ def bootstrap(
     n_replicates, prob = whole_number(n_replicates, "n_replicates", 2), fraction(prob, "prob")
     result, seed = result_of(fit), resolve_seed(random_state)
     resampler = Resampler.of(fit, seed, n_jobs, progress)
-    if X is not None and not _is_fitted_table(X, result):
-        raise ValueError(
-            "X is not the table that the fit was fitted to. Pass that, or fit the model to X first."
-        )
+    if X is not None:
+        positions = resampler.rows.positions_of(result.schema.rows(X, notes=[]))
+        if positions is None or len(positions) != len(resampler.rows.values):
+            raise ValueError("X is not the table that was fitted. Pass that, or fit the model to X first.")
     found = resampler.mixtures(n_replicates, method)
     notes = failure_notes(len(found.weights), n_replicates, result.n_components)
     for note in notes:
@@ -132,13 +131,6 @@ def bootstrap(
     return Bootstrap(
         estimates, _parameters(found, schema), columns, method, prob, n_failed, (*notes,), seed, categories
     )
-
-
-def _is_fitted_table(X: Any, result: EMResult) -> bool:
-    """In any order."""
-    assert result.kept is not None
-    given = result.schema.rows(X, notes=[])
-    return np.array_equal(*(np.sort(row_keys(each.records)) for each in (given, result.kept)))
 
 
 def _parameters(mixtures: Mixtures, schema: Schema) -> dict[str, Floats]:

@@ -11,6 +11,7 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.categories import EMPTY
 from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import progress_bar, single_threaded_blas
 from bayesmix.core.summary import count_of
@@ -37,6 +38,7 @@ class Resampler:
     """Replicates are read as the fitted table was. Nothing is screened again."""
 
     result: EMResult
+    rows: Rows
     spec: Specification
     refitter: Refitter
     seed: int
@@ -48,7 +50,7 @@ class Resampler:
         cls, fit: EMMixture, seed: int, n_jobs: int | None, progress: bool | None, *, larger: bool = False
     ) -> Self:
         """With `larger`, ready for one more component too."""
-        result: EMResult = result_of(fit)
+        result = result_of(fit)
         if (kept := result.rows) is None:
             raise ValueError(
                 "This fit keeps no rows to resample: it is of a Dask array, or was saved by an earlier version. "
@@ -56,21 +58,18 @@ class Resampler:
             )
         points = kept.points(result.schema)
         sample = Sample(result.schema, kept, points, np.zeros(points.shape[1]), result.outliers, ())
-        model = (
-            range(result.n_components, result.n_components + 1 + larger),
-            result.covariance_type,
-            fit.prior,
-        )
-        spec = specify(sample, *model, inference="em", weights=fit.weights, noise=fit.noise)
+        counts = range(result.n_components, result.n_components + 1 + larger)
+        options: dict[str, Any] = {"inference": "em", "weights": fit.weights, "noise": fit.noise}
+        spec = specify(sample, counts, result.covariance_type, fit.prior, **options)
         spec = replace(spec, marks=Marks(kept.weights, kept.known if (kept.known >= 0).any() else None))
         refitter = Refitter.of(spec, CovarianceType(result.covariance_type), result.mixtures)
-        return cls(result, spec, refitter, seed, n_jobs, progress)
+        return cls(result, kept, spec, refitter, seed, n_jobs, progress)
 
     def mixtures(self, n_replicates: int, method: str) -> Mixtures:
         """The fits that did not fail, with their components in the order of the original's."""
         if method == "parametric" and any(each is not None for each in self.spec.marks):
             raise ValueError(
-                "method='parametric' cannot simulate labels= or sample_weight=. Use method='nonparametric'."
+                "method='parametric' cannot simulate labels, or weights that are fractional or large. Use method='nonparametric'."
             )
         fits = join(self._in_batches("Bootstrap", n_replicates, _estimates, method))
         if fits.sound.sum() < 2:
@@ -81,6 +80,8 @@ class Resampler:
         found, original = self.refitter.as_mixtures(take(fits.parameters, fits.sound)), self.result.mixtures
         count = self.result.n_components
         codes = interchangeable(self.spec, self.refitter.training.objective_of(count), count)
+        if method != "parametric":
+            found = self.rows.with_shares(found, self.result.schema)
         return matched_to(original, found, choose_anchors(self.spec.anchor_rows, original), codes)
 
     def ratio_statistics(self, n_replicates: int, observed: float) -> Floats:
@@ -109,7 +110,7 @@ class Resampler:
 
     def _recorded(self, cases: Cases, drawn: Cells, rng: np.random.Generator) -> Cases:
         """The `drawn` rows, with the empty cells, errors, rounding and limits of the fitted rows."""
-        schema, like = self.result.schema, self.result.kept.take(self.result.kept.fitted)
+        schema, like = self.result.schema, self.rows.take(self.rows.fitted)
         if (own := cases.categories) is not None and drawn.categories is not None:
             codes = np.where(own.codes == EMPTY, EMPTY, drawn.categories.codes)
             cases = cases._replace(categories=replace(own, codes=codes))
@@ -142,11 +143,10 @@ def _statistics(resampler: Resampler, size: int, observed: float, rng: np.random
     return resampler.refitter.ratio_statistics(tables, observed, rng)
 
 
-def failure_notes(n_fitted: int, n_replicates: int, n_components: int) -> list[str]:
-    if n_fitted >= (1 - _FEW_FAILURES) * n_replicates:
-        return []
-    return [
+def failure_notes(n_fitted: int, n_replicates: int, n_components: int) -> list[Note]:
+    text = (
         f"With {count_of(n_components, 'component')}, one collapsed or emptied in {n_replicates - n_fitted} of "
         f"{n_replicates} replicates. They are left out, so the uncertainty may be understated. Use fewer components, "
         "a simpler covariance_type, or prior='auto'."
-    ]
+    )
+    return [Note("lost replicates", text)] if n_fitted < (1 - _FEW_FAILURES) * n_replicates else []

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_pandas_object
 from scipy import special
 
 from bayesmix.core.arrays import Bools, Floats, Ints
@@ -80,10 +81,9 @@ class Schema:
         """The used columns of a later table, with codes emptied. A code that is new gets a note, by `record`."""
         table = as_table(self._with_names(X, reader), self.columns, list(self.levels))
         table = table.emptied({name: each.codes for name, each in self.recordings.items()})
-        columns = table.by_name() if self.finds_codes else {}
-        return table.emptied(
-            {name: codes_to_erase(name, each, notes, self.ranges[name][:2]) for name, each in columns.items()}
-        )
+        for name, column in table.by_name().items() if self.finds_codes else ():
+            table = table.emptied({name: codes_to_erase(name, column, notes, self.ranges[name][:2])})
+        return table
 
     def _with_names(self, X: Any, reader: str) -> pd.DataFrame:
         """Columns are matched by name where `X` has the fit's names, and else by position."""
@@ -123,11 +123,12 @@ class Schema:
 
     def outliers(self, values: Floats) -> Bools:
         """Which rows the fit would have set aside as gross outliers."""
-        return (
-            beyond(values, np.transpose(list(self.fences.values())))
-            if self.fences
-            else np.zeros(len(values), bool)
-        )
+        return beyond(values, self.fence_array)
+
+    @property
+    def fence_array(self) -> Floats:
+        """(2, d)."""
+        return np.reshape([self.fences.get(name, (-np.inf, np.inf)) for name in self.columns], (-1, 2)).T
 
     def cells(self, values: Floats, errors: Floats | None = None) -> Observed:
         """What is known of each numeric cell, in the table's own columns."""
@@ -146,9 +147,8 @@ class Schema:
         if to_project:
             closed = {name: replace(each, floor=-np.inf, ceiling=np.inf) for name, each in spread.items()}
             points = stand_ins(values, self.columns, closed)
-            return self.column_map.logs(
-                np.where(self.column_map.logged(len(self.columns)) & (values <= 0), 0, points)
-            )
+            zeros = self.column_map.logged(len(self.columns)) & (values <= 0)
+            return self.column_map.logs(np.where(zeros, 0, points))
         points = stand_ins(values, self.columns, spread)
         points = points.copy() if self.column_map.log_floors else points
         for at, floor in self.column_map.log_floors.items():
@@ -171,17 +171,16 @@ class Schema:
             values += np.einsum("nij,...nj->...ni", axes, noise)
         for at, name in enumerate(self.columns):
             recording, column = self.recordings.get(name, Recording()), values[..., at]
-            some = 0.0 if like is None else np.fmin.reduce(like.values[:, at])
-            low, high, step = self.ranges.get(name, (some, some, 0.0))
-            if low <= 0 and at in self.column_map.log_floors:
-                column = np.where(column <= self.column_map.log_floors[at], 0.0, column)
-            recording = replace(recording, step=recording.step or self.rounding.get(name, step))
-            # A limit or an outlying value may lie off the grid, and counts are never negative.
-            column = recording.record(
-                column, high if low <= recording.floor and not recording.is_scale else low
-            )
-            least = recording.step if low > 0 and at in self.column_map.log_floors else 0.0
-            values[..., at] = column.clip(least) if recording.step and low >= 0 and low % 1 == 0 else column
+            low, high, step = self.ranges.get(name, (-np.inf, np.inf, 0.0))
+            if (floor := self.column_map.log_floors.get(at)) is not None:
+                column = np.where(column > floor, column, 0.0 if low <= 0 else column.clip(step))
+            recording = replace(recording, step=recording.step or step)
+            # A limit may lie off the grid. A file from before `ranges` has only its rows to show where that is.
+            origin = high if low <= recording.floor and not recording.is_scale else low
+            if np.isinf(origin):
+                origin = 0.0 if like is None else np.nanquantile(like.values[:, at], 0.5, method="nearest")
+            is_count = recording.step > 0 and low >= 0 and low % 1 == 0
+            values[..., at] = recording.record(column, origin).clip(0 if is_count else None, np.inf)
         return values
 
     def blurred(self, mixtures: Mixtures) -> Mixtures:
@@ -219,9 +218,8 @@ class Schema:
         if self.levels:
             lines.append(f"Categorical columns: {listing(self.levels, 40)}.")
         if self.left_out:
-            lines.append(
-                f"Left out: {listing((f'{name} ({why})' for name, why in self.left_out.items()), 40)}."
-            )
+            reasons = [f"{name} ({why})" for name, why in self.left_out.items()]
+            lines.append(f"Left out: {listing(reasons, 40)}.")
         return "\n".join(lines)
 
 
@@ -270,9 +268,8 @@ class Rows:
 
     @property
     def _times_fitted(self) -> Floats:
-        return np.bincount(self.fitted, minlength=len(self.values)) * (
-            1.0 if self.weights is None else self.weights
-        )
+        times = np.bincount(self.fitted, minlength=len(self.values)).astype(float)
+        return times if self.weights is None else times * self.weights
 
     @property
     def fitted_values(self) -> Floats:
@@ -301,11 +298,8 @@ class Rows:
 
     def take(self, positions: Ints) -> "Rows":
         """Some rows, in this order, all of which count as fitted."""
-        parts = {
-            name: getattr(self, name)
-            for name in ("values", "known", "errors", "weights", "categories", "index")
-        }
-        return Rows(**{name: part[positions] for name, part in parts.items() if part is not None})
+        parts = self.values, self.known, None, self.errors, self.weights, self.categories, self.index
+        return Rows(*(None if part is None else part[positions] for part in parts))  # type: ignore[arg-type]
 
     def observed(self, schema: Schema) -> Observed:
         """Every row as the model sees it."""
@@ -342,17 +336,15 @@ class Rows:
 
     def positions_of(self, other: "Rows") -> Ints | None:
         """Where each of `other` is among these rows, by its index and its cells; None unless that is clear for all."""
-        if np.array_equal(other.records, self.records, equal_nan=True) and (
-            other.index.equals(self.index)
-            or not other.index.isin(self.index).all()
-            or row_names(other.index) is None
-        ):
+        indexed = row_names(other.index) is not None and other.index.isin(self.index).all()
+        same = np.array_equal(other.records, self.records, equal_nan=True)
+        if same and (not indexed or other.index.equals(self.index)):
             return np.arange(len(self.values))
         own, theirs = (
-            pd.MultiIndex.from_arrays([each.index.to_flat_index(), row_keys(each.records)])
-            for each in (self, other)
+            row_keys(each.records) ^ hash_pandas_object(each.index).values for each in (self, other)
         )
-        return found if own.is_unique and (found := own.get_indexer(theirs)).min() >= 0 else None
+        found = pd.Index(own).get_indexer(theirs) if pd.Index(own).is_unique else np.array([-1])
+        return found if found.min() >= 0 else None
 
     def with_shares(self, mixtures: Mixtures, schema: Schema) -> Mixtures:
         """Mixtures of the fitted rows, with weights that count their other copies too."""
@@ -361,19 +353,14 @@ class Rows:
         fitted, sets = self._times_fitted, pd.factorize(row_keys(self.records))[0]
         surplus, firsts = np.bincount(sets, self.copies - fitted), np.unique(sets, return_index=True)[1]
         cells, surplus = self.take(firsts[surplus > 0]).observed(schema), surplus[surplus > 0]
-        sizes, n_draws = mixtures.weights * fitted.sum(), len(mixtures.weights)
-        # Draws and replicates also carry the chance in the numbers of copies.
-        surplus = (
-            np.random.default_rng(0).gamma(surplus, size=(n_draws, len(surplus)))
-            if n_draws > 1
-            else surplus[None]
-        )
+        sizes, surplus = mixtures.weights * fitted.sum(), np.tile(surplus, (len(mixtures.weights), 1))
+        if len(sizes) > 1:
+            # Draws and replicates also carry the chance in the numbers of copies.
+            surplus = np.random.default_rng(0).gamma(surplus)
         for rows, shares in mixtures.responsibilities(cells):
-            sizes = sizes + (shares[:, : sizes.shape[1]] @ surplus[:, rows, None])[..., 0]
-        sizes = np.where(mixtures.weights > 0, sizes.clip(1e-12), 0.0)
-        return replace(
-            mixtures, weights=sizes / sizes.sum(axis=1, keepdims=True) * (1 - mixtures.noise_weight)
-        )
+            sizes += (shares[:, : sizes.shape[1]] @ surplus[:, rows, None])[..., 0]
+        sizes *= (1 - mixtures.noise_weight) / sizes.sum(axis=1, keepdims=True)
+        return replace(mixtures, weights=sizes)
 
     def witnesses(self, schema: Schema) -> Floats | None:
         """The fitted rows as points that show the shape of the density, or None if too many cannot."""
