@@ -130,6 +130,10 @@ class Tally(NamedTuple):
         return 1 < n_points <= _MOST_SCALE_POINTS and n_points / 2 < len(self.levels) <= n_points
 
 
+def tallies_of(names: Sequence[str], values: Floats) -> dict[str, Tally]:
+    return dict(zip(names, map(Tally.of, values.T), strict=True))
+
+
 def standing_out(counts: Ints) -> Ints:
     """The positions of the counts of repeats that are far above the rest. Those from rounding fall off smoothly."""
     order = np.argsort(-counts, kind="stable")

@@ -8,7 +8,7 @@ import pandas as pd
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.limits import check_stored
 from bayesmix.core.scaling import robust_spread
-from bayesmix.data.reading import Tally
+from bayesmix.data.reading import FEWEST_TIES, Tally
 
 FAR = 20.0  # robust standard deviations
 SMALLEST_GROUP = 5  # so many far rows are part of the population
@@ -118,7 +118,10 @@ def independent_counts(distinct: Floats, counts: Ints) -> Ints:
     Independent rows on a grid repeat too, but then the points next to them are taken as well, and their counts
     have no common factor.
     """
-    if len(counts) < _FEWEST_DISTINCT or (counts > 1).mean() < _MOSTLY:
+    # Either most rows repeat, or many repeat often.
+    if len(counts) < _FEWEST_DISTINCT or (
+        (counts > 1).mean() < _MOSTLY and (counts >= FEWEST_TIES).sum() < _FEWEST_DISTINCT
+    ):
         return counts
     ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in distinct.T])
     taken = row_keys(ranks)

@@ -1,7 +1,7 @@
 """From a user's table to the rows that an engine fits, with a record of all that was set aside."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,7 @@ from bayesmix.data.column_map import ColumnMap
 from bayesmix.data.columns import codes_to_erase
 from bayesmix.data.errors import read_errors
 from bayesmix.data.labels import UNLABELLED, read_classes
-from bayesmix.data.reading import Rules, Tally, notes_on_columns, read_columns
+from bayesmix.data.reading import Rules, Tally, notes_on_columns, read_columns, tallies_of
 from bayesmix.data.recording import Recording, stand_ins
 from bayesmix.data.rows import SMALLEST_GROUP, read_weights, repeated, widened
 from bayesmix.data.schema import Rows, Schema
@@ -45,7 +45,7 @@ class Sample:
     outliers : positions of the gross outliers
     notes : on all of the above
     takes_cells : whether the engine does
-    ties : what the tied values of a column that is taken as exact stand for, unless the user said not to look
+    spreads_ties : false if the user said not to look for rounding
     """
 
     schema: Schema
@@ -55,7 +55,7 @@ class Sample:
     outliers: Ints
     notes: tuple[Note, ...]
     takes_cells: bool = True
-    ties: Mapping[str, Recording] = field(default_factory=dict)
+    spreads_ties: bool = False
 
     @cached_property
     def observed(self) -> Observed:
@@ -82,29 +82,23 @@ class Sample:
         Clusters are many steps wide there, so the intervals' likelihood would change nothing. But under a prior that
         learns how narrow clusters are, each tied value would become one.
         """
-        schema, cells = self.schema, self.cells
-        if not self.ties or schema.column_map.projection:
-            return self.training, cells
-        values = self.rows.fitted_values
-        moved = stand_ins(values, schema.columns, self.ties, seed=1)
-        possible = (np.minimum(values, moved) > 0) | ~schema.column_map.logged(values.shape[1])
-        points = Cells.of(schema.cells(values)).exact if schema.recordings else True
-        chosen = (moved != values) & possible & points & ~np.isnan(values)
-        moved = schema.column_map.logs(moved)
+        moved, cells, rng = self.training.copy(), self.cells, np.random.default_rng(1)
+        for column in moved.T if self.spreads_ties else ():
+            # A pair of equal values is too little to hold a cluster.
+            if (tally := Tally.of(column)).counts.max(initial=0) > 2:
+                column[:] = tally.grid.stand_in(column, rng)
+        chosen = True if cells is None else cells.exact
         if cells is not None:
-            parts = (np.where(chosen, moved, each) for each in (cells.values, cells.low, cells.high))
-            cells = Cells(*parts, cells.errors)  # type: ignore[arg-type, call-arg]
+            shift = np.where(chosen, np.nan_to_num(moved - self.training), 0)
+            cells = Cells(cells.values + shift, cells.low + shift, cells.high + shift, cells.errors)
         return np.where(chosen, moved, self.training), cells
 
     def mapped(self, log_columns: Any, reduce: Any) -> "Sample":
         """With the column map that the two arguments ask for, found from the fitted rows."""
         values = self.rows.fitted_values
         column_map = ColumnMap(column_choice.log_floors(values, self.schema.columns, log_columns))
-        points = (
-            replace(self.schema, column_map=column_map).points(values, to_project=True)
-            if reduce is not None
-            else self.training
-        )
+        schema = replace(self.schema, column_map=column_map)
+        points = self.training if reduce is None else schema.points(values, to_project=True)
         return self.with_map(replace(column_map, projection=column_choice.projection(points, reduce)))
 
     def with_map(self, column_map: ColumnMap) -> "Sample":
@@ -118,9 +112,8 @@ class Sample:
             else self.grid * ~column_map.logged(len(self.grid))
         )
         if logged := schema.logged:
-            notes += (
-                Note("logs", f"Fitted on a log scale: {listing(logged, 20)}.", columns=logged, routine=True),
-            )
+            text = f"Fitted on a log scale: {listing(logged, 20)}."
+            notes += (Note("logs", text, columns=logged, routine=True),)
         return replace(self, schema=schema, training=training, grid=grid, notes=notes)
 
     def collapse_notes(self, variances: Floats, sizes: Floats | Ints) -> list[Note]:
@@ -196,92 +189,77 @@ def prepare(
     weights = read_weights(for_rows(sample_weight, X, table.frame, "sample_weight"), table.index)
     errors = for_rows(errors, X, table.frame, "errors")
     fitted, in_full = repeated(weights, table.values.shape, takes_weights)
-    rules = Rules(
-        screen and not as_recorded, None if as_recorded and is_auto(rounding) else rounding, censoring
-    )
-    rules = rules._replace(intervals=intervals or rules.states_limits or errors is not None)
     if classes is not None and most_unlabelled is not None:
         spare = np.random.default_rng(0).permutation(np.flatnonzero(classes[fitted] == UNLABELLED))
         fitted = np.delete(fitted, spare[most_unlabelled:])
+    rounding = None if as_recorded and is_auto(rounding) else rounding
+    rules = Rules(screen and not as_recorded, rounding, censoring)
+    rules = rules._replace(intervals=intervals or rules.states_limits or errors is not None)
 
-    counted = slice(None) if weights is None and most_unlabelled is None else fitted
     if columns is None:
         table = screening.without_arguments(table, weights, errors)
-        table = screening.without_bookkeeping(table, found, counted) if screen else table
-    judged = table.by_name(counted) if screen else {}
+        table = screening.without_bookkeeping(table, found, weights is not None) if screen else table
+    judged = table.by_name() if screen else {}
     codes = {name: codes_to_erase(name, each, found, erase=rules.intervals) for name, each in judged.items()}
     table = table.emptied(codes)
-    levels = find_levels(table.categorical.iloc[counted if len(table.categorical) else slice(0)], found)
-    categories = encode(table.categorical, levels, [])
-    rows = Rows(table.values, classes, fitted, categories=categories, index=table.index)  # type: ignore[arg-type]
+    levels = find_levels(table.categorical.iloc[fitted if len(table.categorical) else []], found)
+    rows = Rows(
+        table.values, classes, fitted, categories=encode(table.categorical, levels, []), index=table.index
+    )
     rows = screening.without_empty(rows, found)
     _check_enough_rows(len(rows.fitted), min_rows)
-    schema = Schema(table.input_columns, table.columns, table.named, {}, levels)
+    schema = Schema(table.input_columns, table.columns, table.named, {}, levels, finds_codes=bool(screen))
     schema = schema.with_fences(screening.fences_of(rows)) if screen else schema
     rows, outliers = screening.without_outliers(rows, schema.outliers(rows.values), found, keep=given_prior)
     if screen and table.columns and not given_prior:
         table = table.without(screening.redundant(table.columns, rows))
     _check_columns(table, given_prior)
-    names = table.columns
-    rows = replace(
-        rows,
-        values=table.values,
-        errors=read_errors(errors, table.values, table.index, names, table.input_columns),
-    )
-    # Rows of categories alone repeat by nature, and so do those that only stand in for fractional weights.
-    if rules.screen and names and (in_full or (weights is not None and (weights % 1 == 0).all())):
-        rows = screening.with_copies_once(rows, names, rules, found, weights, fixed_count)
-    fences = {} if given_prior else {name: ends for name, ends in schema.fences.items() if name in names}
-    schema = replace(schema, columns=names, left_out=table.left_out, fences=fences, finds_codes=bool(screen))
     found[:0] = screening.left_out_notes(table.left_out, categorical)
-    sample = _as_recorded(schema, rows, rules, codes, outliers, found).mapped(log_columns, reduce)
-    if weights is None or in_full:
-        return sample
-    # The engine gets each row once, with its weight, and with the middle one of the points that stood in for it.
-    once, firsts, counts = np.unique(rows.fitted, return_index=True, return_counts=True)
-    weights = weights.copy()
-    weights[once] = np.where(counts < np.bincount(fitted)[once], counts, weights[once])
-    return replace(
-        sample,
-        rows=replace(rows, fitted=once, weights=weights),
-        training=sample.training[firsts + counts // 2],
+
+    schema = replace(
+        schema, columns=table.columns, left_out=table.left_out, fences={} if given_prior else schema.fences
     )
+    errors = read_errors(errors, table.values, table.index, table.columns, table.input_columns)
+    rows = replace(rows, values=table.values, errors=errors)
+    # Rows of categories alone repeat by nature, and so do those that only stand in for fractional weights.
+    if rules.screen and table.columns and (weights is None or in_full or not (weights % 1).any()):
+        rows = screening.with_copies_once(rows, table.columns, rules, found, fixed_count)
+    sample = _with_recordings(schema, rows, rules, codes, found)
+    sample = replace(sample, outliers=outliers).mapped(log_columns, reduce)
+    return sample if weights is None or in_full else _with_weights(sample, weights, np.bincount(fitted))
 
 
-def _as_recorded(
-    schema: Schema,
-    rows: Rows,
-    rules: Rules,
-    codes: dict[str, tuple[float, ...]],
-    outliers: Ints,
-    notes: list[Note],
+def _with_recordings(
+    schema: Schema, rows: Rows, rules: Rules, codes: Mapping[str, Any], notes: list[Note]
 ) -> Sample:
     """Settle how each column was recorded, from the rows that count."""
-    names, values = schema.columns, rows.fitted_values
-    tallies = dict(zip(names, map(Tally.of, values.T), strict=True))
+    names, tallies = schema.columns, tallies_of(schema.columns, rows.fitted_values)
     recordings = read_columns(tallies, rules)
     notes += notes_on_columns(tallies, recordings, rules)
     if rules.screen:
         recordings |= screening.flat_classes(rows, tallies, recordings, notes)
-    training = stand_ins(values, names, recordings)
+    training = stand_ins(rows.fitted_values, names, recordings)
     for name in filter(codes.get, names):
         recordings[name] = replace(recordings.get(name, Recording()), codes=codes[name])
     steps = {name: each.step for name, each in recordings.items() if each.step}
     ranges = {
-        name: (*each.levels[[0, -1]].tolist(), each.step) if len(each.levels) else (0.0, 0.0, 0.0)
+        name: (*(each.levels[[0, -1]].tolist() if len(each.levels) else (0.0, 0.0)), each.step)
         for name, each in tallies.items()
     }
-    grid, ties = np.array([0.0 if name in steps else ranges[name][2] for name in names]), {}
-    for name, tally in tallies.items() if is_auto(rules.rounding) else ():
-        each = recordings.get(name, Recording())
-        points = tally.without(
-            np.logical_or(*each.at_limits(tally.levels)) | np.isin(tally.levels, each.piles)
-        )
-        # A pair of equal values is too little to hold a cluster.
-        if not each.step and points.counts.max(initial=0) > 2:
-            ties[name] = points.grid
+    grid = np.array([0.0 if name in steps else ranges[name][2] for name in names])
     schema = replace(schema, rounding=steps, recordings=recordings if rules.intervals else {}, ranges=ranges)
-    return Sample(schema, rows, training, grid, outliers, tuple(notes), rules.intervals, ties)
+    looks = rules.rounding is not None and rules.rounding is not False
+    return Sample(schema, rows, training, grid, np.arange(0), tuple(notes), rules.intervals, looks)
+
+
+def _with_weights(sample: Sample, weights: Floats, n_repeats: Ints) -> Sample:
+    """Each row once, with its weight, and with the middle one of the `n_repeats` points that stood in for it."""
+    rows = sample.rows
+    once, firsts, counts = np.unique(rows.fitted, return_index=True, return_counts=True)
+    copies = None if rows.copies is None else weights * (rows.copies > 0)
+    weights[once] = np.where(counts < n_repeats[once], counts, weights[once])
+    rows = replace(rows, fitted=once, weights=weights, copies=copies)
+    return replace(sample, rows=rows, training=sample.training[firsts + counts // 2])
 
 
 def prepare_batch(
@@ -292,12 +270,11 @@ def prepare_batch(
     rows = schema.rows(X, errors, reader, notes)
     frame = as_frame(X)[0] if isinstance(sample_weight, str | pd.Series) else pd.DataFrame()
     weights = read_weights(for_rows(sample_weight, X, frame, "sample_weight"), rows.index)
-    rows = screening.without_empty(
-        replace(rows, fitted=repeated(weights, rows.values.shape, False)[0]), notes
-    )
+    rows = replace(rows, fitted=repeated(weights, rows.values.shape, False)[0])
+    rows = screening.without_empty(rows, notes)
     far = rows.fitted[schema.outliers(rows.values)[rows.fitted]]
     if len(far) >= SMALLEST_GROUP:
-        schema = schema.with_fences(widened(np.transpose(list(schema.fences.values())), rows.values[far]))
+        schema = schema.with_fences(widened(schema.fence_array, rows.values[far]))
     rows, outliers = screening.without_outliers(rows, schema.outliers(rows.values), notes, keep=False)
     training = rows.points(schema)
     return Sample(schema, rows, training, np.zeros(training.shape[1]), outliers, tuple(notes))

@@ -22,7 +22,7 @@ from bayesmix.data.columns import (
     suspicion,
 )
 from bayesmix.data.labels import UNLABELLED, Labelled
-from bayesmix.data.reading import Rules, Tally, read_columns, standing_out, with_piles
+from bayesmix.data.reading import Rules, Tally, read_columns, standing_out, tallies_of, with_piles
 from bayesmix.data.recording import Recording, observe
 from bayesmix.data.rows import FAR, SMALLEST_GROUP, beyond, find_fences, independent_counts, row_keys, widened
 from bayesmix.data.schema import Rows
@@ -33,44 +33,31 @@ _POPULATION = 0.2  # one row that makes this share of the table is a group of it
 
 def without_arguments(table: Table, weights: Floats | None, errors: Any) -> Table:
     """Less the columns that were also passed as the weights or as errors."""
-    given = [("the weights", weights)] if weights is not None else []
-    if isinstance(errors, dict | pd.DataFrame):
-        given += [(f"the errors of {name}", sizes) for name, sizes in errors.items()]
-    elif isinstance(errors, pd.Series):
-        given.append(("the errors", errors))
-    reasons = {
-        name: f"it holds {what}"
-        for name, column in table.by_name().items()
-        for what, values in given
-        if np.shape(values) == column.shape
-        and pd.Series(np.asarray(values)).eq(column)[~np.isnan(column)].all()
-    }
+    sizes = [each for _, each in errors.items()] if isinstance(errors, dict | pd.DataFrame) else [errors]
+    reasons = {}
+    for what, values in [("the weights", weights), *(("errors", each) for each in sizes)]:
+        for name, column in table.by_name().items() if np.shape(values) == (len(table.values),) else ():
+            if pd.Series(column).equals(pd.to_numeric(pd.Series(list(values)), errors="coerce") + 0.0):
+                reasons[name] = f"it holds {what}"
     return table.without(reasons if table.named and len(reasons) < table.frame.shape[1] else {})
 
 
-def without_bookkeeping(table: Table, notes: list[Note], fitted: Ints | slice = slice(None)) -> Table:
-    """Less its IDs, years and errors. Without names to go by, or as the only columns, they stay, with a note.
-
-    `fitted` repeats the rows of a table that has weights.
-    """
-    columns = table.by_name(fitted)
+def without_bookkeeping(table: Table, notes: list[Note], weighted: bool = False) -> Table:
+    """Less its IDs, years and errors. Without names to go by, or as the only columns, they stay, with a note."""
+    columns = table.by_name()
     reasons = {name: why for name, column in columns.items() if (why := bookkeeping_reason(name, column))}
-    if not table.named or len(reasons) == len(columns) + table.categorical.shape[1]:
-        reasons = {}
-    # Bins such as 10, 11, 12 are no row numbers, but 0, 1, 2 and 1, 2, 3 are.
-    bins = {
-        name: each
-        for name, each in columns.items()
-        if name not in reasons or (len(columns) == 2 and each[0] > 1)
-    }
-    if isinstance(fitted, slice) and (counts := frequency_column(bins)):
+    # Beside a column of counts, 10, 11, 12 are bins, though 0, 1, 2 and 1, 2, 3 still number the rows.
+    bins = {name: each for name, each in columns.items() if name not in reasons or each[0] > 1}
+    if not weighted and (counts := frequency_column(bins)):
         text = (
             f"The table looks like a histogram, but each row was fitted as one point. If column {counts} counts the "
             f"cases in each row, pass sample_weight={counts!r}."
         )
         notes.append(Note("histogram", text, column=counts))
-        columns = {}
-    if errors := error_columns(table.by_name()):
+        return table.without({name: why for name, why in reasons.items() if name not in bins})
+    if not table.named or len(reasons) == len(columns) + table.categorical.shape[1]:
+        reasons = {}
+    if errors := error_columns(columns):
         reasons |= {name: f"it is the error of {of}" for name, of in errors.items()}
         given = {of: name for name, of in errors.items()}
         text = f"Left out as measurement errors: {listing(errors)}. To allow for them in the fit, pass errors={given!r}."
@@ -88,10 +75,7 @@ def redundant(names: Sequence[str], rows: Rows) -> dict[str, str]:
     reasons = redundant_columns(rows.fitted_values, list(names))
     if reasons and (known != UNLABELLED).sum() > len(names) + known.max() + 1:
         within = redundant_columns(Labelled(rows.fitted_values, known, []).residuals(), list(names))
-        varying = np.fmax.reduce(rows.fitted_values) > np.fmin.reduce(rows.fitted_values)
-        reasons = {
-            name: why for name, why in reasons.items() if name in within or not varying[names.index(name)]
-        }
+        return {name: why for name, why in reasons.items() if name in within}
     return reasons
 
 
@@ -134,11 +118,7 @@ def without_outliers(rows: Rows, far: Bools, notes: list[Note], *, keep: bool) -
 
 
 def outlier_note(labels: Any, *, kept: bool) -> Note:
-    fate = (
-        "Kept in the fit, as the prior was given"
-        if kept
-        else "Set aside from the fit; screen=False keeps them in"
-    )
+    fate = "Kept, as the prior was given" if kept else "Set aside; screen=False keeps such rows in"
     text = (
         f"{count_of(len(labels), 'outlier')} over {FAR:.0f} robust standard deviations out: row {listing(labels)}. "
         f"{fate}. Check for a recording error."
@@ -147,12 +127,7 @@ def outlier_note(labels: Any, *, kept: bool) -> Note:
 
 
 def with_copies_once(
-    rows: Rows,
-    names: Sequence[str],
-    rules: Rules,
-    notes: list[Note],
-    weights: Floats | None,
-    fixed_count: bool,
+    rows: Rows, names: Sequence[str], rules: Rules, notes: list[Note], fixed_count: bool
 ) -> Rows:
     """Copies of a row are no fresh evidence of a cluster, so one of them is fitted. All count in `Rows.copies`."""
     records = np.column_stack([rows.records, rows.known])[rows.fitted]
@@ -160,43 +135,29 @@ def with_copies_once(
     if len(counts := np.bincount(sets)) == len(sets):
         return rows
     firsts = np.unique(sets, return_index=True)[1]
-    fresh = independent_counts(records[firsts], counts)
+    fresh, values = independent_counts(records[firsts], counts), rows.fitted_values[firsts]
+    fate = "They count in the shares of the clusters but cannot make one; screen=False counts them in full."
     if fresh.sum() < len(sets):
-        fate = (
-            "all count, as n_components is given"
-            if fixed_count
-            else "count in the shares, but cannot make a cluster"
-        )
         text = (
-            f"Repeated rows: the {len(sets):,} rows are {fresh.sum():,} rows and their copies. These {fate}. "
-            "If they come from a join or a file read twice, drop them; if they are independent cases, pass screen=False."
+            f"Repeated rows: the {len(sets):,} rows are {fresh.sum():,} rows and their copies. Check for a join or a "
+            f"file read twice. {'All count, as n_components is given.' if fixed_count else fate}"
         )
-        notes.append(
-            Note("copies", text, n_distinct=int(fresh.sum()), routine=fixed_count and weights is not None)
-        )
-        fresh = counts if fixed_count else fresh
-    if len(heavy := standing_out(fresh)):
-        values = rows.fitted_values[firsts]
-        recordings = read_columns(
-            dict(zip(names, map(Tally.of, values.repeat(fresh, axis=0).T), strict=True)), rules
-        )
-        without_piles = {name: replace(each, piles=()) for name, each in recordings.items()}
-        for at in heavy:
-            # Rounded or censored rows can be equal by chance.
-            reading = recordings if fresh[at] >= _POPULATION * fresh.sum() else without_piles
-            if Cells.of(observe(values[[at]], names, reading)).exact.any():
-                text = (
-                    f"Ties: {counts[at]:,} identical rows ({listing(f'{value:g}' for value in values[at])}), at row "
-                    f"{listing(rows.index[np.unique(rows.fitted[sets == at])], 4)}. They count in their cluster's share, "
-                    "but cannot make one. Check for duplicates or a default value; screen=False counts them in full."
-                )
-                notes.append(Note("copies", text, n_rows=int(counts[at])))
-                fresh = np.where(np.arange(len(fresh)) == at, 1, fresh)
-    if fresh.sum() == len(sets):
-        return rows
+        # Weights ask for copies.
+        notes.append(Note("copies", text, routine=fixed_count and bool(rows.counts.max() > 1)))
+        fresh = counts.copy() if fixed_count else fresh
+    for at in standing_out(fresh):
+        # Rounded or censored rows can be equal by chance.
+        recordings = read_columns(tallies_of(names, values.repeat(fresh, axis=0)), rules)
+        points = {name: replace(each, piles=()) for name, each in recordings.items()}
+        if fresh[at] < _POPULATION * len(sets) and Cells.of(observe(values[[at]], names, points)).exact.any():
+            text = (
+                f"Ties: {counts[at]:,} identical rows ({listing(f'{value:g}' for value in values[at])}), as in row "
+                f"{rows.index[rows.fitted[firsts[at]]]}. Check for duplicates or a default value. {fate}"
+            )
+            notes.append(Note("copies", text))
+            fresh = np.where(np.arange(len(fresh)) == at, 1, fresh)
     kept = pd.Series(sets).groupby(sets).cumcount().to_numpy() < fresh[sets]
-    copies = rows.counts if weights is None else weights * (rows.counts > 0)
-    return replace(rows, fitted=rows.fitted[kept], copies=copies)
+    return rows if kept.all() else replace(rows, fitted=rows.fitted[kept], copies=rows.counts)
 
 
 def flat_classes(
@@ -204,16 +165,15 @@ def flat_classes(
 ) -> dict[str, Recording]:
     """Where a class has one exact value in a column, that value is a pile like any other."""
     known, found = rows.known[rows.fitted], {}
-    classes = [
-        rows.fitted_values[known == code]
-        for code in np.flatnonzero(np.bincount(known + 1)[1:] >= SMALLEST_GROUP - 1)
-    ]
-    for at, (name, tally) in enumerate(tallies.items()):
+    labels = np.flatnonzero(np.bincount(known + 1)[1:] >= SMALLEST_GROUP - 1)
+    classes = [rows.fitted_values[known == code] for code in labels]
+    lows, highs = (
+        np.reshape([end.reduce(X) for X in classes], (len(labels), len(tallies)))
+        for end in (np.fmin, np.fmax)
+    )
+    for (name, tally), low, high in zip(tallies.items(), lows.T, highs.T, strict=True):
         recording = recordings.get(name, Recording())
-        flat = np.array(
-            [low for X in classes if (low := np.fmin.reduce(X[:, at])) == np.fmax.reduce(X[:, at])]
-        )
-        if len(tally.levels) > 1 and len(flat := flat[np.equal(*recording.bounds(flat))]):
+        if len(tally.levels) > 1 and len(flat := low[(low == high) & np.equal(*recording.bounds(low))]):
             found[name] = with_piles(recording, flat, tally)
     if found:
         text = (

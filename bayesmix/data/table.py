@@ -69,8 +69,8 @@ class Table:
         coded = {name: Recording(codes=tuple(each)) for name, each in codes.items() if name in self.columns}
         return replace(self, values=without_codes(self.values, self.columns, coded))
 
-    def by_name(self, rows: Any = slice(None)) -> dict[str, Floats]:
-        return dict(zip(self.columns, self.values[rows].T, strict=True))
+    def by_name(self) -> dict[str, Floats]:
+        return dict(zip(self.columns, self.values.T, strict=True))
 
 
 def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:

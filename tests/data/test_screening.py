@@ -150,6 +150,15 @@ def test_weights_that_a_method_cannot_take_are_refused_at_once(method, weights, 
         method(FRAME, sample_weight=weights)
 
 
+def test_row_numbers_are_left_out_of_a_weighted_table_too():
+    assert read(FRAME.assign(obs=np.arange(1, 201)), sample_weight=1 + GROUP).schema.columns == ("a", "b")
+
+
+def test_a_few_popular_items_among_many_rare_ones_are_copies():
+    rows = read(B.repeat(np.where(np.arange(200) < 30, 50, 1), axis=0)).rows
+    assert (len(rows.fitted), rows.counts.sum()) == (200, 1670)
+
+
 def test_the_ratio_test_of_weighted_rows_is_that_of_the_repeated_rows():
     counts, options = np.arange(200) % 3, {"n_replicates": 19, "random_state": 0}
     found = bm.likelihood_ratio_test(B, 1, "EII", sample_weight=counts, **options)
