@@ -71,10 +71,13 @@ def without_bookkeeping(table: Table, notes: list[Note], weighted: bool = False)
 
 def redundant(names: Sequence[str], rows: Rows) -> dict[str, str]:
     """A distant class makes any columns look collinear, so those must be so within the classes too."""
-    known = rows.known[rows.fitted]
-    reasons = redundant_columns(rows.fitted_values, list(names))
+    X, known = rows.fitted_values, rows.known[rows.fitted]
+    reasons = redundant_columns(X, list(names))
     if reasons and (known != UNLABELLED).sum() > len(names) + known.max() + 1:
-        within = redundant_columns(Labelled(rows.fitted_values, known, []).residuals(), list(names))
+        # From the least values, so that a constant column has residuals of exactly 0.
+        within = redundant_columns(
+            Labelled(X - np.nan_to_num(np.fmin.reduce(X)), known, []).residuals(), list(names)
+        )
         return {name: why for name, why in reasons.items() if name in within}
     return reasons
 
