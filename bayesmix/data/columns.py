@@ -36,8 +36,9 @@ def _words(name: str) -> list[str]:
 
 def _whole_numbers(column: Floats) -> Floats:
     """A column's values, or none unless all are whole."""
-    values = column[~np.isnan(column)]
-    return values if (values == np.round(values)).all() else values[:0]
+    if (column[:_FEWEST_VALUES] % 1 > 0).any() or (column % 1 > 0).any():
+        return column[:0]
+    return column[~np.isnan(column)]
 
 
 def _like_serial_numbers(values: Floats) -> bool:

@@ -91,7 +91,8 @@ class Recording:
             return points
         (below, above), (low, high) = self.at_limits(column), self.bounds(column)
         inside = points[~(below | above | np.isnan(column))]
-        spread = (inside.std() if len(inside) > 1 else 0.0) or np.nanstd(column) or 1.0
+        spreads = (each.std() for each in (inside, column[~np.isnan(column)]) if len(each) > 1)
+        spread = next(filter(None, spreads), 1.0)
         points[below] = high[below] + spread * special.ndtri(_quantiles(below, rng) / 2)
         points[above] = low[above] - spread * special.ndtri(_quantiles(above, rng) / 2)
         return points

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.util import hash_pandas_object
-from scipy import special
 
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.categories import EMPTY, Categories
@@ -182,32 +181,6 @@ class Schema:
             is_count = recording.step > 0 and low >= 0 and low % 1 == 0
             values[..., at] = recording.record(column, origin).clip(0 if is_count else None, np.inf)
         return values
-
-    def blurred(self, mixtures: Mixtures) -> Mixtures:
-        """Gaussian mixtures as a coarse grid shows them: for telling groups apart.
-
-        The rows say nothing of the density within a step or past a limit, so a valley there is the prior's. Each
-        component gets the moments of its values clipped at the limits, and half the local step as further spread.
-        """
-        means, scales = mixtures.means.copy(), mixtures.scales.copy()
-        for name, each in self.recordings.items():
-            if not each.step or each.is_scale or self.column_map.projection:
-                continue
-            at = self.columns.index(name)
-            logs = self.column_map.of_columns([at])
-            spread = np.sqrt(scales[..., at, at, None]).clip(1e-150)
-            normal = special.ndtri(np.arange(0.05, 1, 0.1))
-            ends = logs.logs(np.array([[each.floor], [each.ceiling]]))[:, 0] - means[..., at, None]
-            clipped = (spread * normal).clip(ends[..., :1], ends[..., 1:])
-            factor = (clipped / spread).std(axis=-1) / normal.std()
-            means[..., at] += clipped.mean(axis=-1)
-            centre = each.record(logs.without_logs(means[..., [at]]), self.ranges.get(name, (0.0,))[0])
-            centre = centre.clip(each.step) if logs else centre
-            low, high = map(logs.logs, replace(each, floor=-np.inf, ceiling=np.inf).bounds(centre))
-            scales[..., at, :] *= factor[..., None]
-            scales[..., :, at] *= factor[..., None]
-            scales[..., at, at] += np.nan_to_num((high - low)[..., 0] / 2) ** 2
-        return replace(mixtures, means=means, scales=scales)
 
     def describe(self) -> str:
         lines = [f"Columns used: {listing(self.columns, 40)}."] if self.columns else []

@@ -133,11 +133,11 @@ def with_copies_once(
     rows: Rows, names: Sequence[str], rules: Rules, notes: list[Note], fixed_count: bool
 ) -> Rows:
     """Copies of a row are no fresh evidence of a cluster, so one of them is fitted. All count in `Rows.copies`."""
+    if len(np.unique(rows.fitted_values[:, 0])) == len(rows.fitted):
+        return rows
     records = np.column_stack([rows.records, rows.known])[rows.fitted]
     sets = pd.factorize(row_keys(records))[0]
-    if len(counts := np.bincount(sets)) == len(sets):
-        return rows
-    firsts = np.unique(sets, return_index=True)[1]
+    _, firsts, counts = np.unique(sets, return_index=True, return_counts=True)
     fresh, values = independent_counts(records[firsts], counts), rows.fitted_values[firsts]
     fate = "They count in the shares of the clusters but cannot make one; screen=False counts them in full."
     if fresh.sum() < len(sets):
