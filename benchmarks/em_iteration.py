@@ -50,6 +50,17 @@ def iteration(n_rows, n_features, n_components, sklearn_target, mclust_target):
     return f"{n_rows:,}", n_features, n_components, f"{1000 * ours:.1f} ms", *ratios
 
 
+def forty_iterations():
+    """Whole calls, with their reading and set-up. The clusters overlap, so neither stops early."""
+    X, groups = simulate(150_000, 6, 7, 1.0)
+    ours = bm.EMMixture(7, "VVV", tol=0, max_iter=40, random_state=0)
+    theirs = GaussianMixture(7, tol=0, max_iter=40, init_params="random_from_data", random_state=0)
+    sklearn = cpu_seconds(lambda: theirs.fit(X), 1)
+    for name, start in (("a partition", groups), ("its own search", None)):
+        seconds = cpu_seconds(lambda start=start: ours.fit(X, start=start))
+        yield name, ours.n_iter_, f"{seconds:.2f} s", f"{sklearn:.2f} s", f"{sklearn / seconds:.1f}×", "8×"
+
+
 def whole_fit(n_rows):
     """Run in a fresh process, whose peak memory includes the interpreter, the imports and the data."""
     X = simulate(n_rows, 8, 8, 2.0)[0]
@@ -63,6 +74,7 @@ def whole_fit(n_rows):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    print_table(["150,000 × 6, K = 7, from", "Steps", "bayesmix", "scikit-learn", "Speed", "Target"], forty_iterations())
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         print_table(
             ["Rows (d = 8, K = 8)", "Whole fit", "A row", "Target", "Peak memory", "Target"],
