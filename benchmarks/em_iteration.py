@@ -74,7 +74,10 @@ def whole_fit(n_rows):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print_table(["150,000 × 6, K = 7, from", "Steps", "bayesmix", "scikit-learn", "Speed", "Target"], forty_iterations())
+    print_table(
+        ["150,000 × 6, K = 7, from", "Steps", "bayesmix", "scikit-learn", "Speed", "Target"],
+        forty_iterations(),
+    )
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         print_table(
             ["Rows (d = 8, K = 8)", "Whole fit", "A row", "Target", "Peak memory", "Target"],

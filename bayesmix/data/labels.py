@@ -78,8 +78,10 @@ def encode_labels(labels: Any, n_rows: int, name: str = "labels") -> tuple[np.nd
     values = values.ravel()
     known = ~pd.isna(values)
     codes = np.full(n_rows, UNLABELLED)
+    which, distinct = pd.factorize(values[known])
     try:
-        classes, codes[known] = np.unique(values[known], return_inverse=True)
+        classes, places = np.unique(distinct, return_inverse=True)
+        codes[known] = places[which]
     except TypeError as error:
         raise ValueError(
             f"{name} mixes text and numbers. Use one or the other, with None for a row with no label."

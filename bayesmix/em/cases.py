@@ -77,9 +77,10 @@ class Cases(NamedTuple):
 
     def middle(self) -> Floats:
         """The mean of each column's measured cells, summed about one of them so that an offset costs no digits."""
-        anchor = np.nan_to_num(np.fmin.reduce(self.X, axis=0))
-        measured = self.weights @ ~np.isnan(self.X)
-        return anchor + self.weights @ np.nan_to_num(self.X - anchor) / np.maximum(measured, 1e-300)
+        empty = np.isnan(self.X)
+        anchor = np.nan_to_num(self.X[empty.argmin(axis=0), np.arange(self.X.shape[1])])
+        measured = self.weights @ ~empty if empty.any() else self.weights.sum()
+        return anchor + self.weights @ np.where(empty, 0, self.X - anchor) / np.maximum(measured, 1e-300)
 
     def distinct(self) -> "Cases":
         """Sorted rows with copies merged, so that neither their order nor how a weight is written steers a search."""
@@ -109,11 +110,16 @@ class Cases(NamedTuple):
         stats = SufficientStats(np.zeros((1, count)), np.zeros((1, count, d)), np.zeros((1, count, d, d)))
         for k, shares in enumerate(self.start.T):
             if len(rows := np.flatnonzero(shares)):
-                members = Cases(self.X[rows] - origin, self.weights[rows] * shares[rows])
-                stats.counts[0, k], stats.means[0, k] = members.weights.sum(), members.middle()
-                residuals = np.nan_to_num(members.X - stats.means[0, k]) * np.sqrt(members.weights)[:, None]
-                hidden = members.weights @ np.isnan(members.X) * variances
-                stats.scatters[0, k] = residuals.T @ residuals + np.diag(hidden)
+                X, weights = self.X[rows] - origin, self.weights[rows] * shares[rows]
+                stats.counts[0, k], stats.means[0, k], empty = (
+                    weights.sum(),
+                    Cases(X, weights).middle(),
+                    np.isnan(X),
+                )
+                residuals = np.where(empty, 0, X - stats.means[0, k])
+                stats.scatters[0, k] = residuals.T * weights @ residuals + np.diag(
+                    weights @ empty * variances
+                )
         category_counts = self.categories and starting_counts(
             self.categories, self.start.T[None] * self.weights
         )

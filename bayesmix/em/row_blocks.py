@@ -68,7 +68,7 @@ def for_components(allowed: np.ndarray, n_components: int) -> np.ndarray:
 
 
 def weigh(
-    log_joint: Floats, block: Block, parameters: ParameterBatch, objective: Objective
+    log_joint: Floats, block: Block, parameters: ParameterBatch, objective: Objective, fits: slice = np.s_[:]
 ) -> tuple[Floats, Floats]:
     """Turn the numeric columns' log wₖ p(x | k), (B, K, n), in place into responsibilities times row weights.
 
@@ -76,17 +76,17 @@ def weigh(
     categories.
     """
     if block.categories is not None and parameters.probabilities is not None:
-        log_joint += block.categories.log_likelihoods(parameters.probabilities)
+        log_joint += block.categories.log_likelihoods(parameters.probabilities[fits])
     if objective.masked and block.log_allowed is not None:
         log_joint += for_components(block.log_allowed, log_joint.shape[1])
     peak, log_noise = log_joint.max(axis=1), None
     if objective.noise_widths is not None:
-        log_noise = np.log(parameters.noise)[:, None] + _log_noise_density(block, objective)
+        log_noise = np.log(parameters.noise[fits, None]) + _log_noise_density(block, objective)
         np.maximum(peak, log_noise, out=peak)
     log_joint -= peak[:, None]
     # For replicates seven digits of each responsibility will do, which halves their cost.
     precision = np.float32 if block.weights.ndim > 1 else np.float64
-    shares = np.exp(np.clip(log_joint, _LOG_NEGLIGIBLE, 0.0, out=log_joint), out=log_joint, dtype=precision)
+    shares = np.exp(log_joint.clip(_LOG_NEGLIGIBLE, 0.0, out=log_joint), out=log_joint, dtype=precision)
     sums, noise = shares.sum(axis=1), np.zeros(len(shares))
     if log_noise is not None:
         noise_shares = np.exp(log_noise - peak)
@@ -190,10 +190,15 @@ def expanded(
         # Reading a large Φ once for many fits matters more than keeping their densities in cache.
         for fits in _fit_slices(len(factors), n_components * n_rows, max(CACHE_FLOATS, size * n_rows)):
             terms = stack if tables is None else _of(stack, tables[fits])
-            log_joint = factors[fits].reshape(*terms.shape[:-2], -1, size) @ terms
-            own = log_joint.reshape(-1, n_components, n_rows), block.of_tables(tables, fits)
-            totals[fits] += weigh(*own, take(parameters, fits), objective)[1]
-            sums[fits] += (log_joint @ terms.mT).reshape(-1, n_components, size)
+            flat = factors[fits].reshape(*terms.shape[:-2], -1, size)
+            height = flat.shape[-2]
+            # BLAS multiplies four rows at a time, and is a quarter slower for three left over than for a fourth.
+            log_joint = (
+                np.concatenate([flat, flat[..., :1, :]], axis=-2) if height % 4 == 3 else flat
+            ) @ terms
+            own = log_joint[..., :height, :].reshape(-1, n_components, n_rows), block.of_tables(tables, fits)
+            totals[fits] += weigh(*own, parameters, objective, fits)[1]
+            sums[fits] += (log_joint @ terms.mT)[..., :height, :].reshape(-1, n_components, size)
     first = sums[..., 1 : d + 1]
     # Products that Φ leaves out get no scatter.
     second = first[..., None] * (first / np.maximum(sums[..., :1], 1e-300))[..., None, :]

@@ -342,9 +342,17 @@ def _from_shares(
     on_points, on_rows = training.points_target(fits.n_components), training.target(fits.n_components)
     starts = _started(training, shares, types, on_points)
     found = from_short_runs(on_points, starts, starts.types, stopping, training.n_starts(2))[0]
-    if training.points is not training.rows:
-        found = climb(on_rows, best_of(evaluate(on_rows, found.types, found.parameters)), stopping)
-    return best_of(fits, found)
+    if training.points is training.rows:
+        return best_of(fits, found)
+    # All the rows are spent only on a maximum that beats the one in hand by a point's worth of log-likelihood.
+    found, own = best_of(found), _of_types(fits, types)
+    own = climb(on_points, evaluate(on_points, own.types, own.parameters), stopping)
+    found = take(found, found.heights > own.heights + on_rows.rows.n_rows / on_points.rows.n_rows)
+    return (
+        best_of(fits, climb(on_rows, evaluate(on_rows, found.types, found.parameters), stopping))
+        if found.size
+        else fits
+    )
 
 
 def _more_starts(

@@ -64,7 +64,7 @@ class Training:
                 "Leave it out."
             )
         origin, rng = pool.middle(), np.random.default_rng(seed)
-        squares = np.nan_to_num(pool.X - origin) ** 2
+        squares = np.fmax((pool.X - origin) ** 2, 0)
         variances = pool.weights @ squares / pool.weights.sum()
         plan = _plan(pool, rows.n_rows)
         if subsampled := len(pool.X) > plan.search_rows:

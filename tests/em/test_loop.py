@@ -1,10 +1,12 @@
 """Properties of EM under every type, on seeded random data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesmix as bm
 from bayesmix.core.covariance_types import ALL_TYPES
+from bayesmix.em.batch import take
 from bayesmix.em.cases import Cases
 from bayesmix.em.loop import Stopping, climb
 from bayesmix.em.maximisation import Objective
@@ -64,3 +66,64 @@ def test_both_forms_of_the_e_step_keep_their_digits(n_features, distance):
     fit = bm.EMMixture(2, "VVV").fit(X, start=group)
     np.testing.assert_allclose(fit.covariances_[1], np.cov(X[group == 1].T, bias=True), atol=1e-7)
     assert fit.log_likelihood_ == pytest.approx(fit.score_samples(X).sum(), rel=1e-9)
+
+
+def mixed_table(seed):
+    """Two groups, in columns that are exact, rounded, censored, partly empty and categorical."""
+    rng, group = np.random.default_rng(seed), np.arange(150) % 2
+    X = pd.DataFrame(rng.normal(size=(150, 3)) + 4 * group[:, None], columns=["exact", "rounded", "floored"])
+    X["rounded"], X["floored"] = X["rounded"].round(), X["floored"].clip(-0.5)
+    X["kind"] = rng.binomial(2, 0.3 + 0.4 * group)
+    return X.mask((rng.random(X.shape) < 0.1) & [True, False, False, True]), group
+
+
+def fit_mixed(X, factor=1.0, offset=0.0, **given):
+    X = X.assign(**{name: X[name] * factor + offset for name in X.columns[:3]})
+    reading = {"rounding": {"rounded": factor}, "censoring": {"floored": (offset - factor / 2, None)}}
+    model = bm.EMMixture(2, ["VVI", "EEE"], categorical="kind", tol=1e-12, screen=False, **reading)
+    return model.fit(X, **given)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_on_every_kind_of_cell_a_weight_is_a_repeated_row(seed):
+    (X, group), counts = mixed_table(seed), np.random.default_rng(seed).integers(1, 4, 150)
+    repeated = fit_mixed(X.loc[X.index.repeat(counts)], start=group.repeat(counts))
+    # Halved, so that they reach the engine as weights.
+    weighted = fit_mixed(X, start=group, sample_weight=counts / 2)
+    np.testing.assert_allclose(weighted.select(2, "EEE").means_, repeated.select(2, "EEE").means_, atol=1e-5)
+    assert 2 * weighted.select(2, "VVI").log_likelihood_ == pytest.approx(
+        repeated.select(2, "VVI").log_likelihood_
+    )
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(2.0**-20, 0), (1000, 1e7)])
+def test_on_every_kind_of_cell_units_change_only_the_jacobian(factor, offset):
+    X, group = mixed_table(0)
+    plain, scaled = fit_mixed(X, start=group), fit_mixed(X, factor, offset, start=group)
+    n_points = X["exact"].count() + (X["floored"] > -0.5).sum()
+    np.testing.assert_allclose(scaled.bic_table_, plain.bic_table_ - 2 * n_points * np.log(factor), atol=1e-5)
+    np.testing.assert_allclose((scaled.means_ - offset) / factor, plain.means_, atol=1e-5)
+    assert plain.log_likelihood_ == pytest.approx(plain.score_samples(X).sum())
+
+
+@pytest.mark.parametrize("code", ["VVI", "VVV"])
+def test_the_likelihood_of_intervals_never_falls(code):
+    X, _ = mixed_table(1)
+    reading = {"columns": ["exact", "rounded"], "rounding": {"rounded": 1}, "censoring": None, "tol": 0}
+    with pytest.warns(bm.ConvergenceWarning, match="Raise max_iter"):
+        path = [
+            bm.EMMixture(2, code, max_iter=steps, **reading)
+            .fit(X, start=np.arange(150) % 4 == 1)
+            .log_likelihood_
+            for steps in (1, 2, 3, 4, 7, 10)
+        ]
+    assert (np.diff(path) >= 0).all() and path[-1] > path[0] + 10
+
+
+@pytest.mark.parametrize("options", [{}, {"gaps": True, "noise": True}])
+def test_a_fit_does_not_depend_on_the_others_in_its_batch(options):
+    target, starts = random_starts(0, **options)
+    together = climb(target, starts, Stopping(1e-6, 1, 12))
+    for at in (0, 7, 13):
+        alone = climb(target, take(starts, [at]), Stopping(1e-6, 1, 12))
+        assert alone.objective[0] == pytest.approx(together.objective[at], rel=1e-9)

@@ -132,3 +132,27 @@ def test_thirty_clusters_on_a_lattice_are_not_stripes(shape, n_each, gap):
     found = fit(centres + np.random.default_rng(0).normal(size=centres.shape), "auto", ["EII", "EEI", "VVV"])
     assert found.n_components_ == 30
     assert adjusted_rand_score(np.arange(30).repeat(n_each), found.labels_) > 0.98
+
+
+@pytest.mark.parametrize("seed", [1, 4, 5])
+def test_a_model_whose_highest_maxima_are_spurious_gets_a_sound_one(seed):
+    found = fit(np.random.default_rng(seed).normal(size=(200, 2)), 4, "VVV")
+    assert found.weights_.min() * 200 > 3.5 and np.isfinite(found.bic_)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::bayesmix.DataWarning"
+)  # of ties and copies, which these tables are made of
+@pytest.mark.parametrize("seed", range(6))
+def test_ties_few_levels_and_nearly_collinear_columns_give_a_sound_fit(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rng.integers(15, 80), 3)) * 10.0 ** rng.integers(-1, 2, 3)
+    X = np.column_stack(
+        [X.round(seed % 2), rng.integers(2, size=len(X)), (X @ rng.normal(size=3)).round(2 * seed)]
+    )
+    found = fit(X, "auto", ["VEI", "EEE", "VVE", "VVV"], screen=bool(seed % 3), max_iter=30, tol=1e-4)
+    assert np.isfinite(found.score_samples(X)).all() and np.isfinite(found.sample(5)[0]).all()
+
+
+def test_the_ties_of_one_population_are_no_clusters():
+    assert fit(np.random.default_rng(0).normal(45, 5, 1000).round()).n_components_ == 1

@@ -13,14 +13,9 @@ from bayesmix.core.covariance_types import CONJUGATE_TYPES
 from bayesmix.spec.gaussian import SufficientStats
 from tests.reference import load, two_groups
 
-lenient = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+# These classes do overlap, or start far from where they end.
+lenient = pytest.mark.filterwarnings("ignore:.*(classes overlap|has drifted):bayesmix.BayesmixWarning")
 MODES = ["batch", "online"]
-
-
-@pytest.fixture(autouse=True)
-def no_false_alarms(request):
-    if not request.node.get_closest_marker("filterwarnings"):
-        warnings.simplefilter("error", bm.BayesmixWarning)
 
 
 def few_labels(group, n_labelled=6):
@@ -115,6 +110,7 @@ def test_drift_is_warned_of_once_and_kept_in_the_notes():
         fit.partial_fit(X)
     fit.partial_fit(X)
     (note,) = fit.notes_
+    assert note.topic == "drift 1"
     assert "600 decisions" in note
     assert "drifted" in fit.summary()
     assert fit.drift_[0] < 0.5 < fit.drift_[1] == fit.history_.drift[-1, 1]
@@ -239,7 +235,23 @@ def test_bad_arguments(options, message):
         bm.DecisionDirected(**{"n_components": 2, **options}).fit(two_groups()[0])
 
 
-@pytest.mark.filterwarnings("ignore")
+def test_log_columns_give_the_fit_to_the_logs_in_the_rows_own_units():
+    X, group = two_groups()
+    sizes = np.column_stack([np.exp(X[:, 0] / 3), X[:, 1]])
+    logged, plain = (
+        bm.DecisionDirected(log_columns=names)
+        .fit(rows[:100], labels=few_labels(group[:100]))
+        .partial_fit(rows[100:])
+        for names, rows in ((["x0"], sizes), (None, X / [3, 1]))
+    )
+    np.testing.assert_allclose(logged.means_, plain.means_)
+    np.testing.assert_allclose(logged.score_samples(sizes), plain.score_samples(X / [3, 1]) - X[:, 0] / 3)
+    assert "mean log(x0)" in logged.summary() and logged.history_.feature[0] == "log(x0)"
+
+
 def test_follows_scikit_learn():
     one_feature = "A 1-D array is one feature."
-    check_estimator(bm.DecisionDirected(2), expected_failed_checks={"check_fit1d": one_feature})
+    with pytest.warns(bm.BayesmixWarning):  # its tables have no classes to find
+        check_estimator(
+            bm.DecisionDirected(2), expected_failed_checks={"check_fit1d": one_feature}, on_skip=None
+        )
