@@ -11,8 +11,8 @@ from bayesmix.core.arrays import Floats
 from bayesmix.core.summary import listing
 from bayesmix.data.column_map import Projection
 
-# A column is judged by mixtures of up to so many Gaussians, fitted to a histogram with so many bins.
-_MOST_GAUSSIANS, _N_BINS, _N_ITERATIONS = 4, 40, 60
+# A column is judged by mixtures of up to so many Gaussians, fitted to its histogram by so many steps of EM.
+_MOST_GAUSSIANS, _N_ITERATIONS = 4, 60
 # More rows than this would let a slight misfit of those few Gaussians decide.
 _MOST_JUDGED_ROWS = 1000
 # The groups of a narrow table can lie along a minor axis, so it is left whole.
@@ -53,26 +53,27 @@ def _named(columns: list[Floats], names: list[str], log_columns: Any) -> list[in
 
 
 def _logs_fit_better(column: Floats) -> bool:
-    """Whether mixtures of the logs have the higher BIC, with the choice counted as a parameter (Scrucca 2019).
+    """Whether mixtures of the logs have the higher BIC (Scrucca 2019).
 
-    Both are fitted to one histogram with open ends. The probability of a bin includes the Jacobian, and needs no
-    special case for zeros, counts or limits.
+    The choice counts as a parameter, and as two where the logs save no Gaussian, since they then bend the groups for
+    little gain. Both scales are fitted to one histogram with open ends. The probability of a bin includes the
+    Jacobian, and needs no special case for zeros, counts or limits.
     """
     levels, counts = np.unique(column, return_counts=True)
-    if len(levels) < 4 or levels[0] < 0:
+    n_parameters, n_rows = 3 * np.arange(1, _MOST_GAUSSIANS + 1) - 1, min(len(column), _MOST_JUDGED_ROWS)
+    # These mixtures can fit a short scale exactly, whatever its spacing.
+    if len(levels) <= n_parameters[-1] or levels[0] < 0:
         return False
     # The bins are finer in the tails, where skewness shows.
-    marks = special.ndtr(np.linspace(-3, 3, _N_BINS - 1)) * len(column)
+    marks = special.ndtr(np.linspace(-3, 3, n_parameters[-1] + int(np.sqrt(n_rows)))) * len(column)
     cuts = np.unique(np.searchsorted(counts.cumsum(), marks).clip(max=len(levels) - 2))
-    edges, n_rows = (levels[cuts] + levels[cuts + 1]) / 2, min(len(column), _MOST_JUDGED_ROWS)
+    edges = (levels[cuts] + levels[cuts + 1]) / 2
     if len(edges) < 3:
         return False
     shares = np.add.reduceat(counts, np.append(0, cuts + 1)) / len(column)
-    n_parameters = 3 * np.arange(1, _MOST_GAUSSIANS + 1) - 1
-    scores = 2 * n_rows * _binned_fits(np.array([edges, np.log(edges)]), shares) - n_parameters * np.log(
-        n_rows
-    )
-    return bool(scores[1].max() > scores[0].max() + np.log(n_rows))
+    fits = _binned_fits(np.array([edges, np.log(edges)]), shares)
+    plain, logged = 2 * n_rows * fits / np.log(n_rows) - n_parameters
+    return bool(logged.max() - plain.max() > (1 if logged.argmax() < plain.argmax() else 2))
 
 
 def _binned_fits(edges: Floats, shares: Floats) -> Floats:
@@ -118,7 +119,9 @@ def projection(points: Floats, reduce: Any) -> Projection | None:
     variances, axes = np.linalg.eigh(offsets.T @ offsets / np.maximum(seen.T.astype(float) @ seen, 1))
     variances, axes = variances[::-1].clip(1e-9), axes.T[::-1]
     enough = int(np.searchsorted(variances.cumsum(), _SHARE_KEPT * variances.sum())) + 1
-    count = min(max(enough, 2), _MOST_DIRECTIONS, n_rows - 1) if is_auto(reduce) else int(reduce)
+    # A few directions of size or brightness can hold nearly all the variance, and none of the groups.
+    enough = min(max(enough, _MOST_DIRECTIONS // 2), _MOST_DIRECTIONS, n_rows - 1)
+    count = enough if is_auto(reduce) else int(reduce)
     # The smallest variances of a sample are too small, and are zero with fewer rows than columns.
     rest = variances[count:]
     variances[count:] = (n_rows * rest + len(rest) * rest.mean()) / (n_rows + len(rest))

@@ -29,6 +29,7 @@ from bayesmix.estimators.mixture_sampling import sample_posterior
 from bayesmix.estimators.results import Result, kept_rows
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.diagnostics import Diagnosis, count_table
+from bayesmix.posterior.groups.merging import subsample
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.engines import check_engine, refusal, takes_intervals
 from bayesmix.spec.priors import Prior, is_given
@@ -299,6 +300,7 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
             structures=spec.structures,
             sampler=sampler,
             kept=kept,
+            subsample=subsample(sample.rows) if blocks else None,
             labels=labels,
             uncertainty=uncertainty,
         )

@@ -29,6 +29,7 @@ from bayesmix.em.table import ModelTable, check_room, fit_table, memberships, we
 from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.grouping import groups_of_estimate
 from bayesmix.estimators.results import Result, kept_rows
+from bayesmix.posterior.groups.merging import subsample
 from bayesmix.posterior.groups.result import Groups
 from bayesmix.spec.priors.conjugate import ConjugatePrior
 from bayesmix.spec.resolver import specify
@@ -392,6 +393,7 @@ class EMMixture(MixtureBase[EMResult]):
             criterion=criterion,
             data_notes=(*sample.notes, *doubted_weights, *data_notes),
             kept=None if blocks else kept_rows(sample, spec),
+            subsample=subsample(sample.rows, spec.marks.weights) if blocks else None,
             labels=labels,
             uncertainty=uncertainty,
         )

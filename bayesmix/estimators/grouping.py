@@ -16,33 +16,21 @@ from bayesmix.posterior.result import Classifier, Posterior
 def groups_of_estimate(fit: Any, total_weight: float, n_groups: int | None) -> Groups:
     """For one mixture, fitted to rows whose weights sum to `total_weight`."""
     result = result_of(fit)
-    mixtures, kept = result.mixtures, result.kept
-    # The rows' weights are not kept, and without them a table of frequencies would show no valleys.
-    unweighted = kept is not None and total_weight == len(kept.fitted)
-    rows = kept.witnesses(result.schema) if unweighted else None
-    trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, len(result.classes))
+    mixtures, rows = result.mixtures, result.rows or result.subsample
+    trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, result.schema, len(result.classes))
     return Groups(_clusters(fit, mixtures, result.predictive, 0), trees, n_groups)
 
 
 def groups_of_posterior(fit: Any, n_groups: int | None) -> Groups:
     result = result_of(fit)
     posterior: Posterior = result.posterior
-    kept = result.kept
-    trees = merge_draws(
-        posterior, None if kept is None else kept.witnesses(result.schema), len(result.classes)
-    )
+    trees = merge_draws(posterior, result.kept or result.subsample, result.schema, len(result.classes))
     clusters = _clusters(fit, posterior.estimate, posterior.classifier(), len(posterior.draws.counts))
     return Groups(clusters, trees, n_groups)
 
 
-def _clusters(
-    fit: Any,
-    estimate: Mixtures,
-    classifier: Classifier | Mixtures,
-    n_chains: int,
-) -> Clusters:
+def _clusters(fit: Any, estimate: Mixtures, classifier: Classifier | Mixtures, n_chains: int) -> Clusters:
     result = result_of(fit)
-    kept = result.kept
     return Clusters(
         fit=copy(fit),
         schema=result.schema,
@@ -51,9 +39,10 @@ def _clusters(
         classes=result.classes,
         labels=fit.labels_,
         uncertainty=fit.uncertainty_,
-        kept=kept,
+        kept=result.kept,
+        subsample=result.subsample,
         # Under a prior of the user's, outliers are pointed out but still fitted.
-        outliers=np.arange(0) if kept is None else np.setdiff1d(result.outliers, kept.fitted),
+        outliers=result.outliers if result.schema.fences else np.arange(0),
         n_chains=n_chains,
         diagnosis=getattr(result, "diagnosis", None),
     )

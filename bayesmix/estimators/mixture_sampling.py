@@ -12,7 +12,7 @@ from bayesmix.data.blocks import RowBlocks
 from bayesmix.data.sample import Sample
 from bayesmix.posterior.cautions import piles_at_limit
 from bayesmix.posterior.diagnostics import Diagnosis, count_shortfall, density_shortfall, diagnose
-from bayesmix.posterior.groups.merging import group_counts
+from bayesmix.posterior.groups.merging import merge_draws, subsample
 from bayesmix.posterior.result import Posterior
 from bayesmix.posterior.settling import Verdict, settle
 from bayesmix.spec.priors import count_log_prior
@@ -82,8 +82,9 @@ def _judged(
     diagnosis = diagnose(posterior, sample.schema.modelled)
     if diagnosis.converged and not needed:
         return posterior, diagnosis, {"density": 1.0, "groups": 1.0}
-    rows = sample.rows.witnesses(sample.schema) if blocks is None else None
-    groups = group_counts(posterior, rows, len(spec.classes))
+    rows = sample.rows if blocks is None else subsample(sample.rows)
+    shares = merge_draws(posterior, rows, sample.schema, len(spec.classes)).shares
+    groups = shares.reshape(len(draws.counts), -1, shares.shape[1])
     return posterior, diagnosis, {"density": density_shortfall(posterior), "groups": count_shortfall(groups)}
 
 

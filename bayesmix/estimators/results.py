@@ -16,6 +16,7 @@ class Result:
     """Plain data, never changed in place. Each estimator extends it, and other packages get it by `result_of`.
 
     `outliers` has the positions of gross outliers. `kept` is every input row, unless the fit keeps none.
+    A fit to a Dask array keeps a `subsample` in its place, for merging clusters into groups.
     """
 
     schema: Schema
@@ -24,6 +25,7 @@ class Result:
     notes: tuple[str, ...]
     seed: int
     kept: Rows | None = None
+    subsample: Rows | None = None
 
 
 def kept_rows(sample: Sample, spec: Specification) -> Rows:

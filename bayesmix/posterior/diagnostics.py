@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core import arviz_compat
-from bayesmix.core.arrays import Floats, Ints, diagonal, evenly_spaced
+from bayesmix.core.arrays import Floats, diagonal, evenly_spaced
 from bayesmix.core.exceptions import Note
 from bayesmix.core.run import FEWEST_DRAWS, LEAST_ESS
 from bayesmix.core.summary import count_of, listing
@@ -163,14 +163,10 @@ def count_table(shares: Floats, counts: np.ndarray, name: str) -> pd.DataFrame:
     return table.set_axis(pd.Index(counts, name=name))
 
 
-def count_shortfall(counts: Ints) -> float:
-    """How many times as long a run gives the probability of each value of a (chain, draw) count to `WORST_ERROR`."""
-    table = count_table(np.eye(counts.max() + 1)[counts], np.unique(counts), "count")
+def count_shortfall(shares: Floats) -> float:
+    """How many times as long a run gives each probability of a count to `WORST_ERROR`, from (chain, draw, count)."""
+    table = count_table(shares, np.flatnonzero(shares.any(axis=(0, 1))), "count")
     return float(table["mc_error"].fillna(1.0).max() / WORST_ERROR) ** 2
-
-
-def count_has_settled(counts: Ints) -> bool:
-    return count_shortfall(counts) <= 1
 
 
 def density_shortfall(posterior: Posterior) -> float:

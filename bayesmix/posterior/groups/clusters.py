@@ -1,26 +1,32 @@
-"""What an estimator hands over to be merged, and which group each row is then in."""
+"""From a tree for each draw to one set of groups: which group each cluster and each row is in.
+
+Draws number their groups in their own way. They are matched by how they classify rows simulated from the fit.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
+from scipy.cluster import hierarchy
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import squareform
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Observed
+from bayesmix.core.categories import Categories
+from bayesmix.core.cells import Observed, with_categories
 from bayesmix.core.mixture import Mixtures
-from bayesmix.core.scaling import robust_spread
 from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.rows import FAR
 from bayesmix.data.schema import Rows, Schema
 from bayesmix.posterior.diagnostics import Diagnosis
-from bayesmix.posterior.groups.alignment import NO_GROUP, Cut
-from bayesmix.posterior.groups.merging import MOST_ROWS
-from bayesmix.posterior.result import Classifier
+from bayesmix.posterior.groups.merging import MOST_ROWS, PLAIN_GAP, Trees
+from bayesmix.posterior.relabelling import classify
+from bayesmix.posterior.result import NO_CLUSTER, Classifier
 
-# Draws differ less the more rows they were fitted to, and labelling costs rows × draws.
-_ROWS_TIMES_DRAWS, _FEWEST_DRAWS = 200_000, 25
+NO_GROUP = NO_CLUSTER
+# So many simulated rows of a cluster, or draws, are enough to tell which group holds most of it.
+_ENOUGH = 25
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,35 +65,113 @@ class Clusters:
     def count(self) -> int:
         return self.estimate.weights.size
 
-    @property
-    def rows(self) -> Observed | None:
-        return None if self.kept is None else self.kept.observed(self.schema)
-
     @cached_property
     def examples(self) -> Rows:
         """The rows that the fit holds, or else rows simulated from it as they would be recorded."""
-        if held := self.kept or self.subsample:
-            return held
-        rng, schema = np.random.default_rng(0), self.schema
-        values = schema.recorded(self.estimate.sample(MOST_ROWS, rng), rng)
-        for name, recording in schema.recordings.items():
-            at = schema.columns.index(name)
-            values[:, at] = values[:, at].clip(recording.floor, recording.ceiling)
-        return Rows(values)
-
-    def are_outliers(self, values: Floats) -> Bools:
-        """Which rows were set aside as gross outliers, or are as far out and beyond every fitted row."""
-        fitted = self.examples.values[self.examples.fitted]
-        centre, spread = robust_spread(fitted)
-        reach = FAR * np.where(spread > 0, spread, np.inf)
-        low, high = (
-            np.fmin(np.fmin.reduce(fitted), centre - reach),
-            np.fmax(np.fmax.reduce(fitted), centre + reach),
+        rng = np.random.default_rng(0)
+        return (
+            self.kept
+            or self.subsample
+            or Rows(self.schema.recorded(self.estimate.sample(MOST_ROWS, rng), rng))
         )
-        found = ((values < low) | (values > high)).any(axis=1)
-        for row in () if self.kept is None else self.kept.values[self.outliers]:
-            found |= np.isclose(values, row, rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
-        return np.asarray(found)
+
+
+class Probes(NamedTuple):
+    """P(cluster | simulated row) under each draw (S, K, n), and each draw's nearest to each of the fit's (S, T)."""
+
+    shares: Floats
+    counterparts: Ints
+
+
+def probe(trees: Trees, estimate: Mixtures, n_classes: int) -> Probes:
+    count, d = estimate.means.shape[1:]
+    rng = np.random.default_rng(0)
+    noise = rng.standard_normal((count, _ENOUGH, d))
+    rows: Observed = np.concatenate(
+        estimate.means[0, :, None] + noise @ np.linalg.cholesky(estimate.scales[0]).mT
+    )
+    if estimate.probabilities is not None:
+        each = np.repeat(estimate.probabilities[0], _ENOUGH, axis=0)
+        rows = with_categories(rows, Categories.drawn(each, rng))
+    by_draw, by_estimate = (_shares(each, rows, n_classes) for each in (trees.mixtures, estimate))
+    return Probes(by_draw, (_unit(by_draw) @ by_estimate[0].T).argmax(axis=1))
+
+
+def _shares(mixtures: Mixtures, rows: Observed, n_classes: int) -> Floats:
+    """With one more row for each class, which outweighs the rest, so that a class is matched with itself."""
+    shares = classify(replace(mixtures, noise_box=None), rows)
+    marks = np.tile(len(rows) * np.eye(shares.shape[1], n_classes), (len(shares), 1, 1))
+    return np.concatenate([shares, marks], axis=2).astype(np.float32)
+
+
+def _unit(shares: Floats) -> Floats:
+    return shares / (np.linalg.norm(shares, axis=-1, keepdims=True) + np.float32(1e-30))
+
+
+class Cut(NamedTuple):
+    """The `mixtures` that could be cut, each component's group (S, K), and that of each of the fit's clusters (T,).
+
+    A stray has `NO_GROUP`.
+    """
+
+    mixtures: Mixtures
+    owners: Ints
+    cluster_groups: Ints
+
+
+def cut_trees(trees: Trees, probes: Probes, n_groups: int) -> Cut:
+    """Cut the draws into `n_groups`, numbered in the order of their first clusters.
+
+    A draw is left out if it has too few clusters, or if it splits one group of the typical draw and merges others.
+    """
+    draws = np.flatnonzero(trees.n_clusters >= n_groups)
+    parts = trees.partitions[draws, n_groups - 1].astype(np.intp)
+    members = (parts[:, None] == np.arange(n_groups)[:, None]) & (trees.mixtures.weights[draws, None] > 0)
+    # A stray that the cut leaves alone is a group that the user asked for.
+    peopled = (members & ~trees.strays[draws, None]).any(axis=2)
+    strays = trees.strays[draws] & np.take_along_axis(peopled, parts, axis=1)
+    numbers, typical = _matched(members.astype(np.float32) @ probes.shares[draws])
+    owners = np.where(strays, n_groups, np.take_along_axis(numbers, parts, axis=1))[typical]
+    draws = draws[typical]
+
+    votes = np.eye(n_groups + 1)[np.take_along_axis(owners, probes.counterparts[draws], axis=1)].mean(axis=0)
+    cluster_groups = votes.argmax(axis=1)
+    # Each group has at least one cluster, if there are enough.
+    clusters, groups = linear_sum_assignment(votes[:, :n_groups], maximize=True)
+    cluster_groups[clusters] = groups
+    order = [g for g in dict.fromkeys([*cluster_groups.tolist(), *range(n_groups)]) if g < n_groups]
+    renumbered = np.append(np.argsort(order), NO_GROUP)
+    return Cut(trees.mixtures.take(draws), renumbered[owners], renumbered[cluster_groups])
+
+
+def _matched(shares: Floats) -> tuple[Ints, Bools]:
+    """The group of the most typical draw that each draw's groups are like, and whether those are all different.
+
+    `shares` (S, groups, n) are classification probabilities.
+    """
+    profiles = _unit(shares)
+    candidates = evenly_spaced(len(shares), _ENOUGH)
+    likeness = (profiles[candidates] @ profiles[at].T for at in candidates)
+    chosen = candidates[np.argmax([each.max(axis=1).sum() + each.max(axis=2).sum() for each in likeness])]
+    numbers = (profiles @ profiles[chosen].T).argmax(axis=2)
+    numbers[chosen] = np.arange(shares.shape[1])
+    return numbers, (np.sort(numbers) == numbers[chosen]).all(axis=1)
+
+
+def median_tree(trees: Trees, probes: Probes) -> Floats:
+    """A SciPy linkage of the fit's clusters, from the median over draws of the gap at which two of them join."""
+    if probes.counterparts.shape[1] == 1:
+        return np.empty((0, 4))
+    places = np.take_along_axis(trees.partitions, probes.counterparts[:, None], axis=2)
+    real = np.arange(places.shape[1]) < trees.n_clusters[:, None]
+    n_shared = ((places[..., None] == places[..., None, :]) & real[..., None, None]).sum(axis=1)
+    # A linkage must be finite, so classes join above all else.
+    top = 2 * float(np.max(trees.gaps, initial=PLAIN_GAP, where=np.isfinite(trees.gaps)))
+    # Joins with equal gaps keep their order.
+    gaps = np.nan_to_num(trees.gaps, posinf=top) + 1e-6 / np.arange(1, places.shape[1])
+    gaps = np.pad(gaps, [(0, 0), (0, 1)])
+    joins = gaps[np.arange(len(gaps))[:, None, None], n_shared - 1]
+    return hierarchy.linkage(squareform(np.median(joins, axis=0), checks=False), "average")
 
 
 @dataclass(frozen=True)
@@ -107,8 +191,8 @@ class Membership:
         if not clusters.n_chains or np.array_equal(cut.cluster_groups, np.arange(n_groups)):
             columns = np.array([*cut.cluster_groups, *[NO_GROUP] * noisy])
             return cls(clusters.classifier, columns, cut.cluster_groups)
-        most = max(_FEWEST_DRAWS, _ROWS_TIMES_DRAWS // max(len(clusters.labels), 1))
-        some = evenly_spaced(len(cut.owners), most)
+        # Draws differ less the more rows they were fitted to, and labelling costs rows × draws.
+        some = evenly_spaced(len(cut.owners), _ENOUGH * max(MOST_ROWS // max(len(clusters.labels), 1), 1))
         mixtures, owners = cut.mixtures.take(some), cut.owners[some]
         columns = np.unique(owners[mixtures.weights > 0])
         parts = tuple(mixtures.pooled((owners == group) * 1.0) for group in columns)
@@ -119,7 +203,7 @@ class Membership:
         probabilities, astray = self._probabilities(rows.observed(clusters.schema))
         labelled = rows.known != UNLABELLED
         probabilities[labelled] = np.eye(probabilities.shape[1])[self.cluster_groups[rows.known[labelled]]]
-        astray = (astray & ~labelled) | clusters.are_outliers(rows.values)
+        astray = (astray & ~labelled) | clusters.schema.outliers(rows.values)
         return np.where(astray, NO_GROUP, probabilities.argmax(axis=1)), probabilities
 
     def _probabilities(self, rows: Observed) -> tuple[Floats, Bools]:

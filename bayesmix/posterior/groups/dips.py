@@ -1,11 +1,12 @@
-"""How far the log density dips between two clusters.
+"""How far two neighbouring clusters are apart, as a dip in the log density.
 
 One Gaussian, and most skewed or flat groups, have a concave log density, which never falls below the straight
 line between two of its points (Walther 2002). The dip is how far it does fall below that line, between two means.
 It is taken along the ridgeline (Ray & Lindsay 2005), which passes through every mode and saddle of the pair.
-
 Gaussians that tile a curve or a plateau leave ripples that the rows do not have. So the rows are counted across
-each pair too, and the smaller of the two dips stands.
+each pair too, and the smaller of the two dips is used.
+
+Categories have no density to dip. What shows two clusters there is that mixing them makes columns depend on one another.
 """
 
 from typing import NamedTuple
@@ -15,17 +16,15 @@ from scipy import special
 
 from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp
 from bayesmix.core.mixture import Mixtures
-from bayesmix.posterior.groups.categories import category_distances
 
-# Resolution. Ridgeline points are even in log odds, which follows a pair of unequal spreads.
-_RIDGE = np.concatenate([[0.0], special.expit(np.linspace(-3.5, 3.5, 11)), [1.0]])
 # A cluster in the plane has about six neighbours, which makes three pairs.
 _PAIRS_PER_CLUSTER = 3
+# Ridgeline points are even in log odds, which follows a pair of unequal spreads.
+_RIDGE = np.concatenate([[0.0], special.expit(np.linspace(-3.5, 3.5, 11)), [1.0]])
 # Rows are binned from one mean, at 0, to the other, at 1, and counted in triangular windows that are as wide as
 # they can be while the middle one stays clear of those at the ends.
-_STATIONS, _HALF_WIDTH, _BIN = np.linspace(0, 1, 11), 0.25, 0.05
-_CENTRES = np.arange(-_HALF_WIDTH + _BIN / 2, 1 + _HALF_WIDTH, _BIN)
-_WINDOWS = np.maximum(1 - np.abs(_CENTRES[:, None] - _STATIONS) / _HALF_WIDTH, 0)
+_STATIONS, _EDGES = np.linspace(0, 1, 11), np.linspace(-1 / 4, 5 / 4, 31)
+_WINDOWS = np.maximum(1 - np.abs((_EDGES[1:] + _EDGES[:-1])[:, None] / 2 - _STATIONS) / -_EDGES[0], 0)
 
 
 class Dips(NamedTuple):
@@ -36,42 +35,41 @@ class Dips(NamedTuple):
     peaks : (S, K)
         The log density at each mean.
     pairs : (S, P, 2)
-    depths, distances : (S, P)
-        Each pair's dip, and the squared Mahalanobis distance of its means under the sum of its covariances.
+    depths, category_depths : (S, P)
+        Each pair's dip, and the dip that its categories stand for.
+    distances : (S, P)
+        The squared Mahalanobis distance of its means under the sum of its covariances.
     """
 
     peaks: Floats
     pairs: Ints
     depths: Floats
+    category_depths: Floats
     distances: Floats
 
 
-def measure_dips(mixtures: Mixtures, rows: Floats | None) -> Dips:
-    """The dips of mixtures without padding, checked against complete `rows` if there are any."""
-    centre, unit = mixtures.means.mean(axis=(0, 1)), np.sqrt(diagonal(mixtures.scales).mean(axis=(0, 1)))
-    standard = Mixtures(
-        mixtures.weights,
-        (mixtures.means - centre) / unit,
-        mixtures.scales / np.outer(unit, unit),
-        probabilities=mixtures.probabilities,
-    )
-    pairs, directions, distances = _neighbours(standard)
-    draws = np.arange(len(pairs))[:, None]
-    origins = np.einsum("spd,spd->sp", standard.means[draws, pairs[..., 0]], directions)
+def measure_dips(mixtures: Mixtures, sizes: Floats, points: Floats, shares: Floats) -> Dips:
+    """The dips of mixtures without padding, whose clusters hold `sizes` (S, K) rows.
 
-    points, variances = _ridgelines(standard, pairs)
-    places = np.einsum("sptd,spd->spt", points, directions) - origins[..., None]
-    heights = _own_log_density(standard, points.reshape(len(points), places[0].size, len(unit)))
-    depths = _below_chord(heights.reshape(places.shape), places.clip(0, 1))
-    if rows is not None:
-        # Under the given mixtures, so that any noise component takes its share of each row.
-        shares = np.concatenate([block for _, block in mixtures.responsibilities(rows)], axis=2)
-        places = directions @ ((rows - centre) / unit).T - origins[..., None]
-        counts = _window_counts(places, shares[draws, pairs[..., 0]] + shares[draws, pairs[..., 1]])
-        depths = np.minimum(depths, _below_chord(np.log(counts + 1e-300), _STATIONS))
-    if len(unit):  # latent classes have no spread
-        depths = np.maximum(depths, _shoulders(standard.weights[draws[..., None], pairs], variances))
-    return Dips(_own_log_density(standard, standard.means), pairs, depths, distances)
+    `shares` (S, K, n) is how much each of the `points` (n, d) counts in each cluster.
+    """
+    pairs, directions, distances = _neighbours(mixtures)
+    draws, depths = np.arange(len(pairs))[:, None], np.zeros_like(distances)
+    if points.shape[1]:
+        origins = np.einsum("spd,spd->sp", mixtures.means[draws, pairs[..., 0]], directions)[..., None]
+        ridges, variances = _ridgelines(mixtures, pairs)
+        places = np.einsum("sptd,spd->spt", ridges, directions) - origins
+        heights = _own_log_density(mixtures, ridges.reshape(len(ridges), -1, points.shape[1]))
+        modelled = _below_chord(heights.reshape(places.shape), places.clip(0, 1))
+        in_pair = shares[draws, pairs[..., 0]] + shares[draws, pairs[..., 1]]
+        counts = _window_counts(directions @ points.T - origins, in_pair)
+        counted = _below_chord(np.log(counts + 1e-30), _STATIONS)
+        # Chance gives the rows a slight dip anywhere. It counts for less the further it falls short of the model's.
+        counted *= np.minimum(counted / modelled.clip(1e-9, 1), 1)
+        shoulders = _shoulders(mixtures.weights[draws[..., None], pairs], variances)
+        depths = np.maximum(np.minimum(modelled, counted), shoulders).round(6)
+    peaks = _own_log_density(mixtures, mixtures.means)
+    return Dips(peaks, pairs, depths, _category_depths(mixtures, pairs, sizes, shares), distances)
 
 
 def _neighbours(mixtures: Mixtures) -> tuple[Ints, Floats, Floats]:
@@ -83,7 +81,9 @@ def _neighbours(mixtures: Mixtures) -> tuple[Ints, Floats, Floats]:
     distances = np.maximum(np.einsum("spd,spd->sp", directions[..., 0], offsets), 1e-12)
     scaled = directions[..., 0] / distances[..., None]
     if mixtures.probabilities is not None:
-        distances += category_distances(mixtures.probabilities, first[None], second[None]) / 2
+        # Hellinger's distance is on the same scale, for small differences.
+        roots = np.sqrt(mixtures.probabilities)
+        distances += 2 * ((roots[:, first] - roots[:, second]) ** 2).sum(axis=(2, 3))
     matrix = np.zeros((n_draws, count, count))
     matrix[:, first, second] = matrix[:, second, first] = distances
     ranks = matrix.argsort(axis=2).argsort(axis=2)
@@ -127,14 +127,14 @@ def _ridgelines(mixtures: Mixtures, pairs: Ints) -> tuple[Floats, Floats]:
 def _shoulders(weights: Floats, variances: Floats) -> Floats:
     """The dip where one cluster is far wider than the other in every direction, and may have the same mean.
 
-    It is taken as if they had, along the direction in which they differ least, out to half the wider one's spread.
+    It is taken as if they had, and were round, out to one standard deviation of the wider.
     """
-    second_is_wider = variances[..., :1] > 1
-    ratios = np.sqrt(np.where(second_is_wider, variances[..., :1], 1 / variances[..., -1:]).clip(1))
-    narrow, wide = np.split(np.where(second_is_wider, weights, weights[..., ::-1]), 2, axis=-1)
-    squares = (_RIDGE / 2) ** 2
-    heights = np.logaddexp(np.log(narrow) - ratios**2 * squares / 2, np.log(wide / ratios) - squares / 2)
-    return _below_chord(heights, _RIDGE)
+    logs = np.log(variances.clip(1e-300))
+    nested = (logs[..., :1] > 0) | (logs[..., -1:] < 0)
+    log_ratios = nested * np.abs(logs.mean(axis=-1, keepdims=True))
+    narrow, wide = np.split(np.log(np.where(logs[..., :1] > 0, weights, weights[..., ::-1])), 2, axis=-1)
+    core = narrow + logs.shape[-1] * log_ratios / 2 - np.exp(log_ratios) * _RIDGE**2 / 2
+    return _below_chord(np.logaddexp(core, wide - _RIDGE**2 / 2), _RIDGE)
 
 
 def _own_log_density(mixtures: Mixtures, points: Floats) -> Floats:
@@ -149,8 +149,8 @@ def _window_counts(places: Floats, shares: Floats) -> Floats:
     """The rows near each station, from each row's place along a pair and its share in that pair, both (S, P, n)."""
     n_draws, n_pairs, _ = places.shape
     # One more bin at each end takes the rows that no window reaches.
-    n_bins = len(_CENTRES) + 2
-    bins = ((places + _HALF_WIDTH) / _BIN + 1).clip(0, n_bins - 1).astype(np.intp)
+    n_bins = len(_EDGES) + 1
+    bins = ((places - _EDGES[0]) / (_EDGES[1] - _EDGES[0]) + 1).clip(0, n_bins - 1).astype(np.intp)
     bins += n_bins * np.arange(n_draws * n_pairs).reshape(n_draws, n_pairs, 1)
     totals = np.bincount(bins.ravel(), shares.ravel(), n_draws * n_pairs * n_bins).astype(float)
     return totals.reshape(n_draws, n_pairs, n_bins)[..., 1:-1] @ _WINDOWS
@@ -160,3 +160,52 @@ def _below_chord(heights: Floats, places: Floats) -> Floats:
     """The most that `heights` fall below the line between the first, at place 0, and the last, at place 1."""
     chord = heights[..., :1] * (1 - places) + heights[..., -1:] * places
     return np.maximum((chord - heights).max(axis=-1), 0.0)
+
+
+def _category_depths(mixtures: Mixtures, pairs: Ints, sizes: Floats, row_shares: Floats) -> Floats:
+    """The dips (S, P) that stand for a dependence between columns past chance.
+
+    In the mixture of a pair, Pearson's χ² of two columns is the number of rows times the share of each that the
+    cluster explains. Two near-duplicate items depend on each other in any population, so the item that is best
+    explained is left out of the pairs of items. The numeric columns together count as one more column.
+    """
+    if mixtures.probabilities is None:
+        return np.zeros(pairs.shape[:2])
+    both = np.arange(len(pairs))[:, None, None], pairs
+    shares = sizes[both] / sizes[both].sum(axis=2, keepdims=True)
+    explained = _explained(mixtures.probabilities[both], shares)
+    others = np.sort(explained)[..., :-1]
+    dependence = (others.sum(axis=2) ** 2 - (others**2).sum(axis=2)) / 2
+    if mixtures.means.shape[2]:
+        odds = shares.prod(axis=2) * _numeric_distances(mixtures.means[both], mixtures.scales[both])
+        numeric = np.maximum(odds / (1 + odds), 1e-12)[..., None]
+        # The two are equal for a pair alone. Other clusters in the same place may make up for its difference.
+        in_place = _explained(_probabilities_in_place(mixtures, row_shares)[both], shares)
+        dependence += np.minimum(explained * numeric, in_place / numeric).sum(axis=2)
+    dof = max((mixtures.probabilities.max(axis=(0, 1)) > 0).sum() - explained.shape[2], 1)
+    # What one sample in n has by chance. A posterior draw adds as much noise again as the sample has.
+    chance = special.chdtri(2 * dof, 1 / sizes.sum(axis=1, keepdims=True).clip(2))
+    excess = np.maximum(sizes[both].sum(axis=2) * dependence - chance, 0)
+    return 2 * np.sqrt(excess / np.maximum(sizes[both].min(axis=2), 1))
+
+
+def _explained(probabilities: Floats, shares: Floats) -> Floats:
+    """The share of each column, (S, pairs, c), that it tells of which of a pair a row is in."""
+    pooled = np.maximum(np.einsum("spk,spkcl->spcl", shares, probabilities), 1e-300)
+    return shares.prod(axis=2)[..., None] * (np.diff(probabilities, axis=2)[:, :, 0] ** 2 / pooled).sum(
+        axis=3
+    )
+
+
+def _probabilities_in_place(mixtures: Mixtures, shares: Floats) -> Floats:
+    """The category probabilities of the whole mixture, where each cluster's numeric cells lie."""
+    assert mixtures.probabilities is not None
+    overlaps: Floats = shares @ shares.mT + 1e-9 * np.eye(shares.shape[1])
+    return np.einsum("sab,sbcl->sacl", overlaps / overlaps.sum(axis=2, keepdims=True), mixtures.probabilities)
+
+
+def _numeric_distances(means: Floats, covariances: Floats) -> Floats:
+    """Eight times Bhattacharyya's distance within each pair, which for equal covariances is Mahalanobis's, squared."""
+    offsets, average = np.diff(means, axis=2).mT, covariances.mean(axis=2)
+    log_ratios = np.linalg.slogdet(average)[1] - np.linalg.slogdet(covariances)[1].mean(axis=2)
+    return (offsets * np.linalg.solve(average, offsets)).sum(axis=(2, 3)) + 4 * log_ratios

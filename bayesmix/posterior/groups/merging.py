@@ -1,36 +1,39 @@
-"""The rule: merge each draw's clusters into a tree, and cut it at the level that lasts longest.
+"""The rule: merge each draw's clusters into a tree, and weigh each level of it by how long it lasts.
 
-Clusters join across their highest passes first, and each join is charged to the side with the lower peak, as in
-Chazal et al. 2013, so that a thin bridge or a shared halo does not hide the valley between two groups. The *gap*
-of a join is the dip from that peak, in standard errors: a log density from n rows has one of about 2 / √n.
+Two sets of clusters are as far apart as the density dips between them, from the lower peak to their highest pass
+(Chazal et al. 2013). In many columns fitted Gaussians never touch, even where the rows do. So the dip is limited by how
+seldom a row's nearest neighbours lie in the other set (compare Wolf et al. 2019). The *gap* is that dip in standard
+errors: a log density from n rows has one of about 2 / √n. The sets with the smallest gap join first.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import special
+from sklearn.neighbors import NearestNeighbors
 
-from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.draws import Draws
-from bayesmix.core.mixture import Mixtures
-from bayesmix.posterior.groups.categories import category_depths
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, evenly_spaced
+from bayesmix.core.cells import Cells
+from bayesmix.core.mixture import _BLOCK_NUMBERS, Mixtures
+from bayesmix.data.rows import row_keys
+from bayesmix.data.schema import Rows, Schema
 from bayesmix.posterior.groups.dips import Dips, measure_dips
 from bayesmix.posterior.result import Posterior
 
-# The rule's two constants, chosen on the sets that docs/study.md names.
-# Past this, a gap is plain and its size says no more: otherwise one distant group would hide all the others.
-PLAIN_GAP = 8.0
+# docs/groups.md lists these, and docs/study.md the tables that they were chosen on.
+# Two sets have no gap if this share of the smaller one's links to near neighbours cross to the other.
+MOST_CROSSING = 0.2
+LONGEST_LINK = 1.5  # times the longest of the neighbour's own
+# Past this, a gap's size says no more: otherwise one distant group would hide all the others.
+PLAIN_GAP = 16.0
 # Gaussians that tile a shape leave ripples. Gaps under about this much for each dip of the tree say little.
-RIPPLE_GAP = 1 / 8
-
+RIPPLE_GAP = 1 / 16
+STRAY_GAP = 2.0  # the usual two standard errors
 # Gaps are judged on at most so many rows. That bounds the time, and keeps a slight dip slight at any n.
 MOST_ROWS = 3000
-# 400 draws give a probability to 0.025. Large fits get half as many, since a draw costs rows × clusters.
-_MOST_DRAWS, _FEWEST_DRAWS, _WORK = 400, 200, 4e6
-_BATCH_NUMBERS = 2**19
-_STRAY_GAP = 2.0  # the usual two standard errors
-_NO_DIP = 5e-4  # far above the tiebreaks between pairs that have none
+MOST_DRAWS = 400  # give a probability to 0.025
 # A fit's trees are worked out once, and held here so that the fit itself stays plain data.
 _TREES: "WeakKeyDictionary[Posterior, Trees]" = WeakKeyDictionary()
 
@@ -47,42 +50,55 @@ class Trees:
     partitions : (S, K, K)
         `partitions[s, k − 1]` numbers each cluster's group from 0, when there are k groups.
     strays : (S, K)
-        The clusters that stand apart, but have too few rows to be a group. They ride with a neighbour.
+        The clusters that stand apart, but have too few rows to be a group. They join a neighbour first.
+    n_rows : how many rows the gaps were judged on
     """
 
     mixtures: Mixtures
     gaps: Floats
     partitions: Ints
     strays: Bools
+    n_rows: float
 
     @classmethod
-    def of(cls, mixtures: Mixtures, sizes: Floats, rows: Floats | None, n_classes: int = 0) -> Self:
-        """`sizes` (S, K) are each component's rows, and the first `n_classes` components are classes."""
+    def of(
+        cls, mixtures: Mixtures, sizes: Floats, rows: Rows | None, schema: Schema, n_classes: int = 0
+    ) -> Self:
+        """`sizes` (S, K) are each component's rows, and the first `n_classes` components are classes.
+
+        `rows` are some or all of the fit's, if it keeps any.
+        """
         occupied = (sizes > 0) & (mixtures.weights > 0)
         occupied[:, :n_classes] = mixtures.weights[:, :n_classes] > 0
         occupied[np.arange(len(sizes)), mixtures.weights.argmax(axis=1)] |= ~occupied.any(axis=1)
         counts = occupied.sum(axis=1)
         n_draws, width = len(counts), counts.max()
         draws, order = np.arange(n_draws)[:, None], np.argsort(~occupied, kind="stable")[:, :width]
-        packed = replace(mixtures, weights=mixtures.weights * occupied).take((draws, order))
-        gaps = np.full((n_draws, width - 1), np.nan)
+        packed, sizes = (
+            replace(mixtures, weights=mixtures.weights * occupied).take((draws, order)),
+            sizes[draws, order],
+        )
+        gaps, strays = np.full((n_draws, width - 1), np.nan), np.zeros((n_draws, width), bool)
         partitions = np.zeros((n_draws, width, width), np.int16)
-        strays = np.zeros((n_draws, width), bool)
-        rows, share = _witnesses(rows, sizes[0].sum())
+        recorded, total = _as_recorded(packed, schema), max(sizes[0].sum(), 1.0)
+        points, weights = _distinct_points(rows, schema, recorded.take([-1]).pooled())
+        # Copies of a row say no more of the shape than the row does.
+        n_rows = min(total, len(points) if schema.columns else MOST_ROWS)
+        white, white_points = _whitened(recorded, points)
+        links = _links(white_points) if width > 1 else None
         for count in np.unique(counts[counts > 1]):
-            for batch in _batches(np.flatnonzero(counts == count), count, packed, rows):
-                some, own_sizes = (
-                    packed.take(np.s_[batch, :count]),
-                    sizes[batch[:, None], order[batch, :count]],
-                )
-                dips = measure_dips(some, rows)
-                if some.probabilities is not None:
-                    apart = category_depths(some, dips.pairs, own_sizes)
-                    dips = dips._replace(depths=np.maximum(dips.depths, apart))
-                joins = _join(dips, own_sizes, share, n_classes)
-                gaps[batch, : count - 1], partitions[batch, :count, :count] = _levels(joins)
-                strays[batch, :count] = joins.strays
-        return cls(packed, gaps, partitions, strays)
+            alike, levels = np.flatnonzero(counts == count), packed.probabilities
+            cells = points.shape[1] * (points.shape[1] + 40) + (0 if levels is None else levels[0, 0].size)
+            numbers = len(alike) * count * max(count * cells, 3 * len(points))
+            for batch in np.array_split(alike, min(len(alike), 1 + numbers // _BLOCK_NUMBERS)):
+                some = np.s_[batch, :count]
+                # Under the given mixtures, so that any noise component takes its share of each row.
+                shares = np.concatenate([each for _, each in recorded.take(some).responsibilities(points)], 2)
+                dips = measure_dips(white.take(some), sizes[some], white_points, shares * weights)
+                crossings = _crossings(shares.argmax(axis=1), links, weights, count)
+                joined = _join(dips, crossings, sizes[some], n_rows / total, n_classes)
+                gaps[batch, : count - 1], partitions[batch, :count, :count], strays[some] = joined
+        return cls(packed, gaps, partitions, strays, n_rows)
 
     @property
     def n_clusters(self) -> Ints:
@@ -94,104 +110,174 @@ class Trees:
         Among many dips one is wide by chance, so the level of one group lasts until a standard error for each.
         """
         gaps = np.where(np.isnan(self.gaps), 0.0, self.gaps)
-        n_dips = np.maximum((gaps > _NO_DIP).sum(axis=1, keepdims=True), 1)
+        n_dips = np.maximum((gaps > 0).sum(axis=1, keepdims=True), 1)
         ends = np.log(RIPPLE_GAP * n_dips + np.minimum(np.hstack([n_dips, gaps, 0 * n_dips]), ceiling))
         return np.maximum(-np.diff(ends), 0.0)
 
     @property
-    def n_groups(self) -> Ints:
-        return self.lifetimes().argmax(axis=1) + 1
+    def shares(self) -> Floats:
+        """Each draw's probability of 0, 1, 2, … groups, (S, K + 1).
+
+        It rises with the level's lifetime, and the more steeply the more rows there are to measure that by.
+        """
+        odds = self.lifetimes() ** np.log10(1 + self.n_rows / 10)
+        return np.pad(odds / odds.sum(axis=1, keepdims=True), [(0, 0), (1, 0)])
 
 
-def merge_draws(posterior: Posterior, rows: Floats | None, n_classes: int = 0) -> Trees:
-    """The trees of evenly spaced draws, chain after chain. `rows` are those that were fitted, if any are kept."""
+def merge_draws(posterior: Posterior, rows: Rows | None, schema: Schema, n_classes: int = 0) -> Trees:
+    """The trees of evenly spaced draws, chain after chain."""
     if posterior not in _TREES:
-        _TREES[posterior] = _trees_of(posterior.draws, rows, n_classes)
+        draws = posterior.draws
+        n_chains, n_draws, width = draws.counts.shape
+        # A draw costs rows × clusters, so a large fit gets fewer.
+        cost = min(draws.counts[0, 0].sum() / MOST_ROWS, 1) * draws.n_clusters.mean()
+        some = evenly_spaced(n_draws, int(np.ceil(MOST_DRAWS / np.sqrt(np.clip(cost, 1, 25)) / n_chains)))
+        kept = (np.arange(n_chains)[:, None] * n_draws + some).ravel()
+        mixtures, sizes = draws.gaussians.take(kept), draws.counts.reshape(-1, width)[kept] * 1.0
+        _TREES[posterior] = Trees.of(mixtures, sizes, rows, schema, n_classes)
     return _TREES[posterior]
 
 
-def group_counts(posterior: Posterior, rows: Floats | None, n_classes: int = 0) -> Ints:
-    """The number of groups in evenly spaced draws, (chains, draws), as `Groups` reports it."""
-    return merge_draws(posterior, rows, n_classes).n_groups.reshape(len(posterior.draws.counts), -1)
+def _as_recorded(mixtures: Mixtures, schema: Schema) -> Mixtures:
+    """With the moments that each component has once it is clipped at any limits, rounded, and spread over its step.
+
+    The rows say nothing of the density within a step or past a limit, so a valley there would be the prior's.
+    """
+    means, scales = mixtures.means.copy(), mixtures.scales.copy()
+    normal = special.ndtri(np.arange(0.05, 1, 0.1))
+    for name, each in () if schema.column_map.projection else schema.recordings.items():
+        at = schema.columns.index(name)
+        own, spreads = schema.column_map.of_columns([at]), np.sqrt(scales[..., at, at, None]) + 1e-150
+        ends = own.logs(np.array([[each.floor], [each.ceiling]]))[:, 0] - means[..., at, None]
+        clipped = (spreads * normal).clip(ends[..., :1], ends[..., 1:])
+        means[..., at] += clipped.mean(axis=-1)
+        factors = (clipped / spreads).std(axis=-1, keepdims=True) / normal.std()
+        scales[..., at, :] *= factors
+        scales[..., :, at] *= factors
+        centres = each.record(own.without_logs(means[..., [at]]), schema.ranges.get(name, (0.0,))[0])
+        low, high = map(own.logs, replace(each, floor=-np.inf, ceiling=np.inf).bounds(centres))
+        scales[..., at, at] += np.nan_to_num(high - low)[..., 0] ** 2 / 6 + spreads[..., 0] ** 2 / 1e4
+    return replace(mixtures, means=means, scales=scales)
 
 
-def _trees_of(draws: Draws, rows: Floats | None, n_classes: int) -> Trees:
-    n_chains, n_draws, width = draws.counts.shape
-    cost = min(draws.counts[0, 0].sum(), MOST_ROWS) * draws.n_clusters.mean()
-    most = int(np.clip(_WORK / max(cost, 1), _FEWEST_DRAWS, _MOST_DRAWS))
-    kept = (np.arange(n_chains)[:, None] * n_draws + evenly_spaced(n_draws, -(-most // n_chains))).ravel()
-    return Trees.of(draws.gaussians.take(kept), draws.counts.reshape(-1, width)[kept] * 1.0, rows, n_classes)
+def _distinct_points(rows: Rows | None, schema: Schema, mixture: Mixtures) -> tuple[Floats, Floats]:
+    """Complete points in the model's columns for up to `MOST_ROWS` fitted rows, and how often each counts.
+
+    A rounded value is spread over its interval. What is unknown of a row, because a cell is empty or has an error, is
+    drawn from the `mixture`. Without rows, all are drawn.
+    """
+    rng = np.random.default_rng(0)
+    if not schema.columns:
+        return np.empty((1, 0)), np.ones(1)
+    if rows is None or not len(rows.fitted):
+        return mixture.sample(MOST_ROWS, rng), np.ones(MOST_ROWS)
+    some = subsample(rows)
+    points = schema.points(some.values, to_project=True)
+    projection = schema.column_map.projection
+    if some.errors is not None or np.isnan(points).any():
+        cells = Cells.of(some.observed(schema))
+        points = _completed(cells.values if projection else points, cells.error_covariances, mixture, rng)
+    elif projection:
+        points = projection.points(points)
+    # Values at a limit are no copies of one another.
+    piled = Cells.of(schema.cells(some.values)).at_limit.any(axis=1, keepdims=True)
+    points = points + piled * 1e-3 * points.std(axis=0) * rng.standard_normal(points.shape)
+    _, firsts, counts = np.unique(row_keys(points), return_index=True, return_counts=True)
+    return points[np.sort(firsts)], counts[np.argsort(firsts)] * 1.0
 
 
-def _witnesses(rows: Floats | None, n_rows: float) -> tuple[Floats | None, float]:
-    """The rows to check dips against, and the share of all rows that gaps are judged on."""
-    complete = None if rows is None else np.flatnonzero(~np.isnan(rows).any(axis=1))
-    # Filling empty cells with their means would fill the valleys too.
-    if rows is None or complete is None or 2 * len(complete) < len(rows):
-        return None, MOST_ROWS / max(n_rows, MOST_ROWS)
-    if len(complete) > MOST_ROWS:
-        complete = np.random.default_rng(0).choice(complete, MOST_ROWS, replace=False)
-    return rows[complete], len(complete) / len(rows)
+def subsample(rows: Rows, weights: Floats | None = None) -> Rows:
+    """Up to `MOST_ROWS` of the fitted rows, repeated in proportion to their weights, by systematic sampling.
+
+    `weights` are those of a whole Dask array, in which the rows' index has their positions.
+    """
+    rows = rows if weights is None else replace(rows, weights=weights[rows.index])
+    shuffled = np.random.default_rng(0).permutation(rows.fitted)
+    totals = np.cumsum(np.ones(len(shuffled)) if rows.weights is None else rows.weights[shuffled])
+    size = min(max(round(totals[-1]), len(shuffled)), MOST_ROWS)
+    chosen = shuffled[np.searchsorted(totals, (np.arange(size) + 0.5) * totals[-1] / size)]
+    return replace(rows.take(np.sort(chosen)), weights=None)
 
 
-def _batches(draws: Ints, count: int, mixtures: Mixtures, rows: Floats | None) -> list[Ints]:
-    d = mixtures.means.shape[2]
-    levels = 0 if mixtures.probabilities is None else mixtures.probabilities[0, 0].size
-    numbers = count * max(count * (d * (d + 40) + levels), 0 if rows is None else 3 * len(rows))
-    return np.array_split(draws, min(len(draws), -(-len(draws) * numbers // _BATCH_NUMBERS)))
+def _completed(points: Floats, errors: Floats | None, mixture: Mixtures, rng: np.random.Generator) -> Floats:
+    """A draw of each true row given its reading: a simulated row, moved by the regression on the difference."""
+    (n_rows, d), seen = points.shape, ~np.isnan(points)[..., None]
+    log_joint = replace(mixture, noise_box=None).log_joint(replace(Cells.of(points), errors=errors))
+    homes = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
+    own, errors = mixture.scales[0, homes], np.zeros((d, d)) if errors is None else errors
+    true, noise = (
+        axes @ (np.sqrt(variances.clip(0)) * rng.standard_normal((n_rows, d)))[..., None]
+        for variances, axes in map(np.linalg.eigh, (own, errors))
+    )
+    true += mixture.means[0, homes, :, None]
+    misses = np.where(seen, points[..., None] - true - noise, 0.0)
+    return (true + own @ np.linalg.solve(np.where(seen & seen.mT, own + errors, np.eye(d)), misses))[..., 0]
 
 
-class _Joins(NamedTuple):
-    """The edges (S, K − 1, 2) of each tree, their gaps, and the strays (S, K)."""
+def _whitened(mixtures: Mixtures, points: Floats) -> tuple[Mixtures, Floats]:
+    """Both, in the coordinates in which the average covariance within a cluster is the identity."""
+    within = np.average(mixtures.scales, axis=(0, 1), weights=mixtures.weights)
+    centre, unit = points.mean(axis=0), np.sqrt(diagonal(within))
+    matrix = np.linalg.inv(np.linalg.cholesky(within / np.outer(unit, unit))) / unit
+    means, scales = (mixtures.means - centre) @ matrix.T, matrix @ mixtures.scales @ matrix.T
+    return replace(mixtures, means=means, scales=scales, noise_box=None), (points - centre) @ matrix.T
 
-    pairs: Ints
-    gaps: Floats
-    strays: Bools
+
+def _links(points: Floats) -> Ints:
+    """The pairs (2, m) of a point and one of its √n nearest.
+
+    The rows of a small, distant group must look far for so many. So a link is dropped if it is much longer than those
+    of the neighbour itself.
+    """
+    if len(points) < 2:
+        return np.empty((2, 0), np.intp)
+    lengths, nearest = NearestNeighbors(n_neighbors=int(np.sqrt(len(points)))).fit(points).kneighbors()
+    near = lengths <= LONGEST_LINK * lengths[nearest, -1]
+    return np.array([np.nonzero(near)[0], nearest[near]])
 
 
-def _join(dips: Dips, sizes: Floats, share: float, n_classes: int) -> _Joins:
+def _crossings(homes: Ints, links: Ints, weights: Floats, count: int) -> Floats:
+    """The links between each two clusters, (S, K, K), from each point's cluster (S, n). Noise has the number K."""
+    strengths, width = weights[links].min(axis=0), count + 1
+    each = [np.bincount(own[links[0]] * width + own[links[1]], strengths, width**2) for own in homes]
+    found = np.array(each, float).reshape(-1, width, width)[:, :count, :count]
+    return found + found.mT
+
+
+def _join(
+    dips: Dips, crossings: Floats, sizes: Floats, share: float, n_classes: int
+) -> tuple[Floats, Ints, Bools]:
+    """`Trees.gaps`, `partitions` and `strays`. Gaps are judged on a `share` of the rows."""
     n_draws, count = sizes.shape
-    draws, first, second = np.arange(n_draws), dips.pairs[..., 0], dips.pairs[..., 1]
-    column = draws[:, None]
+    draws, both = np.arange(n_draws), (np.arange(n_draws)[:, None], dips.pairs.transpose(2, 0, 1))
     classes = np.tile(np.arange(count) < n_classes, (n_draws, 1))
     # Fewer than log n rows are too few for a group.
     small = (sizes < np.log(sizes.sum(axis=1, keepdims=True).clip(1))) & ~classes
     small[draws, sizes.argmax(axis=1)] = False
-    passes = np.minimum(dips.peaks[column, first], dips.peaks[column, second]) - dips.depths
-    # Among pairs with no dip the nearer join first, and are parted last.
-    tiebreaks = 1e-6 * np.log1p(dips.distances)
-    order = np.where(small[column, first] | small[column, second], -1e9, 0.0) + passes - tiebreaks
-
-    # Each cluster points to the highest peak of its set, which is never a small cluster's if there is another.
-    modes, ranks = np.tile(np.arange(count), (n_draws, 1)), np.where(small, -1e9, 0.0) + dips.peaks
-    pairs, gaps = np.empty((n_draws, count - 1, 2), np.intp), np.empty((n_draws, count - 1))
-    strays = np.zeros_like(small)
+    passes, bridges = dips.peaks[both].min(axis=0) - dips.depths, small[both].any(axis=0)
+    # A set is known by its cluster with the highest peak, which is never a small one if there is another.
+    heads, ranks = np.tile(np.arange(count), (n_draws, 1)), dips.peaks - 1e9 * small
+    largest, volumes = sizes.copy(), crossings.sum(axis=2)
+    gaps, strays, partitions = np.empty((n_draws, count - 1)), np.zeros_like(small), [heads]
     for step in range(count - 1):
-        best = np.where(modes[column, first] == modes[column, second], -np.inf, order).argmax(axis=1)
-        pairs[:, step] = dips.pairs[draws, best]
-        one, other = modes[column, pairs[:, step]].T
-        low = np.where(ranks[draws, one] < ranks[draws, other], one, other)
-        high, absorbed = one + other - low, modes == low[:, None]
-        depth = np.minimum(dips.peaks[draws, low], dips.peaks[draws, high]) - passes[draws, best]
-        largest = [(sizes * (modes == mode[:, None])).max(axis=1) for mode in (low, high)]
-        gap = np.maximum(depth, 0.0) * np.sqrt(share * np.minimum(*largest)) / 2
-        too_few = small[draws, low]
-        strays |= absorbed & (too_few & (gap > _STRAY_GAP))[:, None]
-        gap = np.where(too_few, 0.0, gap + tiebreaks[draws, best])
-        gaps[:, step] = np.where(classes[draws, low] & classes[draws, high], np.inf, gap)
-        classes[draws, high] |= classes[draws, low]
-        modes = np.where(absorbed, high[:, None], modes)
-    return _Joins(pairs, gaps, strays)
-
-
-def _levels(joins: _Joins) -> tuple[Floats, Ints]:
-    """The gaps, widest first, and the partition at each level, from closing the narrowest gaps first."""
-    n_draws, count = joins.strays.shape
-    draws, order = np.arange(n_draws), np.argsort(joins.gaps, axis=1, kind="stable")
-    partitions = np.empty((n_draws, count, count), np.intp)
-    partitions[:, -1] = np.arange(count)
-    for level, edge in zip(range(count - 1, 0, -1), order.T, strict=True):
-        finer = partitions[:, level]
-        kept, gone = np.sort(finer[draws[:, None], joins.pairs[draws, edge]]).T[..., None]
-        partitions[:, level - 1] = np.where(finer == gone, kept, finer - (finer > gone))
-    return np.take_along_axis(joins.gaps, order[:, ::-1], axis=1), partitions
+        sets = both[0], heads[both]
+        crossing = crossings[both[0], *sets[1]] / (volumes[sets].min(axis=0) + 1e-9)
+        with np.errstate(divide="ignore"):
+            depths = np.minimum(dips.peaks[sets].min(axis=0) - passes, np.log(MOST_CROSSING / crossing))
+        each = np.maximum(depths, dips.category_depths) * np.sqrt(share * largest[sets].min(axis=0)) / 2
+        too_few, of_classes = small[sets].any(axis=0), classes[sets].all(axis=0)
+        # Small clusters join first, by distance, and link others only if nothing else does. Classes join last.
+        stages = np.select([np.equal(*sets[1]), of_classes, too_few, bridges], [4, 3, 0, 2], 1)
+        best = draws, np.lexsort([dips.distances, -crossing * ~too_few, each * ~too_few, stages])[:, 0]
+        gaps[:, step] = np.where(of_classes[best], np.inf, each[best] * ~too_few[best])
+        ends = sets[1][:, *best]
+        low, high = np.take_along_axis(ends, ranks[draws, ends].argsort(axis=0), axis=0)
+        absorbed = heads == low[:, None]
+        strays |= absorbed & (too_few[best] & (each[best] > STRAY_GAP))[:, None]
+        for totals in (volumes, classes, crossings, crossings.mT):
+            totals[draws, high] += totals[draws, low]
+        largest[draws, high] = largest[draws, ends].max(axis=0)
+        partitions.append(heads := np.where(absorbed, high[:, None], heads))
+    by_level = np.stack(partitions[::-1], axis=1)
+    numbers = np.take_along_axis((by_level == np.arange(count)).cumsum(axis=2) - 1, by_level, axis=2)
+    return np.maximum.accumulate(gaps, axis=1)[:, ::-1], numbers, strays

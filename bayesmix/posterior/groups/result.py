@@ -12,17 +12,14 @@ from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import Summarised, Summary, count_of, listing
 from bayesmix.data.categorical import probability_blocks, probability_tables
-from bayesmix.posterior.diagnostics import convergence_table, count_has_settled, count_table
-from bayesmix.posterior.groups import alignment, profiles
-from bayesmix.posterior.groups.alignment import NO_GROUP
-from bayesmix.posterior.groups.clusters import Clusters, Membership
+from bayesmix.posterior.diagnostics import convergence_table, count_shortfall, count_table
+from bayesmix.posterior.groups import profiles
+from bayesmix.posterior.groups.clusters import NO_GROUP, Clusters, Membership, cut_trees, median_tree, probe
 from bayesmix.posterior.groups.merging import Trees
 from bayesmix.posterior.pooling import pool
 from bayesmix.posterior.result import mean_of
 
-_LEAST_SHOWN = 0.005
-_NO_CEILING = 1e12
-_MOST_COLUMNS = 6  # whose means fit on a line
+_MOST_SHOWN = 6  # columns, counts or clusters in a summary
 
 
 class Groups(Summarised):
@@ -35,7 +32,7 @@ class Groups(Summarised):
     n_groups : int
         The most probable count, or the one that was asked for.
     posterior : Series
-        The probability of each count. An EM fit is a single draw, so it has a 1 that says nothing of certainty.
+        The probability of each count. An EM fit is a single draw, so its figures omit the doubt about the fit.
     table : DataFrame
         The same with each probability's Monte Carlo error, R-hat and ESS.
     r_hat, ess, converged : of the count
@@ -64,14 +61,14 @@ class Groups(Summarised):
 
     def __init__(self, clusters: Clusters, trees: Trees, n_groups: int | None = None) -> None:
         self._clusters, self._trees, self._asked = clusters, trees, n_groups is not None
-        self._counts = trees.n_groups.reshape(max(clusters.n_chains, 1), -1)
-        shares = np.bincount(self._counts.ravel())[1:] / self._counts.size
+        self._shares = trees.shares.reshape(max(clusters.n_chains, 1), -1, trees.partitions.shape[1] + 1)
+        shares = np.trim_zeros(self._shares.mean(axis=(0, 1))[1:], "b")
         self.posterior = pd.Series(
             shares, pd.RangeIndex(1, len(shares) + 1, name="n_groups"), name="probability"
         )
         self.n_groups = int(self.posterior.idxmax()) if n_groups is None else self._checked(n_groups)
-        self._probes = alignment.probe(trees, clusters.estimate, len(clusters.classes))
-        self._cut = alignment.cut_trees(trees, self._probes, self.n_groups)
+        self._probes = probe(trees, clusters.estimate, len(clusters.classes))
+        self._cut = cut_trees(trees, self._probes, self.n_groups)
         self.cluster_groups = self._cut.cluster_groups
 
     def _checked(self, n_groups: int) -> int:
@@ -91,12 +88,11 @@ class Groups(Summarised):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        counts = self.posterior.index.to_numpy()
-        return count_table(np.eye(counts.max() + 1)[self._counts], counts, "n_groups")
+        return count_table(self._shares, self.posterior.index.to_numpy(), "n_groups")
 
     @cached_property
     def _convergence(self) -> pd.Series:
-        return convergence_table({"n_groups": self._counts * 1.0}).iloc[0]
+        return convergence_table({"n_groups": self._shares.argmax(axis=2) * 1.0}).iloc[0]
 
     @property
     def r_hat(self) -> float:
@@ -113,16 +109,16 @@ class Groups(Summarised):
         chains = self._clusters.diagnosis
         if chains is not None and "groups" in chains.settled:
             return chains.can_quote("groups")
-        return count_has_settled(self._counts)
+        return count_shortfall(self._shares) <= 1
 
     @cached_property
     def tree(self) -> Floats:
-        return alignment.median_tree(self._trees, self._probes)
+        return median_tree(self._trees, self._probes)
 
     @cached_property
     def alternatives(self) -> tuple[int, ...]:
         # With no ceiling, so that a wide gap above a plain one counts too.
-        lifetimes = self._trees.lifetimes(_NO_CEILING).mean(axis=0)
+        lifetimes = self._trees.lifetimes(1e12).mean(axis=0)
         if n_classes := len(self._clusters.classes):
             lifetimes[:n_classes] = self._trees.lifetimes().mean(axis=0)[:n_classes]
         rivals = np.flatnonzero(lifetimes >= lifetimes[self.posterior.idxmax() - 1] / 2)
@@ -180,7 +176,7 @@ class Groups(Summarised):
         labels, probabilities = (
             self._own if rows is clusters.kept else self._membership.classify(rows, clusters)
         )
-        counts = (labels != NO_GROUP) * (1.0 if rows.weights is None else rows.weights)
+        counts = (labels != NO_GROUP) * rows.counts
         return profiles.moments_of_rows(rows.values, probabilities * counts[:, None])
 
     @property
@@ -232,7 +228,8 @@ class Groups(Summarised):
     def summary(self) -> Summary:
         """The count and how sure it is, the groups, any other natural count, and any strays."""
         bayesian = is_bayesian(self)
-        counts = self.table.query(f"probability >= {_LEAST_SHOWN}").round(3) if bayesian else pd.DataFrame()
+        counts = self.table.round(3) if bayesian else self.table[:0]
+        counts = counts.query("probability > 0").nlargest(_MOST_SHOWN, "probability").sort_index()
         return Summary(
             "Groups of clusters that overlap",
             "\n".join([headline(self), *remarks(self), *_on_columns(self)]),
@@ -248,8 +245,8 @@ class Groups(Summarised):
 def group_table(groups: Groups) -> pd.DataFrame:
     """Each group's size, clusters and means. Of many columns, it has the most important."""
     means = pd.DataFrame(groups.means, columns=groups._clusters.schema.columns)
-    if means.shape[1] > _MOST_COLUMNS:
-        means = means[groups.importance[means.columns].nlargest(_MOST_COLUMNS).index]
+    if means.shape[1] > _MOST_SHOWN:
+        means = means[groups.importance[means.columns].nlargest(_MOST_SHOWN).index]
     table = means.add_prefix("mean ")
     members = [listing(np.flatnonzero(groups.cluster_groups == group), 4) for group in table.index]
     table.insert(0, "clusters", members)
@@ -320,7 +317,7 @@ def remarks(groups: Groups) -> list[str]:
 
 def diagnosis(groups: Groups) -> str:
     """Whether the draws agree on the count, in a sentence."""
-    n_draws, chains = groups._counts.size, groups._clusters.diagnosis
+    n_draws, chains = len(groups._trees.gaps), groups._clusters.diagnosis
     figures = (
         ""
         if np.isnan(groups.ess)
@@ -362,9 +359,3 @@ def is_bayesian(groups: Groups) -> bool:
 def was_asked(groups: Groups) -> bool:
     """Whether the count is the user's."""
     return groups._asked
-
-
-def chains_concur(groups: Groups) -> bool:
-    """Whether the chains are long enough to judge, and each has the most probable count most often."""
-    favourites = {int(np.bincount(chain).argmax()) for chain in groups._counts}
-    return len(favourites) == 1 and not groups.table["mc_error"].isna().any()

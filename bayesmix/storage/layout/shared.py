@@ -101,6 +101,14 @@ EVERY_RESULT: dict[str, Field] = {
     "classes": Value(),
     "notes": Notes(),
     "seed": Value(),
+    "subsample": Record(
+        Rows,
+        "/subsample",
+        values=Array("sampled_row", "feature", path="X"),
+        known=Array("sampled_row", path="labels"),
+        fitted=Array("sampled_row"),
+        index=Converted(Array("sampled_row"), pd.Index.to_numpy, pd.Index),
+    ),
 }
 PRIOR = PriorGroup("/fitted_prior")
 SAVED = dict.fromkeys(PRIORS.values(), PRIOR)
