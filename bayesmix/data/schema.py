@@ -9,7 +9,7 @@ from pandas.util import hash_pandas_object
 
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.categories import EMPTY, Categories
-from bayesmix.core.cells import Cells, Observed, numeric_part, with_categories
+from bayesmix.core.cells import Cells, Observed, with_categories
 from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import listing
@@ -19,10 +19,8 @@ from bayesmix.data.columns import codes_to_erase
 from bayesmix.data.errors import read_errors
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.recording import Recording, observe, stand_ins
-from bayesmix.data.rows import beyond, repeated, row_keys
+from bayesmix.data.rows import beyond, row_keys
 from bayesmix.data.table import Table, as_frame, as_table, for_rows, warn_if_columns_reordered
-
-_FEW_AT_LIMITS = 0.05  # of the rows; more may be a cluster, whose place the rows do not show
 
 
 @dataclass(frozen=True)
@@ -334,17 +332,6 @@ class Rows:
             sizes += (shares[:, : sizes.shape[1]] @ surplus[:, rows, None])[..., 0]
         sizes *= (1 - mixtures.noise_weight) / sizes.sum(axis=1, keepdims=True)
         return replace(mixtures, weights=sizes)
-
-    def witnesses(self, schema: Schema) -> Floats | None:
-        """The fitted rows as points that show the shape of the density, or None if too many cannot."""
-        cells = numeric_part(self.observed(schema))
-        if not schema.columns or self.errors is not None:
-            return None
-        if isinstance(cells, Cells) and cells.at_limit.any(axis=1).mean() > _FEW_AT_LIMITS:
-            return None
-        if self.weights is None:
-            return self.points(schema)
-        return replace(self, fitted=repeated(self._times_fitted, self.values.shape, True)[0]).points(schema)
 
 
 def row_names(index: pd.Index) -> pd.Index | None:
