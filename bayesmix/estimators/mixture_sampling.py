@@ -98,9 +98,6 @@ def _with_shares(draws: Draws, sample: Sample) -> Draws:
 
 
 def _sample_by_nuts(spec: Specification, run: Run) -> Draws:
-    from bayesmix.em.fitting import quick_fit
     from bayesmix.models.symbolic.nuts import sample_nuts
 
-    known = spec.labels if spec.start is None else spec.start
-    first = quick_fit(spec.X, spec.most_components, spec.covariance_type, run.seed, known)
-    return sample_nuts(spec, first, run)
+    return sample_nuts(spec, run)

@@ -1,19 +1,17 @@
-"""The pieces of a mixture model, for users who assemble their own."""
+"""The mixture with a known number of components: whole, and in pieces for users who assemble their own."""
 
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmix.data.categorical import offered
 from bayesmix.data.labels import known_labels, warn_if_rows_reordered
-from bayesmix.models.observation import ObservedTable, TableModel, read
+from bayesmix.models.observation import TableModel, coords_of, fitted_rows, observe_rows, read
 from bayesmix.models.symbolic.algebra import Tensor
-from bayesmix.models.symbolic.initial_fit import Components, fit_from_clusters, ward_partition
-from bayesmix.models.symbolic.likelihood import allowed_by
-from bayesmix.models.symbolic.variables import ComponentVariables
+from bayesmix.models.symbolic.likelihood import MixtureInputs
+from bayesmix.models.symbolic.variables import ComponentVariables, cases_of
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.priors import is_given
 from bayesmix.spec.resolver import specify
@@ -61,34 +59,21 @@ class Blocks:
     ) -> None:
         labels = known_labels(X, labels, unlabelled)
         warn_if_rows_reordered(X, start=start)
-        options = {
-            "rounding": rounding,
-            "censoring": censoring,
-            "errors": errors,
-            "categorical": offered(categorical),
-        }
-        sample = read(X, is_given(prior), columns=columns, screen=screen, **options)
+        options = {"columns": columns, "screen": screen, "rounding": rounding, "censoring": censoring}
+        sample = read(X, is_given(prior), errors=errors, categorical=offered(categorical), **options)
         spec = specify(
             sample, n_components, covariance_type, prior, labels=labels, weights=weights, start=start
         )
         check_engine("pymc", spec)
-        count, parts = spec.most_components, Components.of(spec.prior, spec.covariance_type)
-        self._spec, self._table = spec, ObservedTable.of(sample)
-        self._allowed = allowed_by(spec.labels, np.arange(count))
-        self.X, self.prior = self._table.values, spec.stated_priors[0]
-        self.coords = {"component": list(range(count)), **self._table.coords}
-        clusters = (
-            ward_partition(spec.X, count, spec.categories)
-            if spec.start is None
-            else np.eye(count)[spec.start]
-        )
-        self._variables = ComponentVariables(
-            parts, fit_from_clusters(spec.X, clusters, parts, self._allowed, spec.weights, spec.categories)
-        )
+        self._spec, self._schema, self._rows = spec, sample.schema, fitted_rows(sample)
+        self.X, self.prior, cases = self._rows.values, spec.stated_priors[0], cases_of(spec)
+        self.coords = {"component": list(range(spec.most_components)), **coords_of(self._rows, self._schema)}
+        self._allowed = cases.allowed
+        self._variables = ComponentVariables.of(cases, spec.prior, spec.covariance_type, spec.weights)
 
     def model(self) -> pm.Model:
         """An empty model with `coords`, in which `pm.set_data({"X": table})` reads a table as this one was read."""
-        return TableModel.of(self._table, component=self.coords["component"])
+        return TableModel.of(self._rows, self._schema, component=self.coords["component"])
 
     def _declare_coords(self) -> None:
         model = pm.modelcontext(None)
@@ -169,15 +154,12 @@ class Blocks:
             )
         elif probabilities is not None:
             raise ValueError("category_probabilities needs categorical columns. Name some with categorical=.")
-        form = self._spec.covariance_type.form
-        observed = self._table.observe(
-            form,
-            weights,
-            self._shaped(means, "means", (count, d), by_row=True),
-            covariances,
-            probabilities,
-            allowed=self._allowed,
-            exchangeable=self._spec.exchangeable(),
+        means = self._shaped(means, "means", (count, d), by_row=True)
+        given = MixtureInputs(
+            weights, means, covariances, self._allowed, category_probabilities=probabilities
+        )
+        observed = observe_rows(
+            self._rows, self._schema, self._variables.form, given, self._spec.exchangeable()
         )
         return self._marked(observed, "X")
 
@@ -205,3 +187,65 @@ class Blocks:
             if found[-len(shape) :] == shape
             else pt.specify_shape(tensor, (None, *shape)[-len(found) :])
         )
+
+
+def mixture(
+    X: Any,
+    n_components: int,
+    covariance_type: str = "VVV",
+    *,
+    prior: Any = None,
+    labels: Any = None,
+    unlabelled: Any = "warn",
+    weights: Any = None,
+    start: Any = None,
+    columns: Iterable[object] | None = None,
+    screen: bool = True,
+    rounding: Any = "auto",
+    censoring: Any = "auto",
+    errors: Any = None,
+    categorical: Any = None,
+) -> pm.Model:
+    """The prior and likelihood of `BayesMixture` as a PyMC model, with the allocations summed out.
+
+    Parameters
+    ----------
+    X : table
+        Empty cells are integrated out. `pm.set_data({"X": table})` puts other rows in its place.
+    covariance_type : EII, VII, EEI, VVI, EEE or VVV
+    prior : HierarchicalPrior (the default), ConjugatePrior or IndependentPrior
+    labels : (n,), optional
+        Known classes, with None or NaN where unknown. They take the first components, in sorted order.
+    weights : (K,), optional
+        Known mixing weights.
+    start : (n,) or a fitted clusterer, optional
+        A partition near which sampling starts; by default EM's. It does not change the posterior.
+    unlabelled, columns, screen, rounding, censoring, errors, categorical
+        How the labels and the table are read, as in the estimators.
+
+    Returns
+    -------
+    pm.Model
+        With `weights`, `means` and `covariances` in the user's units, `scale` and `shrinkage` where the prior
+        leaves them unknown, any `category_probabilities`, and the observed `X`.
+    """
+    blocks = Blocks(
+        X,
+        n_components,
+        covariance_type,
+        prior=prior,
+        labels=labels,
+        unlabelled=unlabelled,
+        weights=weights,
+        start=start,
+        columns=columns,
+        screen=screen,
+        rounding=rounding,
+        censoring=censoring,
+        errors=errors,
+        categorical=categorical,
+    )
+    with blocks.model() as model:
+        shares, covariances = blocks.weights(), blocks.covariances()
+        blocks.observe(shares, blocks.means(covariances), covariances)
+    return model

@@ -1,7 +1,8 @@
 """Discriminant analysis in which each class is a mixture (Hastie & Tibshirani 1996)."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import pytensor.tensor as pt
 
 from bayesmix.core.arrays import Bools, Ints
 from bayesmix.core.covariance_types import parse_type
-from bayesmix.data.labels import known_labels
+from bayesmix.data.labels import UNLABELLED, known_labels
 from bayesmix.data.sample import read_labelled
-from bayesmix.models.observation import ObservedTable, TableModel, noted
+from bayesmix.em.cases import Cases
+from bayesmix.models.observation import TableModel, fitted_rows, noted, observe_rows
 from bayesmix.models.symbolic.algebra import Tensor
-from bayesmix.models.symbolic.initial_fit import Components, fit_from_clusters, ward_partition
-from bayesmix.models.symbolic.likelihood import allowed_by
+from bayesmix.models.symbolic.initial_fit import shared_by_em
+from bayesmix.models.symbolic.likelihood import MixtureInputs
 from bayesmix.models.symbolic.variables import ComponentVariables, constant, proportions
 from bayesmix.spec.class_priors import any_given
 from bayesmix.spec.classes import ClassArguments
@@ -69,37 +71,27 @@ def discriminant(
         of one class after another.
     """
     y = known_labels(X, y, unlabelled, "y")
-    given = any_given(prior)
+    stated = any_given(prior)
     options: dict[str, Any] = {"columns": columns, "screen": screen, "rounding": rounding}
     options |= {"censoring": censoring, "errors": errors, "intervals": True}
     sample, found, codes = read_labelled(
-        X, y, given_prior=given, as_recorded=given and n_components == 1, **options
+        X, y, given_prior=stated, as_recorded=stated and n_components == 1, **options
     )
-    table = ObservedTable.of(noted(sample))
+    rows, schema = fitted_rows(noted(sample)), sample.schema
     by_class = ClassArguments(found, codes, sharing, class_prior, class_concentration)
     spec = specify(sample, n_components, covariance_type, prior, by_class=by_class)
     check_engine("pymc", spec)
     has_default = np.array([each is None for each in spec.stated_priors])
     spec = spec.narrowed(parse_type(covariance_type, spec.n_features, conjugate=True), spec.sharing)
     families, classes = _families(spec, has_default), spec.classes.tolist()
-    coords = {
-        "class": classes,
-        "component": _component_names(classes, spec.widths.tolist()),
-    }
-    with TableModel.of(table, **coords) as model:
+    coords = {"class": classes, "component": _component_names(classes, spec.widths.tolist())}
+    with TableModel.of(rows, schema, **coords) as model:
         shares = proportions(
             "class_proportions", np.asarray(spec.class_concentration), "class", spec.proportions
         )
-        weights = _weights(spec)
-        means, covariances = _components(spec, families)
-        table.observe(
-            spec.covariance_type.form,
-            shares[spec.class_of] * weights,
-            means,
-            covariances,
-            allowed=allowed_by(spec.labels, spec.class_of),
-            exchangeable=spec.exchangeable(),
-        )
+        weights = shares[spec.class_of] * _weights(spec)
+        given = MixtureInputs(weights, *_components(spec, families), _allowed(spec.labels, spec.class_of))
+        observe_rows(rows, schema, spec.covariance_type.form, given, spec.exchangeable())
     return model
 
 
@@ -134,29 +126,26 @@ def _weights(spec: Specification) -> Tensor:
     return pm.Deterministic("weights", pt.concatenate(each), dims="component")
 
 
-def _side_by_side(priors: list[PriorParameters]) -> PriorParameters:
-    stacked: dict[str, Any] = {
-        name: np.concatenate([getattr(prior, name) for prior in priors])
-        for name, value in asdict(priors[0]).items()
-        if np.ndim(value)
-    }
-    return replace(priors[0], **stacked)
+def _allowed(labels: Ints, class_of: Ints) -> Bools:
+    """The components that each row may be in, (n, K)."""
+    return (labels[:, None] == UNLABELLED) | (labels[:, None] == class_of)
 
 
 def _variables(spec: Specification, family: Ints) -> ComponentVariables:
-    """A family's variables, started from each class's own partition. Unlabelled rows help if it has every class."""
-    class_of = np.repeat(family, spec.widths[family])
-    parts = Components.of(_side_by_side([spec.priors[code] for code in family]), spec.covariance_type)
-    if spec.covariance_type.shared and spec.sharing == "class":
-        parts = replace(parts, owners=class_of)
+    """A family's variables, started from a fit of each class. Unlabelled rows help if it has every class."""
+    class_of, covariance_type = np.repeat(family, spec.widths[family]), spec.covariance_type
     used = np.isin(spec.labels, family) | (len(family) == len(spec.classes))
     X, labels = spec.X[used], spec.labels[used]
-    clusters = np.zeros((len(X), len(class_of)))
+    start = np.zeros((len(X), len(class_of)))
     for code in family:
-        clusters[np.ix_(labels == code, class_of == code)] = ward_partition(
-            X[labels == code], spec.widths[code]
-        )
-    return ComponentVariables(parts, fit_from_clusters(X, clusters, parts, allowed_by(labels, class_of)))
+        own = Cases(X[labels == code], np.ones((labels == code).sum()))
+        start[np.ix_(labels == code, class_of == code)] = shared_by_em(
+            own, spec.priors[code], covariance_type
+        )[1]
+    prior = reduce(PriorParameters.followed_by, [spec.priors[code] for code in family])
+    owners = class_of if covariance_type.shared and spec.sharing == "class" else None
+    cases = Cases(X, np.ones(len(X)), _allowed(labels, class_of), start)
+    return ComponentVariables.of(cases, prior, covariance_type, owners=owners)
 
 
 def _components(spec: Specification, families: list[Ints]) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 
 from bayesmix.models.symbolic.algebra import Tensor
-from bayesmix.models.symbolic.likelihood import PARAMETERS, Parameters, parameters_of
+from bayesmix.models.symbolic.likelihood import PARAMETERS, MixtureInputs, parameters_of
 from bayesmix.spec.priors.base import DIMS
 
 # Operations that leave their first input's values as they are.
@@ -32,11 +32,11 @@ def _parents(model: pm.Model, *tensors: Tensor) -> set[Tensor]:
     return random.intersection(ancestors(tensors, blockers=random))
 
 
-def _by_name(given: Parameters) -> dict[str, Tensor]:
+def _by_name(given: MixtureInputs) -> dict[str, Tensor]:
     return {name: getattr(given, name) for name in PARAMETERS if getattr(given, name) is not None}
 
 
-def tells_components_apart(model: pm.Model, given: Parameters) -> bool:
+def tells_components_apart(model: pm.Model, given: MixtureInputs) -> bool:
     """Whether a variable with no dimension `component` may act on one component otherwise than on another."""
 
     def acting(tensor: Tensor, axis: int) -> set[Tensor]:
@@ -70,7 +70,7 @@ def conjugate_variables(model: pm.Model, observed: Tensor, among: Collection[Ten
     Each must reach the likelihood unchanged, or the means at most shifted, and nothing else may depend on it. The
     test errs only towards leaving a variable to another step method.
     """
-    given, spec = _by_name(Parameters(*parameters_of(observed))), observed.tag.spec
+    given, spec = _by_name(MixtureInputs(*parameters_of(observed))), observed.tag.spec
     ours = [each for each in model.free_RVs if getattr(each.tag, "spec", None) is spec]
     found = {
         each.tag.role: each

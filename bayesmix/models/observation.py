@@ -14,7 +14,7 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,18 +23,17 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
-from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.categories import EMPTY, Categories
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.exceptions import DataWarning, warn
-from bayesmix.data.categorical import category_names, encode
-from bayesmix.data.errors import read_errors
-from bayesmix.data.recording import Recording, Recordings, without_codes
+from bayesmix.data.categorical import category_names
+from bayesmix.data.recording import Recording
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.data.schema import Schema, row_names
+from bayesmix.data.schema import Rows, Schema, row_names
 from bayesmix.models.dependence import tells_components_apart
 from bayesmix.models.symbolic.algebra import Tensor
-from bayesmix.models.symbolic.likelihood import PARAMETERS, MixtureRows, Parameters, parameters_of
+from bayesmix.models.symbolic.likelihood import PARAMETERS, MixtureInputs, MixtureRows, parameters_of
 from bayesmix.spec.priors.base import DIMS
 
 
@@ -51,112 +50,77 @@ def noted(sample: Sample) -> Sample:
     return sample
 
 
-@dataclass(frozen=True)
-class ObservedTable:
-    """The rows that a model observes, as recorded, and their labels. The rest is as in `Sample`."""
+def fitted_rows(sample: Sample) -> Rows:
+    """Those that a model observes, with an index that can be a coordinate."""
+    return _labelled(sample.rows).take(sample.rows.fitted)
 
-    schema: Schema
-    recordings: Recordings
-    rows: pd.Index
-    values: Floats
-    errors: Floats | None
-    categories: Categories | None
 
-    @classmethod
-    def of(cls, sample: Sample) -> Self:
-        by_row = _labels(sample.rows.index), sample.rows.values, sample.rows.errors, sample.rows.categories
-        return cls(sample.schema, sample.schema.recordings, *by_row).take(sample.rows.fitted)
+def _labelled(rows: Rows) -> Rows:
+    return replace(rows, index=row_names(rows.index))
 
-    @classmethod
-    def read(cls, X: Any, schema: Schema, recordings: Recordings, errors: Any = None) -> Self:
-        """New rows, recorded as those of an earlier table were."""
-        table = schema.read(X, "the model")
-        known = read_errors(errors, table.values, table.index, schema.columns, schema.input_columns)
-        values = without_codes(table.values, schema.columns, recordings)
-        return cls(
-            schema, recordings, _labels(table.index), values, known, encode(table.categorical, schema.levels)
+
+def coords_of(rows: Rows, schema: Schema) -> dict[str, Any]:
+    columns, levels = list(schema.columns), schema.levels
+    found = {"row": list(rows.index), "feature": columns, "feature_bis": columns}
+    return found | ({"column": [*columns, *levels], "category": category_names(levels)} if levels else {})
+
+
+def _joined_cells(rows: Rows) -> Floats:
+    """What `X_data` holds."""
+    codes = np.zeros((len(rows.values), 0)) if rows.categories is None else rows.categories.codes
+    return np.hstack([rows.values, np.where(codes == EMPTY, np.nan, codes)])
+
+
+def observe_rows(
+    rows: Rows, schema: Schema, form: int, given: MixtureInputs, exchangeable: Ints | None = None
+) -> Tensor:
+    """Add the observed `X` to the current model. `given` has no errors yet, and `allowed` is an array or None."""
+    model, cells, allowed = pm.modelcontext(None), _joined_cells(rows), given.allowed
+    dims = ("row", "feature" if rows.categories is None else "column")
+    data = _TableData(
+        pt.TensorType("float64", (None, cells.shape[1])), cells, False, name=model.name_for("X_data")
+    )
+    model.register_data_var(data, dims=dims)
+    if exchangeable is not None and exchangeable.any():
+        pm.Data("X_exchangeable", exchangeable, dims="component")
+    if allowed is None or allowed.all():
+        allowed = np.ones((1, given.weights.type.shape[-1] or len(model.coords["component"])))
+    else:
+        allowed = pm.Data(
+            "X_allowed", allowed * 1.0, dims=("row", "component"), shape=(None, allowed.shape[1])
         )
-
-    def take(self, kept: Ints) -> Self:
-        by_row = {name: getattr(self, name) for name in ("rows", "values", "errors", "categories")}
-        return replace(self, **{name: each[kept] for name, each in by_row.items() if each is not None})
-
-    @property
-    def coords(self) -> dict[str, Any]:
-        columns, levels = list(self.schema.columns), self.schema.levels
-        found = {"row": list(self.rows), "feature": columns, "feature_bis": columns}
-        return found | ({"column": [*columns, *levels], "category": category_names(levels)} if levels else {})
-
-    @property
-    def cells(self) -> Floats:
-        """What `X_data` holds."""
-        if self.categories is None:
-            return self.values.copy()
-        return np.hstack(
-            [self.values, np.where(self.categories.codes == EMPTY, np.nan, self.categories.codes)]
-        )
-
-    def observe(
-        self,
-        form: int,
-        weights: Tensor,
-        means: Tensor,
-        covariances: Tensor,
-        probabilities: Tensor = None,
-        *,
-        allowed: Bools | None = None,
-        exchangeable: Ints | None = None,
-    ) -> Tensor:
-        """Add the observed `X` to the current model."""
-        model, cells = pm.modelcontext(None), self.cells
-        dims = ("row", "feature" if self.categories is None else "column")
-        data = _Cells(
-            pt.TensorType("float64", (None, cells.shape[1])), cells, False, name=model.name_for("X_data")
-        )
-        model.register_data_var(data, dims=dims)
-        if exchangeable is not None and exchangeable.any():
-            pm.Data("X_exchangeable", exchangeable, dims="component")
-        permitted = np.ones((1, weights.type.shape[-1] or len(model.coords["component"])))
-        if allowed is not None and not allowed.all():
-            permitted = pm.Data(
-                "X_allowed", allowed * 1.0, dims=("row", "component"), shape=(None, allowed.shape[1])
-            )
-        given = Parameters(weights, means, covariances, permitted, self._errors(), probabilities)
-        correlated = self.errors is not None and self.errors.ndim == 3
-        observed = self._rows(FULL if correlated else form).observe(data, given, dims)
-        _record_parameters(model, observed)
-        return observed
-
-    def _errors(self) -> Tensor:
-        d = self.values.shape[1]
-        if self.errors is None:
-            return np.zeros((1, d, d))
-        if self.errors.ndim == 3:
-            return pm.Data("X_errors", self.errors, dims=(*DIMS["X"], "feature_bis"), shape=(None, d, d))
-        deviations = pm.Data("X_errors", np.sqrt(self.errors), dims=DIMS["X"], shape=(None, d))
-        return deviations[..., None] ** 2 * np.eye(d)
-
-    def _rows(self, form: int) -> MixtureRows:
-        rows = MixtureRows(form)
-        if self.categories is not None:
-            pm.Data("X_sizes", self.categories.sizes)
-            rows = replace(rows, sizes=tuple(self.categories.sizes.tolist()))
-        # Codes for a missing value are emptied on reading.
-        recordings = tuple(
-            replace(self.recordings.get(name, Recording()), codes=()) for name in self.schema.columns
-        )
-        if set(recordings) <= {Recording()}:
-            return rows
-        pm.Data("X_recording", _as_numbers(recordings))
-        origins = pd.DataFrame(self.values).quantile(0.5, interpolation="nearest").fillna(0.0)
-        return replace(rows, recordings=recordings, origins=tuple(origins))
+    given = given._replace(allowed=allowed, errors=_errors(rows))
+    form = FULL if rows.errors is not None and rows.errors.ndim == 3 else form
+    observed = _likelihood(rows, schema, form).observe(data, given, dims)
+    _record_parameters(model, observed)
+    return observed
 
 
-def _labels(index: pd.Index) -> pd.Index:
-    return pd.RangeIndex(len(index)) if row_names(index) is None else index
+def _errors(rows: Rows) -> Tensor:
+    d = rows.values.shape[1]
+    if rows.errors is None:
+        return np.zeros((1, d, d))
+    if rows.errors.ndim == 3:
+        return pm.Data("X_errors", rows.errors, dims=(*DIMS["X"], "feature_bis"), shape=(None, d, d))
+    deviations = pm.Data("X_errors", np.sqrt(rows.errors), dims=DIMS["X"], shape=(None, d))
+    return deviations[..., None] ** 2 * np.eye(d)
 
 
-class _Cells(TensorSharedVariable):
+def _likelihood(rows: Rows, schema: Schema, form: int) -> MixtureRows:
+    found = MixtureRows(form)
+    if rows.categories is not None:
+        pm.Data("X_sizes", rows.categories.sizes)
+        found = replace(found, sizes=tuple(rows.categories.sizes.tolist()))
+    # Codes for a missing value are emptied on reading.
+    recordings = tuple(replace(schema.recordings.get(name, Recording()), codes=()) for name in schema.columns)
+    if set(recordings) <= {Recording()}:
+        return found
+    pm.Data("X_recording", _as_numbers(recordings))
+    origins = pd.DataFrame(rows.values).quantile(0.5, interpolation="nearest").fillna(0.0)
+    return replace(found, recordings=recordings, origins=tuple(origins))
+
+
+class _TableData(TensorSharedVariable):
     """Data with NaN for an empty cell, which `pm.Data` refuses and `pm.set_data` hands over masked."""
 
     def set_value(self, value: Any, borrow: bool = False) -> None:
@@ -166,30 +130,30 @@ class _Cells(TensorSharedVariable):
 class TableModel(pm.Model):
     """A builder's model, in which `pm.set_data({"X": table})` reads a table by its columns and its index."""
 
-    table: ObservedTable
+    schema: Schema
 
     @classmethod
-    def of(cls, table: ObservedTable, **coords: Any) -> Self:
-        model = cls(coords=coords | table.coords)
-        model.table = table
+    def of(cls, rows: Rows, schema: Schema, **coords: Any) -> Self:
+        model = cls(coords=coords | coords_of(rows, schema))
+        model.schema = schema
         return model
 
     def set_data(self, name: str, values: Any, coords: dict[str, Any] | None = None) -> None:
         if name != "X":
             super().set_data(name, values, coords)
             return
-        table = ObservedTable.read(values, self.table.schema, self.table.recordings)
-        super().set_data("X_data", table.cells, {"row": table.rows} | (coords or {}))
+        rows = _labelled(self.schema.rows(values, reader="the model"))
+        super().set_data("X_data", _joined_cells(rows), {"row": rows.index} | (coords or {}))
         # New rows have no labels and no errors until they are given some.
         for other, neutral in (("X_allowed", 1.0), ("X_errors", 0.0)):
             if other in self.named_vars:
                 super().set_data(
-                    other, np.full((len(table.rows), *self[other].get_value().shape[1:]), neutral)
+                    other, np.full((len(rows.index), *self[other].get_value().shape[1:]), neutral)
                 )
 
 
 def split_cells(cells: Floats, sizes: Sequence[int]) -> tuple[Floats, Categories | None]:
-    """The inverse of `ObservedTable.cells`."""
+    """The inverse of `_joined_cells`."""
     values, codes = np.hsplit(cells, [cells.shape[1] - len(sizes)])
     if not len(sizes):
         return values, None
@@ -197,23 +161,26 @@ def split_cells(cells: Floats, sizes: Sequence[int]) -> tuple[Floats, Categories
 
 
 def _as_numbers(recordings: Sequence[Recording]) -> Floats:
-    """A row for each: five numbers, and then its piles, padded with infinity."""
-    table = np.full((len(recordings), 5 + max(len(each.piles) for each in recordings)), np.inf)
-    for row, each in zip(table, recordings, strict=True):
-        row[:5] = each.step, each.floor, each.ceiling, each.is_scale, each.pile_width
-        row[5 : 5 + len(each.piles)] = each.piles
+    """For each, a row of five numbers, one of its piles and one of its levels, padded with infinity."""
+    table = np.full(
+        (len(recordings), 3, max(len(each.piles + each.levels) for each in recordings) + 5), np.inf
+    )
+    for (numbers, piles, levels), each in zip(table, recordings, strict=True):
+        numbers[:5] = each.step, each.floor, each.ceiling, each.is_scale, each.pile_width
+        piles[: len(each.piles)], levels[: len(each.levels)] = each.piles, each.levels
     return table
 
 
 def recordings_from(table: Floats) -> list[Recording]:
-    return [
-        Recording(step, floor, ceiling, bool(is_scale), tuple(filter(np.isfinite, piles)), width)
-        for step, floor, ceiling, is_scale, width, *piles in table.tolist()
-    ]
+    found = []
+    for (step, floor, ceiling, is_scale, width, *_), *lists in table.tolist():
+        piles, levels = (tuple(filter(np.isfinite, each)) for each in lists)
+        found.append(Recording(step, floor, ceiling, bool(is_scale), piles, width, levels=levels))
+    return found
 
 
 def _record_parameters(model: pm.Model, observed: Tensor) -> None:
-    given, by_row = Parameters(*parameters_of(observed)), False
+    given, by_row = MixtureInputs(*parameters_of(observed)), False
     for name in PARAMETERS:
         value, own_name, dims = getattr(given, name), model.name_for(name), DIMS[name]
         if value is None or 0 in value.type.shape:

@@ -19,21 +19,19 @@ from bayesmix.core import arviz_compat
 from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Bools, Floats
 from bayesmix.core.exceptions import ConvergenceWarning, warn
-from bayesmix.models.observation import ObservedTable, TableModel, read
+from bayesmix.models.observation import TableModel, fitted_rows, observe_rows, read
 from bayesmix.models.symbolic.algebra import Tensor, log_or_minus_infinity, log_sum_exp
-from bayesmix.models.symbolic.initial_fit import Components, InitialFit, refined_fit, ward_partition
-from bayesmix.models.symbolic.likelihood import parameters_of
-from bayesmix.models.symbolic.variables import ComponentVariables, proportions
+from bayesmix.models.symbolic.likelihood import MixtureInputs, parameters_of
+from bayesmix.models.symbolic.variables import ComponentVariables, cases_of, proportions
+from bayesmix.posterior.diagnostics import LEAST_ESS, WORST_RHAT
+from bayesmix.spec.gaussian import wishart_dof
 from bayesmix.spec.priors import is_given
 from bayesmix.spec.resolver import specify
 
 # Up to here every subset is listed, so that any component can be dropped. Beyond, only the last one can.
 _MOST_FOR_SUBSETS = 6
-# The start is held as if so few rows stood behind it: see `_loose_fit`.
+# The start is held as if so few rows stood behind it: see `_loosened`.
 _INITIAL_ROWS = 3.0
-# The probabilities are then good to about 0.05.
-_LEAST_ESS = 100
-_MOST_RHAT = 1.05
 
 
 def unknown_components(
@@ -64,15 +62,8 @@ def unknown_components(
         With `n_components`, and `n_components_probability`, its distribution given the continuous variables.
         `weights` is zero for the components that are not in use.
     """
-    sample = read(
-        X,
-        is_given(prior),
-        columns=columns,
-        screen=screen,
-        rounding=rounding,
-        censoring=censoring,
-        errors=errors,
-    )
+    options = {"columns": columns, "screen": screen, "rounding": rounding, "censoring": censoring}
+    sample = read(X, is_given(prior), errors=errors, **options)
     if is_auto(n_components) and not isinstance(n_components_prior, Mapping):
         n_components = range(1, _MOST_FOR_SUBSETS + 1)
     spec = specify(sample, n_components, covariance_type, prior, n_components_prior=n_components_prior)
@@ -83,10 +74,9 @@ def unknown_components(
         )
     counts = np.flatnonzero(np.isfinite(spec.log_count_prior))
     subsets, log_prior = _subsets(counts.tolist(), spec.log_count_prior)
-    parts = Components.of(spec.prior, spec.covariance_type)
-    variables = ComponentVariables(parts, _loose_fit(spec.X, parts))
-    table = ObservedTable.of(sample)
-    with TableModel.of(table, component=range(counts[-1]), count=counts.tolist()) as model:
+    variables = _loosened(ComponentVariables.of(cases_of(spec), spec.prior, spec.covariance_type))
+    rows, schema = fitted_rows(sample), sample.schema
+    with TableModel.of(rows, schema, component=range(counts[-1]), count=counts.tolist()) as model:
         shares = proportions("shares", spec.prior.concentration, "component")
         covariances = variables.covariances()
         means = variables.means(covariances)
@@ -94,7 +84,7 @@ def unknown_components(
         in_use = pt.as_tensor(subsets.astype(float))[subset]
         weights = pm.Deterministic("weights", shares * in_use / (shares * in_use).sum(), dims="component")
         pm.Deterministic("n_components", pt.as_tensor(subsets.sum(axis=1))[subset])
-        observed = table.observe(parts.form, weights, means, covariances)
+        observed = observe_rows(rows, schema, variables.form, MixtureInputs(weights, means, covariances))
         unweighted = np.ones(counts[-1]), *parameters_of(observed)[1:]
         densities = observed.tag.rows.log_terms(model.rvs_to_values[observed], *unweighted)[1].T
         of_size = subsets.sum(axis=1) == counts[:, None]
@@ -116,14 +106,13 @@ def _subsets(counts: list[int], log_count_prior: Floats) -> tuple[Bools, Floats]
     return subsets, log_count_prior[sizes] - np.log(np.bincount(sizes)[sizes])
 
 
-def _loose_fit(X: Floats, parts: Components) -> InitialFit:
-    """A fit with every component in use, held loosely, since any of them may fall back to its prior."""
-    count = len(parts.owners)
-    initial = refined_fit(X, ward_partition(X, count), parts, np.ones((len(X), count), dtype=bool))
-    excess = np.maximum(initial.counts - _INITIAL_ROWS, 0)
-    return replace(
-        initial, mean_rows=initial.mean_rows - excess, covariance_dof=initial.covariance_dof - excess
-    )
+def _loosened(variables: ComponentVariables) -> ComponentVariables:
+    """With the rough fit held loosely, since any of its components may fall back to its prior."""
+    fit, prior = variables.fit, variables.prior.finite()
+    excess = np.maximum(fit.concentration - prior.concentration - _INITIAL_ROWS, 0)
+    dof, (form, d) = fit.dof - excess, (variables.form, fit.mean.shape[1])
+    scale = fit.scale * (wishart_dof(dof, form, d) / wishart_dof(fit.dof, form, d))[:, None, None]
+    return replace(variables, fit=replace(fit, shrinkage=fit.shrinkage - excess, dof=dof, scale=scale))
 
 
 def _subset_probabilities(subsets: Bools, log_prior: Floats, shares: Tensor, log_densities: Tensor) -> Tensor:
@@ -145,7 +134,7 @@ def n_components_posterior(idata: Any) -> pd.Series:
     counts = draws["count"].to_numpy()
     expected = draws.to_numpy() @ counts
     ess, rhat = float(arviz_compat.ess(expected)), float(arviz_compat.rhat(expected))
-    if np.ptp(expected) < 1e-6 or not (ess >= _LEAST_ESS and rhat <= _MOST_RHAT):
+    if np.ptp(expected) < 1e-6 or not (ess >= LEAST_ESS and rhat <= WORST_RHAT):
         warn(
             f"The chains have moved little between numbers of components (ESS {ess:.0f}, R-hat {rhat:.2f}), so "
             "p(K | X) is unreliable. Take more draws, or use BayesMixture, whose jumps mix much faster.",

@@ -14,17 +14,16 @@ import pytensor.tensor as pt
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.exceptions import DataWarning, warn
-from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
-from bayesmix.data.recording import stand_ins
-from bayesmix.models.observation import ObservedTable, TableModel
+from bayesmix.data.sample import prepare_batch
+from bayesmix.em.cases import Cases
+from bayesmix.models.observation import TableModel, fitted_rows, noted, observe_rows
 from bayesmix.models.symbolic import distributions
 from bayesmix.models.symbolic.algebra import Tensor
-from bayesmix.models.symbolic.initial_fit import Components, refined_fit
-from bayesmix.models.symbolic.likelihood import allowed_by
+from bayesmix.models.symbolic.likelihood import MixtureInputs
 from bayesmix.models.symbolic.variables import ComponentVariables
 from bayesmix.spec.priors import PriorParameters
+from bayesmix.spec.specification import Marks
 from bayesmix.spec.updating import posterior_as_prior
 
 _FIELDS = ("mean", "shrinkage", "dof", "scale", "concentration")
@@ -52,18 +51,18 @@ def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200, err
     """
     prior = posterior_as_prior(fit, whole_number(n_terms, "n_terms"))
     labels = known_labels(X_new, labels, prior.unlabelled)
-    table = ObservedTable.read(X_new, prior.schema, prior.recordings or {}, errors)
+    sample = noted(prepare_batch(X_new, prior.schema, errors=errors, reader="the model"))
+    if not len(fitted := sample.rows.fitted):
+        raise ValueError("X_new has no row with a measurement that the fit would use.")
     terms = [term.for_type(prior.covariance_type) for term in prior.terms]
-    kept, components = _measured_rows(table), np.arange(len(terms[0].dof))
-    X = stand_ins(table.values[kept], prior.schema.columns, table.recordings)
-    parts = Components.of(_average(terms), prior.covariance_type)
-    allowed = allowed_by(_components_of_labels(prior.classes, labels, len(table.values))[kept], components)
-    initial = refined_fit(X, np.zeros(allowed.shape), parts, allowed, prior.weights)
-    table = table.take(kept)
-    with TableModel.of(table, component=components.tolist()) as model:
-        parameters = _joint_prior(terms, ComponentVariables(parts, initial), prior.weights)
+    rows, components = fitted_rows(sample), np.arange(len(terms[0].dof))
+    known = _components_of_labels(prior.classes, labels, len(sample.rows.values))[fitted]
+    cases = Cases.of(sample.training, Marks(labels=known if known.max() >= 0 else None), len(components))
+    variables = ComponentVariables.of(cases, _average(terms), prior.covariance_type, prior.weights)
+    with TableModel.of(rows, prior.schema, component=components.tolist()) as model:
+        given = MixtureInputs(*_joint_prior(terms, variables, prior.weights), cases.allowed)
         # The old rows tell all components apart.
-        table.observe(parts.form, *parameters, allowed=allowed, exchangeable=components)
+        observe_rows(rows, prior.schema, variables.form, given, components)
     return model
 
 
@@ -73,16 +72,6 @@ def _components_of_labels(classes: np.ndarray, labels: Any, n_rows: int) -> Ints
     if not len(classes):
         raise ValueError("labels needs a fit whose components stand for classes. Fit it with labels too.")
     return in_class_order(*encode_labels(labels, n_rows), tuple(classes.tolist()))[1]
-
-
-def _measured_rows(table: ObservedTable) -> Ints:
-    empty = np.isnan(table.values).all(axis=1)
-    if empty.all():
-        raise ValueError("X_new has no row with a measurement.")
-    if empty.any():
-        rows = f"{count_of(int(empty.sum()), 'row')} with no measurement"
-        warn(f"Left out of the model: {rows}, at row {listing(table.rows[empty])}.", DataWarning)
-    return np.flatnonzero(~empty)
 
 
 def _average(terms: list[PriorParameters]) -> PriorParameters:
@@ -102,7 +91,7 @@ def _joint_prior(
     )
     log_probabilities = pt.as_tensor(np.full(len(terms), -np.log(len(terms))))
     if known is None and concentration.shape[1] > 1:
-        distribution = distributions.MixtureOf(distributions.Dirichlet(), 1)
+        distribution = distributions.MixtureOf(distributions.Dirichlet(concentration.shape[1:]), 1)
         weights = variables.weights_under(distribution, [log_probabilities, concentration])
         log_probabilities = distribution.given(weights, log_probabilities, concentration)
     else:

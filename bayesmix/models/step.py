@@ -23,7 +23,7 @@ from bayesmix.models.dependence import conjugate_variables, uncopied
 from bayesmix.models.observation import log_terms, mixture_in, split_cells
 from bayesmix.models.sweep import Given, OpenSweep
 from bayesmix.models.symbolic.algebra import Tensor
-from bayesmix.models.symbolic.likelihood import MixtureRows, Parameters, parameters_of
+from bayesmix.models.symbolic.likelihood import MixtureInputs, MixtureRows, parameters_of
 from bayesmix.spec.specification import Specification
 
 _PYTHON = Mode("py", None)
@@ -98,7 +98,10 @@ class MixtureStep(BlockedStep):
         self.vars = [model.rvs_to_values[each] for each in self._drawn.values()]
         self.var_names = [each.name for each in self.vars]
         self.rng = get_random_generator(rng)
-        self._inputs, given = [each.name for each in model.value_vars], Parameters(*parameters_of(observed))
+        self._inputs, given = (
+            [each.name for each in model.value_vars],
+            MixtureInputs(*parameters_of(observed)),
+        )
         self._rows = (
             observed.tag.spec,
             observed.tag.rows,
@@ -169,7 +172,7 @@ def _reader(model: pm.Model, observed: Tensor, drawn: dict[str, Tensor], mode: A
     zero = pt.zeros(())
     means = [drawn["means"], *parameters_of(drawn["means"])[:2]] if "means" in drawn else [zero] * 3
     scale = parameters_of(drawn["covariances"])[1] if "covariances" in drawn else zero
-    rows, given = observed.tag.rows, Parameters(*parameters_of(observed))
+    rows, given = observed.tag.rows, MixtureInputs(*parameters_of(observed))
     # The model's own probability of several intervals is a close approximation, where the sweep's draw is exact.
     terms = (
         rows.log_weights(model.rvs_to_values[observed], given)

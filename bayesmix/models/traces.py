@@ -1,7 +1,7 @@
 """A PyMC trace read as a mixture's posterior: relabelled, as memberships, and as groups."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,6 @@ from scipy import special
 
 from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Observed
 from bayesmix.core.draws import Draws
 from bayesmix.core.exceptions import ConvergenceWarning, warn
 from bayesmix.core.mixture import Mixtures
@@ -97,7 +96,7 @@ def membership(idata: Any, model: Any = None, *, var_name: str | None = None) ->
 def groups(idata: Any, n_groups: int | None = None, *, var_name: str | None = None) -> Groups:
     """The groups of a trace, as `fit.groups()` finds them: its components, merged within each draw where they overlap.
 
-    Parameters that differ by row are merged at their average over the rows, and each row then takes the group of
+    MixtureInputs that differ by row are merged at their average over the rows, and each row then takes the group of
     its most probable component.
     """
     trace = _Trace(idata, var_name)
@@ -121,33 +120,20 @@ def groups(idata: Any, n_groups: int | None = None, *, var_name: str | None = No
     posterior = Posterior.of(
         Draws(**by_chain), [known_count], np.arange(count), [None], len(table.index), mean_of(mixtures)
     )
-    classes, alike = np.arange(table.kept.known.max(initial=UNLABELLED) + 1), not trace.differs_by_row
+    classes, alike = np.arange(table.known.max(initial=UNLABELLED) + 1), not trace.differs_by_row
     clusters = Clusters(
-        schema=table.schema,
+        schema=trace.schema,
         estimate=posterior.estimate,
         classifier=posterior.classifier(),
         classes=classes,
         labels=np.argmax(probabilities, axis=0),
         uncertainty=1 - np.max(probabilities, axis=0),
-        kept=table.kept if alike else None,
+        kept=table if alike else None,
         outliers=np.arange(0),
         n_chains=n_chains,
         diagnosis=None,
     )
-    witnesses = table.kept.witnesses(table.schema) if alike else None
-    return Groups(clusters, merge_draws(posterior, witnesses, len(classes)), n_groups)
-
-
-@dataclass(frozen=True)
-class _Rows:
-    index: pd.Index
-    kept: Rows
-    schema: Schema
-    allowed: Floats
-
-    @cached_property
-    def observed(self) -> Observed:
-        return self.kept.observed(self.schema)
+    return Groups(clusters, merge_draws(posterior, clusters.kept, trace.schema, len(classes)), n_groups)
 
 
 class _Trace:
@@ -188,7 +174,7 @@ class _Trace:
             places = np.arange(self.sizes.max()) < self.sizes[:, None]
             probabilities = np.zeros((*weights.shape, *places.shape))
             probabilities[..., places] = self._drawn("category_probabilities")
-            if self.rows is not None and not self.rows.schema.columns:
+            if self.rows is not None and not self.schema.columns:
                 nothing = np.zeros((*weights.shape, 0, 0))
                 return Mixtures(weights, nothing.sum(axis=-1), nothing, probabilities=probabilities)
         return Mixtures(
@@ -199,10 +185,7 @@ class _Trace:
         values = variable.transpose(*_DRAW, *dims).to_numpy()
         return values.reshape(self.shape[0] * self.shape[1], *values.shape[2:])
 
-    def _drawn(
-        self,
-        name: str,
-    ) -> Floats:
+    def _drawn(self, name: str) -> Floats:
         dims = DIMS[name]
         for each in (f"{self.prefix}X_{name}", self.prefix + name):
             if each in self.posterior and set(self.posterior[each].dims) == {*_DRAW, *dims}:
@@ -218,36 +201,37 @@ class _Trace:
         return self.groups.get(group, xr.Dataset()).get(self.prefix + name)
 
     @cached_property
-    def rows(self) -> _Rows | None:
+    def allowed(self) -> Floats | None:
+        return None if (allowed := self.constant("X_allowed")) is None else allowed.to_numpy()
+
+    @cached_property
+    def rows(self) -> Rows | None:
         if (table := self.constant("X", "observed_data")) is None:
             return None
         values, categories = split_cells(table.to_numpy(), self.sizes.tolist())
+        errors, index = self.constant("X_errors"), pd.Index(table.get_index("row").to_numpy())
+        variances = None if errors is None else errors.values ** (2 if errors.ndim == 2 else 1)
+        rows = Rows(values, errors=variances, categories=categories, index=index)
+        if (allowed := self.allowed) is None:
+            return rows
+        return replace(
+            rows, known=np.where(np.count_nonzero(allowed, axis=1) == 1, allowed.argmax(axis=1), UNLABELLED)
+        )
+
+    @cached_property
+    def schema(self) -> Schema:
+        table, recording = self.groups["observed_data"][f"{self.prefix}X"], self.constant("X_recording")
         names = tuple(map(str, table.get_index(table.dims[1])))
-        columns, levels = names[: values.shape[1]], {}
+        columns, levels = names[: len(names) - len(self.sizes)], {}
         for name, end, size in zip(names[len(columns) :], self.sizes.cumsum(), self.sizes, strict=True):
             own = self.posterior["category"].values[end - size : end]
             levels[name] = tuple(str(each).removeprefix(f"{name}=") for each in own)
-        allowed, errors, recording = (
-            self.constant(f"X_{name}") for name in ("allowed", "errors", "recording")
-        )
-        permitted = (
-            np.ones((len(table), self.posterior.sizes["component"])) if allowed is None else allowed.values
-        )
-        known = np.where(
-            (permitted.sum(axis=1) == 1) & (allowed is not None), permitted.argmax(axis=1), UNLABELLED
-        )
-        variances = None if errors is None else errors.values ** (2 if errors.ndim == 2 else 1)
-        recordings = (
-            None if recording is None else dict(zip(columns, recordings_from(recording.values), strict=True))
-        )
-        return _Rows(
-            pd.Index(table.get_index("row").to_numpy()),
-            Rows(values, known, np.arange(len(table)), variances, categories=categories),
-            Schema(names, columns, True, {}, levels, recordings=recordings or {}),
-            permitted,
+        recordings = [] if recording is None else recordings_from(recording.values)
+        return Schema(
+            names, columns, True, {}, levels, recordings=dict(zip(columns, recordings, strict=False))
         )
 
-    def require_rows(self) -> _Rows:
+    def require_rows(self) -> Rows:
         if self.rows is None:
             raise ValueError(
                 "The trace has no observed_data with the rows X. Pass all that pm.sample returned."
@@ -264,10 +248,12 @@ class _Trace:
         if self.rows is None:
             rows = relabelling.choose_anchors(None, self.mixtures)
             chosen = np.arange(len(rows))
-            allowed: Floats = np.ones((len(rows), 1))
         else:
             chosen = np.sort(np.random.default_rng(0).permutation(len(self.rows.index))[:most_rows])
-            rows, allowed = self.rows.observed[chosen], self.rows.allowed[chosen]
+            rows = self.rows.take(chosen).observed(self.schema)
+        allowed = (
+            np.ones((len(rows), 1)) if self.allowed is None or self.rows is None else self.allowed[chosen]
+        )
         size = len(draws) * len(chosen) * (self.mixtures.means[0].size + self.mixtures.weights.shape[1])
         for batch in np.array_split(draws, min(len(draws), -(-size // _BATCH_NUMBERS))):
             if self.by_row is not None:
@@ -276,7 +262,7 @@ class _Trace:
                 continue
             shares = np.empty((len(batch), self.mixtures.weights.shape[1], len(chosen)))
             for some, terms in self.mixtures.take(batch).log_terms(rows):
-                shares[:, :, some] = special.softmax(np.where(allowed[some].T > 0, terms, -np.inf), axis=1)
+                shares[:, :, some] = special.softmax(terms + special.xlogy(1, allowed[some].T), axis=1)
             yield batch, shares
 
     def relabelled_shares(self, draws: Ints) -> Iterator[Floats]:

@@ -110,10 +110,9 @@ def test_the_start_follows_a_prior_that_differs_by_component():
         np.testing.assert_allclose(oracle.evaluate(model)[0]["means"], centres, atol=0.5)
 
 
-def test_rows_with_no_measurement_are_reported():
+def test_rows_with_no_measurement_are_left_out():
     X = np.vstack([[np.nan, np.nan], oracle.rows()])
-    with pytest.warns(bm.DataWarning, match="no measurement"):
-        assert bm.models.mixture(X, 2).coords["row"] == tuple(range(1, 10))
+    assert bm.models.mixture(X, 2).coords["row"] == tuple(range(1, 10))
 
 
 def test_bad_input():

@@ -4,7 +4,6 @@ import pytest
 
 import bayesmix as bm
 from bayesmix.core import arviz_compat
-from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
 from bayesmix.models.symbolic.nuts import sample_nuts
@@ -13,12 +12,11 @@ from tests.models import oracle
 from tests.reference import EXACT, load
 
 X = np.concatenate([np.linspace(-1, 1, 12), np.linspace(9, 11, 6)])[:, None]
-START = Mixtures(np.array([[0.6, 0.4]]), np.array([[[0.0], [10.0]]]), np.ones((1, 2, 1, 1)))
 
 
-def run(spec, start=START, **options):
+def run(spec, **options):
     defaults = {"draws": 5, "tune": 3, "chains": 2, "seed": 0, "n_jobs": 1, "progress": False}
-    return sample_nuts(spec, start, Run(**defaults | options))
+    return sample_nuts(spec, Run(**defaults | options))
 
 
 def test_draws_respect_labels_and_do_not_depend_on_n_jobs():
@@ -60,8 +58,7 @@ def test_what_nuts_cannot_take_is_refused():
 def test_the_predictive_density_is_exact():
     case = EXACT[1]
     spec = specify(prepare(case["X"], given_prior=True), 2, "VVV", bm.ConjugatePrior(**case["prior"]))
-    start = Mixtures(np.full((1, 2), 0.5), np.array([[[0.0, 0], [3, 3]]]), np.tile(np.eye(2), (1, 2, 1, 1)))
-    draws = run(spec, start, draws=1500, tune=500)
+    draws = run(spec, draws=1500, tune=500)
     densities = np.exp(draws.gaussians.log_density_by_draw(np.array([case["new_row"]]))).reshape(2, -1)
     oracle.assert_centred(densities, np.exp(case["answers"]["VVV"]["log_predictive"][1]))
 

@@ -15,7 +15,6 @@ from bayesmix.data.sample import prepare
 from bayesmix.models.symbolic import algebra
 from tests.models import oracle
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
 PRIOR = oracle.conjugate(2)
 GAPPY = pd.DataFrame(oracle.rows(), columns=["a", "b"]).mask(np.eye(9, 2, dtype=bool))
 MIXED = GAPPY.assign(sex=list("fmfmfmffm"), size=["s", "l", None, "m", "s", "l", "s", "m", "l"])

@@ -86,7 +86,6 @@ def test_it_agrees_with_nuts_alone(role):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
 @pytest.mark.parametrize("case", ["empty", "inexact", "own covariance", "independent", "categorical"])
 def test_it_agrees_with_nuts_on_a_regression_in_two_columns(case):
     rng, second = np.random.default_rng(0), np.arange(40) % 2

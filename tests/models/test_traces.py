@@ -10,7 +10,6 @@ import bayesmix as bm
 from bayesmix.core.arviz_compat import group_of, groups_of, inference_data
 from tests.models import oracle
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
 TRUTH = np.arange(60) % 3
 X = pd.DataFrame(
     np.random.default_rng(0).normal(size=(60, 2)) + 9.0 * np.eye(3, 2)[TRUTH], columns=["a", "b"]

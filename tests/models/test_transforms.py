@@ -5,7 +5,7 @@ import pytest
 
 from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
 from bayesmix.models.symbolic import transforms
-from bayesmix.models.symbolic.layout import Layout
+from bayesmix.models.symbolic.distributions import Unknowns
 from tests.models.oracle import scale_matrix
 
 CENTRES = np.array([scale_matrix(3) * factor for factor in (1.0, 2.0, 5.0, 5.0)])
@@ -32,7 +32,7 @@ def check(transform, shape, unknown, *inputs):
 
 @pytest.mark.parametrize("form", ENTRIES)
 def test_covariances(form):
-    layout, (rows, columns) = Layout.of(CENTRES, PINNED, np.array([0, 1, 2, 2])), ENTRIES[form]
+    layout, (rows, columns) = Unknowns.of(CENTRES, PINNED, np.array([0, 1, 2, 2])), ENTRIES[form]
     transform = transforms.covariance_transform(CENTRES, ROWS, layout, form)
     check(transform, (2, len(rows)), lambda stack: stack[[0, 2]][:, rows, columns])
 
@@ -49,7 +49,7 @@ def test_scale(form):
 @pytest.mark.parametrize("form", [FULL, DIAGONAL])
 def test_means(form):
     centres = np.arange(12.0).reshape(4, 3)
-    transform = transforms.Means(centres, ROWS, Layout.of(centres, PINNED), form)
+    transform = transforms.Means(centres, ROWS, Unknowns.of(centres, PINNED), form)
     check(transform, (3, 3), lambda means: means[~PINNED], pt.as_tensor(CENTRES))
 
 

@@ -115,7 +115,7 @@ def _first_axis_of_second(first: Any, second: Any, *others: Any) -> list[Any]:
     return [second[:1]]
 
 
-def _shape_of_first(first: Any, *others: Any) -> list[Any]:
+def shape_of_first(first: Any, *others: Any) -> list[Any]:
     return [first]
 
 
@@ -137,7 +137,7 @@ from_triangles = Fused("from_triangles", _from_triangles, _shape_of_second, 1)
 # Simplices of the given `sizes`, side by side, from the log ratio of each entry to its simplex's last.
 from_ratios = Fused("from_ratios", _from_ratios, _one_more_for_each_size, 1)
 # Each of the `white` (K, d) vectors times the root of its own covariance.
-coloured = Fused("coloured", _coloured, _shape_of_first, 2)
+coloured = Fused("coloured", _coloured, shape_of_first, 2)
 # As `MixtureRows.log_terms`, where every argument has an axis for the row.
 mixture_rows = Fused("mixture_rows", _mixture_rows, _rows_and_components, 4)
 

@@ -1,19 +1,19 @@
 """The distributions that PyMC lacks, each as a log density and a way to draw.
 
 Each covers a whole stack of components. Its density is that of the unknown numbers alone: a shared covariance
-counts once, a spherical one as one variance, and a pinned value not at all. Parameters may carry a leading axis
+counts once, a spherical one as one variance, and a pinned value not at all. MixtureInputs may carry a leading axis
 of alternatives, and the log density then does too.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesmix.core.arrays import Floats
+from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.covariance_types import FULL, SPHERICAL
 from bayesmix.models.symbolic.algebra import (
     Roots,
@@ -24,7 +24,47 @@ from bayesmix.models.symbolic.algebra import (
     log_kernel,
     log_sum_exp,
 )
-from bayesmix.models.symbolic.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Unknowns:
+    """The map between a stack of K values and the distinct unknown ones among them.
+
+    Attributes
+    ----------
+    free : the component that stands for each unknown value
+    known : the pinned values
+    source : (K,) each component's position among the unknown values followed by the pinned ones
+    """
+
+    free: Ints
+    known: Floats
+    source: Ints
+
+    @classmethod
+    def of(cls, values: Floats, pinned: Bools, owners: Ints | None = None) -> Self:
+        """Components of one owner share a value, and `pinned` ones keep their entry of `values`."""
+        source = np.empty(len(pinned), dtype=np.intp)
+        owners = np.arange(len(pinned)) if owners is None else owners
+        _, first, source[~pinned] = np.unique(owners[~pinned], return_index=True, return_inverse=True)
+        source[pinned] = len(first) + np.arange(pinned.sum())
+        return cls(np.flatnonzero(~pinned)[first], values[pinned], source)
+
+    @property
+    def _all_free(self) -> bool:
+        return np.array_equal(self.free, np.arange(len(self.source)))
+
+    def select(self, stack: Tensor, axis: int = 0) -> Tensor:
+        """The unknown entries along a component axis."""
+        return stack if self._all_free else pt.take(stack, self.free, axis=axis % stack.ndim)
+
+    def expand(self, unknown: Tensor, known: Floats | None = None) -> Tensor:
+        """The whole stack. `known` replaces the pinned values."""
+        if self._all_free:
+            return unknown
+        if len(self.known):
+            unknown = pt.concatenate([unknown, self.known if known is None else known])
+        return unknown[self.source]
 
 
 class Distribution(Protocol):
@@ -117,7 +157,7 @@ class Wishart(_Matrices):
 class InverseWishart(_Matrices):
     """K covariances, from `dof` (K,) and `scale`, (K, d, d) or one for all; else inverse Gammas."""
 
-    layout: Layout
+    layout: Unknowns
 
     def _unknown(self, dof: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
         return self.layout.select(dof, -1), scale if scale.ndim == 2 else self.layout.select(scale, -3)
@@ -149,7 +189,7 @@ class InverseWishart(_Matrices):
 class Normal(_Matrices):
     """K means, μₖ ~ N(meanₖ, covariancesₖ / shrinkageₖ)."""
 
-    layout: Layout
+    layout: Unknowns
 
     def log_density(self, value: Tensor, mean: Tensor, shrinkage: Tensor, covariances: Tensor) -> Tensor:
         offsets, precision = value - mean, shrinkage[..., None]
@@ -166,13 +206,28 @@ class Normal(_Matrices):
         return self.layout.expand(self.layout.select(means))
 
 
+@dataclass(frozen=True)
 class Dirichlet:
+    """Simplices of these `sizes` side by side: the weights, or each component's probabilities of the categories."""
+
+    sizes: tuple[int, ...]
+
+    @property
+    def members(self) -> Floats:
+        """Which simplex each entry is in, (entries, simplices)."""
+        return np.repeat(np.eye(len(self.sizes)), self.sizes, axis=0)
+
+    def normalised(self, masses: Tensor) -> Tensor:
+        return masses / (masses @ (self.members @ self.members.T))
+
     def log_density(self, value: Tensor, concentration: Tensor) -> Tensor:
-        terms = (concentration - 1) * pt.log(value) - pt.gammaln(concentration)
-        return terms.sum(axis=-1) + pt.gammaln(concentration.sum(axis=-1))
+        terms, axes = (concentration - 1) * pt.log(value) - pt.gammaln(concentration), range(-value.ndim, 0)
+        return terms.sum(axis=list(axes)) + pt.gammaln(concentration @ self.members).sum(axis=list(axes))
 
     def draw(self, concentration: Tensor) -> Tensor:
-        return pm.Dirichlet.dist(concentration)
+        if len(self.sizes) == 1:
+            return pm.Dirichlet.dist(concentration)
+        return self.normalised(pm.Gamma.dist(alpha=concentration, beta=1.0))
 
 
 @dataclass(frozen=True)

@@ -1,181 +1,103 @@
-"""A rough fit, for a model's sampler to start from and to measure its coordinates against."""
+"""A rough fit, for a model's sampler to start from and to measure its coordinates against.
 
-from dataclasses import dataclass, replace
-from typing import Self
+EM shares the rows among the components, and the fit is the conjugate posterior given those shares. Components with
+equal `owners` have one covariance.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import optimize, special
-from scipy.cluster import hierarchy
 
-from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced, outer
-from bayesmix.core.categories import Categories
+from bayesmix.core.arrays import Floats, Ints, outer
+from bayesmix.core.cells import with_categories
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.mixture import Mixtures
-from bayesmix.core.scaling import Scaling
-from bayesmix.spec.categorical import posterior_mean
+from bayesmix.em.cases import Cases
+from bayesmix.em.fitting import fit_cases
+from bayesmix.em.maximisation import Objective
+from bayesmix.em.search import Options
 from bayesmix.spec.gaussian import SufficientStats, covariance_at_mean_precision, update, wishart_dof
 from bayesmix.spec.parameters import PriorParameters
 
 # A start need only lie within the posterior, so EM is not run to convergence.
-_STEPS = 30
-# These come first, so that a scale from the whole table cannot blur the starting partition.
+_ROUGH = Options(1e-4, 30, thorough=False)
+# An unknown scale starts at the whole table's, and takes a few updates to reach the clusters'.
 _HYPERPARAMETER_STEPS = 5
-# The cost, in nats a row, of matching a cluster to a component that its labels rule out.
-_FORBIDDEN = 1e6
-# Ward's method takes time and memory in the square of the rows.
-_MOST_LINKED_ROWS = 2000
 
 
-@dataclass(frozen=True)
-class Components:
-    """Components that learn their hyperparameters together. Those with equal `owners` share a covariance."""
-
-    prior: PriorParameters
-    covariance_type: CovarianceType
-    owners: Ints
-
-    @classmethod
-    def of(cls, prior: PriorParameters, covariance_type: CovarianceType) -> Self:
-        """Those of one mixture."""
-        return cls(prior, covariance_type, np.arange(len(prior.dof)) * (not covariance_type.shared))
-
-    @property
-    def form(self) -> int:
-        return self.covariance_type.form
-
-    @property
-    def distinct(self) -> Ints:
-        """One component for each covariance."""
-        return np.unique(self.owners, return_index=True)[1]
-
-    @property
-    def scale_dof(self) -> float:
-        """The degrees of freedom of an unknown scale, given the covariances."""
-        dof = wishart_dof(self.prior.dof[self.distinct], self.form, self.prior.mean.shape[1])
-        return float((self.prior.scale_dof or 0) + dof.sum())
+def _as_conjugate(prior: PriorParameters) -> PriorParameters:
+    """Finite, and in place of an independent prior the conjugate one that is about as wide."""
+    finite = prior.finite()
+    if prior.mean_covariance is None:
+        return finite
+    spread = np.trace(np.linalg.solve(prior.mean_covariance, finite.scale), axis1=1, axis2=2)
+    return replace(finite, shrinkage=spread / finite.dof / prior.mean.shape[1], mean_covariance=None)
 
 
-@dataclass(frozen=True)
-class InitialFit:
-    """Central values of the parameters, and how many rows' worth of evidence stands behind each."""
-
-    counts: Floats
-    means: Floats
-    mean_rows: Floats
-    covariances: Floats
-    covariance_dof: Floats
-    scale: Floats
-    shrinkage: Floats
-    category_counts: Floats | None = None
+def _log_joint(cases: Cases, mixture: Mixtures) -> Floats:
+    log_joint = mixture.log_joint(with_categories(cases.X, cases.categories))
+    return log_joint if cases.allowed is None else np.where(cases.allowed, log_joint, -np.inf)
 
 
-def ward_partition(X: Floats, n_clusters: int, categories: Categories | None = None) -> Floats:
-    """Memberships (n, n_clusters) by Ward's method on the standardised rows, or on a spread of them if many."""
-    memberships, rows = np.zeros((len(X), n_clusters)), evenly_spaced(len(X), _MOST_LINKED_ROWS)
-    if len(X) <= n_clusters:
-        return np.eye(len(X), n_clusters)
-    points = np.nan_to_num(Scaling.of(X).apply(X[rows])) if X.shape[1] else X[rows]
-    tree = hierarchy.ward(points if categories is None else np.hstack([points, categories[rows].as_points()]))
-    memberships[rows, hierarchy.fcluster(tree, n_clusters, "maxclust") - 1] = 1.0
-    return memberships
+def shared_by_em(
+    cases: Cases, prior: PriorParameters, covariance_type: CovarianceType, weights: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """The rows with their empty cells filled, and their memberships (n, K).
+
+    The clusters of any start are first matched to the prior, the labels and the known `weights`.
+    """
+    conjugate, count = _as_conjugate(prior), len(prior.dof)
+    shares = prior.concentration / prior.concentration.sum() if weights is None else weights
+    spreads = covariance_at_mean_precision(conjugate, covariance_type.form)
+    spreads = spreads * (1 + 1 / conjugate.shrinkage)[:, None, None]
+    mixture = Mixtures(shares[None], prior.mean[None], spreads[None])
+    if cases.start is not None:
+        scores = cases.start.T @ _log_joint(cases, mixture).clip(-1 / np.finfo(np.float32).eps)
+        cases = cases._replace(
+            start=cases.start[:, optimize.linear_sum_assignment(scores.T, maximize=True)[1]]
+        )
+    # The mode under an unknown scale is nearer to the maximum likelihood than to that under the scale's prior mean.
+    priors = [None] * (prior.scale_dof is not None and not prior.differs_by_component)
+    priors += [replace(conjugate, concentration=prior.concentration + 1)]  # type: ignore[list-item]
+    is_open = len(cases.X) > count > 1 and (cases.allowed is None or cases.allowed.sum(axis=1).max() > 1)
+    for each in priors if is_open else ():
+        objective = Objective(each, weights, masked=cases.allowed is not None)
+        if found := fit_cases(cases, {count: objective}, [covariance_type], _ROUGH).estimates:
+            mixture = found[count, covariance_type.code].mixtures()
+            break
+    return mixture.impute(cases.X)[0], special.softmax(_log_joint(cases, mixture), axis=1)
 
 
-def _filled(X: Floats, prior: PriorParameters, fit: InitialFit | None) -> Floats:
-    """With each empty cell at its expected value under the fit, or before there is one at its column's mean."""
-    empty = np.isnan(X)
-    if not empty.any():
-        return X
-    if fit is None:
-        return np.where(empty, np.nanmean(np.vstack([X, prior.mean[0]]), axis=0), X)
-    shares = fit.counts + prior.concentration
-    return Mixtures(shares[None] / shares.sum(), fit.means[None], fit.covariances[None]).impute(X)[0]
+def scale_dof(prior: PriorParameters, form: int, owners: Ints) -> float:
+    """The degrees of freedom of an unknown scale, given the covariances."""
+    dof = wishart_dof(prior.dof[np.unique(owners, return_index=True)[1]], form, prior.mean.shape[1])
+    return float((prior.scale_dof or 0) + dof.sum())
 
 
-def _fit_given(
-    X: Floats, memberships: Floats, parts: Components, last: InitialFit | None = None
-) -> InitialFit:
-    """The centre of the posterior given memberships (n, K), and the `last` fit's hyperparameters."""
-    prior, finite = parts.prior, parts.prior.finite()
-    scale, shrinkage = (finite.scale, finite.shrinkage) if last is None else (last.scale, last.shrinkage)
-    if prior.mean_covariance is not None:
-        # The conjugate prior that is about as wide.
-        spread = np.trace(np.linalg.solve(prior.mean_covariance, scale), axis1=1, axis2=2)
-        shrinkage = spread / prior.dof / X.shape[1]
-    stats = SufficientStats.weighted(_filled(X, prior, last), memberships)
-    after = update(
-        replace(finite, scale=scale, shrinkage=shrinkage), parts.covariance_type, stats, parts.owners
-    )
-    means = np.where(prior.pinned_means[:, None], prior.mean, after.mean)
-    covariances = covariance_at_mean_precision(after, parts.form)
-    dof = finite.dof + (parts.owners[:, None] == parts.owners) @ stats.counts
-    fit = InitialFit(stats.counts, means, after.shrinkage, covariances, dof, scale, shrinkage)
-    return _with_hyperparameters(fit, parts)
-
-
-def _with_hyperparameters(fit: InitialFit, parts: Components) -> InitialFit:
-    """Set an unknown scale and shrinkage to their means given the fit's components."""
-    prior, precisions = parts.prior, np.linalg.inv(fit.covariances)
+def given_components(
+    prior: PriorParameters, fit: PriorParameters, form: int, owners: Ints
+) -> PriorParameters:
+    """The prior, with an unknown scale and shrinkage at their means given the fit's components."""
+    found, precisions = _as_conjugate(prior), np.linalg.inv(covariance_at_mean_precision(fit, form))
     if prior.scale_dof is not None:
-        rate = prior.scale_dof * np.linalg.inv(prior.scale[0]) + precisions[parts.distinct].sum(axis=0)
-        scale = parts.scale_dof * np.linalg.inv(rate)
-        fit = replace(fit, scale=np.broadcast_to((scale + scale.T) / 2, prior.scale.shape))
+        distinct = precisions[np.unique(owners, return_index=True)[1]]
+        rate = prior.scale_dof * np.linalg.inv(prior.scale[0]) + distinct.sum(axis=0)
+        scale = scale_dof(prior, form, owners) * np.linalg.inv(rate)
+        found = replace(found, scale=np.broadcast_to((scale + scale.T) / 2, prior.scale.shape))
     if prior.shrinkage_shape is not None:
-        offsets = fit.means - prior.mean
+        offsets = fit.mean - prior.mean
         rate = prior.shrinkage_shape / prior.shrinkage + (outer(offsets) * precisions).sum() / 2
-        fit = replace(fit, shrinkage=(prior.shrinkage_shape + offsets.size / 2) / rate)
-    return fit
+        found = replace(found, shrinkage=(prior.shrinkage_shape + offsets.size / 2) / rate)
+    return found
 
 
-def _log_joint(X: Floats, weights: Floats, means: Floats, covariances: Floats) -> Floats:
-    return Mixtures(weights[None] / weights.sum(), means[None], covariances[None]).log_joint(X)
-
-
-def _matched(
-    X: Floats, clusters: Floats, parts: Components, allowed: Bools, weights: Floats | None
-) -> Floats:
-    """Memberships in `clusters`, reordered to suit the labels, the known weights and a prior that differs by component."""
-    labelled = allowed & (allowed.sum(axis=1, keepdims=True) == 1)
-    known = _fit_given(X, labelled.astype(float), parts)
-    predictive = known.covariances * (1 + 1 / known.mean_rows)[:, None, None]
-    shares = parts.prior.concentration if weights is None else weights
-    scores = clusters.T @ (_log_joint(X, shares, known.means, predictive) - _FORBIDDEN * ~allowed)
-    cluster, component = optimize.linear_sum_assignment(scores, maximize=True)
-    return np.where(
-        labelled.any(axis=1, keepdims=True), labelled, clusters[:, cluster[np.argsort(component)]]
-    )
-
-
-def fit_from_clusters(
-    X: Floats,
-    clusters: Floats,
-    parts: Components,
-    allowed: Bools,
-    weights: Floats | None = None,
-    categories: Categories | None = None,
-) -> InitialFit:
-    """`refined_fit`, from memberships in clusters that may come in any order."""
-    return refined_fit(X, _matched(X, clusters, parts, allowed, weights), parts, allowed, weights, categories)
-
-
-def refined_fit(
-    X: Floats,
-    memberships: Floats,
-    parts: Components,
-    allowed: Bools,
-    weights: Floats | None = None,
-    categories: Categories | None = None,
-) -> InitialFit:
-    """Alternate between the fit and the memberships, as EM does, within each row's `allowed` components."""
-    fit = None
+def posterior_given(
+    X: Floats, memberships: Floats, prior: PriorParameters, covariance_type: CovarianceType, owners: Ints
+) -> PriorParameters:
+    """The conjugate posterior given complete rows and their memberships, with pinned means exactly in place."""
+    stats, given = SufficientStats.weighted(X, memberships), _as_conjugate(prior)
     for _ in range(_HYPERPARAMETER_STEPS):
-        fit = _fit_given(X, memberships, parts, fit)
-    for _ in range(_STEPS):
-        fit = _fit_given(X, memberships, parts, fit)
-        shares = fit.counts + parts.prior.concentration if weights is None else weights
-        log_joint = _log_joint(X, shares, fit.means, fit.covariances)
-        if categories is not None:
-            probabilities = posterior_mean(categories.counts(memberships.T), categories.places)
-            log_joint += categories.log_likelihoods(probabilities).T
-        memberships = special.softmax(np.where(allowed, log_joint, -np.inf), axis=1)
-    counts = None if categories is None else categories.counts(memberships.T)
-    return replace(_fit_given(X, memberships, parts, fit), category_counts=counts)
+        fit = update(given, covariance_type, stats, owners)
+        given = given_components(prior, fit, covariance_type.form, owners)
+    return replace(fit, mean=np.where(prior.pinned_means[:, None], prior.mean, fit.mean))

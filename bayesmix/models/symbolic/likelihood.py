@@ -1,6 +1,6 @@
 """The rows of a Gaussian mixture, with their components summed out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +8,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 
-from bayesmix.core.arrays import Bools, Ints
+from bayesmix.core import arrays
+from bayesmix.core.arrays import Floats, Ints, outer
+from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import FULL
-from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.recording import Recording
+from bayesmix.core.latent import inverse_and_log_det
+from bayesmix.core.truncated import in_box
+from bayesmix.data.recording import Recording, observe
 from bayesmix.models.symbolic.algebra import (
     Roots,
     Tensor,
@@ -19,14 +22,15 @@ from bayesmix.models.symbolic.algebra import (
     log_or_minus_infinity,
     log_sum_exp,
     mixture_rows,
+    shape_of_first,
 )
-from bayesmix.models.symbolic.categorical import Columns
-from bayesmix.models.symbolic.intervals import IntervalRows
+from bayesmix.models.symbolic.distributions import Dirichlet
+from bayesmix.models.symbolic.fused import Fused
 
 PARAMETERS = ("weights", "means", "covariances", "category_probabilities")
 
 
-class Parameters(NamedTuple):
+class MixtureInputs(NamedTuple):
     """Of `MixtureRows`. Any of the first three may have a further, first axis for the row.
 
     Attributes
@@ -43,14 +47,9 @@ class Parameters(NamedTuple):
     weights: Tensor
     means: Tensor
     covariances: Tensor
-    allowed: Tensor
-    errors: Tensor
+    allowed: Tensor = None
+    errors: Tensor = None
     category_probabilities: Tensor = None
-
-
-def allowed_by(labels: Ints, owners: Ints) -> Bools:
-    """Which components each row may come from, (n, K), given the label that each component answers to."""
-    return (labels[:, None] == UNLABELLED) | (labels[:, None] == owners)
 
 
 def _by_row(value: Tensor, rank: int) -> Tensor:
@@ -73,10 +72,12 @@ class MixtureRows:
     recordings: tuple[Recording, ...] = ()
     origins: tuple[float, ...] = ()
     sizes: tuple[int, ...] = ()
+    # The cells of the last values, and the terms at the last parameters, which the gradient asks for again.
+    _kept: dict[str, tuple[Any, Any]] = field(default_factory=dict, compare=False, repr=False)
 
     def log_terms(self, value: Tensor, *parameters: Tensor) -> list[Tensor]:
         """Each row's log density (n,), and its log of weight × density for each component (n, K)."""
-        value, given = pt.atleast_2d(value), Parameters(*map(pt.as_tensor, parameters))
+        value, given = pt.atleast_2d(value), MixtureInputs(*map(pt.as_tensor, parameters))
         if not self.sizes:
             return self._numeric_terms(value, _by_row(given.weights, 1) * given.allowed, given)
         logs, d = self.log_weights(value, given), given.errors.type.shape[-1]
@@ -86,37 +87,70 @@ class MixtureRows:
         densities, terms = self._numeric_terms(value[:, :d], pt.exp(logs - peaks), given)
         return [densities + peaks[:, 0], terms + peaks]
 
-    def log_weights(self, value: Tensor, given: Parameters) -> Tensor:
+    def log_weights(self, value: Tensor, given: MixtureInputs) -> Tensor:
         """The log terms (n or 1, K) without the numeric columns."""
         logs = log_or_minus_infinity(_by_row(given.weights, 1) * given.allowed)
         if not self.sizes:
             return logs
-        codes = value[:, given.errors.type.shape[-1] :]
-        return logs + Columns(self.sizes).log_likelihoods(codes, given.category_probabilities)
+        # NaN equals no code, so an empty cell adds nothing.
+        columns = given.errors.type.shape[-1] + np.repeat(np.arange(len(self.sizes)), self.sizes)
+        indicators = pt.eq(value[:, columns], np.concatenate([np.arange(size) for size in self.sizes]))
+        probabilities = pt.maximum(given.category_probabilities, np.finfo(float).tiny)
+        return logs + indicators.astype("float64") @ pt.log(probabilities).T
 
-    def _numeric_terms(self, value: Tensor, weights: Tensor, given: Parameters) -> list[Tensor]:
+    def _numeric_terms(self, value: Tensor, weights: Tensor, given: MixtureInputs) -> list[Tensor]:
         rows = mixture_rows
         if self.recordings:
-            rows = replace(rows, function=IntervalRows(self.recordings), graph=None)
+            rows = replace(rows, function=self._in_intervals, graph=None)
         by_row = _by_row(given.means, 2), _by_row(given.covariances, 3)
         return rows(value, weights, *by_row, given.errors, [self.form == FULL])
+
+    def _remembered(self, name: str, arrays: list[Floats], work: Any) -> Any:
+        key, kept = [(each.shape, each.tobytes()) for each in arrays], self._kept.get(name)
+        if kept is None or kept[0] != key:
+            kept = self._kept[name] = key, work()
+        return kept[1]
+
+    @np.errstate(all="ignore")
+    def _in_intervals(self, values: Floats, weights: Floats, *others: Floats) -> tuple[Floats, ...]:
+        """`kernels.mixture_rows` in NumPy, where some cells stand for intervals."""
+        means, covariances, errors, (full,), upstream = others
+        used = 1.0 if full else np.eye(values.shape[1])
+        names = list(map(str, range(values.shape[1])))
+        recordings = dict(zip(names, self.recordings, strict=True))
+        cells = self._remembered("cells", [values], lambda: Cells.of(observe(values, names, recordings)))
+        logs, by_mean, by_covariance = self._remembered(
+            "terms",
+            [values, *others[:3]],
+            lambda: _by_component(cells, means, used * covariances + errors[:, None]),
+        )
+        terms = np.log(weights) + logs
+        densities = arrays.log_sum_exp(terms, 1)
+        shares = np.exp(terms - densities[:, None]) * (upstream[:, None] if len(upstream) else 0.0)
+        gradients = [
+            (weights, np.where(weights > 0, shares / weights, 0.0)),
+            (means, shares[..., None] * by_mean),
+            (covariances, shares[..., None, None] * used * by_covariance),
+        ]
+        summed = [each.sum(axis=0, keepdims=True) if len(given) == 1 else each for given, each in gradients]
+        return densities, terms, np.zeros_like(values), *summed
 
     def log_density(self, value: Tensor, *parameters: Tensor) -> Tensor:
         return self.log_terms(value, *parameters)[0]
 
     def draw(self, *arguments: Tensor) -> Tensor:
-        """From the `Parameters` and a size."""
-        given, size = Parameters(*arguments[:-1]), arguments[-1]
+        """From the `MixtureInputs` and a size."""
+        given, size = MixtureInputs(*arguments[:-1]), arguments[-1]
         # PyMC first calls this with no size, to count the axes.
         n = size[0] if isinstance(size, pt.TensorVariable) else pt.as_tensor(1)
         weights, d = given.weights * given.allowed, given.errors.type.shape[-1]
         chosen = pm.Categorical.dist(p=weights / weights.sum(axis=-1, keepdims=True), size=(n,))
         parts = [self._draw_numbers(given, chosen, n, d)] if d else []
         if self.sizes:
-            parts.append(Columns(self.sizes).draw_codes(given.category_probabilities[chosen]))
+            parts.append(self._draw_codes(given.category_probabilities[chosen]))
         return pt.specify_shape(pt.concatenate(parts, axis=1), (None, d + len(self.sizes)))
 
-    def _draw_numbers(self, given: Parameters, chosen: Tensor, n: Tensor, d: int) -> Tensor:
+    def _draw_numbers(self, given: MixtureInputs, chosen: Tensor, n: Tensor, d: int) -> Tensor:
         _, means, covariances, _, errors, _ = given
         rows, noise = pt.arange(n), pm.Normal.dist(size=(n, d))
         if covariances.ndim == 3 and errors.type.shape[0] == 1:
@@ -125,21 +159,23 @@ class MixtureRows:
             own = covariances[chosen] if covariances.ndim == 3 else covariances[rows, chosen]
             (offsets,) = coloured(noise, own + errors)
         true = offsets + (means[chosen] if means.ndim == 2 else means[rows, chosen])
-        return self._as_recorded(true) if self.recordings else true
+        return Fused(self._as_recorded, None, shape_of_first, 1)(true)[0] if self.recordings else true
 
-    def _as_recorded(self, true: Tensor) -> Tensor:
-        """`Recording.record` of each column."""
-        columns = []
-        for position, (each, origin) in enumerate(zip(self.recordings, self.origins, strict=True)):
-            column = true[:, position]
-            if each.step:
-                column = origin + each.step * pt.round((column - origin) / each.step)
-            for pile in each.piles:
-                column = pt.switch(abs(column - pile) < each.pile_width / 2, np.float64(pile), column)
-            columns.append(pt.clip(column, np.float64(each.floor), np.float64(each.ceiling)))
-        return pt.stack(columns, axis=1)
+    def _as_recorded(self, true: Floats, upstream: Floats) -> tuple[Floats, Floats]:
+        """Simulated rows as they would be written down, and a gradient of zero."""
+        columns = zip(self.recordings, true.T, self.origins, strict=True)
+        return np.column_stack([each.record(*column) for each, *column in columns]), np.zeros_like(true)
 
-    def observe(self, values: Any, given: Parameters, dims: tuple[str, str] = ("row", "feature")) -> Tensor:
+    def _draw_codes(self, probabilities: Tensor) -> Tensor:
+        """A row of codes from each row of the probabilities of all categories."""
+        members = Dirichlet(self.sizes).members
+        before = probabilities @ np.triu(members @ members.T, 1)
+        uniforms = pm.Uniform.dist(size=(probabilities.shape[0], len(self.sizes)))
+        return (uniforms[:, members.argmax(axis=1)] >= before).astype("float64") @ members - 1
+
+    def observe(
+        self, values: Any, given: MixtureInputs, dims: tuple[str, str] = ("row", "feature")
+    ) -> Tensor:
         """Add the rows to the current model, as the observed variable `X`. Its `tag.rows` is this object."""
         variable = pm.CustomDist(
             "X",
@@ -153,6 +189,46 @@ class MixtureRows:
         )
         variable.tag.rows = self
         return variable
+
+
+def _by_component(cells: Cells, means: Floats, covariances: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each row's log probability under each component (n, K), and its gradients by the mean and the covariance.
+
+    It is as in `core.latent`, but each row may have parameters of its own. A gradient is the expected gradient of
+    the completed row's log density (Fisher's identity).
+    """
+    (n, d), count = cells.shape, means.shape[1]
+    logs, by_mean, by_covariance = np.empty((n, count)), np.empty((n, count, d)), np.empty((n, count, d, d))
+    precisions, log_dets = inverse_and_log_det(covariances)
+    for layout in cells.layouts:
+        rows, inexact = layout.rows, layout.patterns[layout.pattern_of]
+        centres, precision, log_det = (
+            np.broadcast_to(each, (n, *each.shape[1:]))[rows] for each in (means, precisions, log_dets)
+        )
+        logs[rows], pull, pulled_spread = _completed(cells[rows], inexact, centres, precision, log_det)
+        by_mean[rows], by_covariance[rows] = pull, (outer(pull) + pulled_spread - precision) / 2
+    return logs, by_mean, by_covariance
+
+
+def _completed(
+    cells: Cells, inexact: Ints, means: Floats, precision: Floats, log_det: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """For rows with u `inexact` (m, u) cells each: the log probability, and the mean and covariance of Σ⁻¹(x − μ)."""
+    offsets = np.where(cells.exact[:, None], cells.low[:, None] - means, 0.0)
+    pull = np.einsum("mkij,mkj->mki", precision, offsets)
+    columns = np.take_along_axis(precision, inexact[:, None, None], axis=3)
+    given, lost = inverse_and_log_det(np.take_along_axis(columns, inexact[:, None, :, None], axis=2))
+    own_pull, centres = (np.take_along_axis(each, inexact[:, None], axis=2) for each in (pull, means))
+    expected = -np.einsum("mkij,mkj->mki", given, own_pull)
+    distances = (offsets * pull).sum(axis=2) + (expected * own_pull).sum(axis=2)
+    low, high = (
+        np.take_along_axis(ends, inexact, axis=1)[:, None] - centres for ends in (cells.low, cells.high)
+    )
+    box = in_box(expected.T, given.T, low.T, high.T)
+    spread = given - np.einsum("sikm,sjkm->mkij", box.columns * box.shrinkages[:, None], box.columns)
+    n_exact = means.shape[2] - inexact.shape[1]
+    logs = box.log_probability.T - (distances + log_det + lost + n_exact * np.log(2 * np.pi)) / 2
+    return logs, pull + np.einsum("mkij,jkm->mki", columns, box.mean), columns @ spread @ columns.mT
 
 
 def parameters_of(variable: Tensor) -> list[Tensor]:

@@ -11,25 +11,21 @@ import numpy as np
 import pymc as pm
 from joblib import Parallel, delayed, effective_n_jobs
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
-from scipy import special
 
-from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar, single_threaded_blas
-from bayesmix.models.symbolic.initial_fit import Components, InitialFit, fit_from_clusters
-from bayesmix.models.symbolic.likelihood import MixtureRows, Parameters, allowed_by
-from bayesmix.models.symbolic.variables import ComponentVariables
+from bayesmix.models.symbolic.likelihood import PARAMETERS, MixtureInputs, MixtureRows
+from bayesmix.models.symbolic.variables import ComponentVariables, cases_of
 from bayesmix.spec.engines import check_engine
-from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
 
 _Trace = dict[str, np.ndarray]
 
 # How many draws the whitening is worth when the mass matrix adapts.
 _WHITENING_DRAWS = 30
-_PARAMETERS = ("weights", "means", "covariances")
 _HYPERPARAMETERS = ("scale", "shrinkage")
 # ArviZ's name for each of PyMC's statistics.
 _STATISTICS = {
@@ -44,19 +40,17 @@ _STATISTICS = {
 }
 
 
-def sample_nuts(spec: Specification, start: Mixtures, run: Run) -> Draws:
-    """Sample with K known, from around the one mixture in `start`, whose components may be in any order."""
+def sample_nuts(spec: Specification, run: Run) -> Draws:
+    """Sample with K known, from around a fit by EM."""
     check_engine("nuts", spec)
     rngs, n_steps = run.generators(), run.tune + run.draws
     shares = np.array_split(np.arange(run.chains), min(run.chains, effective_n_jobs(run.n_jobs)))
     traces: list[_Trace] = []
     with progress_bar("Compiling and sampling", run.chains * n_steps, run.progress) as report:
         if len(shares) == 1:
-            traces = _run_chains(spec, start, run, rngs, report)
+            traces = _run_chains(spec, run, rngs, report)
         else:
-            jobs = (
-                delayed(_run_chains)(spec, start, run, [rngs[chain] for chain in share]) for share in shares
-            )
+            jobs = (delayed(_run_chains)(spec, run, [rngs[chain] for chain in share]) for share in shares)
             for finished in Parallel(len(shares))(jobs):
                 traces += finished
                 report(len(finished) * n_steps)
@@ -76,7 +70,6 @@ def sample_nuts(spec: Specification, start: Mixtures, run: Run) -> Draws:
 
 def _run_chains(
     spec: Specification,
-    start: Mixtures,
     run: Run,
     rngs: Sequence[np.random.Generator],
     report: Callable[[float], None] = lambda amount: None,
@@ -84,7 +77,7 @@ def _run_chains(
     """Compile once, and run one chain for each generator."""
     traces = []
     with single_threaded_blas():
-        sampler = _Sampler(spec, start)
+        sampler = _NutsChains(spec)
         for rng in rngs:
             trace = sampler.run(rng, run.tune, run.draws, report)
             mixtures = Mixtures(trace["weights"], trace["means"], trace["covariances"])
@@ -93,41 +86,35 @@ def _run_chains(
     return traces
 
 
-def _model(spec: Specification, start: Mixtures) -> tuple[pm.Model, InitialFit]:
-    (n, d), count = spec.X.shape, spec.most_components
-    clusters = np.zeros((n, count))
-    clusters[:, : start.weights.shape[1]] = special.softmax(start.log_joint(spec.X), axis=1)
-    parts, allowed = (
-        Components.of(spec.prior, spec.covariance_type),
-        allowed_by(spec.labels, np.arange(count)),
-    )
-    variables = ComponentVariables(parts, fit_from_clusters(spec.X, clusters, parts, allowed, spec.weights))
-    coords = {"component": range(count), "row": range(n), "feature": range(d), "feature_bis": range(d)}
-    with pm.Model(coords=coords) as model:
-        weights = variables.weights(spec.weights)
-        covariances = variables.covariances()
-        parameters = weights, variables.means(covariances), covariances, allowed, np.zeros((1, d, d))
-        MixtureRows(parts.form).observe(spec.X, Parameters(*parameters))
-    return model, variables.initial
+def _allowed(spec: Specification) -> Bools:
+    """The components that each row may be in, (n, K)."""
+    return (spec.labels[:, None] < 0) | (spec.labels[:, None] == np.arange(spec.most_components))
 
 
-def _start_unwhitened(model: pm.Model, prior: PriorParameters, initial: InitialFit) -> dict[str, Floats]:
-    """Start the variables that keep PyMC's own transforms at the initial fit, and return the spread of each."""
-    spreads = {}
-    if prior.shrinkage_shape is not None:
-        model.set_initval(model["shrinkage"], initial.shrinkage[0])
-        spreads["shrinkage"] = 1 / np.sqrt(prior.shrinkage_shape + initial.means.size / 2)
-    return {model.rvs_to_values[model[name]].name: spread for name, spread in spreads.items()}
-
-
-class _Sampler:
+class _NutsChains:
     """A model's compiled functions, which hold nothing from one chain to the next."""
 
-    def __init__(self, spec: Specification, start: Mixtures) -> None:
-        model, initial = _model(spec, start)
-        self.model, self.spreads = model, _start_unwhitened(model, spec.prior, initial)
+    def __init__(self, spec: Specification) -> None:
+        (n, d), prior = spec.X.shape, spec.prior
+        variables = ComponentVariables.of(cases_of(spec), prior, spec.covariance_type, spec.weights)
+        sizes = {"component": spec.most_components, "row": n, "feature": d, "feature_bis": d}
+        with pm.Model(coords={dim: range(size) for dim, size in sizes.items()}) as model:
+            weights, covariances = variables.weights(spec.weights), variables.covariances()
+            parameters = (
+                weights,
+                variables.means(covariances),
+                covariances,
+                _allowed(spec),
+                np.zeros((1, d, d)),
+            )
+            MixtureRows(variables.form).observe(spec.X, MixtureInputs(*parameters))
+        self.model, self.spreads = model, {}
+        if prior.shrinkage_shape is not None:
+            # The one variable that keeps PyMC's own transform, and so is not whitened.
+            model.set_initval(model["shrinkage"], variables.hyperparameters.shrinkage[0])
+            self.spreads["shrinkage_log__"] = 1 / np.sqrt(prior.shrinkage_shape + prior.mean.size / 2)
         self.centre = model.initial_point(random_seed=0)
-        self.names = [name for name in (*_PARAMETERS, *_HYPERPARAMETERS) if name in model.named_vars]
+        self.names = [name for name in (*PARAMETERS, *_HYPERPARAMETERS) if name in model.named_vars]
         self.natural = model.compile_fn(
             model.replace_rvs_by_values([model[name] for name in self.names]),
             inputs=model.value_vars,
@@ -186,7 +173,7 @@ def _stacked(records: list[dict[str, Any]]) -> _Trace:
 def _allocate(spec: Specification, mixtures: Mixtures, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """For each draw, the counts (S, K) of a sampled allocation, and the log likelihood (S,)."""
     n_draws, count = mixtures.weights.shape
-    allowed = allowed_by(spec.labels, np.arange(count))
+    allowed = _allowed(spec)
     counts, log_likelihood = np.zeros((n_draws, count), dtype=np.intp), np.zeros(n_draws)
     for rows, terms in mixtures.log_terms(spec.X):
         terms = np.where(allowed[rows].T, terms, -np.inf)

@@ -21,7 +21,7 @@ from bayesmix.models.symbolic.algebra import (
     from_triangles,
     log_determinants,
 )
-from bayesmix.models.symbolic.layout import Layout
+from bayesmix.models.symbolic.distributions import Unknowns
 
 
 class _Whitened(Transform):
@@ -57,13 +57,13 @@ class LogRatios(_Whitened):
 
 
 class Variances(_Whitened):
-    """Diagonal or spherical matrices, as log ratios to the `centres` (K, d, d), which `dof` (K,) rows inform."""
+    """Diagonal or spherical matrices, as log ratios to the `centres` (K, d, d), each of `dof` (K,) squares."""
 
-    def __init__(self, centres: Floats, dof: Floats, layout: Layout, form: int) -> None:
+    def __init__(self, centres: Floats, dof: Floats, layout: Unknowns, form: int) -> None:
         self.layout, self.d = layout, centres.shape[-1]
         self.width = 1 if form == SPHERICAL else self.d
         self.centres = arrays.diagonal(centres)[layout.free, : self.width]
-        self.spread = np.sqrt(2 / dof[layout.free, None] * self.width / self.d)
+        self.spread = np.sqrt(2 / dof[layout.free, None]) * np.ones(self.width)
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return pt.log(self.layout.select(diagonal(value))[:, : self.width] / self.centres) / self.spread
@@ -82,7 +82,7 @@ class Triangles(_Whitened):
     Wishart are nearly independent of the diagonal, as they exactly are without it under a Wishart.
     """
 
-    def __init__(self, centres: Floats, dof: Floats, layout: Layout, inverse: bool) -> None:
+    def __init__(self, centres: Floats, dof: Floats, layout: Unknowns, inverse: bool) -> None:
         self.layout, self.inverse, self.d = layout, inverse, centres.shape[-1]
         self.roots = np.linalg.cholesky(centres[layout.free])
         self.rows, self.columns = np.tril_indices(self.d)
@@ -112,7 +112,7 @@ class Triangles(_Whitened):
         return (value * (self.spread * powers)).sum() + constant + np.log(self.spread).sum()
 
 
-def covariance_transform(centres: Floats, dof: Floats, layout: Layout, form: int) -> Transform:
+def covariance_transform(centres: Floats, dof: Floats, layout: Unknowns, form: int) -> Transform:
     return Triangles(centres, dof, layout, True) if form == FULL else Variances(centres, dof, layout, form)
 
 
@@ -120,7 +120,7 @@ class Scale(_Whitened):
     """One matrix with a Wishart-like posterior, as a stack of one."""
 
     def __init__(self, centre: Floats, dof: float, form: int) -> None:
-        stack = centre[None], np.array([dof]), Layout.of(centre[None], np.array([False]))
+        stack = centre[None], np.array([dof]), Unknowns.of(centre[None], np.array([False]))
         self.stack = Triangles(*stack, False) if form == FULL else Variances(*stack, form)
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
@@ -141,7 +141,7 @@ class Means(_Whitened):
     """
 
     def __init__(
-        self, centres: Floats, n_rows: Floats, layout: Layout, form: int, fixed: Floats | None = None
+        self, centres: Floats, n_rows: Floats, layout: Unknowns, form: int, fixed: Floats | None = None
     ) -> None:
         self.centres, self.layout, self.form, self.fixed = centres, layout, form, fixed
         self.spread = 1 / np.sqrt(n_rows[:, None])
