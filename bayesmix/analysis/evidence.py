@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Report, warn
+from bayesmix.core.arguments import is_auto
+from bayesmix.core.cells import Cells
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, Report, warn
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import count_of
@@ -20,7 +22,6 @@ from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
 
 _METHODS = ("auto", "bridge", "smc")
-_TOO_NOISY = 0.5  # two such errors span one step of the scale below
 # Kass & Raftery 1995, section 3.2: the least 2 log B for each reading.
 _READINGS = ((10, "very strong"), (6, "strong"), (2, "positive"), (0, "not worth more than a bare mention"))
 
@@ -108,7 +109,7 @@ class BayesFactor:
 
 
 def _fingerprint(sample: Sample, spec: Specification) -> str:
-    """Of the rows as they were given: how rounded ones are spread depends on their order."""
+    """Of the rows as they were given, and of which cells count by a probability in place of a density."""
     rows = np.nan_to_num(sample.rows.values[sample.rows.fitted], nan=np.inf) + 0.0
     columns = np.argsort(
         [hashlib.sha256(np.sort(column).tobytes()).hexdigest() for column in rows.T], kind="stable"
@@ -116,6 +117,11 @@ def _fingerprint(sample: Sample, spec: Specification) -> str:
     table = np.column_stack([rows[:, columns], spec.labels])
     digest = hashlib.sha256(table[np.lexsort(table.T)].tobytes())
     digest.update(repr((table.shape, sorted(sample.schema.rounding.values()))).encode())
+    schema, values = sample.schema, sample.rows.values[sample.rows.fitted]
+    cells = Cells.of(replace(schema.column_map, projection=None).apply(schema.cells(values))[0])
+    digest.update(
+        (cells.exact == np.isnan(values))[:, columns].sum(axis=0).tobytes() * (not cells.plain.all())
+    )
     return digest.hexdigest()[:16]
 
 
@@ -129,11 +135,15 @@ def log_evidence(
     labels: Any = None,
     unlabelled: Any = "warn",
     weights: Any = None,
+    sample_weight: Any = None,
     method: str = "auto",
     effort: float = 1.0,
     columns: Any = None,
     screen: bool = True,
     rounding: Any = "auto",
+    censoring: Any = "auto",
+    log_columns: Any = None,
+    reduce: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -143,28 +153,34 @@ def log_evidence(
     Parameters
     ----------
     X : array or table of shape (n, d)
-        Empty cells are integrated out.
+        Empty cells are integrated out, and a rounded or censored one counts by the probability of its interval.
     n_components : int, iterable of int or "auto"
         K, which counts empty components too. Several are averaged over `n_components_prior`.
     covariance_type, prior, n_components_prior, weights, unlabelled : as for `BayesMixture`
     labels : array of shape (n,), optional
         The known class of some rows. The result is then the probability of the rows and these labels together.
+    sample_weight : as for `BayesMixture.fit`
     method : {"auto", "bridge", "smc"}
         "bridge" is bridge sampling over all label permutations (Frühwirth-Schnatter 2004), for up to 12
-        components. "smc" is sequential Monte Carlo with rejuvenation (Chopin 2002), for complete rows. "auto"
+        components. "smc" is sequential Monte Carlo with rejuvenation (Chopin 2002). "auto"
         bridges, and if that leaves a large error also filters, and keeps the more precise.
     effort : float
         Multiplies the number of draws or particles. Four times the effort halves the error.
-    columns, screen, rounding, random_state, n_jobs, progress : as for `BayesMixture`
+    columns, screen, rounding, censoring, log_columns, reduce : as for `BayesMixture`
+        The evidence is of the table's own columns, so that with logs can be compared to that without.
+    random_state, n_jobs, progress : as for `BayesMixture`
     """
     if method not in _METHODS:
         raise ValueError(f"method={method!r} must be 'auto', 'bridge' or 'smc'.")
     if not isinstance(effort, Real) or not 0 < effort < math.inf:
         raise ValueError(f"effort={effort!r} must be a positive number.")
     given = is_given(prior)
-    sample = prepare(
-        X, columns=columns, screen=screen, rounding=rounding, given_prior=given, min_rows=1 if given else 2
-    )
+    reading = {"columns": columns, "screen": screen, "rounding": rounding, "censoring": censoring}
+    for name, value in (("log_columns", log_columns), ("reduce", reduce)):
+        reading[name] = None if prior is not None and is_auto(value) else value
+    # Evidences under different counts are to be compared, so every copy of a row counts under all of them.
+    reading |= {"sample_weight": sample_weight, "fixed_count": True}
+    sample = prepare(X, intervals=True, given_prior=given, min_rows=1 if given else 2, **reading)
     spec = specify(
         sample,
         n_components,
@@ -185,23 +201,17 @@ def evidence_of(
 ) -> Evidence:
     """`log_evidence`, once the table has been read. Of `run`, only the seed, jobs and progress bar count."""
     from bayesmix.sampling.smc.evidence import estimate_evidence
-    from bayesmix.sampling.smc.islands import Workers
+    from bayesmix.sampling.smc.filter import TIES, TOO_NOISY
 
+    X, cells, log_changes = sample.for_evidence()
+    spec = replace(spec, X=X, cells=cells)
     check_engine("evidence", spec)
-    if spec.cells is not None:
-        report(
-            "The evidence takes points, not intervals: it is that of the table with each rounded or censored value "
-            "spread over its interval. So it can differ from what the posterior of K implies.",
-            DataWarning,
-        )
-    used, value, error, notes = estimate_evidence(
-        replace(spec, cells=None), method, effort, run.seed, Workers(run.n_jobs, run.progress)
-    )
-    for note in notes:
-        report(note, DataWarning)
+    used, value, error, met_ties = estimate_evidence(spec, method, effort, run)
+    if met_ties:
+        report(TIES, DataWarning)
     count = spec.most_components if spec.fixed else None
     evidence = Evidence(
-        value,
+        value + float(log_changes.sum()),
         error,
         count,
         spec.covariance_type.code,
@@ -210,12 +220,12 @@ def evidence_of(
         len(spec.X),
         _fingerprint(sample, spec),
     )
-    if not error <= _TOO_NOISY:
-        report(
+    if not error <= TOO_NOISY:
+        text = (
             f"The log evidence of {evidence.model} is too noisy to use: its standard error is {error:.2g}, and an "
-            "estimate that rough is often further off still. Raise effort, or use fewer components or columns.",
-            ConvergenceWarning,
+            "estimate that rough is often further off still. Raise effort, or use fewer components or columns."
         )
+        report(Note("noisy evidence", text), ConvergenceWarning)
     return evidence
 
 

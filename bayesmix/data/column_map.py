@@ -89,11 +89,20 @@ class Projection:
 
     def points(self, values: Floats) -> Floats:
         """The leading scores, with empty cells at their expected values."""
-        scores = self.apply(values)[0]
+        return self.expected(self.apply(values)[0])
+
+    def expected(self, scores: Observed) -> Floats:
+        """Scores, given any readings of them."""
         if not isinstance(scores, Cells):
             return scores
         prior = np.diag(self.variances[: self.n_directions])
         return np.linalg.solve(prior + scores.errors, scores.values[..., None])[..., 0] @ prior
+
+    def log_density(self, scores: Observed) -> Floats:
+        """Of the leading scores, under the one Gaussian of the whole table."""
+        covariance = np.diag(self.variances[: self.n_directions])
+        whole = Mixtures(np.ones((1, 1)), np.zeros((1, 1, self.n_directions)), covariance[None, None])
+        return whole.log_density(scores)
 
     def undo(self, scores: Floats, rng: np.random.Generator) -> Floats:
         """Whole rows (..., d), with the other directions drawn."""
@@ -154,8 +163,11 @@ class ColumnMap:
         """Points (n, d) in the model's columns."""
         return self.logs(values) if self.projection is None else self.projection.points(self.logs(values))
 
-    def apply(self, rows: Observed) -> tuple[Observed, Floats]:
-        """The rows in the model's columns, and what each adds to its log density there."""
+    def apply(self, rows: Observed, *, as_points: bool = False) -> tuple[Observed, Floats]:
+        """The rows in the model's columns, and what each adds to its log density there.
+
+        For an engine that takes no errors, `as_points` puts expected scores in place of readings.
+        """
         if not self:
             return rows, np.zeros(len(rows))
         cells, log_jacobian = self._logged_cells(Cells.of(rows))
@@ -165,6 +177,9 @@ class ColumnMap:
         widths = cells.high - cells.low
         log_widths = np.log(np.where(np.isfinite(widths) & (widths > 0), widths, 1.0)).sum(axis=1)
         scores, log_rest = self.projection.apply(cells.values, cells.error_covariances)
+        if as_points and isinstance(readings := scores, Cells):
+            scores = self.projection.expected(readings)
+            log_rest += self.projection.log_density(readings) - self.projection.log_density(scores)
         return scores, log_jacobian + log_widths + log_rest
 
     def _logged_cells(self, cells: Cells) -> tuple[Cells, Floats]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.cells import Cells, Observed, numeric_part
+from bayesmix.core.cells import Cells, Observed, numeric_part, values_of
 from bayesmix.core.exceptions import Note
 from bayesmix.core.limits import check_size
 from bayesmix.core.scaling import robust_spread
@@ -92,6 +92,16 @@ class Sample:
             shift = np.where(chosen, np.nan_to_num(moved - self.training), 0)
             cells = Cells(cells.values + shift, cells.low + shift, cells.high + shift, cells.errors)
         return np.where(chosen, moved, self.training), cells
+
+    def for_evidence(self) -> tuple[Floats, Cells | None, Floats]:
+        """`training` and `cells`, never `spread`, and what the column map adds to each fitted row's log density.
+
+        Under a projection, a row with empty cells stands at its expected scores.
+        """
+        rows, column_map = self.rows.take(self.rows.fitted), self.schema.column_map
+        as_points = column_map.projection is not None and rows.errors is None
+        observed, changes = column_map.apply(self.schema.cells(rows.values, rows.errors), as_points=as_points)
+        return (values_of(observed), None, changes) if as_points else (self.training, self.cells, changes)
 
     def mapped(self, log_columns: Any, reduce: Any) -> "Sample":
         """With the column map that the two arguments ask for, found from the fitted rows."""

@@ -1,6 +1,7 @@
 """The posterior of a Gaussian mixture, updated as rows arrive."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,23 +10,22 @@ import xarray as xr
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, warn
+from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
-from bayesmix.core.summary import Summary, count_of
-from bayesmix.data.labels import UNLABELLED, known_labels
-from bayesmix.data.row_labels import row_names
-from bayesmix.data.sample import Sample, prepare
-from bayesmix.data.schema import Rows
-from bayesmix.data.table import as_rows
-from bayesmix.estimators import recursive_intake as intake
-from bayesmix.estimators.base import result_of
+from bayesmix.core.summary import Summary, count_of, listing
+from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
+from bayesmix.data.rows import SMALLEST_GROUP, widened
+from bayesmix.data.sample import Sample, prepare, prepare_batch
+from bayesmix.data.schema import Rows, row_names
+from bayesmix.data.table import as_rows, as_table
+from bayesmix.estimators.base import reading_of, result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
-from bayesmix.estimators.recursive_result import RecursiveResult, assign, posterior_of
+from bayesmix.estimators.recursive_result import RecursiveResult, assign, posterior_of, with_history
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.result import Posterior
-from bayesmix.sampling.smc import history, ties
 from bayesmix.sampling.smc.draws import conjugate_posteriors
-from bayesmix.sampling.smc.islands import Workers
+from bayesmix.sampling.smc.filter import TIES, TOO_NOISY
 from bayesmix.sampling.smc.partition_prior import is_symmetric
 from bayesmix.sampling.smc.stream import N_ISLANDS, Stream, log_predictive, updated
 from bayesmix.spec.priors import Prior, PriorParameters, is_given
@@ -35,10 +35,6 @@ from bayesmix.spec.specification import Specification
 
 # Draws behind each entry of the history: a mean is then good to a tenth of its posterior deviation.
 _HISTORY_DRAWS = 100
-# A streaming fit's memory must not grow, and so many entries draw a smooth curve over log n.
-_MOST_STREAMING_HISTORY = 50
-# Past this standard error of the log evidence, the error itself is underestimated.
-_TOO_NOISY = 0.5
 # An island that descends from fewer particles has lost the posterior's spread.
 _FEWEST_SURVIVORS = 3
 # Early in a stream, empty components and a vague K are no surprise.
@@ -61,8 +57,8 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
         By default the rows are kept and the particles rejuvenated by MCMC, so that the order of the rows does
         not matter. With True no row is kept and memory stays constant, but no allocation is ever revised.
     unlabelled : as for `EMMixture`
-    columns, screen, rounding : as for `EMMixture`
-        They are settled by the first batch. Every complete row of a later one is learned from.
+    columns, screen, rounding, censoring, log_columns, reduce : as for `EMMixture`
+        They are settled by the first batch, and every later one is read in the same way.
     random_state, n_jobs, progress : as for `BayesMixture`
 
     Attributes
@@ -73,7 +69,7 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
     log_evidence_, log_evidence_error_ : float
         log p(Dⁿ), and its Monte Carlo error.
     n_samples_seen_ : int
-        The rows learned from.
+        The rows learned from, each as many times as its weight.
     surprise_ : array
         −log p(x | all earlier batches) for each row of the latest batch; NaN for one that was set aside.
     history_ : xarray.Dataset
@@ -99,7 +95,10 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
         unlabelled: Any = "warn",
         columns: Any = None,
         screen: bool = True,
-        rounding: Any = None,
+        rounding: Any = "auto",
+        censoring: Any = "auto",
+        log_columns: Any = None,
+        reduce: Any = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -115,37 +114,39 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
         self.columns = columns
         self.screen = screen
         self.rounding = rounding
+        self.censoring = censoring
+        self.log_columns = log_columns
+        self.reduce = reduce
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, *, labels: Any = None) -> Self:
-        """Forget any earlier rows, and start from the prior with these. `y` is ignored."""
-        labels = known_labels(X, labels, self.unlabelled)
-        return self._update(*self._begin(X), labels, whole=True)
+    def fit(self, X: Any, y: Any = None, *, labels: Any = None, sample_weight: Any = None) -> Self:
+        """Forget any earlier rows, and start from the prior with these. The arguments are those of `partial_fit`."""
+        return self._update(None, X, labels, sample_weight, whole=True)
 
-    def partial_fit(self, X: Any, y: Any = None, *, labels: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, *, labels: Any = None, sample_weight: Any = None) -> Self:
         """Update the posterior. If that fails or is interrupted, the earlier state stands.
 
         Parameters
         ----------
         X : one row, or an array or table of shape (n, d)
-            A row with an empty cell is set aside, with a warning.
+            Empty cells are integrated out.
         y : ignored
         labels : array of shape (n,), optional
             The known class of some rows, with None or NaN elsewhere.
+        sample_weight : array of shape (n,) or a column's name, optional
+            How many times each row was seen, in whole numbers.
         """
-        labels = known_labels(X, labels, self.unlabelled)
         if self.__sklearn_is_fitted__():
-            batch = self._read_batch(as_rows(X, len(self.columns_)))
-            return self._update(result_of(self), batch, labels, whole=False)
+            return self._update(result_of(self), as_rows(X, len(self.columns_)), labels, sample_weight)
         if self.prior and is_given(self.prior):
             X = as_rows(X, self.prior.n_features)
-        return self._update(*self._begin(X), labels, whole=False)
+        return self._update(None, X, labels, sample_weight)
 
     def _adopt(self, result: RecursiveResult) -> Self:
         self.n_samples_seen_ = result.stream.n_rows
-        self.log_evidence_, self.log_evidence_error_ = result.stream.evidence
+        self.log_evidence_, self.log_evidence_error_ = result.evidence
         self.surprise_, self.degenerate_ = result.surprise, result.degenerate
         return super()._adopt(result)
 
@@ -160,7 +161,7 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
             name: (("n", *DIMS.get(name.removesuffix("_sd"), ())), values.copy())
             for name, values in series.items()
         }
-        features = {"feature": self.columns_, "feature_bis": self.columns_}
+        features = {dim: list(self._schema.modelled) for dim in ("feature", "feature_bis")}
         return xr.Dataset(variables, {"component": np.arange(series["weights"].shape[1]), **features})
 
     @property
@@ -192,13 +193,12 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
             "\n".join(f"Warning: {note}" for note in self.notes_),
         )
 
-    def _model_of(self, X: Any, errors: Any) -> tuple[Sample, Specification]:
+    def _model_of(self, X: Any, errors: Any, sample_weight: Any = None) -> tuple[Sample, Specification]:
         if errors is not None:
             raise ValueError("RecursiveMixture cannot take errors=. Use BayesMixture.")
-        given = is_given(self.prior)
-        sample = prepare(
-            X, columns=self.columns, screen=self.screen, rounding=self.rounding, given_prior=given, min_rows=1
-        )
+        options = reading_of(self) | {"sample_weight": sample_weight, "intervals": True, "min_rows": 1}
+        is_fixed = isinstance(self.n_components, int | np.integer) or self.weights is not None
+        sample = prepare(X, given_prior=is_given(self.prior), fixed_count=is_fixed, **options)
         spec = specify(
             sample,
             self.n_components,
@@ -210,68 +210,66 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
         self._warn_about(sample)
         return sample, spec
 
-    def _begin(self, X: Any) -> tuple[RecursiveResult, intake.Batch]:
+    def _begin(self, X: Any, sample_weight: Any) -> tuple[RecursiveResult, Sample]:
         """The state at the prior, and the first batch."""
-        n_particles, given = whole_number(self.n_particles, "n_particles", N_ISLANDS), is_given(self.prior)
+        n_particles = whole_number(self.n_particles, "n_particles", N_ISLANDS)
         if not isinstance(self.streaming, bool | np.bool_):
             raise ValueError(f"streaming={self.streaming!r} must be True or False.")
-        if not given and not isinstance(X, Sample):
-            intake.check_first_batch(X, self.columns)
-        sample, spec = self._model_of(X, None)
-        batch = intake.complete_part(
-            intake.Batch(sample.rows.values, sample.rows.index, sample.rows.fitted, sample.training)
-        )
-        if not len(batch.fitted):
-            raise ValueError(
-                "Every row of the first batch has a missing cell. BayesMixture can learn from such rows."
-            )
-        seed = resolve_seed(self.random_state)
+        if not is_given(self.prior) and not isinstance(X, Sample):
+            _check_first_batch(as_table(X, self.columns).values)
+        (sample, spec), seed = self._model_of(X, None, sample_weight), resolve_seed(self.random_state)
         at_prior = RecursiveResult(
             schema=sample.schema,
-            outliers=sample.outliers,
+            outliers=np.arange(0),
             classes=spec.classes,
-            notes=sample.notes,
+            notes=(),
             seed=seed,
             stream=Stream.at_prior(spec, n_particles, not self.streaming, seed),
-            kept=None if self.streaming else Rows(sample.rows.values[:0], np.arange(0), np.arange(0)),
+            kept=None if self.streaming else Rows(sample.rows.values[:0]),
             grid=sample.grid,
             history={},
             reference=None,
             surprise=np.zeros(0),
-            data_notes=sample.notes,
+            data_notes=(),
         )
-        return at_prior, batch
+        return at_prior, sample
 
-    def _read_batch(self, X: Any) -> intake.Batch:
-        table = self._schema.read(X, type(self).__name__)
-        batch = intake.complete_part(
-            intake.Batch(table.values, table.index, np.arange(len(table.values)), table.values)
+    def _later_batch(self, result: RecursiveResult, X: Any, sample_weight: Any) -> Sample:
+        """Far rows are set aside until they are enough for a group, in this batch or with those of earlier ones."""
+        read, schema = (
+            partial(prepare_batch, X, sample_weight=sample_weight, reader=type(self).__name__),
+            result.schema,
         )
-        steps = [self.rounding_.get(name, 0.0) for name in self.columns_]
-        return replace(
-            batch, training=intake.spread(batch.training, steps, result_of(self).stream.generator("rounding"))
-        )
+        sample = read(schema)
+        if len(far := _far_rows(result, sample)) >= SMALLEST_GROUP and len(sample.outliers):
+            sample = read(schema.with_fences(widened(np.transpose(list(schema.fences.values())), far)))
+        self._warn_about(sample)
+        return sample
 
-    def _update(self, before: RecursiveResult, batch: intake.Batch, labels: Any, *, whole: bool) -> Self:
-        stream, spec = before.stream, before.stream.spec
-        classes, known = intake.components_of(
-            labels, batch, before.classes, spec.most_components, symmetric=is_symmetric(spec)
+    def _update(
+        self, result: RecursiveResult | None, X: Any, labels: Any, sample_weight: Any, *, whole: bool = False
+    ) -> Self:
+        on_labels: list[Note] = []
+        labels = known_labels(X, labels, self.unlabelled, notes=on_labels)
+        for note in on_labels:
+            warn(note, DataWarning)
+        if result is None:
+            result, sample = self._begin(X, sample_weight)
+        else:
+            sample = self._later_batch(result, X, sample_weight)
+        classes, known = _components_of(labels, sample.rows, result.classes, result.stream.spec)
+        result = replace(
+            _with_notes(result, *on_labels, *sample.notes), classes=classes, schema=sample.schema
         )
-        surprise = np.full(len(batch.values), np.nan)
         with single_threaded_blas():
-            if len(batch.fitted):
-                surprise[batch.fitted] = -log_predictive(stream, batch.training)
-                workers = Workers(self.n_jobs, self.progress)
-                stream = updated(stream, batch.training, known[batch.fitted], workers)
-            posterior = posterior_of(stream, _HISTORY_DRAWS, before.reference, with_rows=False)
-            result = replace(before, stream=stream, classes=classes, surprise=surprise)
-            result = _with_rows(
-                result, batch, np.where(np.isin(known, stream.named), known, UNLABELLED), posterior
-            )
-        if len(batch.fitted):
-            cautious = whole or stream.n_rows >= _FEWEST_ROWS_TO_CAUTION
-            result = _with_doubts(_with_history(result, posterior), posterior, cautious)
-        return self._adopt(result)
+            result = _learned(result, sample, known, Run(n_jobs=self.n_jobs, progress=self.progress))
+            posterior = posterior_of(result, _HISTORY_DRAWS, with_rows=False)
+            known = np.where(np.isin(known, result.stream.named), known, UNLABELLED)
+            result = _with_rows(result, replace(sample, rows=replace(sample.rows, known=known)), posterior)
+        if len(sample.rows.fitted):
+            result = with_history(result, posterior)
+        cautious = whole or result.stream.n_rows >= _FEWEST_ROWS_TO_CAUTION
+        return self._adopt(_with_doubts(result, posterior, cautious))
 
     def _base_datasets(self) -> dict[str, xr.Dataset]:
         found = super()._base_datasets()
@@ -280,71 +278,126 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
         return found
 
     def _conjugate_terms(self, positions: Ints) -> list[PriorParameters]:
-        stream = result_of(self).mixed_stream
+        stream = result_of(self).stream
         return conjugate_posteriors(stream, stream.n_particles, positions, self._posterior.slots[positions])
 
 
-def _with_rows(
-    result: RecursiveResult, batch: intake.Batch, known: Ints, posterior: Posterior
-) -> RecursiveResult:
+def _check_first_batch(values: Floats) -> None:
+    n_rows, least = int((~np.isnan(values).all(axis=1)).sum()), max(SMALLEST_GROUP, values.shape[1] + 2)
+    if n_rows < least:
+        raise ValueError(
+            f"The first batch has {count_of(n_rows, 'row')} ({count_of(n_rows, 'sample')}), which is too few to set "
+            f"the default prior: that takes at least {least}, and better several times more. Start with a larger "
+            "batch, or pass prior=."
+        )
+
+
+def _components_of(
+    labels: Any, rows: Rows, classes: np.ndarray, spec: Specification
+) -> tuple[np.ndarray, Ints]:
+    """The classes so far, and each row's known component. New classes take the next components in sorted order.
+
+    That will not do for a model whose components differ in prior or weight. There whole numbers are read as
+    components, and other classes must not arrive after one that they sort before.
+    """
+    if labels is None:
+        return classes, np.full(len(rows.values), UNLABELLED)
+    seen, codes = encode_labels([labels] if np.isscalar(labels) else labels, len(rows.values))
+    # A class whose only rows were set aside names no component.
+    known, most, symmetric = classes.tolist(), spec.most_components, is_symmetric(spec)
+    useful = np.array([label in known for label in seen.tolist()], dtype=bool)
+    useful |= np.isin(np.arange(len(seen)), codes[rows.fitted])
+    codes = np.append(np.where(useful, np.cumsum(useful) - 1, UNLABELLED), UNLABELLED)[codes]
+    seen = seen[useful]
+    new = [label for label in seen.tolist() if label not in known]
+    if new and not known and not symmetric and set(new) <= set(range(most)):
+        known, new = list(range(most)), []
+    if len({isinstance(label, str) for label in known + new}) > 1:
+        raise ValueError(
+            f"labels has {new[0]!r}, but the classes so far are {listing(known)}. Use text or numbers, not both."
+        )
+    if len(known) + len(new) > most:
+        raise ValueError(
+            f"labels has {listing(map(repr, new))}, and each class needs a component, but n_components allows only "
+            f"{most}" + (f" and they stand for {listing(known)}." if known else ". Raise it.")
+        )
+    if new and known and not symmetric and new[0] < max(known):
+        raise ValueError(
+            f"The components differ in prior or weight, so classes take them in sorted order, but {new[0]!r} came "
+            f"after {max(known)!r}. Put a row of each class in the first batch, or name them in the prior's classes."
+        )
+    return in_class_order(seen, codes, (*known, *new))
+
+
+def _far_rows(result: RecursiveResult, sample: Sample) -> Floats:
+    """The outliers of this batch and of earlier ones that still lie beyond the fences."""
+    far = sample.rows.values[sample.outliers]
+    far = far if result.far_rows is None else np.vstack([result.far_rows, far])
+    return far[sample.schema.outliers(far)]
+
+
+def _with_notes(result: RecursiveResult, *notes: Note) -> RecursiveResult:
+    """A batch's notes replace earlier ones on the same topics, so that a long stream does not gather them."""
+    topics = {note.topic for note in notes}
+    return replace(
+        result, data_notes=(*(note for note in result.data_notes if note.topic not in topics), *notes)
+    )
+
+
+def _learned(result: RecursiveResult, sample: Sample, known: Ints, run: Run) -> RecursiveResult:
+    """With the fitted rows scored, and then taken into the stream."""
+    stream, fitted, surprise = result.stream, sample.rows.fitted, np.full(len(known), np.nan)
+    if not len(fitted):
+        return replace(result, surprise=surprise)
+    X, cells, log_changes = sample.for_evidence()
+    batch, (rows, firsts) = stream.standardised(X, cells, known[fitted]), np.unique(fitted, return_index=True)
+    surprise[rows] = -log_predictive(stream, batch.take(firsts)) - log_changes[firsts]
+    log_change = result.log_change + float(log_changes.sum())
+    return replace(result, stream=updated(stream, batch, run), surprise=surprise, log_change=log_change)
+
+
+def _with_rows(result: RecursiveResult, sample: Sample, posterior: Posterior) -> RecursiveResult:
     """With the batch's rows, or if streaming only their labels."""
-    old = result.kept
+    old, rows, result = result.kept, sample.rows, replace(result, far_rows=_far_rows(result, sample))
     if old is None:
-        labels, uncertainty = assign(posterior, batch.values, known)
-        return replace(result, latest_labels=labels, latest_uncertainty=uncertainty)
-    fitted = np.concatenate([old.fitted, len(old.values) + batch.fitted])
-    index = row_names(old.index.append(batch.index) if len(old.index) else batch.index)
+        labels, uncertainty = assign(posterior, rows, result.schema)
+        return replace(result, latest_labels=labels, latest_uncertainty=uncertainty, outliers=sample.outliers)
     kept = Rows(
-        np.vstack([old.values, batch.values]), np.concatenate([old.known, known]), fitted, index=index
+        np.vstack([old.values, rows.values]),
+        np.append(old.known, rows.known),
+        np.append(old.fitted, len(old.values) + rows.fitted),
+        index=row_names(old.index.append(rows.index) if len(old.index) else rows.index),
+        copies=None if old.copies is None and rows.copies is None else np.append(old.counts, rows.counts),
     )
-    return replace(result, kept=kept)
-
-
-def _with_history(result: RecursiveResult, posterior: Posterior) -> RecursiveResult:
-    stream, evidence = result.stream, result.stream.evidence
-    series = history.extended(
-        result.history,
-        posterior.clusters,
-        np.inf if stream.keeps_rows else _MOST_STREAMING_HISTORY,
-        n=stream.n_rows,
-        log_evidence=evidence.value,
-        log_evidence_error=evidence.standard_error,
-        mean_surprise=float(np.nanmean(result.surprise)),
-        n_clusters=posterior.n_clusters,
-    )
-    return replace(result, history=series, reference=posterior.estimate)
+    return replace(result, kept=kept, outliers=np.append(result.outliers, len(old.values) + sample.outliers))
 
 
 def _with_doubts(result: RecursiveResult, posterior: Posterior, cautious: bool) -> RecursiveResult:
     """List the present doubts in `notes`, and warn of each topic once."""
-    stream, error = result.stream, result.stream.evidence.standard_error
-    doubts: dict[str, tuple[str, type[BayesmixWarning]]] = {}
+    stream, error, doubts = result.stream, result.evidence[1], []
     if cautious:
         rows = posterior.anchors[: stream.n_rows]
         sample = Sample(result.schema, Rows(rows), rows, result.grid, np.arange(0), ())
-        for topic, note in cautions(posterior, sample, stream.n_rows).items():
-            doubts[topic] = note, DataWarning
+        doubts += [Note(*each) for each in cautions(posterior, sample, stream.n_rows).items()]
     if any(island.met_ties for island in stream.islands):
-        doubts["tied partitions"] = ties.NOTE, DataWarning
+        doubts.append(TIES)
     # Without the rows, what a collapse has lost is lost for good.
     collapsed = not stream.keeps_rows and (result.degenerate or stream.fewest_survivors < _FEWEST_SURVIVORS)
-    degenerate = collapsed or not error <= _TOO_NOISY
-    if degenerate:
-        doubts["degeneracy"] = _degeneracy_note(error, stream.keeps_rows), ConvergenceWarning
-    new = [topic for topic in doubts if topic not in result.warned]
-    for topic in new:
-        warn(*doubts[topic])
-    notes = (*result.data_notes, *(note for note, _ in doubts.values()))
-    return replace(result, notes=notes, degenerate=degenerate, warned=(*result.warned, *new))
+    if degenerate := collapsed or not error <= TOO_NOISY:
+        doubts.append(_degeneracy_note(error, stream.keeps_rows))
+    new = [note for note in doubts if note.topic not in result.warned]
+    for note in new:
+        warn(note, ConvergenceWarning if note.topic == "degeneracy" else DataWarning)
+    warned = (*result.warned, *(note.topic for note in new))
+    return replace(result, notes=(*result.data_notes, *doubts), degenerate=degenerate, warned=warned)
 
 
-def _degeneracy_note(error: float, keeps_rows: bool) -> str:
+def _degeneracy_note(error: float, keeps_rows: bool) -> Note:
     other = (
-        "or use fewer columns"
-        if keeps_rows
-        else "start with a larger and well-mixed batch, or use streaming=False"
+        "use fewer columns" if keeps_rows else "start with a larger, well-mixed batch, or use streaming=False"
     )
-    return (
-        "The particles have degenerated: few lines of descent are left, so the posterior may be too narrow or "
-        f"miss a cluster, and the log evidence is uncertain by {error:.2g} or more. Raise n_particles, {other}."
+    return Note(
+        "degeneracy",
+        "The particles have degenerated: they descend from few ancestors, so the posterior may be too narrow or "
+        f"miss a cluster, and the log evidence is uncertain by {error:.2g} or more. Raise n_particles, or {other}.",
     )

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.schema import Rows, Schema
 from bayesmix.estimators.results import Result
 from bayesmix.posterior.relabelling import choose_anchors
 from bayesmix.posterior.result import Posterior
-from bayesmix.sampling.smc.draws import draws_of, with_long_chains
+from bayesmix.sampling.smc.draws import draws_of
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.spec.priors import Prior
 
-# So many rows tell which draw fits well enough for relabelling to start from.
-_ROWS_TO_RANK_DRAWS = 50
+# A streaming fit's memory must not grow, and so many entries draw a smooth curve over log n.
+_MOST_STREAMING_HISTORY = 50
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,13 +32,15 @@ class RecursiveResult(Result):
     stream : the model and the particles
     kept : every input row, or None if streaming
     grid : (d,)
-        The step that each column of the first batch was still rounded to, or 0.
-    history : the arrays of `history_`
+        The step of each column that lay on a grid in the first batch and is yet taken as exact, or 0.
+    history : the arrays of `history_`, by update and then by cluster, with NaN for a cluster that an update lacked
     reference : the estimate after the latest update, whose order the clusters keep
     surprise, latest_labels, latest_uncertainty : for the rows of the latest batch
         The last two are None unless streaming.
-    data_notes : those of `notes` that came from reading the first batch
-    warned : the topics that the user has been warned of
+    data_notes : those of `notes` that came from reading the batches
+    warned : the topics of the doubts that the user has been warned of
+    log_change : what the column map adds to the stream's log evidence
+    far_rows : the outliers so far, which are too few for a group
     """
 
     stream: Stream
@@ -44,11 +48,13 @@ class RecursiveResult(Result):
     history: dict[str, Floats]
     reference: Mixtures | None
     surprise: Floats
-    data_notes: tuple[str, ...]
+    data_notes: tuple[Note, ...]
     latest_labels: Ints | None = None
     latest_uncertainty: Floats | None = None
     degenerate: bool = False
     warned: tuple[str, ...] = ()
+    log_change: float = 0.0
+    far_rows: Floats | None = None
 
     @property
     def prior(self) -> Prior:
@@ -58,16 +64,16 @@ class RecursiveResult(Result):
     def covariance_type(self) -> str:
         return self.stream.spec.covariance_type.code
 
-    @cached_property
-    def mixed_stream(self) -> Stream:
-        """The particles behind `posterior`."""
-        return with_long_chains(self.stream)
+    @property
+    def evidence(self) -> tuple[float, float]:
+        """The log evidence of the table's own columns, and its standard error."""
+        value, error = self.stream.evidence
+        return value + self.log_change, error
 
     @cached_property
     def posterior(self) -> Posterior:
         with single_threaded_blas():
-            stream = self.mixed_stream
-            return posterior_of(stream, stream.n_particles, self.reference, with_rows=stream.keeps_rows)
+            return posterior_of(self, self.stream.n_particles, with_rows=self.kept is not None)
 
     @property
     def mixtures(self) -> Mixtures:
@@ -77,7 +83,7 @@ class RecursiveResult(Result):
     def assignments(self) -> tuple[Ints, Floats]:
         """Each row's cluster and its uncertainty: of all rows so far, or if streaming of the latest batch."""
         if self.kept is not None:
-            return assign(self.posterior, self.kept.values, self.kept.known)
+            return assign(self.posterior, self.kept, self.schema)
         assert self.latest_labels is not None and self.latest_uncertainty is not None
         return self.latest_labels, self.latest_uncertainty
 
@@ -86,17 +92,52 @@ class RecursiveResult(Result):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-def posterior_of(stream: Stream, n_draws: int, reference: Mixtures | None, *, with_rows: bool) -> Posterior:
+def posterior_of(result: RecursiveResult, n_draws: int, *, with_rows: bool) -> Posterior:
     """Draws from the particles, with clusters in the order of `reference`. Without rows it costs no pass over them."""
-    spec, draws = stream.spec, draws_of(stream, n_draws, with_rows=with_rows)
+    stream, spec, kept = result.stream, result.stream.spec, result.kept
+    draws = draws_of(stream, n_draws, with_rows=with_rows)
+    if with_rows and kept is not None and kept.copies is not None:
+        # Copies that were fitted once still count in the weights.
+        weights = kept.with_shares(draws.gaussians, result.schema).weights[None]
+        predictive = draws.predictive and kept.with_shares(draws.predictive, result.schema)
+        draws = replace(draws, weights=weights, predictive=predictive)
     anchors = choose_anchors(spec.units.undo(stream.values.T) if stream.keeps_rows else None, draws.gaussians)
     if not with_rows:
-        log_densities = draws.gaussians.log_density_by_draw(anchors[:_ROWS_TO_RANK_DRAWS])
-        draws = replace(draws, log_likelihood=log_densities.sum(axis=1)[None])
-    exchangeable = spec.exchangeable(stream.named)
-    return Posterior.of(draws, spec.log_count_priors, exchangeable, [anchors], stream.n_rows, reference)
+        # Relabelling starts from the draw that fits best.
+        draws = replace(draws, log_likelihood=draws.gaussians.log_density_by_draw(anchors).sum(axis=1)[None])
+    model, inexact = (spec.log_count_priors, spec.exchangeable(stream.named)), stream.cells is not None
+    return Posterior.of(draws, *model, [anchors], stream.n_rows, result.reference, inexact=inexact)
 
 
-def assign(posterior: Posterior, rows: Floats, known: Ints) -> tuple[Ints, Floats]:
-    most_probable, doubt = posterior.classifier().assign(rows)
-    return np.where(known == UNLABELLED, most_probable, known), np.where(known == UNLABELLED, doubt, 0.0)
+def assign(posterior: Posterior, rows: Rows, schema: Schema) -> tuple[Ints, Floats]:
+    most_probable, doubt = posterior.classifier().assign(rows.observed(schema))
+    labelled = rows.known != UNLABELLED
+    return np.where(labelled, rows.known, most_probable), np.where(labelled, 0.0, doubt)
+
+
+def with_history(result: RecursiveResult, posterior: Posterior) -> RecursiveResult:
+    """With an entry for the latest update. A streaming fit then drops the one that adds least on a log scale."""
+    clusters, (value, error) = posterior.clusters, result.evidence
+    latest: dict[str, Any] = {
+        "n": result.stream.n_rows,
+        "log_evidence": value,
+        "log_evidence_error": error,
+        "mean_surprise": np.nanmean(result.surprise),
+        "n_clusters": posterior.n_clusters,
+    }
+    parameters = {"weights": clusters.weights, "means": clusters.means, "covariances": clusters.scales}
+    for name, draws in parameters.items():
+        latest[name], latest[f"{name}_sd"] = draws.mean(axis=0), draws.std(axis=0)
+    history = {name: _appended(result.history.get(name), np.array([each])) for name, each in latest.items()}
+    if result.kept is None and len(history["n"]) > _MOST_STREAMING_HISTORY:
+        crowded = 1 + np.argmin(history["n"][2:] / history["n"][:-2])
+        history = {name: np.delete(values, crowded, axis=0) for name, values in history.items()}
+    return replace(result, history=history, reference=posterior.estimate)
+
+
+def _appended(series: Floats | None, latest: Floats) -> Floats:
+    if series is None or latest.ndim == 1:
+        return latest if series is None else np.append(series, latest)
+    both = np.full((len(series) + 1, max(series.shape[1], latest.shape[1]), *latest.shape[2:]), np.nan)
+    both[:-1, : series.shape[1]], both[-1:, : latest.shape[1]] = series, latest
+    return both

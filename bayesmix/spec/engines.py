@@ -75,7 +75,6 @@ _ENGINES = {
     "evidence": _Engine(
         "The evidence", ("errors", "categories"), "Compare models by loo=True, or by the posterior of K."
     ),
-    "smc": _Engine("method='smc'", ("empty cells",), "Use method='bridge', or rows with no empty cell."),
 }
 
 

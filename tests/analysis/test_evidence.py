@@ -6,6 +6,7 @@ from scipy import special, stats
 
 import bayesmix as bm
 from tests.reference import EXACT, RICHARDSON_GREEN, load, two_groups
+from tests.sampling.smc import exact
 
 CASES = [(case, kind) for case in EXACT for kind in case["answers"]]
 X, PRIOR = np.array(EXACT[1]["X"]), bm.ConjugatePrior(**EXACT[1]["prior"])
@@ -62,16 +63,39 @@ def test_labels_and_known_weights_against_a_direct_sum(method):
     assert_close(evidence, special.logsumexp(terms))
 
 
-def test_an_empty_cell_is_integrated_out():
+@pytest.mark.parametrize("method", METHODS)
+def test_an_empty_cell_is_integrated_out(method):
     prior, gappy = bm.ConjugatePrior([0, 0], 0.5, np.inf, [[1, 0.5], [0.5, 1]]), X[:4].copy()
     gappy[1, 0] = np.nan
     seen = ~np.isnan(gappy.ravel())
     covariance = np.kron(np.eye(4) + 2, prior.scale)[np.ix_(seen, seen)]
-    assert_close(
-        quick(gappy, 1, prior=prior), stats.multivariate_normal(cov=covariance).logpdf(gappy.ravel()[seen])
-    )
-    with pytest.raises(ValueError, match="no empty cell"):
-        quick(gappy, 1, prior=prior, method="smc")
+    truth = stats.multivariate_normal(cov=covariance).logpdf(gappy.ravel()[seen])
+    assert_close(quick(gappy, 1, prior=prior, method=method), truth)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_censored_cells_match_the_exact_sum(method):
+    evidence = quick(exact.LIMITED, 2, prior=exact.PRIOR, censoring=exact.LIMITS, method=method)
+    assert_close(evidence, exact.exact("limited", "VVV")[0])
+
+
+def test_the_evidence_is_of_the_tables_own_columns():
+    logs = two_groups(n_rows=40)[0]
+    table = np.column_stack([np.exp(logs[:, 0]), logs[:, 1]])
+    logged = quick(table, 2, log_columns=["x0"])
+    assert logged.value == pytest.approx(quick(logs, 2).value - logs[:, 0].sum())
+    assert bm.bayes_factor(logged, quick(table, 2)).reading == "very strong"
+    # A zero stands for a half-line of logs, whose probability cannot be set against a density.
+    table[0, 0] = 0
+    with pytest.raises(ValueError, match="different data"):
+        bm.bayes_factor(quick(table, 1, log_columns=["x0"]), quick(table, 1))
+
+
+def test_the_directions_that_are_left_out_count_as_one_gaussian():
+    wide = np.random.default_rng(0).normal(size=(200, 6)) * np.arange(1, 7)
+    fitted = stats.multivariate_normal(wide.mean(axis=0), np.cov(wide.T)).logpdf(wide).sum()
+    # What is left is the prior's cost of the five parameters of two directions, near (5 / 2) log 200.
+    assert 5 < fitted - quick(wide, 1, reduce=2).value < 20
 
 
 def test_units_shift_the_evidence_and_threads_do_not():
@@ -126,9 +150,12 @@ def test_the_reported_error_is_the_spread_over_seeds():
     assert 0.5 < np.mean([e.standard_error for e in found]) / np.std([e.value for e in found], ddof=1) < 2
 
 
-@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
+@pytest.mark.filterwarnings(
+    "ignore:The log evidence of V with 2 components is too noisy"
+)  # as it has no bound
 @pytest.mark.parametrize("method", METHODS)
 def test_partitions_on_tied_values_are_reported(method):
     x = np.append(np.random.default_rng(0).normal(size=30), np.full(30, 4.0))
-    with pytest.warns(bm.DataWarning, match="set those partitions aside"):
+    with pytest.warns(bm.DataWarning) as caught:
         quick(x, 2, method=method, screen=False, rounding=None)
+    assert any("set those partitions aside" in str(each.message) for each in caught)

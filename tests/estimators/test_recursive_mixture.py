@@ -1,17 +1,20 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linear_sum_assignment
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
+from bayesmix.core.arviz_compat import ess
 from bayesmix.sampling.smc import stream
 from bayesmix.spec.updating import posterior_as_prior
-from tests.reference import EXACT, load, two_groups
+from tests.reference import EXACT, load, separated_clusters, two_groups
+from tests.sampling.smc import exact
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.DataWarning")
 both_modes = pytest.mark.parametrize("streaming", [False, True])
+may_degenerate = pytest.mark.filterwarnings("ignore:The particles have degenerated")
 TINY, PRIOR = np.array(EXACT[1]["X"]), bm.ConjugatePrior(**EXACT[1]["prior"])
 
 
@@ -58,7 +61,8 @@ def test_labels_that_arrive_late_give_the_batch_evidence(options, streaming):
     assert fit.classes_[fit.labels_[-1]] == 1
 
 
-@both_modes
+# A stream may rightly doubt its evidence after so unexpected a batch.
+@pytest.mark.parametrize("streaming", [False, pytest.param(True, marks=may_degenerate)])
 def test_a_late_cluster_is_found_and_goes_last(streaming):
     X, group = two_groups(n_rows=160)
     # Few particles open the new cluster at its first row, and a stream cannot repair the rest: it needs the default.
@@ -93,7 +97,8 @@ def test_overlapping_classes_are_not_pushed_apart():
     x = (rng.normal(size=2060) + 1.5 * classes)[:, None]
     prior = bm.ConjugatePrior.from_labelled(x[:60], classes[:60], covariance_type="EEE")
     recursive = fed(mixture(2, "EEE", prior=prior), x[60:], 4)
-    decided = fed(bm.DecisionDirected(2, "EEE", prior=prior), x[60:], 4)
+    with pytest.warns(bm.BayesmixWarning, match="classes overlap"):
+        decided = fed(bm.DecisionDirected(2, "EEE", prior=prior), x[60:], 4)
     assert abs(np.ptp(recursive.means_) - 1.5) < 0.3 < np.ptp(decided.means_) - 1.5
     assert decided.covariances_.max() < 0.7 < recursive.covariances_.min()
 
@@ -115,8 +120,9 @@ def test_streaming_warns_when_its_particles_degenerate():
 
 @both_modes
 def test_a_saved_stream_continues_as_if_it_had_never_stopped(streaming, tmp_path):
-    X = two_groups(n_rows=90)[0]
-    fit = fed(mixture(streaming=streaming), X[:60], 2)
+    X = two_groups(n_rows=90)[0].clip(-1)
+    X[::7, 1] = np.nan
+    fit = fed(mixture(streaming=streaming, censoring={"x0": (-1, None), "x1": (-1, None)}), X[:60], 2)
     assert fit.idata_ is fit.idata_
     bm.save(fit, tmp_path / "fit.nc")
     loaded = bm.load(tmp_path / "fit.nc").set_params(n_jobs=2).partial_fit(X[60:])
@@ -161,14 +167,132 @@ def test_the_default_prior_is_fixed_by_a_large_enough_first_batch():
 
 
 @both_modes
-def test_awkward_rows(streaming):
+@pytest.mark.parametrize("code", ["VVV", "VVI"])
+@pytest.mark.parametrize("case", ["gappy", "limited"])
+def test_empty_and_censored_cells_match_the_exact_sum(case, code, streaming):
+    X, limits = (exact.GAPPY, None) if case == "gappy" else (exact.LIMITED, exact.LIMITS)
+    fit = mixture(2, code, prior=exact.PRIOR, censoring=limits, streaming=streaming, n_particles=4000)
+    surprise = sum(fit.partial_fit(rows).surprise_.sum() for rows in np.split(X, [2, 5]))
+    log_evidence, means = exact.exact(case, code)
+    assert fit.n_samples_seen_ == 6 and np.isfinite(surprise)
+    assert abs(fit.log_evidence_ - log_evidence) < 4 * fit.log_evidence_error_ < 0.25
+    drawn = fit.idata_.posterior["means"].to_numpy().sum(axis=2)
+    assert (
+        abs(drawn.mean(axis=(0, 1)) - means) < 4 * drawn.std(axis=(0, 1)) / np.sqrt(ess(drawn, "mean"))
+    ).all()
+
+
+@both_modes
+def test_a_group_that_often_lacks_a_value_is_counted_in_full(streaming):
+    X, group = two_groups(n_rows=200)
+    X[(group == 1) & (np.arange(200) % 5 > 0), 1] = np.nan
+    fit = fed(mixture(2, streaming=streaming), X, 4)
+    assert fit.n_samples_seen_ == 200
+    np.testing.assert_allclose(fit.weights_, 0.5, atol=0.03)
+
+
+@both_modes
+def test_rounding_and_a_floor_are_read_as_in_a_batch_fit(streaming):
+    true = two_groups(n_rows=400)[0]
+    X = np.column_stack([true[:, 0].round(), true[:, 1].clip(0)])
+    fit, batch = (
+        fed(mixture(2, streaming=streaming, n_particles=400), X, 2),
+        bm.BayesMixture(2, "VVV", random_state=0),
+    )
+    batch.set_params(prior=fit.prior_).fit(X)
+    assert (
+        (fit.rounding_, fit.censoring_)
+        == (batch.rounding_, batch.censoring_)
+        == ({"x0": 1}, {"x1": (0, None)})
+    )
+    spread = batch.idata_.posterior["means"].std(("chain", "draw")).to_numpy()
+    # A stream of 400 particles holds about a tenth as many independent draws.
+    assert (abs(np.sort(fit.means_, axis=0) - np.sort(batch.means_, axis=0)) < 4 * spread / np.sqrt(40)).all()
+
+
+@both_modes
+def test_whole_weights_give_the_posterior_of_the_repeated_rows(streaming):
+    X, weights = two_groups(n_rows=60)[0].round(), np.arange(60) % 4
+    weighted, repeated = (mixture(2, streaming=streaming, n_particles=80) for _ in range(2))
+    for rows in np.split(np.arange(60), [40]):
+        weighted.partial_fit(X[rows], sample_weight=weights[rows])
+        repeated.partial_fit(X[rows].repeat(weights[rows], axis=0))
+    assert (weighted.n_samples_seen_, weighted.log_evidence_) == (90, repeated.log_evidence_)
+    np.testing.assert_array_equal(weighted.means_, repeated.means_)
+    assert len(weighted.labels_) == (20 if streaming else 60) and np.isnan(weighted.surprise_[::4]).all()
+
+
+def test_weights_give_the_evidence_of_the_repeated_rows():
+    fit = mixture(4, prior=PRIOR, rounding=None, n_particles=2000).fit(TINY[:4], sample_weight=[2, 0, 1, 3])
+    repeated = bm.log_evidence(
+        TINY[[0, 0, 2, 3, 3, 3]], 4, prior=PRIOR, screen=False, rounding=None, effort=0.1, random_state=0
+    )
+    assert fit.log_evidence_ == pytest.approx(repeated.value, abs=1e-3 + 4 * repeated.standard_error)
+
+
+def test_fractional_weights_are_refused_with_what_takes_them():
+    X = two_groups(n_rows=40)[0]
+    for fit in (mixture(2), mixture(2).fit(X)):
+        with pytest.raises(ValueError, match=r"whole number of times.*EMMixture"):
+            fit.partial_fit(X, sample_weight=np.full(40, 0.5))
+
+
+@both_modes
+def test_a_code_for_missing_in_a_later_batch_is_an_empty_cell(streaming):
+    X = two_groups(n_rows=120)[0] + 50
+    fit, coded = mixture(streaming=streaming).fit(X[:60]), X[60:].copy()
+    coded[[3, 8], 0] = -999
+    twin = pickle.loads(pickle.dumps(fit)).partial_fit(np.where(coded == -999, np.nan, coded))
+    with pytest.warns(bm.DataWarning, match="-999"):
+        fit.partial_fit(coded)
+    np.testing.assert_array_equal(fit.means_, twin.means_)
+    np.testing.assert_allclose(np.sort(fit.means_[:, 0]), [50, 56], atol=0.4)
+    assert any("-999" in note for note in fit.notes_)
+
+
+@may_degenerate  # few particles expect so far a row
+@both_modes
+def test_far_rows_are_set_aside_until_they_make_a_group(streaming):
     X = two_groups(n_rows=60)[0]
-    fit = mixture(streaming=streaming).fit(X)
-    with pytest.warns(bm.DataWarning, match="cannot learn from rows with missing cells"):
-        fit.partial_fit([[np.nan, 1.0], [0.0, 0.0]])
-    assert fit.n_samples_seen_ == 61 and np.isnan(fit.surprise_[0])
-    fit.partial_fit([1e6, -1e6])
-    assert fit.surprise_[0] > 30 and np.isfinite(fit.score(X)) and "62 rows" in fit.summary()
+    fit = mixture(streaming=streaming, n_particles=400).fit(X)
+    for row in X[:4] + 1000:
+        with pytest.warns(bm.DataWarning, match="outlier"):
+            fit.partial_fit(row)
+    assert (fit.n_samples_seen_, len(fit.notes_), len(fit.outliers_)) == (60, 1, 1 if streaming else 4)
+    fit.partial_fit(X[4] + 1000)
+    assert fit.surprise_[0] > 15 and np.isfinite(fit.score(X)) and "61 rows" in fit.summary()
+    assert np.isnan(fit.partial_fit([np.nan, np.nan]).surprise_[0]) and fit.n_samples_seen_ == 61
+
+
+@both_modes
+def test_logs_give_the_fit_of_the_logs_in_the_tables_units(streaming):
+    logs = pd.DataFrame(two_groups(n_rows=60)[0], columns=["a", "b"])
+    table = logs.assign(a=np.exp(logs["a"]))
+    mapped, plain = mixture(2, streaming=streaming, log_columns=["a"]), mixture(2, streaming=streaming)
+    for rows in (slice(40), slice(40, None)):
+        mapped.partial_fit(table[rows]), plain.partial_fit(logs[rows])
+    assert mapped.log_columns_ == ["a"] and mapped.history_["feature"].values.tolist() == ["log(a)", "b"]
+    assert mapped.log_evidence_ == pytest.approx(plain.log_evidence_ - logs["a"].sum())
+    np.testing.assert_allclose(mapped.surprise_, plain.surprise_ + logs["a"][40:])
+    np.testing.assert_allclose(mapped.means_, plain.means_)
+    assert np.isfinite(mapped.partial_fit([[0.0, 1.0], [np.nan, 0.0]]).surprise_).all()
+
+
+def test_the_directions_of_the_first_batch_serve_for_later_ones(tmp_path):
+    X, group = separated_clusters(150, 12, 2, np.random.default_rng(0), gap=12)
+    X[100::3, 4] = np.nan
+    fit = mixture(2, reduce=2).fit(X[:100])
+    bm.save(fit, tmp_path / "fit.nc")
+    expected, before = fit.score_samples(X[100:]), fit.log_evidence_
+    fit = bm.load(tmp_path / "fit.nc").partial_fit(X[100:])
+    assert (
+        fit.n_directions_ == 2
+        and fit.means_.shape == (2, 12)
+        and len(set(zip(fit.labels_, group, strict=True))) == 2
+    )
+    # The surprise is read from 200 particles, and the score from 200 draws.
+    np.testing.assert_allclose(-fit.surprise_, expected, rtol=0.03)
+    assert fit.log_evidence_ - before == pytest.approx(expected.sum(), abs=5)
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ MOST_TRIES = 100_000
 
 
 @by_reference
-class Box(NamedTuple):
+class RowBox(NamedTuple):
     """One row under one Gaussian. All but `ends` are by cell in `order`, and the row is mean + root·white."""
 
     order: Ints  # the columns: exact ones, bounded intervals, half-lines and empty ones
@@ -38,14 +38,14 @@ class Box(NamedTuple):
     system: Floats  # (d, d) of scratch
 
 
-def new_box(d: int) -> Box:
+def new_box(d: int) -> RowBox:
     vectors = {name: np.zeros(d) for name in ("low", "high", "mean", "white", "tilts", "pulls", "variances")}
     matrices = {name: np.zeros((d, d)) for name in ("root", "system")}
-    return Box(np.zeros(d, dtype=np.intp), np.zeros(2, dtype=np.intp), **vectors, **matrices)
+    return RowBox(np.zeros(d, dtype=np.intp), np.zeros(2, dtype=np.intp), **vectors, **matrices)
 
 
 @step
-def set_cells(box: Box, low: Floats, high: Floats) -> None:
+def set_cells(box: RowBox, low: Floats, high: Floats) -> None:
     """The ends are as in `Cells`."""
     place = 0
     for kind in range(4):
@@ -59,7 +59,7 @@ def set_cells(box: Box, low: Floats, high: Floats) -> None:
 
 
 @step
-def set_gaussian(box: Box, mean: Floats, covariance: Floats, full: bool) -> None:
+def set_gaussian(box: RowBox, mean: Floats, covariance: Floats, full: bool) -> None:
     """Only the lower half of the covariance is read, or unless it is `full` the diagonal."""
     for i in range(len(mean)):
         box.mean[i] = mean[box.order[i]]
@@ -70,7 +70,7 @@ def set_gaussian(box: Box, mean: Floats, covariance: Floats, full: bool) -> None
 
 
 @step
-def white_ends(box: Box, cell: int) -> tuple[float, float]:
+def white_ends(box: RowBox, cell: int) -> tuple[float, float]:
     """Of a cell's white value, given those before it."""
     centre = box.mean[cell]
     for j in range(cell):
@@ -91,7 +91,7 @@ def _moments(low: float, high: float) -> tuple[float, float]:
 
 
 @step
-def _tilt_for(box: Box, cell: int) -> float:
+def _tilt_for(box: RowBox, cell: int) -> float:
     """The slope of the later cells' log probabilities in this one's white value."""
     total = 0.0
     for later in range(cell + 1, box.ends[1]):
@@ -100,7 +100,7 @@ def _tilt_for(box: Box, cell: int) -> float:
 
 
 @step
-def _linearise(box: Box, is_first: bool) -> None:
+def _linearise(box: RowBox, is_first: bool) -> None:
     """Write Newton's equations for the pulls at the saddle point to `system`, and their right side to `pulls`."""
     first, root = box.ends[0], box.root
     for i in range(first, box.ends[1]):
@@ -118,7 +118,7 @@ def _linearise(box: Box, is_first: bool) -> None:
 
 
 @step
-def _newton_step(box: Box) -> float:
+def _newton_step(box: RowBox) -> float:
     """Solve those equations, move `white` and `tilts` to match, and return the size of the step."""
     first, last = box.ends[0], box.ends[1]
     root, size = box.system[: last - first], 0.0
@@ -138,7 +138,7 @@ def _newton_step(box: Box) -> float:
 
 
 @step
-def tilt(box: Box, full: bool) -> None:
+def tilt(box: RowBox, full: bool) -> None:
     """Find the tilts that make the weights most even. Independent cells and a lone interval need none."""
     for i in range(len(box.white)):
         box.tilts[i] = 0.0
@@ -150,7 +150,7 @@ def tilt(box: Box, full: bool) -> None:
 
 
 @step
-def _log_factor(box: Box, cell: int, low: float, high: float) -> float:
+def _log_factor(box: RowBox, cell: int, low: float, high: float) -> float:
     """A cell's part of the log weight, given its `white_ends` and its white value."""
     white, shift = box.white[cell], box.tilts[cell]
     if cell < box.ends[0]:
@@ -159,19 +159,19 @@ def _log_factor(box: Box, cell: int, low: float, high: float) -> float:
 
 
 @step
-def propose(box: Box, rng: np.random.Generator) -> float:
+def propose(box: RowBox, rng: np.random.Generator) -> float:
     """After `tilt`, draw the white values and return their log weight."""
     total = 0.0
     for i in range(len(box.white)):
         low, high = white_ends(box, i)
-        if i >= box.ends[0]:
-            box.white[i] = box.tilts[i] + draw_between(low - box.tilts[i], high - box.tilts[i], rng)
+        shift = box.tilts[i]
+        box.white[i] = low if i < box.ends[0] else shift + draw_between(low - shift, high - shift, rng)
         total += _log_factor(box, i, low, high) if i < box.ends[1] else 0.0
     return total
 
 
 @step
-def log_bound(box: Box, full: bool) -> float:
+def log_bound(box: RowBox, full: bool) -> float:
     """Tilt, and return the greatest log weight that `propose` can then give.
 
     The log weight is concave in the white values. The tilts are set to make it flat at the present ones, so the
@@ -189,13 +189,13 @@ def log_bound(box: Box, full: bool) -> float:
 
 
 @step
-def is_rejected(box: Box, bound: float, rng: np.random.Generator) -> bool:
+def is_rejected(box: RowBox, bound: float, rng: np.random.Generator) -> bool:
     """Propose. A draw that is not rejected is exact."""
     return propose(box, rng) - bound < -rng.standard_exponential()
 
 
 @step
-def write_row(box: Box, out: Floats) -> None:
+def write_row(box: RowBox, out: Floats) -> None:
     for i in range(len(out)):
         value = box.mean[i]
         for j in range(i + 1):
@@ -205,7 +205,7 @@ def write_row(box: Box, out: Floats) -> None:
 
 @lean_kernel
 def draw_rows(
-    box: Box,
+    box: RowBox,
     ends: tuple[Floats, Floats],
     means: Floats,
     covariances: Floats,

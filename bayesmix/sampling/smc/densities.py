@@ -5,13 +5,13 @@ Matrices are always d × d, so a diagonal type is d Wisharts of one dimension an
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayesmix.core.arrays import Floats, diagonal, outer
 from bayesmix.core.covariance_types import DIAGONAL, FULL, CovarianceType
+from bayesmix.core.mixture import Mixtures
 from bayesmix.sampling.smc.particles import Particles
 from bayesmix.spec.gaussian import (
     SufficientStats,
@@ -23,25 +23,12 @@ from bayesmix.spec.gaussian import (
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
 
-# Keeps the log of a weight finite under a small concentration.
-_TINY = 1e-150
 
-
-class Points(NamedTuple):
-    """S values of the parameters. Under an E type, the component axis of `roots` has length 1."""
-
-    weights: Floats  # (S, K)
-    means: Floats  # (S, K, d)
-    roots: Floats  # (S, K, d, d): triangles, with precision = root·rootᵀ
-
-    @property
-    def precisions(self) -> Floats:
-        return self.roots @ self.roots.mT
-
-    @property
-    def log_dets(self) -> Floats:
-        """Of the precisions."""
-        return 2 * np.log(diagonal(self.roots)).sum(axis=-1)
+def _precisions(spec: Specification, mixtures: Mixtures) -> tuple[Floats, Floats]:
+    """The distinct ones (S, K or 1, d, d), and their log determinants."""
+    roots = np.linalg.cholesky(mixtures.scales[:, : 1 if spec.covariance_type.shared else None])
+    whitening = np.linalg.inv(roots)
+    return whitening.mT @ whitening, -2 * np.log(diagonal(roots)).sum(axis=-1)
 
 
 def _repeats(spec: Specification) -> int:
@@ -111,9 +98,9 @@ def conditionals(spec: Specification, particles: Particles) -> PriorParameters:
     return _given_precisions(spec, after, particles, dof[..., None, None] * np.linalg.inv(rates))
 
 
-def draw_points(
+def draw_mixtures(
     spec: Specification, particles: Particles, rng: np.random.Generator, *, exact: bool
-) -> Points:
+) -> Mixtures:
     """A draw from each particle's `conditionals`, or if `exact` a step of the Gibbs sampler from it."""
     after = conditionals(spec, particles)
     roots = draw_precision_root(*_wishart(spec, after), spec.covariance_type.form, rng)
@@ -124,37 +111,38 @@ def draw_points(
         offsets = np.linalg.solve(roots.mT * np.sqrt(after.shrinkage)[..., None, None], noise)
     else:
         offsets = np.linalg.cholesky(after.mean_covariance) @ noise
-    weights = np.maximum(rng.standard_gamma(after.concentration), _TINY)
+    # The log of a weight must stay finite under a small concentration.
+    weights = np.maximum(rng.standard_gamma(after.concentration), np.sqrt(np.finfo(float).tiny))
     if spec.weights is not None:
         weights[:] = spec.weights
-    return Points(weights / weights.sum(axis=1, keepdims=True), after.mean + offsets[..., 0], roots)
+    inverses = np.linalg.inv(roots)
+    covariances = np.broadcast_to(inverses.mT @ inverses, (*weights.shape, *roots.shape[2:]))
+    return Mixtures(weights / weights.sum(axis=1, keepdims=True), after.mean + offsets[..., 0], covariances)
 
 
-def _log_prior_of_precisions(spec: Specification, points: Points) -> Floats:
+def _log_prior_of_precisions(spec: Specification, precisions: Floats, log_dets: Floats) -> Floats:
     dof, scales = _wishart(spec, spec.prior.finite())
     repeats, scale_dof = _repeats(spec), spec.prior.scale_dof
-    total = points.log_dets @ dof / (2 * repeats)
+    total = log_dets @ dof / (2 * repeats)
     if scale_dof is None:
-        traces = (scales * points.precisions).sum(axis=(1, 2, 3))
+        traces = (scales * precisions).sum(axis=(1, 2, 3))
         return total + _log_wishart_constant(spec, dof, scales).sum() - traces / (2 * repeats)
     rate = scale_dof * np.linalg.inv(scales[0])
     total += _log_wishart_constant(spec, dof, np.eye(len(rate))).sum()
     total += _log_wishart_constant(spec, np.array(scale_dof), rate)
-    return total - _log_wishart_constant(
-        spec, np.array(scale_dof + dof.sum()), rate + points.precisions.sum(axis=1)
-    )
+    return total - _log_wishart_constant(spec, np.array(scale_dof + dof.sum()), rate + precisions.sum(axis=1))
 
 
-def _log_prior_of_means(spec: Specification, points: Points) -> Floats:
+def _log_prior_of_means(spec: Specification, means: Floats, precisions: Floats, log_dets: Floats) -> Floats:
     prior = spec.prior.finite()
     count, d = prior.mean.shape
-    offsets = points.means - prior.mean
+    offsets = means - prior.mean
     distances: Floats
     if prior.mean_covariance is not None:
         distances = (offsets * _times(np.linalg.inv(prior.mean_covariance), offsets)).sum(axis=(1, 2))
         return -(distances + np.linalg.slogdet(prior.mean_covariance)[1].sum()) / 2
-    distances = (_times(points.roots.mT, offsets) ** 2).sum(axis=-1)
-    total, shape = count * points.log_dets.mean(axis=1) / 2, prior.shrinkage_shape
+    distances = (offsets * _times(precisions, offsets)).sum(axis=-1)
+    total, shape = count * log_dets.mean(axis=1) / 2, prior.shrinkage_shape
     if shape is None:
         return total + (d * np.log(prior.shrinkage).sum() - distances @ prior.shrinkage) / 2
     rate, after = shape / prior.shrinkage[0], shape + count * d / 2
@@ -162,12 +150,13 @@ def _log_prior_of_means(spec: Specification, points: Points) -> Floats:
     return total - after * np.log(rate + distances.sum(axis=1) / 2)
 
 
-def log_prior(spec: Specification, points: Points) -> Floats:
+def log_prior(spec: Specification, mixtures: Mixtures) -> Floats:
     """With any unknown scale and shrinkage integrated out, (S,)."""
-    total = _log_prior_of_precisions(spec, points) + _log_prior_of_means(spec, points)
+    inverses = _precisions(spec, mixtures)
+    total = _log_prior_of_precisions(spec, *inverses) + _log_prior_of_means(spec, mixtures.means, *inverses)
     masses = spec.prior.concentration
     if spec.weights is None:
-        total += _log_dirichlet_constant(masses) + np.log(points.weights) @ masses
+        total += _log_dirichlet_constant(masses) + np.log(mixtures.weights) @ masses
     return total
 
 
@@ -177,17 +166,17 @@ def _stacked(shape: tuple[int, ...], *parts: Floats) -> Floats:
     return np.concatenate([np.broadcast_to(part, (*shape, part.shape[2])) for part in flat], axis=-1)
 
 
-def statistics(spec: Specification, points: Points) -> Floats:
+def statistics(spec: Specification, mixtures: Mixtures) -> Floats:
     """Features of each component. Their product with `coefficients` is its part of a log conditional density."""
-    precisions, means = points.precisions, points.means
+    (precisions, log_dets), means = _precisions(spec, mixtures), mixtures.means
     of_means: tuple[Floats, Floats]
     if spec.prior.mean_covariance is None:
         pulled = _times(precisions, means)
         of_means = pulled, (pulled * means).sum(axis=-1)
     else:
         of_means = means, outer(means)
-    ones, log_weights = np.ones_like(points.weights), np.log(points.weights)
-    return _stacked(ones.shape, ones, log_weights, points.log_dets, precisions, *of_means)
+    ones, log_weights = np.ones_like(mixtures.weights), np.log(mixtures.weights)
+    return _stacked(ones.shape, ones, log_weights, log_dets, precisions, *of_means)
 
 
 def coefficients(spec: Specification, after: PriorParameters) -> Floats:

@@ -10,34 +10,15 @@ from bayesmix.sampling.gibbs.arrays import trimmed
 from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.smc.densities import conjugate_update
-from bayesmix.sampling.smc.filter import N_LISTED, PARAMETERS_ONLY, run_long_chains, sweep_from
-from bayesmix.sampling.smc.particles import Particles, blank, take, with_width
+from bayesmix.sampling.smc.moves import PARAMETERS_ONLY, model_for, run_chains
+from bayesmix.sampling.smc.particles import Particles, blank, normalised, systematic, take, with_width
 from bayesmix.sampling.smc.partition_prior import count_given_clusters
-from bayesmix.sampling.smc.resampling import normalised, systematic
-from bayesmix.sampling.smc.sequence import RowSequence
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.spec.parameters import PriorParameters
-
-# A restart comes when the posterior has changed its shape, and its old modes take more rounds to drain.
-_ROUNDS, _ROUNDS_AFTER_RESTART = 3, 8
-# With more rows the chains are slow; and someone who reads the fit after each of many updates cannot wait each time.
-_MOST_ROWS, _MOST_UPDATES = 1000, 20
 
 
 def _chosen(stream: Stream, particles: Particles, n_draws: int) -> Ints:
     return systematic(normalised(particles.log_weights), n_draws, stream.generator("resampling"))
-
-
-def with_long_chains(stream: Stream) -> Stream:
-    """For reading only: long chains give minor modes their due, which resampling loses or inflates."""
-    restarted = stream.n_updates > 1 and stream.started_with == stream.n_rows
-    affordable = restarted or stream.n_updates <= _MOST_UPDATES
-    if not (stream.keeps_rows and affordable and N_LISTED < stream.n_rows <= _MOST_ROWS):
-        return stream
-    islands, sequence, rng = stream.islands, stream.sequence, stream.generator("mixing")
-    for _ in range(_ROUNDS_AFTER_RESTART if restarted else _ROUNDS):
-        islands = tuple(run_long_chains(island, sequence, rng) for island in islands)
-    return replace(stream, islands=islands)
 
 
 def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
@@ -45,18 +26,11 @@ def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
 
     The log-likelihood takes a pass over the rows for each draw. It is NaN unless they are used.
     """
-    spec, particles = stream.spec, stream.pooled(with_labels=with_rows)
-    sequence = stream.sequence if with_rows else RowSequence(spec, stream.values[:, :0], stream.labels[:0])
-    model, schedule = sequence.model(stream.n_named), PARAMETERS_ONLY._replace(allocates=with_rows)
+    spec, particles = stream.with_rows if with_rows else stream.spec, stream.pooled(with_labels=with_rows)
+    model, schedule = model_for(spec, stream.n_named), PARAMETERS_ONLY._replace(allocates=with_rows)
     record, chosen = new_record(model, n_draws), _chosen(stream, particles, n_draws)
-    sweep_from(
-        sequence,
-        model,
-        particles,
-        chosen,
-        schedule,
-        (blank(model, 0, 1, 0), record),
-        stream.generator("drawing"),
+    run_chains(
+        spec, model, particles, chosen, schedule, blank(model, 0, 1, 0), stream.generator("drawing"), record
     )
     # `conjugate_posteriors` finds a draw's clusters in its particle by their slots.
     draws = to_draws(model, [[trimmed(record)]], spec.units, stream.log_jacobian if with_rows else np.nan)
@@ -80,10 +54,8 @@ def conjugate_posteriors(stream: Stream, n_draws: int, positions: Ints, slots: I
     """In the user's units, the posterior of the `slots` (positions, K) behind some of `draws_of(n_draws)`."""
     particles, spec = stream.pooled(), stream.spec.with_count(slots.shape[1])
     particles = take(particles, _chosen(stream, particles, n_draws)[positions])
-    particles, each = (
-        with_width(particles, max(particles.counts.shape[1], slots.max() + 1)),
-        np.arange(len(slots))[:, None],
-    )
+    particles = with_width(particles, max(particles.counts.shape[1], slots.max() + 1))
+    each = np.arange(len(slots))[:, None]
     ordered = {name: getattr(particles, name)[each, slots] for name in ("counts", "centres", "scatters")}
     after = conjugate_update(spec.prior, spec.covariance_type, particles._replace(**ordered))
     means, scales = spec.units.undo(after.mean), spec.units.undo_covariances(after.scale)

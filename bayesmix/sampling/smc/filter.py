@@ -4,35 +4,50 @@ This is the resample–move scheme of Gilks & Berzuini 2001 and Chopin 2002. Ove
 are listed and not sampled, so that on very small data the answer is close to exact.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints
-from bayesmix.sampling.gibbs.arrays import Model, Record
-from bayesmix.sampling.gibbs.setup import new_record
-from bayesmix.sampling.schedule import Schedule, seconds_per_sweep
-from bayesmix.sampling.smc.moves import run_moves
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
+from bayesmix.core.cells import Cells
+from bayesmix.core.covariance_types import SPHERICAL
+from bayesmix.core.exceptions import Note
+from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_state
+from bayesmix.sampling.linalg import ROWS_AT_A_TIME
+from bayesmix.sampling.smc.moves import (
+    PARAMETERS_ONLY,
+    SECONDS_PER_CALL,
+    model_for,
+    run_chains,
+    schedule_for,
+    sweep_seconds,
+)
 from bayesmix.sampling.smc.particles import (
     Particles,
     blank,
+    effective_size,
+    is_complete,
     is_discrete,
+    log_total,
     moved_to_slot,
+    normalised,
+    systematic,
     take,
     trimmed,
     with_width,
-)
-from bayesmix.sampling.smc.propagation import NewRows, Outcome, Workspace, add_to_stats, propagate
-from bayesmix.sampling.smc.resampling import (
-    effective_size,
-    log_total,
-    normalised,
-    systematic,
     without_copies,
 )
-from bayesmix.sampling.smc.sequence import RowSequence
-from bayesmix.sampling.smc.ties import on_ties
+from bayesmix.sampling.smc.partition_prior import is_symmetric, prior_odds
+from bayesmix.sampling.smc.propagation import (
+    NewRows,
+    Outcome,
+    Workspace,
+    add_to_stats,
+    new_workspace,
+    propagate,
+)
+from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
 # Past so many rows, the partitions that particles can list hold too little of the posterior.
@@ -41,27 +56,17 @@ N_LISTED = 16
 _LEAST_SHARE = 0.6
 # Partitions on ties are mentioned once they have taken about a tenth of the weight.
 _NOTICEABLE_LOSS = 0.1
+# Fewer ties cannot outweigh what the other clusters say about the scale.
+_FEWEST_TIES = 10
+TIES = Note(
+    "tied partitions",
+    "Ties: the sampler met clusters whose rows all share one value in a column. Their likelihood has no bound, so "
+    "it set those partitions aside where it had others. If the column is rounded, give its step with rounding=.",
+)
+# Past this standard error of a log evidence, the error itself is underestimated.
+TOO_NOISY = 0.5
 # Particles move at least when the rows grow by this factor, which keeps the total cost of moves linear.
 _MOST_GROWTH = 1.25
-# Sweeps to a split or merge, and to a collapsed scan. Each costs a few plain sweeps.
-_JUMP_PERIOD, _SCAN_PERIOD = 2, 4
-# Ctrl-C is heard only between compiled calls.
-_SECONDS_PER_CALL = 0.2
-# An island's budget for one round of long chains, so that the rounds before a reading take a few seconds.
-_SECONDS_FOR_LONG_CHAINS = 0.15
-# Rows after the one that calls for resampling are scored in vain, so few are scored together.
-_MOST_ROWS_AT_A_TIME = 256
-PARAMETERS_ONLY = Schedule(allocates=False)
-USUAL_MOVES = Schedule(1, _JUMP_PERIOD, 1, 0, _SCAN_PERIOD)  # for reckoning costs
-
-
-class _Chains(NamedTuple):
-    length: int  # the most particles that one chain gives
-    n_sweeps: int  # between them
-
-
-# Usual moves are short, since they are frequent.
-_SHORT_CHAINS = _Chains(4, 1)
 
 
 @dataclass(frozen=True)
@@ -92,67 +97,64 @@ class Island:
         return log_total(self.particles.log_weights)
 
 
-def schedule_for(sequence: RowSequence, n_rows: int, n_sweeps: int) -> Schedule:
-    spec = sequence.spec
-    if spec.prior.mean_covariance is not None or spec.most_components == 1:
-        return Schedule(n_sweeps)
-    distinct = not sequence.symmetric or bool((sequence.labels >= 0).any())
-    scan_period = _SCAN_PERIOD * min(1 + n_rows // (100 * len(sequence.values)), 10)
-    return Schedule(n_sweeps, _JUMP_PERIOD, 1, int(distinct), scan_period)
+def filtered_evidence(islands: Sequence[Island]) -> tuple[float, float]:
+    """The average of the islands' own estimates, which is unbiased before its log is taken, and its error."""
+    values, count = np.array([island.log_evidence for island in islands]), len(islands)
+    known = np.mean([island.variance for island in islands]) / count
+    # Once one island outweighs the rest, their average is no better than that one alone.
+    spread = values.var(ddof=1) * (normalised(values) ** 2).sum()
+    return float(log_total(values) - np.log(count)), float(np.sqrt(max(spread, known)))
 
 
-def sweep_from(
-    sequence: RowSequence,
-    model: Model,
-    source: Particles,
-    starts: Ints,
-    schedule: Schedule,
-    results: tuple[Particles, Record],
-    rng: np.random.Generator,
-) -> None:
-    """`run_moves` over the rows that `source` has labels for, in calls short enough to interrupt."""
-    rows = sequence.first_rows(source.labels.shape[1])
-    state = sequence.state(rows)
-    stride = max(
-        1,
-        int(_SECONDS_PER_CALL / schedule.thin / seconds_per_sweep(sequence.spec, len(rows.low), USUAL_MOVES)),
-    )
-    for first in range(0, len(starts), stride):
-        part = slice(first, first + stride)
-        out, record = Particles._make(a[part] for a in results[0]), Record._make(a[part] for a in results[1])
-        run_moves(model, rows, state, schedule, source, starts[part], out, record, rng)
+def disagreement(islands: Sequence[Island]) -> float:
+    """How far islands differ on the size of the largest cluster, the second and so on, in posterior deviations."""
+    width = min(island.particles.counts.shape[1] for island in islands)
+    moments = []
+    for island in islands:
+        sizes = -np.sort(-island.particles.counts)[:, :width]
+        moments.append(normalised(island.particles.log_weights) @ np.stack([sizes, sizes**2]))
+    means, squares = np.stack(moments, axis=1)
+    # A difference of less than a row is none.
+    variances = np.maximum(squares.mean(axis=0) - means.mean(axis=0) ** 2, 1.0)
+    return float(np.sqrt(means.var(axis=0, ddof=1) / variances).max())
 
 
-def new_island(sequence: RowSequence, size: int, rng: np.random.Generator) -> Island:
+def new_island(spec: Specification, size: int, rng: np.random.Generator) -> Island:
     """The prior."""
-    model = sequence.model(0)
+    spec = spec.take(np.arange(0))
+    model = model_for(spec, 0)
     seed = blank(model, 1, 1, 0)
-    if is_discrete(sequence.spec):
+    if is_discrete(spec):
         return Island(seed, size)
     particles = blank(model, size, 1, 0)._replace(log_weights=np.full(size, -np.log(size)))
-    starts = np.zeros(size, dtype=np.intp)
-    sweep_from(sequence, model, seed, starts, PARAMETERS_ONLY, (particles, new_record(model, 0)), rng)
+    run_chains(spec, model, seed, np.zeros(size, dtype=np.intp), PARAMETERS_ONLY, particles, rng)
     return Island(particles, size)
 
 
-def _rejuvenated(island: Island, sequence: RowSequence, chains: _Chains, rng: np.random.Generator) -> Island:
-    """Resample, and then move the partitions if their rows are at hand, or else only the parameters."""
-    source, size, model = island.particles, island.size, sequence.model(island.n_named)
+def _rejuvenated(
+    island: Island, spec: Specification, rng: np.random.Generator, longest: int = 4, n_sweeps: int = 1
+) -> Island:
+    """Resample, and then move the partitions if their rows are at hand, or else only the parameters.
+
+    A chain gives up to `longest` particles, `n_sweeps` apart. Usual moves are short, since they are frequent.
+    """
+    source, size = island.particles, island.size
     n_kept, weights = source.labels.shape[1], normalised(source.log_weights)
+    was_listed, spec = len(weights) < size or _is_listed(island, spec), spec.take(np.arange(n_kept))
     if n_kept:
-        length = next(length for length in range(chains.length, 0, -1) if size % length == 0)
+        length = next(length for length in range(longest, 0, -1) if size % length == 0)
         starts = np.full(size, -1)
         starts[::length] = systematic(weights, size // length, rng)
-        schedule, width = schedule_for(sequence, n_kept, chains.n_sweeps), sequence.spec.most_components
+        schedule, width = schedule_for(spec, n_sweeps), spec.most_components
     else:
         starts, schedule, width = systematic(weights, size, rng), PARAMETERS_ONLY, source.counts.shape[1]
-    if n_kept or not is_discrete(sequence.spec):
+    if n_kept or not is_discrete(spec):
+        model = model_for(spec, island.n_named)
         particles = blank(model, size, width, n_kept)
-        sweep_from(sequence, model, source, starts, schedule, (particles, new_record(model, 0)), rng)
+        run_chains(spec, model, source, starts, schedule, particles, rng)
     else:
         particles = take(source, starts)
-    share = float(effective_size(source.log_weights)) / len(weights)
-    share = 1.0 if _is_listed(island, sequence.spec) else share
+    share = 1.0 if was_listed else float(effective_size(source.log_weights)) / len(weights)
     return replace(
         island,
         particles=trimmed(particles)._replace(log_weights=np.full(size, island.log_evidence - np.log(size))),
@@ -163,24 +165,45 @@ def _rejuvenated(island: Island, sequence: RowSequence, chains: _Chains, rng: np
 
 
 def _is_listed(island: Island, spec: Specification) -> bool:
-    return is_discrete(spec) and island.moved_at == 0 and island.n_rows <= N_LISTED
+    """A completed row has more than its place to list, so that takes rows of points."""
+    is_early = is_discrete(spec) and island.moved_at == 0 and island.n_rows <= N_LISTED
+    return is_early and is_complete(spec)
 
 
-def _needs_moving(island: Island, sequence: RowSequence) -> bool:
-    if _is_listed(island, sequence.spec):
+def _needs_moving(island: Island, spec: Specification, keeps_rows: bool) -> bool:
+    if _is_listed(island, spec):
         return island.n_rows == N_LISTED
     if effective_size(island.particles.log_weights) < _LEAST_SHARE * island.size:
         return True
-    return not sequence.n_dropped and island.n_rows >= _MOST_GROWTH * island.moved_at + 1
+    return keeps_rows and island.n_rows >= _MOST_GROWTH * island.moved_at + 1
+
+
+def workspace_for(spec: Specification) -> Workspace:
+    model, none = build_model(spec, 0), np.arange(0)
+    state = new_state(spec, model, build_rows(spec.X[:0], none, none, 0)[0], none)
+    return new_workspace(model, state, is_symmetric(spec))
+
+
+def new_rows(spec: Specification, rows: slice, odds: Floats) -> NewRows:
+    """Some of the specification's rows, with their `prior_odds`."""
+    cells = Cells.of(spec.observed[rows])
+    ends = np.ascontiguousarray(np.stack([cells.low, cells.high], axis=1))
+    return NewRows(
+        spec.X[rows].T.copy(), ends, ~cells.exact.all(axis=1), *spec.bounds(spec.labels[rows]), odds
+    )
 
 
 def weigh(
-    workspace: Workspace, particles: Particles, new_rows: NewRows, learn: bool, rng: np.random.Generator
+    workspace: Workspace, particles: Particles, rows: NewRows, learn: bool, rng: np.random.Generator
 ) -> Outcome:
-    shape = len(particles.log_weights), len(new_rows.low)
-    slots = np.zeros((shape[0], shape[1] * learn), dtype=np.uint8)
-    outcome = Outcome(np.empty(shape), slots, np.zeros((shape[0], len(workspace.heights))))
-    propagate(workspace, particles, new_rows, outcome, rng)
+    size, n_rows = len(particles.log_weights), len(rows.low)
+    outcome = Outcome(
+        np.empty((size, n_rows)),
+        np.zeros((size, n_rows * learn), dtype=np.uint8),
+        np.zeros((size, len(workspace.heights))),
+        np.empty((size * (learn and rows.inexact.any()), *rows.values.shape)),
+    )
+    propagate(workspace, particles, rows, outcome, rng)
     return outcome
 
 
@@ -206,28 +229,25 @@ def _reweighted(particles: Particles, outcome: Outcome) -> tuple[Particles, np.n
 
 
 def rows_at_a_time(spec: Specification, n_particles: int) -> int:
-    seconds = (
-        4 * n_particles * (seconds_per_sweep(spec, 1, USUAL_MOVES) - seconds_per_sweep(spec, 0, USUAL_MOVES))
-    )
-    return int(np.clip(_SECONDS_PER_CALL / seconds, 1, _MOST_ROWS_AT_A_TIME))
+    """Rows after one that calls for resampling are scored in vain, so few are scored together."""
+    seconds = 4 * n_particles * (sweep_seconds(spec, 1) - sweep_seconds(spec, 0))
+    return int(np.clip(SECONDS_PER_CALL / seconds, 1, ROWS_AT_A_TIME))
 
 
 def _extended(
-    island: Island, sequence: RowSequence, workspace: Workspace, until: int, rng: np.random.Generator
+    island: Island, spec: Specification, workspace: Workspace, offered: slice, rng: np.random.Generator
 ) -> Island:
-    """Take in at least one more row."""
-    spec, first = sequence.spec, island.n_rows - sequence.n_dropped
-    naming, listed = sequence.symmetric and sequence.labels[first] >= island.n_named, _is_listed(island, spec)
-    most = min(until - island.n_rows, 1 + island.n_rows // 10, rows_at_a_time(spec, island.size))
-    rows = slice(first, first + (1 if naming or listed else most))
-    low, high = sequence.bounds(rows)
+    """Take in the first of the `offered` rows, and perhaps more."""
+    first, listed = offered.start, _is_listed(island, spec)
+    naming = workspace.alike and spec.labels[first] >= island.n_named
+    count = 1 if naming or listed else min(offered.stop - first, 1 + island.n_rows // 10)
+    odds = prior_odds(spec, island.n_rows + np.arange(count), island.n_named, naming)
+    rows = new_rows(spec, slice(first, first + count), odds)
     if naming:
         # The class may turn out to be any component that has no name yet.
-        high[:] = spec.most_components
-    prior_odds = sequence.prior_odds(island.n_rows + np.arange(len(low)), island.n_named, naming)
-    new_rows = NewRows(sequence.values[:, rows].copy(), low, high, prior_odds)
+        rows.high[:] = spec.most_components
     island = replace(island, particles=island.particles._replace(means=island.particles.means.copy()))
-    outcome = weigh(workspace, island.particles, new_rows, True, rng)
+    outcome = weigh(workspace, island.particles, rows, True, rng)
     if not np.isfinite(outcome.log_densities).all():
         raise ValueError(
             "A row is so far from the prior and the other rows that its density cannot be computed. Check the "
@@ -236,13 +256,26 @@ def _extended(
     particles, slots = _branched(island, outcome, rng) if listed else _reweighted(island.particles, outcome)
 
     particles = with_width(particles, max(particles.counts.shape[1], int(slots.max()) + 1))
-    add_to_stats(workspace, new_rows.values, slots, particles)
-    if not sequence.n_dropped:
+    add_to_stats(workspace, outcome.values if len(outcome.values) else rows.values[None], slots, particles)
+    if first == island.n_rows:
         particles = particles._replace(labels=np.hstack([particles.labels, slots]))
     if naming:
         particles = moved_to_slot(particles, slots[:, 0].astype(np.intp), island.n_named)
     n_rows, n_named = island.n_rows + slots.shape[1], island.n_named + int(naming)
     return replace(island, particles=particles, n_rows=n_rows, n_named=n_named)
+
+
+def on_ties(spec: Specification, particles: Particles) -> Bools:
+    """Which particles have a cluster whose rows all agree in some column.
+
+    Where the prior's scale is unknown, such a cluster draws it to zero, and its likelihood has no bound. A sampler
+    that gets there never leaves, so these partitions are set aside, as EM sets aside its singular solutions.
+    """
+    if spec.prior.scale_dof is None or spec.covariance_type.shared:
+        return np.zeros(len(particles.counts), dtype=bool)
+    flat = diagonal(particles.scatters) == 0
+    collapsed = flat.all(axis=-1) if spec.covariance_type.form == SPHERICAL else flat.any(axis=-1)
+    return (collapsed & (particles.counts >= _FEWEST_TIES)).any(axis=1)
 
 
 def _clear_of_ties(island: Island, spec: Specification) -> Island:
@@ -256,20 +289,49 @@ def _clear_of_ties(island: Island, spec: Specification) -> Island:
     return replace(island, particles=particles, met_ties=island.met_ties or lost > _NOTICEABLE_LOSS)
 
 
-def run_long_chains(island: Island, sequence: RowSequence, rng: np.random.Generator) -> Island:
+def run_long_chains(island: Island, spec: Specification, rng: np.random.Generator) -> Island:
     """The island after long chains, which let it catch up with a posterior that has lately changed its shape."""
-    affordable = _SECONDS_FOR_LONG_CHAINS / (
-        island.size * seconds_per_sweep(sequence.spec, island.n_rows, USUAL_MOVES)
-    )
-    chains = _Chains(50, int(np.clip(affordable, 2, 24)))
-    return _clear_of_ties(_rejuvenated(island, sequence, chains, rng), sequence.spec)
+    n_sweeps = plan(spec).affordable(island.size * sweep_seconds(spec, island.n_rows), 2, 24, share=1 / 4)
+    return _clear_of_ties(_rejuvenated(island, spec, rng, 50, n_sweeps), spec)
 
 
-def advance(island: Island, sequence: RowSequence, until: int, rng: np.random.Generator) -> Island:
-    """A new island that has taken in the sequence's rows, up to `until` in all. The old one is not changed."""
-    workspace = sequence.workspace()
-    while island.n_rows < until:
-        island = _extended(island, sequence, workspace, until, rng)
-        if _needs_moving(island, sequence):
-            island = _clear_of_ties(_rejuvenated(island, sequence, _SHORT_CHAINS, rng), sequence.spec)
+def advance(island: Island, spec: Specification, first: int, last: int, rng: np.random.Generator) -> Island:
+    """A new island that has taken in the specification's rows from `first` up to `last`.
+
+    Those before `first` are the island's own, unless it has had others too. Its partitions can then no longer move.
+    """
+    workspace, n_dropped, most = workspace_for(spec), island.n_rows - first, rows_at_a_time(spec, island.size)
+    if len(island.particles.log_weights) < island.size and not _is_listed(island, spec):
+        island = _rejuvenated(island, spec, rng)
+    while (first := island.n_rows - n_dropped) < last:
+        island = _extended(island, spec, workspace, slice(first, min(last, first + most)), rng)
+        if _needs_moving(island, spec, not n_dropped):
+            island = _clear_of_ties(_rejuvenated(island, spec, rng), spec)
     return island
+
+
+def _along_a_tree(values: Floats) -> Ints:
+    """An order in which near rows are close: halve the rows along their widest column, again and again."""
+    n_rows = values.shape[1]
+    order = np.arange(n_rows)
+    for depth in range(min(int(np.log2(n_rows)), 12)):
+        cells = np.arange(n_rows) * 2**depth // n_rows
+        starts, placed = np.flatnonzero(np.diff(cells, prepend=-1)), values[:, order]
+        centres = np.add.reduceat(placed, starts, axis=1) / np.bincount(cells)
+        widest = np.add.reduceat((placed - centres[:, cells]) ** 2, starts, axis=1).argmax(axis=0)
+        order = order[np.lexsort((placed[widest[cells], np.arange(n_rows)], cells))]
+    return order
+
+
+def in_balanced_order(spec: Specification, n_named: int, rng: np.random.Generator) -> Specification:
+    """With the rows in a random order in which every beginning is a fair sample of the whole.
+
+    The posterior then has its final shape early, and only sharpens. One row of each class from `n_named` on goes
+    first, in the order of the classes.
+    """
+    n_rows, labels, values = len(spec.X), spec.labels, np.nan_to_num(spec.X.T)
+    golden = (np.sqrt(5) - 1) / 2
+    order = _along_a_tree(values)[np.argsort((rng.random() + golden * np.arange(n_rows)) % 1)]
+    found, places = np.unique(labels[order], return_index=True)
+    leading = places[found >= n_named]
+    return spec.take(np.concatenate([order[leading], np.delete(order, leading)]))

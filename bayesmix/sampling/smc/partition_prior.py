@@ -34,20 +34,18 @@ def _log_partition_prior(spec: Specification, n_rows: Ints, n_named: int) -> Flo
     return np.column_stack([log_sum_exp(terms, 2), np.full(len(n_rows), -np.inf)])
 
 
-def symmetric_odds(spec: Specification, n_before: Ints, n_named: int, naming: bool) -> Floats:
+def prior_odds(spec: Specification, n_before: Ints, n_named: int, naming: bool = False) -> Floats:
     """By row and clusters, the odds of joining and of opening, for rows that follow `n_before` others.
 
-    If `naming`, the row is the first of its class.
+    If `naming`, the row is the first of its class. Where every component is its own, both odds are one over the
+    total of the weights, or of the Dirichlet.
     """
+    if not is_symmetric(spec):
+        total = 1.0 if spec.weights is not None else spec.prior.concentration.sum() + n_before[:, None, None]
+        return np.ones((len(n_before), spec.most_components + 1, 2)) / total
     sizes, places = np.unique(np.concatenate([n_before, n_before + 1]), return_inverse=True)
     table = _log_partition_prior(spec, sizes, n_named)
     before = table[places[: len(n_before)], :-1, None]
     after = (_log_partition_prior(spec, sizes, n_named + 1) if naming else table)[places[len(n_before) :]]
     join_or_open = np.stack([after[:, :-1], after[:, 1:]], axis=-1)
     return np.exp(join_or_open - np.where(before > -np.inf, before, np.inf))
-
-
-def labelled_odds(spec: Specification, n_before: Ints) -> Floats:
-    """The same where every component is its own: one over the total of the weights, or of the Dirichlet."""
-    total = 1.0 if spec.weights is not None else spec.prior.concentration.sum() + n_before[:, None, None]
-    return np.ones((len(n_before), spec.most_components + 1, 2)) / total

@@ -1,5 +1,6 @@
 """`RecursiveMixture`."""
 
+from bayesmix.core.cells import Cells
 from bayesmix.estimators.recursive_mixture import RecursiveMixture
 from bayesmix.estimators.recursive_result import RecursiveResult
 from bayesmix.sampling.smc.filter import Island
@@ -7,7 +8,7 @@ from bayesmix.sampling.smc.particles import Particles
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Arrays, Items, Record, Several, Value
+from bayesmix.storage.fields import Array, Arrays, Items, Notes, Record, Several, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX, MODEL, mixtures
 
 # Of the group `stream`. Raise it if the same numbers come to mean something else, and convert the earlier ones.
@@ -48,10 +49,12 @@ _STREAM = Record(
     named=Array("named_component"),
     n_updates=Value(),
     log_jacobian=Value(),
+    # Only earlier files have these two.
     started_with=Value(),
     restart_cost=Value(),
     error=Value(),
     tolerance=Value(),
+    cells=Record(Cells, **dict.fromkeys(("values", "low", "high"), Array("row", "feature"))),
 )
 RESULT = Record(
     RecursiveResult,
@@ -64,11 +67,13 @@ RESULT = Record(
     ),
     reference=mixtures("/stream/reference"),
     surprise=Array("latest_row"),
-    data_notes=Items(),
+    data_notes=Notes(),
     latest_labels=Array("latest_row"),
     latest_uncertainty=Array("latest_row"),
     degenerate=Value(),
     warned=Items(),
+    log_change=Value(),
+    far_rows=Array("far_row", "column"),
 )
 
 

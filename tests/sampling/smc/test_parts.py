@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy import special
 
-from bayesmix.sampling.smc.bridge import LogRatios, solve
-from bayesmix.sampling.smc.ordering import balanced_order
-from bayesmix.sampling.smc.permanents import log_sum_of_permanents
-from bayesmix.sampling.smc.resampling import systematic, without_copies
+from bayesmix.data.sample import prepare
+from bayesmix.sampling.smc.bridge import log_sum_of_permanents, solve
+from bayesmix.sampling.smc.filter import in_balanced_order
+from bayesmix.sampling.smc.particles import systematic, without_copies
+from bayesmix.spec.resolver import specify
 
 
 def test_systematic_resampling_is_within_one_copy_of_the_weights():
@@ -37,14 +38,14 @@ def test_permanents_equal_the_sum_over_permutations(count):
 def test_the_bridge_finds_a_known_constant_within_its_error():
     rng = np.random.default_rng(0)
     ends = rng.normal(1, 1, 4000), rng.normal(0, 1, 4000)
-    value, variance = solve([LogRatios(*(7 + x - 0.5 for x in ends))])
+    value, variance = solve(7 + np.array(ends) - 0.5)
     assert abs(value - 7) < 3 * np.sqrt(variance) < 0.05
 
 
 def test_a_balanced_order_mixes_sorted_rows_and_leads_with_new_classes():
-    values, classes = np.arange(200.0)[None], np.full(200, -1)
-    classes[[5, 150, 20]] = 0, 1, 2
-    order = balanced_order(values, classes, 1, np.random.default_rng(0))
+    labels = [{5: 0, 150: 1, 20: 2}.get(row) for row in range(200)]
+    spec = specify(prepare(np.arange(200.0), screen=False), 3, "VVV", labels=labels)
+    order = in_balanced_order(spec, 1, np.random.default_rng(0)).fitted
     assert sorted(order) == list(range(200))
     assert order[:2].tolist() == [150, 20]
     assert 8 <= (order[:20] < 100).sum() <= 12
