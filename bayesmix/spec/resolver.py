@@ -150,7 +150,7 @@ def _with_classes(
         log_count_priors=tuple(
             count_log_prior(each, None if by_em or len(each) == 1 else n_components_prior) for each in counts
         ),
-        sharings=sharing_options(by_class.sharing, searching=len(spec.covariance_types) > 1),
+        sharings=sharing_options(by_class.sharing, searching=by_em and len(spec.covariance_types) > 1),
         families=class_priors.families(prior, priors),
         proportions=class_proportions(by_class.class_prior, rows.classes),
         class_concentration=class_concentrations(by_class.class_concentration, rows.classes),

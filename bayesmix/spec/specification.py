@@ -247,9 +247,8 @@ class Specification:
 
     def with_start(self, start: Ints) -> Self:
         """With a label to start from for each row in `X`."""
-        return replace(
-            self.with_rows(self.X, self.labels, start), cells=self.cells, categories=self.categories
-        )
+        marks = self.marks.take(self.fitted)._replace(labels=self.labels, start=start)
+        return replace(self, fitted=np.arange(len(self.X)), marks=marks)
 
     def without_rounding(self) -> Self:
         """For a rough fit: if every interval is bounded and no cell has an error, `X` stands in for the cells."""

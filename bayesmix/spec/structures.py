@@ -10,7 +10,7 @@ from bayesmix.spec.gaussian import wishart_dof
 from bayesmix.spec.priors import HierarchicalPrior, Prior
 
 # The spherical types are left out, since their answer would depend on the columns' units.
-_DEFAULT_TYPES = ("VVV", "EEE", "VVI", "EEI")
+DEFAULT_TYPES = ("VVV", "EEE", "VVI", "EEI")
 # With covariances tied more tightly than by a `HierarchicalPrior` alone, the means can spread further for the same
 # prior predictive width, and each further cluster costs more. Chosen on the study: see docs/priors.md.
 _LOOSEST = 8.0
@@ -39,7 +39,7 @@ def dof_ladder(n_features: int, loosest: float = 2.0) -> list[float]:
 def default_structures(prior: HierarchicalPrior) -> tuple[Structure, ...]:
     """For a fit with no type or prior given. Types are equally likely, and a typical cluster as wide under each."""
     d, structures = prior.n_features, []
-    types = parse_types(_DEFAULT_TYPES, d)
+    types = parse_types(DEFAULT_TYPES, d)
     for each in types:
         ladder = dof_ladder(d, _LOOSEST)[: 2 if each.code in ("V", "VVV") else 1]
         for dof in ladder:

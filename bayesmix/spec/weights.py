@@ -14,7 +14,9 @@ def is_fixed(log_count_prior: Floats) -> bool:
 def exchangeable(*traits: np.ndarray | None) -> Ints:
     """A code for each component, equal for those that agree in every trait. A trait has a row a component."""
     rows = np.hstack([trait.reshape(len(trait), -1) for trait in traits if trait is not None])
-    return np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+    # Sorting whole rows, as `np.unique` does, takes seconds where a row holds a large matrix.
+    codes: dict[bytes, int] = {}
+    return np.array([codes.setdefault(row.tobytes(), len(codes)) for row in rows + 0.0])
 
 
 def log_partition_terms(

@@ -2,9 +2,9 @@
 
 | Module | Job |
 |---|---|
-| `starts` | The class that each unlabelled row starts in |
-| `likelihood` | Fits by EM, and the choice among them by BIC |
-| `choice`, `bayes` | The choice of a covariance structure by cross-validation, and the whole Bayesian fit |
-| `fitted` | What either fit leaves |
-| `novelty`, `scores` | Rows unlike every class, and how good predictions are |
+| `estimator`, `base` | Fitting, and what a fit can do |
+| `likelihood`, `bayes` | The candidate models, and their fits by EM and by sampling |
+| `choice` | Cross-validation: which candidate, how many unlabelled rows, and what powers on the likelihood |
+| `fitted` | What a fit leaves |
+| `scores` | How good predictions are |
 """

@@ -1,43 +1,36 @@
 """What a fitted discriminant model can do, given its class densities."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import fraction
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.cells import Observed
 from bayesmix.core.class_mixtures import log_likelihoods
+from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.limits import check_stored
 from bayesmix.core.mixture import Mixtures
-from bayesmix.data.categorical import probability_tables
+from bayesmix.core.summary import Block, Summary, count_of, listing
+from bayesmix.data.categorical import probability_blocks, probability_tables
 from bayesmix.data.labels import UNLABELLED, encode_labels, known_labels, warn_if_rows_reordered
-from bayesmix.data.schema import Rows
 from bayesmix.estimators.base import MixtureBase, result_of
-from bayesmix.estimators.classifier.fitted import EstimatedClasses, SampledClasses
-from bayesmix.estimators.classifier.novelty import novelty
+from bayesmix.estimators.classifier.fitted import DiscriminantResult, EstimatedClasses, SampledClasses
+from bayesmix.estimators.classifier.likelihood import LEADERS
 from bayesmix.estimators.classifier.scores import Scores, least_cost
-from bayesmix.estimators.results import Result
 from bayesmix.posterior import inference_data
+from bayesmix.posterior.pooling import pool
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.classes import class_codes, class_proportions, cost_matrix
 
 # The most draws behind an interval and a novelty score, past which their Monte Carlo error is not visible.
 _INTERVAL_DRAWS, _NOVELTY_DRAWS = 1000, 200
 _NOVEL_BELOW = 0.001
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class DiscriminantResult(Result):
-    """`labels` has each input row's class code: its own, or the predicted one if it had none."""
-
-    model: EstimatedClasses | SampledClasses
-    kept: Rows
-    labels: Ints
 
 
 class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
@@ -60,6 +53,13 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
         self.sharing_, self.model_table_, self.prior_ = model.sharing, model.table, model.prior
         self.category_probabilities_ = probability_tables(model.estimate.mixtures, result.schema.levels)
         self.n_iter_, self.converged_ = model.n_iter, model.converged
+        self.n_unlabelled_ = int((result.kept.known[result.kept.fitted] == UNLABELLED).sum())
+        powers = (
+            None
+            if result.powers is None
+            else pd.Series(result.powers, ["row", *result.schema.modelled], name="power")
+        )
+        self.powers_ = None if powers is None else powers[np.append(True, powers.iloc[1:] > 0)]
         return super()._adopt(result)
 
     @property
@@ -123,13 +123,13 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
 
     @property
     def _mixtures(self) -> Mixtures:
-        return self._model.predictive.mixtures
+        return result_of(self).classifier.mixtures
 
     def _gaussians(self) -> Mixtures:
         return self._estimate
 
     def _log_joint(self, rows: Observed) -> Floats:
-        return self._model.predictive.log_joint(rows)
+        return self._result.classifier.log_joint(rows)
 
     def _label_of(self, column: Ints) -> Any:
         return self.classes_[column]
@@ -192,7 +192,7 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
     def predict_log_proba(self, X: Any, *, class_prior: Any = None, errors: Any = None) -> Floats:
         """The logarithm of `predict_proba`."""
         rows = self._observe(X, errors)
-        return self._model.predictive.log_probabilities(rows, self._proportions(class_prior))
+        return self._result.classifier.log_probabilities(rows, self._proportions(class_prior))
 
     def predict_proba(self, X: Any, *, class_prior: Any = None, errors: Any = None) -> Floats:
         """P(class | x) for each row, (n, classes), with empty cells integrated out."""
@@ -210,7 +210,7 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
         rows = self._observe(X, errors)
         if not isinstance(self._model, SampledClasses):
             raise ValueError("A credible interval needs a posterior. Fit with inference='bayes'.")
-        draws = self._model.some_draws(_INTERVAL_DRAWS)
+        draws = replace(self._model.some_draws(_INTERVAL_DRAWS), powers=self._result.powers)
         lower, upper = draws.interval(rows, fraction(prob, "prob"), self._proportions(class_prior))
         return lower, upper
 
@@ -218,8 +218,8 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
         """How unlike every class each row is: at 3, fewer than 1 in 10³ rows of any class lie so far out."""
         rows = self._observe(X, errors)
         if isinstance(self._model, SampledClasses):
-            return novelty(self._model.some_draws(_NOVELTY_DRAWS, occupied=True), rows)
-        return novelty(self._model.predictive, rows)
+            return self._model.some_draws(_NOVELTY_DRAWS, occupied=True).novelty(rows)
+        return self._model.predictive.novelty(rows)
 
     def is_novel(self, X: Any, alpha: float = _NOVEL_BELOW, *, errors: Any = None) -> Bools:
         """Whether each row lies farther out than all but a share `alpha` of every class."""
@@ -260,7 +260,7 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
 
     def _training_scores(self) -> Scores:
         kept = self._result.kept
-        probabilities = np.exp(self._model.predictive.log_probabilities(kept.observed(self._result.schema)))
+        probabilities = np.exp(self._result.classifier.log_probabilities(kept.observed(self._result.schema)))
         index = pd.RangeIndex(len(probabilities))
         return Scores.of(probabilities, kept.known, self.classes_.tolist(), self._cost(None), index)
 
@@ -276,6 +276,79 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
         return float(
             np.average(right, weights=None if sample_weight is None else np.asarray(sample_weight)[known])
         )
+
+    def summary(self, X: Any = None, y: Any = None) -> Summary:
+        """Each class's model, and the confusion table and scores on the training rows or on `X` and `y`."""
+        check_is_fitted(self)
+        if (X is None) != (y is None):
+            raise ValueError("Give summary both X and y, or neither.")
+        scores = self._training_scores() if X is None else self.evaluate(X, y)
+        how = "the posterior mode" if self.prior_ else "maximum likelihood"
+        return Summary(
+            f"Mixture discriminant analysis, {'Bayesian' if self._posterior else f'by EM at {how}'}",
+            self._describe_model(),
+            self._schema.describe(),
+            self._describe_tuning(),
+            self._class_table(),
+            *self._categories_by_class(),
+            "These scores are on the training rows, and so flatter the fit." if X is None else "",
+            *scores.blocks(),
+            *self._rivals(),
+            "\n".join(f"Warning: {note}" for note in self.notes_ if not note.routine),
+        )
+
+    def _describe_model(self) -> str:
+        model = "Each class has its own type of covariance."
+        if not self.columns_:
+            model = "Each class is a latent class model."
+        elif isinstance(self.covariance_type_, str):
+            covariance_type = CovarianceType(self.covariance_type_)
+            scope = " across all classes" if self.sharing_ == "all" else " within each class"
+            model = f"Covariances {covariance_type.code} ({covariance_type.describe()}){scope * ('E' in covariance_type.code)}."
+        if self._posterior is None:
+            size = count_of(self.n_parameters_, "parameter")
+            return f"{model}\nLog-likelihood {self.log_likelihood_:.2f} with {size}. BIC {self.bic_:.2f}; higher is better."
+        n_chains, n_draws = self._posterior.draws.log_likelihood.shape
+        return (
+            f"{model}\n{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. The Monte Carlo error of 98% "
+            f"of the rows' probabilities is at most {self.monte_carlo_error_:.3f}. {self._sampled('summary').diagnosis}"
+        )
+
+    def _describe_tuning(self) -> str:
+        kept, lines = self._result.kept, []
+        if self.powers_ is not None:
+            powers = listing(f"{name} {power:.2f}" for name, power in self.powers_.items())
+            lines.append(
+                f"Probabilities are calibrated by cross-validated powers on the likelihood: {powers}."
+            )
+        if n_unlabelled := max(int((kept.known == UNLABELLED).sum()), self.n_unlabelled_):
+            lines.append(
+                f"The fit learned from {self.n_unlabelled_:,} of {count_of(n_unlabelled, 'unlabelled row')}."
+            )
+        return "\n".join(lines)
+
+    def _class_table(self) -> pd.DataFrame:
+        counts = self.n_components_
+        sizes = np.bincount(self._result.kept.known + 1)[1:]
+        table = pd.DataFrame(
+            {"rows": sizes, "proportion": self.class_prior_, "components": counts}, counts.index
+        )
+        if self._posterior is None:
+            return table.assign(type=self.covariance_type_)
+        return table.assign(**{"P(clusters)": self.n_clusters_posterior_.max(axis=1).to_numpy().round(2)})
+
+    def _categories_by_class(self) -> list[Block]:
+        estimate = self._model.estimate
+        classes = pool(estimate.mixtures, np.eye(estimate.n_classes)[None, estimate.class_of])
+        return probability_blocks(classes, self._schema.levels, "class", self.classes_.tolist())
+
+    def _rivals(self) -> list[Block]:
+        if len(self.model_table_) == 1:
+            return []
+        rule = (
+            "BIC" if self._posterior is None else "their cross-validated log score a row, less the best one's"
+        )
+        return [f"The leading models by {rule}:", self.model_table_.head(LEADERS)]
 
 
 def index_of(X: Any, n_rows: int) -> pd.Index:

@@ -1,193 +1,202 @@
-"""The choice of a covariance structure, by how well its posterior predicts rows that it has not seen.
+"""What cross-validation decides: the model, how many unlabelled rows it learns from, and how far to trust it.
 
-Each candidate is sampled briefly on four fifths of the rows and scored on the rest, fold by fold (Geisser &
-Eddy 1979). Candidates that are clearly behind drop out after each fold (Maron & Moore 1994).
-
-With many columns, mixtures nearly always predict the density better than one Gaussian a class, yet they may classify
-worse. There the winner also meets its own form with one component, on the class probabilities alone.
+Each candidate is fitted to four fifths of the labelled rows and scored on the rest (Geisser & Eddy 1979), by its log
+loss at its own best power on the likelihood. Those clearly behind drop out after each fold (Maron & Moore 1994). Of
+those within a standard error of the best, the one that predicts the density best is taken.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy import special
+from scipy import optimize, special
+from sklearn.model_selection import KFold, StratifiedKFold
 
-from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
-from bayesmix.core.class_mixtures import ClassMixtures, log_likelihoods
-from bayesmix.core.covariance_types import CovarianceType
+from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Observed
+from bayesmix.core.class_mixtures import ClassMixtures, log_ratios
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar
-from bayesmix.data.labels import Labelled
-from bayesmix.em.search import is_wide
-from bayesmix.estimators.classifier.starts import starting_classes
-from bayesmix.sampling.gibbs.sampler import sample_gibbs
-from bayesmix.sampling.schedule import seconds_per_sweep
-from bayesmix.spec.class_priors import leaves_dof_open
+from bayesmix.data.labels import UNLABELLED, Labelled
+from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
-from bayesmix.spec.structures import dof_ladder
 
-_FOLDS = 5
-_ALWAYS_FITTED = -1
-# A subsample of so many rows, or so many a feature, ranks the candidates as all the rows would.
-_MOST_ROWS, _ROWS_PER_FEATURE = 2000, 40
-# The draws of a candidate on a fold: few will do, since each gives a whole Student predictive density.
-_PILOT_DRAWS, _PILOT_SECONDS = (4, 20), 0.0125
-# A quantile of Student's t, high because it is applied to every candidate after every fold.
-_CLEARLY_BEHIND = 0.9975
-_FEWEST_TO_JUDGE = 8  # rows, below which a standard error means little
-# The density is the steadier guide, but it is the probabilities that a classifier is for.
-_CLASS_WEIGHT = 3.0
-_CLEAR_GAIN = 2.5  # standard errors, after which further folds are spared
-_NEGLIGIBLE_GAIN = 0.05  # of log loss. One component must gain more, since short chains undersell a mixture.
-_WORST_LOSS = 5.0  # of a row, so that a few strays do not hide the difference
+# Fits a candidate to some of the rows, from a seed. None if they cannot support it.
+Fit = Callable[[Specification, int], ClassMixtures | None]
+
+FOLDS = 5
+_NEVER_HELD = -1
+_CLEAR = 2.5  # standard errors
+# The log-likelihood that a column's own power must gain for each unit of it, so that most stay at 0.
+_PENALTY = 3.0
+# So many unlabelled rows, or twice the labelled ones, steady a fit but cannot outvote its labels.
+_SOME_UNLABELLED = 50
 
 
-class Candidate(NamedTuple):
-    """The arguments of `Specification.narrowed`."""
-
-    covariance_type: CovarianceType
-    sharing: str
-    dof: float | None
-
-
-class Choice(NamedTuple):
-    """The best candidate, a table of them all, the class that each row starts in, and whether one component wins."""
-
-    best: Candidate
-    table: pd.DataFrame
-    start: Ints
-    single: bool
+def stratified_folds(codes: Ints, n_folds: int, seed: int) -> Ints:
+    """Each row's fold. With more folds than any class has rows, there is nothing to stratify."""
+    splitter = StratifiedKFold if np.unique(codes, return_counts=True)[1].max() >= n_folds else KFold
+    folds = np.empty(len(codes), dtype=np.intp)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        splits = splitter(min(n_folds, len(codes)), shuffle=True, random_state=seed % 2**32)
+        for fold, (_, held) in enumerate(splits.split(codes, codes)):
+            folds[held] = fold
+    return folds
 
 
-def candidates(spec: Specification) -> list[Candidate]:
-    """Those that the priors suit. Varying covariances are tried loosely and tightly tied to their common scale."""
-    d, types, sharings, listed = spec.n_features, spec.covariance_types, spec.sharings, []
-    ladder = dof_ladder(d) if d and any(map(leaves_dof_open, spec.stated_priors)) else [None]
-    for each in types:
-        if not each.shared:
-            listed += [Candidate(each, sharings[0], dof) for dof in ladder]
-            continue
-        # With one component a class, sharing within classes is the varying type over again.
-        repeats = spec.widths.max() == 1 and CovarianceType(each.code.replace("E", "V")) in types
-        listed += [
-            Candidate(each, sharing, ladder[0 if sharing == "all" else -1])
-            for sharing in (sharings[:1] if repeats else sharings)
-        ]
-    suited, refusals = [], []
-    for candidate in listed:
-        try:
-            spec.narrowed(*candidate)
-            suited.append(candidate)
-        except ValueError as refusal:
-            refusals.append(refusal)
-    if not suited:
-        raise refusals[-1]
-    return suited
-
-
-def _folds(rows: Labelled, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """The rows to use, and the fold of each. Classes are spread evenly, and a lone row is never held out."""
-    most = max(_MOST_ROWS, _ROWS_PER_FEATURE * rows.X.shape[1])
-    share, chosen = min(1.0, most / len(rows.X)), []
-    for code in np.unique(rows.codes):
-        members = rng.permutation(np.flatnonzero(rows.codes == code))
-        chosen.append(members[: max(round(share * len(members)), 2 * _FOLDS)])
-    used = np.concatenate(chosen)
-    lone = np.append(rows.sizes == 1, False)[rows.codes[used]]
-    return used, np.where(lone, _ALWAYS_FITTED, np.arange(len(used)) % _FOLDS)
-
-
-def _held_out(spec: Specification, held: Bools, candidate: Candidate, seed: int) -> Floats:
-    """Each held-out row's log p(x, class), and log P(class | x), which is 0 without a label: (2, held)."""
-    rest = spec.take(~held).narrowed(*candidate)
-    draws = int(np.clip(_PILOT_SECONDS / seconds_per_sweep(rest, len(rest.X)), *_PILOT_DRAWS))
-    sampled = sample_gibbs(rest, Run(draws=draws, tune=draws, chains=1, thin=2, seed=seed))
-    joint = ClassMixtures(sampled.predictive or sampled.gaussians, spec.class_of).log_joint(
-        spec.observed[held]
+def _folds(spec: Specification, seed: int) -> tuple[Ints, Ints]:
+    """The rows to use, which of a long table are a stratified sample, and their folds. A lone row is never held out."""
+    rng, share = np.random.default_rng(seed), plan(spec).search_rows / len(spec.X)
+    members = [np.flatnonzero(spec.labels == code) for code in np.unique(spec.labels)]
+    used = np.sort(
+        np.concatenate([rng.permutation(each)[: max(round(share * len(each)), FOLDS**2)] for each in members])
     )
-    own = log_likelihoods(joint, spec.labels[held])
-    return np.array([own, own - log_sum_exp(joint, 1)])
+    sizes, codes = spec.labelled.sizes, spec.labels[used]
+    folds, scored = np.full(len(used), _NEVER_HELD), (codes != UNLABELLED) & (sizes[codes] > 1)
+    if scored.any():
+        folds[scored] = stratified_folds(codes[scored], min(FOLDS, sizes.max()), seed)
+    return used, folds
 
 
-def _merit(scores: Floats) -> Floats:
-    return scores[..., 0, :] + _CLASS_WEIGHT * scores[..., 1, :]
+@dataclass(frozen=True)
+class Trial:
+    """Candidates' held-out predictions. `run` makes them, and the other methods read them.
+
+    Attributes
+    ----------
+    spec, rows, folds : the model for the n rows that are used, those rows as they would be predicted, and their folds
+    fits : for each candidate, its fit without each fold that it has run
+    likelihoods : (candidates, n, classes), the held-out log p(x | class); NaN where there is none
+    """
+
+    spec: Specification
+    rows: Observed
+    folds: Ints
+    fits: list[list[ClassMixtures | None]]
+    likelihoods: Floats
+
+    @classmethod
+    def run(
+        cls, spec: Specification, observed: Observed, candidates: Sequence[Fit], run: Run, *, scored: bool
+    ) -> "Trial":
+        """`observed` is every input row. The last candidate left runs the other folds only if it is to be `scored`."""
+        used, folds = _folds(spec, run.seed)
+        spec, shape = spec.take(used), (len(candidates), len(used), len(spec.classes))
+        trial = cls(spec, observed[spec.fitted], folds, [[] for _ in candidates], np.full(shape, np.nan))
+        left = np.arange(len(candidates))
+        with (
+            progress_bar(
+                "Choosing a model", folds.max() + 1, run.progress if left[1:].any() else False
+            ) as advance,
+            Parallel(run.n_jobs, prefer="threads") as parallel,
+        ):
+            for fold in range(folds.max() + 1):
+                if scored or len(left) > 1:
+                    rest, held = spec.take(folds != fold), folds == fold
+                    fits = parallel(delayed(candidates[at])(rest, run.seed + fold) for at in left)
+                    for at, fit in zip(left, fits, strict=True):
+                        trial.fits[at].append(fit)
+                        trial.likelihoods[at, held] = (
+                            0.0 if fit is None else fit.log_likelihood(trial.rows[held])
+                        )
+                    left = left[trial._near_best(left, _CLEAR)]
+                advance(1)
+        return trial
+
+    def _weights(self, rows: Ints) -> Floats:
+        given = self.spec.marks.weights
+        return np.ones(len(rows)) if given is None else (own := given[self.spec.fitted[rows]]) / own.mean()
+
+    def _scored(self, candidate: int) -> Ints:
+        return np.flatnonzero(~np.isnan(self.likelihoods[candidate, :, 0]))
+
+    def _loss(self, evidence: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        """Each row's log loss, and its gradient by `evidence` (..., rows, classes).
+
+        One row's worth of the labels is taken as unknown, since n rows cannot vouch for odds beyond n (Platt 1999).
+        """
+        n_classes, doubt, weights = evidence.shape[-1], 1 / (len(rows) + 2), self._weights(rows)[:, None]
+        targets = (1 - doubt) * np.eye(n_classes)[self.spec.labels[rows]] + doubt / n_classes
+        logs = special.log_softmax(evidence + np.log((weights * targets).sum(axis=0)), axis=-1)
+        return -(weights * targets * logs).sum(axis=-1), weights * (np.exp(logs) - targets)
+
+    def losses(self, candidate: int) -> pd.Series:
+        """Of each scored row at the best power, by its position in the input."""
+        rows = self._scored(candidate)
+        powers = np.geomspace(1, 1 / 32, 16)[:, None, None]
+        by_power = self._loss(powers * log_ratios(self.likelihoods[candidate, rows]), rows)[0]
+        return pd.Series(by_power[by_power.sum(axis=1).argmin()], self.spec.fitted[rows])
+
+    def _near_best(self, candidates: Ints, n_errors: float) -> np.ndarray:
+        """Which of those that have run the same folds are within so many standard errors of the least loss."""
+        if len(candidates) == 1 or not self.fits[candidates[0]]:
+            return np.ones(len(candidates), dtype=bool)
+        losses = np.array([self.losses(at) for at in candidates])
+        gaps = losses - losses[losses.sum(axis=1).argmin()]
+        # A unit of log-likelihood in all is no evidence, however steady it is from row to row.
+        return gaps.sum(axis=1) <= n_errors * np.maximum(gaps.std(axis=1) * np.sqrt(gaps.shape[1]), 1.0)
+
+    def best(self, preferred: Sequence[bool]) -> int:
+        """Among those that classify as well as any, a `preferred` one, and then the best for the density."""
+        n_folds = np.array([len(each) for each in self.fits])
+        left = np.flatnonzero(n_folds == n_folds.max())
+        left, rows = left[self._near_best(left, 1.0)], self._scored(left[0])
+        densities = self.likelihoods[:, rows, self.spec.labels[rows]] @ self._weights(rows)
+        return int(max(left, key=lambda at: (None not in self.fits[at], preferred[at], densities[at])))
+
+    def table(self, best: int) -> pd.DataFrame:
+        """Each candidate's log score a row less that of the best, with its standard error and the rows behind it."""
+        gaps = pd.DataFrame(np.nan, range(len(self.fits)), range(len(self.folds)))
+        for at in range(len(self.fits)) if self.fits[best] else ():
+            rows = self._scored(at)
+            own = pd.Series(self.losses(best).to_numpy(), self._scored(best))[rows]
+            gaps.iloc[at, rows] = own.to_numpy() - self.losses(at).to_numpy()
+        return pd.DataFrame(
+            {"gap": gaps.mean(axis=1), "standard_error": gaps.sem(axis=1), "rows": gaps.count(axis=1)}
+        )
+
+    def powers(self, candidate: int) -> Floats:
+        """`ClassMixtures.powers` with the least held-out loss, under an L1 penalty on those of the columns."""
+        rows, d = self._scored(candidate), self.spec.n_features
+        if not len(rows):
+            return np.eye(1 + d)[0]
+        # With no other column, a column alone is the whole row.
+        columns = range(d if d > 1 or self.spec.categories is not None else 0)
+        parts = np.zeros((1 + d, *self.likelihoods.shape[1:]))
+        parts[0] = self.likelihoods[candidate]
+        for fold, fit in enumerate(self.fits[candidate]):
+            if fit is not None and columns:
+                held = self.folds == fold
+                parts[1:, held] = fit.column_likelihoods(self.rows[held], columns)
+        parts, penalties = log_ratios(parts[:, rows]), np.append(0.0, np.full(d, _PENALTY))
+
+        def objective(powers: Floats) -> tuple[float, Floats]:
+            losses, gradient = self._loss(np.tensordot(powers, parts, 1), rows)
+            return losses.sum() + penalties @ powers, np.tensordot(parts, gradient, 2) + penalties
+
+        bounds = [(0, 1)] + [(0, None)] * d
+        return optimize.minimize(objective, np.eye(1 + d)[0] / 2, jac=True, bounds=bounds).x
 
 
-def _contenders(scores: Floats) -> Bools:
-    """Which of the candidates (candidates, 2, rows) may yet be the best."""
-    merits = _merit(scores)
-    if merits.shape[1] < _FEWEST_TO_JUDGE:
-        return np.ones(len(merits), dtype=bool)
-    gaps = merits[merits.sum(axis=1).argmax()] - merits
-    spare = gaps.shape[1] - 1
-    return gaps.mean(axis=1) <= special.stdtrit(spare, _CLEARLY_BEHIND) * gaps.std(axis=1) / np.sqrt(spare)
+def unlabelled_steps(rows: Labelled) -> list[tuple[int | None, float]]:
+    """The numbers of unlabelled rows to try, with the standard errors by which each must gain on the best before it.
+
+    Where classes are not as modelled, unlabelled rows pull the fit towards the density and away from the labels
+    (Cozman & Cohen 2006), so they count as far as held-out labels allow (Nigam et al. 2000). None stands for all.
+    """
+    n_labelled = int(rows.sizes.sum())
+    n_unlabelled, some = len(rows.X) - n_labelled, max(2 * n_labelled, _SOME_UNLABELLED)
+    steps = [(some, 0.0), (None, _CLEAR)] if n_unlabelled > some else [(None, 0.0)]
+    if rows.sizes.max() == 1:  # so that no label can be held out
+        return steps[:1]
+    return [(0, 0.0), *steps] if n_unlabelled else steps
 
 
-def choose(spec: Specification, run: Run, *, may_be_single: bool) -> Choice:
-    """Cross-validate the candidates."""
-    listed, start = candidates(spec), starting_classes(spec.labelled, spec.widths, run.seed)
-    wide = is_wide(*spec.X.shape)
-    may_be_single &= wide and int(spec.widths.max()) > 1 and not spec.labelled.semi_supervised
-    used, folds = _folds(spec.labelled, np.random.default_rng(run.seed))
-    spec = spec.with_start(start).take(used)
-    if wide:
-        spec = spec.without_rounding()
-    with progress_bar("Choosing a model", 1.0, run.progress if listed[1:] else False) as advance:
-        best, scores = _race(spec, folds, listed, run, advance)
-    single = may_be_single and _one_classifies_better(spec, folds, listed[best], scores[best, 1], run.seed)
-    return Choice(listed[best], _table(listed, scores, best), start, single)
-
-
-def _one_classifies_better(
-    spec: Specification, folds: Ints, best: Candidate, known: Floats, seed: int
-) -> bool:
-    """`known` holds the mixtures' log P(class | x), for the rows that they have been scored on."""
-    single, gains = replace(spec, log_count_priors=(np.array([-np.inf, 0.0]),) * len(spec.classes)), []
-    for fold in range(_FOLDS):
-        held = folds == fold
-        theirs = _held_out(spec, held, best, seed + fold)[1] if np.isnan(known[held]).any() else known[held]
-        ours = _held_out(single, held, best, seed + fold)[1]
-        gains += (np.maximum(ours, -_WORST_LOSS) - np.maximum(theirs, -_WORST_LOSS)).tolist()
-        gain, error = np.mean(gains), np.std(gains) / np.sqrt(len(gains))
-        if abs(gain) > _CLEAR_GAIN * error:
-            break
-    return bool(gain > max(error, _NEGLIGIBLE_GAIN))
-
-
-def _race(
-    spec: Specification, folds: Ints, listed: list[Candidate], run: Run, advance: Callable[[float], None]
-) -> tuple[int, Floats]:
-    """The position of the best candidate, and the scores (candidates, 2, rows), with NaN once one is out."""
-    scores, remaining = np.full((len(listed), 2, len(folds)), np.nan), np.arange(len(listed))
-    done = np.zeros(len(folds), dtype=bool)
-    with Parallel(run.n_jobs, prefer="threads") as parallel:
-        for fold in np.unique(folds[folds != _ALWAYS_FITTED]).tolist():
-            if len(remaining) > 1:
-                held = folds == fold
-                scores[np.ix_(remaining, np.arange(2), held)] = parallel(
-                    delayed(_held_out)(spec, held, listed[at], run.seed + fold) for at in remaining
-                )
-                done |= held
-                remaining = remaining[_contenders(scores[remaining][..., done])]
-            advance(1 / _FOLDS)
-    return int(remaining[_merit(scores[remaining][..., done]).sum(axis=1).argmax()]), scores
-
-
-def _table(listed: list[Candidate], scores: Floats, best: int) -> pd.DataFrame:
-    gaps = pd.DataFrame(_merit(scores) - _merit(scores[best]))
-    table = pd.DataFrame(
-        {
-            "covariance_type": [each.covariance_type.code for each in listed],
-            "sharing": [each.sharing if each.covariance_type.shared else "" for each in listed],
-            "dof": np.array([each.dof for each in listed], dtype=float),
-            "gap": gaps.mean(axis=1),
-            "standard_error": gaps.sem(axis=1),
-            "rows": gaps.count(axis=1),
-        }
-    )
-    order = np.lexsort([-table["gap"], -table["rows"], np.arange(len(listed)) != best])
-    return table.iloc[order].reset_index(drop=True)
+def gains(new: pd.Series, old: pd.Series, n_errors: float) -> bool:
+    """Whether one set of `Trial.losses` is lower than another by so many standard errors, on the rows of both."""
+    gaps = (old.groupby(level=0).mean() - new.groupby(level=0).mean()).dropna()
+    return bool(gaps.mean() >= n_errors * gaps.sem())

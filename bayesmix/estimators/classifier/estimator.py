@@ -1,38 +1,46 @@
 """Discriminant analysis in which each class is a Gaussian mixture."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import is_auto, whole_number
-from bayesmix.core.arrays import Ints
-from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.core.exceptions import ConvergenceWarning, warn
+from bayesmix.core.arrays import Floats
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, warn
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
-from bayesmix.core.summary import Block, Summary, count_of
-from bayesmix.data.categorical import offered, probability_blocks
+from bayesmix.core.summary import count_of
+from bayesmix.data.categorical import offered
 from bayesmix.data.labels import UNLABELLED, known_labels
+from bayesmix.data.recording import Recording
 from bayesmix.data.sample import Sample, read_labelled
-from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping, is_wide
+from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
+from bayesmix.estimators.base import reading_of
 from bayesmix.estimators.classifier import likelihood
-from bayesmix.estimators.classifier.base import DiscriminantBase, DiscriminantResult
-from bayesmix.estimators.classifier.fitted import EstimatedClasses, SampledClasses
-from bayesmix.estimators.classifier.starts import starting_classes
+from bayesmix.estimators.classifier.base import DiscriminantBase
+from bayesmix.estimators.classifier.choice import Trial, gains, unlabelled_steps
+from bayesmix.estimators.classifier.fitted import DiscriminantResult, EstimatedClasses, SampledClasses
 from bayesmix.estimators.results import kept_rows
-from bayesmix.posterior.pooling import pool
 from bayesmix.spec.class_priors import any_given
 from bayesmix.spec.classes import ClassArguments, cost_matrix
+from bayesmix.spec.plan import plan
 from bayesmix.spec.resolver import specify
 from bayesmix.spec.specification import Specification
+from bayesmix.spec.structures import DEFAULT_TYPES
 
-if TYPE_CHECKING:
-    from bayesmix.estimators.classifier.choice import Choice
 
-_RIVALS_SHOWN = 5
+class _Choice(NamedTuple):
+    """The rows that were read, and the candidates for them. Under EM the first few are in the `trial`."""
+
+    sample: Sample
+    spec: Specification
+    candidates: list[Any]
+    trial: Trial
+    best: int
 
 
 class MixtureDiscriminant(DiscriminantBase):
@@ -44,9 +52,10 @@ class MixtureDiscriminant(DiscriminantBase):
     ----------
     n_components : int, iterable of int or "auto", or a mapping from class to one of those
         The components of each class. Several are averaged over, or under EM chosen from. "auto" is 1 to 6, or
-        fewer for a small class, or 1 in a wide table where Bayes finds that mixtures classify worse. A class that a mapping leaves out has 1.
+        fewer for a small class. A class that a mapping leaves out has 1.
     covariance_type : str, iterable of str or "auto"
-        Bayes chooses among the six conjugate types by cross-validation, and EM among all 14 by BIC.
+        Bayes chooses by cross-validation, and EM by BIC. With "auto" and no prior written out in full, the fit is
+        tuned to classify: it has one component a class if that does better, and see `calibrate` and `max_unlabelled`.
     inference : {"bayes", "em"}
     prior : a prior for all classes, or a mapping from class to prior
         By default all classes share a `HierarchicalPrior`, and so borrow strength from one another. Under EM,
@@ -56,19 +65,23 @@ class MixtureDiscriminant(DiscriminantBase):
     class_concentration : float, sequence or mapping
         The Dirichlet prior of class proportions that Bayes learns.
     sharing : {"auto", "all", "class"}
-        Whether what a type holds equal is so across all classes, or within each. "auto" is "all" for one type,
-        and tries both for several.
+        Whether what a type holds equal is so across all classes, or within each. "auto" is "all", but EM
+        tries both if there are several types.
     cost : (classes, classes) array or DataFrame, optional
         The cost of each prediction (column) for each true class (row), which `predict` then minimises.
+    calibrate : bool or "auto"
+        Whether class probabilities take the likelihood to powers that minimise the cross-validated log loss. "auto"
+        does so in a tuned fit, and otherwise keeps to Bayes' rule.
+    max_unlabelled : int, None or "auto"
+        The most rows with no label to learn from; None is all. "auto" is as many as help in a tuned fit, and else all.
     n_components_prior : as for `BayesMixture`, for each class
     draws, tune, chains, thin, max_sweeps : as for `BayesMixture`
-        By default a chain discards 200 draws and keeps 500, or fewer if the model is costly, and goes on if
-        they have not settled.
+        Left open, a tuned fit runs only as long as its class probabilities need.
     tol, max_iter : as for `EMMixture`
     unlabelled : a label, None or "warn"
         What marks a row with no label, besides None and NaN: -1 in scikit-learn. By default nothing does, and
         a label of -1 gets a warning.
-    columns, categorical, screen, rounding, censoring : as for `EMMixture`
+    columns, categorical, screen, rounding, censoring, log_columns, reduce : as for `EMMixture`
         Rows are screened within their class. One Gaussian a class cannot collapse on ties, so by EM or under
         a given prior it takes only the rounding and the limits that you state.
     random_state : int, generator or None
@@ -83,6 +96,9 @@ class MixtureDiscriminant(DiscriminantBase):
     n_components_ : Series by class; under Bayes, the most probable number that hold rows
     covariance_type_ : str, or a Series by class if EM gave classes different types
     sharing_ : str
+    powers_ : Series, or None if the fit is not calibrated
+        The power on the likelihood of the whole "row", and on that of each column that has one.
+    n_unlabelled_ : the rows with no label that the fit learned from
     component_classes_, weights_, means_, covariances_ : the components of one class after another
         Weights sum to 1 within a class.
     category_probabilities_ : dict
@@ -105,10 +121,12 @@ class MixtureDiscriminant(DiscriminantBase):
         class_concentration: Any = 1.0,
         sharing: str = "auto",
         cost: Any = None,
+        calibrate: bool | str = "auto",
+        max_unlabelled: Any = "auto",
         n_components_prior: Any = None,
         draws: int | None = None,
         tune: int | None = None,
-        chains: int = 4,
+        chains: int | None = None,
         thin: int | None = None,
         max_sweeps: int | None = None,
         tol: float = TOL,
@@ -119,6 +137,8 @@ class MixtureDiscriminant(DiscriminantBase):
         screen: bool = True,
         rounding: Any = "auto",
         censoring: Any = "auto",
+        log_columns: Any = None,
+        reduce: Any = None,
         random_state: Seed = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -131,6 +151,8 @@ class MixtureDiscriminant(DiscriminantBase):
         self.class_concentration = class_concentration
         self.sharing = sharing
         self.cost = cost
+        self.calibrate = calibrate
+        self.max_unlabelled = max_unlabelled
         self.n_components_prior = n_components_prior
         self.draws = draws
         self.tune = tune
@@ -145,11 +167,13 @@ class MixtureDiscriminant(DiscriminantBase):
         self.screen = screen
         self.rounding = rounding
         self.censoring = censoring
+        self.log_columns = log_columns
+        self.reduce = reduce
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
 
-    def fit(self, X: Any, y: Any, *, errors: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, errors: Any = None, sample_weight: Any = None) -> Self:
         """Learn the classes.
 
         Parameters
@@ -158,124 +182,187 @@ class MixtureDiscriminant(DiscriminantBase):
             Empty cells are integrated out.
         y : array of shape (n,)
             Each row's class. Rows with None or NaN inform the fit with their class unknown.
-        errors : as for `EMMixture.fit`
+        errors, sample_weight : as for `EMMixture.fit`
+            A whole weight repeats a row. Other weights need `inference="em"`.
         """
-        y = known_labels(X, y, self.unlabelled, "y")
-        if not isinstance(self.inference, str) or self.inference not in ("bayes", "em"):
-            raise ValueError(f"inference={self.inference!r} must be 'bayes' or 'em'.")
-        sample, classes, codes, spec = self._specify(X, y, errors, self.n_components, self.rounding)
-        cost_matrix(self.cost, classes.tolist())
-        seed = resolve_seed(self.random_state)
+        notes, seed = list[Note](), resolve_seed(self.random_state)
+        y = known_labels(X, y, self.unlabelled, "y", notes)
+        lengths = {name: getattr(self, name) for name in ("draws", "tune", "chains", "thin", "max_sweeps")}
+        run = Run.of(seed, self.n_jobs, self.progress, **lengths)
+        self._check_arguments()
         with single_threaded_blas():
-            if self.inference == "em":
-                if is_auto(self.rounding) and _is_wide_and_only_rounded(spec):
-                    sample, classes, codes, spec = self._specify(X, y, errors, self.n_components, None)
-                self._warn_about(sample)
-                model: EstimatedClasses | SampledClasses
-                model, doubts = self._by_em(spec, seed)
-            else:
-                choice = self._choice(spec, seed)
-                if choice.single:  # which cannot mistake the values of a grid for clusters
-                    rounding = None if is_auto(self.rounding) else self.rounding
-                    sample, classes, codes, spec = self._specify(X, y, errors, 1, rounding)
-                self._warn_about(sample)
-                model, doubts = self._by_bayes(spec, sample, seed, choice)
-            assigned, unknown = codes.copy(), codes == UNLABELLED
-            if unknown.any():
-                assigned[unknown] = model.predictive.log_joint(sample.observed[unknown]).argmax(axis=1)
-        for note in doubts:
-            warn(note, ConvergenceWarning)
-        return self._adopt(
-            DiscriminantResult(
+            choice = self._choose(partial(self._specify, X, y, errors, sample_weight, notes), run)
+            sample, powers = choice.sample, choice.trial.powers(choice.best) if self._calibrates else None
+            self._warn_about(sample)
+            model, doubts = (
+                self._by_em(choice) if self.inference == "em" else self._by_bayes(choice, run, powers)
+            )
+            kept = kept_rows(sample, choice.spec)
+            result = DiscriminantResult(
                 schema=sample.schema,
                 outliers=sample.outliers,
-                classes=classes,
+                classes=choice.spec.classes,
                 notes=(*sample.notes, *doubts),
                 seed=seed,
                 model=model,
-                kept=kept_rows(sample, spec),
-                labels=assigned,
+                kept=kept,
+                labels=kept.known,
+                powers=powers,
             )
-        )
+            if (unknown := kept.known == UNLABELLED).any():
+                result = _with_rows_labelled(result, X, errors, unknown)
+        for note in doubts:
+            warn(note, ConvergenceWarning)
+        return self._adopt(result)
+
+    def _check_arguments(self) -> None:
+        if not isinstance(self.inference, str) or self.inference not in ("bayes", "em"):
+            raise ValueError(f"inference={self.inference!r} must be 'bayes' or 'em'.")
+        if not (is_auto(self.calibrate) or isinstance(self.calibrate, bool | np.bool_)):
+            raise ValueError(f"calibrate={self.calibrate!r} must be 'auto', True or False.")
+        if not (is_auto(self.max_unlabelled) or self.max_unlabelled is None):
+            whole_number(self.max_unlabelled, "max_unlabelled", 0)
+        check_stopping(self.tol, self.max_iter)
+
+    @property
+    def _is_tuned(self) -> bool:
+        """Whether the user wants a classifier, and has stated no model whose own answer is to be given."""
+        return is_auto(self.covariance_type) and not any_given(self.prior)
+
+    @property
+    def _calibrates(self) -> bool:
+        return self._is_tuned if is_auto(self.calibrate) else bool(self.calibrate)
 
     def _specify(
-        self, X: Any, y: Any, errors: Any, n_components: Any, rounding: Any
-    ) -> tuple[Sample, np.ndarray, Ints, Specification]:
-        """The sample, the classes, each input row's code, and the model."""
-        given = any_given(self.prior)
-        single = isinstance(n_components, int | np.integer) and n_components == 1
+        self, X: Any, y: Any, errors: Any, sample_weight: Any, notes: list[Note], most_unlabelled: int | None
+    ) -> tuple[Sample, Specification]:
+        given, by_em = any_given(self.prior), self.inference == "em"
+        is_fixed = isinstance(self.n_components, int | np.integer)
         sample, classes, codes = read_labelled(
             X,
             y,
-            given_prior=given,
-            as_recorded=bool(single) and (self.inference == "em" or given),
             errors=errors,
-            intervals=True,
-            rounding=rounding,
+            sample_weight=sample_weight,
             categorical=offered(self.categorical),
-            **{name: getattr(self, name) for name in ("columns", "screen", "censoring")},
+            most_unlabelled=most_unlabelled,
+            intervals=True,
+            takes_weights=by_em,
+            given_prior=given,
+            fixed_count=is_fixed,
+            as_recorded=bool(is_fixed and self.n_components == 1 and (by_em or given)),
+            notes=notes,
+            **reading_of(self, errors),
         )
-        spec = specify(
-            sample,
-            n_components,
-            self.covariance_type,
-            self.prior,
+        cost_matrix(self.cost, classes.tolist())
+        class_prior, rows = self.class_prior, sample.rows
+        if (
+            class_prior is None and rows.copies is not None
+        ):  # which inform the fit once, but count in the shares
+            sizes = np.bincount(codes + 1, rows.copies)[1:]
+            class_prior = sizes / sizes.sum()
+        model = partial(
+            specify,
+            n_components=self.n_components,
+            covariance_type=DEFAULT_TYPES if self._is_tuned and not by_em else self.covariance_type,
+            prior=self.prior,
             inference=self.inference,
             n_components_prior=self.n_components_prior,
-            by_class=ClassArguments(classes, codes, self.sharing, self.class_prior, self.class_concentration),
+            by_class=ClassArguments(classes, codes, self.sharing, class_prior, self.class_concentration),
         )
-        return sample, classes, codes, spec
-
-    def _run(self, seed: int) -> tuple[Run, tuple[int | None, ...]]:
-        """And the draws, tune and max_sweeps, which may be left open."""
-        draws, thin, tune, max_sweeps = (
-            None if getattr(self, name) is None else whole_number(getattr(self, name), name, least)
-            for name, least in (("draws", 1), ("thin", 1), ("tune", 0), ("max_sweeps", 1))
+        spec = model(sample)
+        is_stated = errors is not None or not all(
+            each is None or is_auto(each) for each in (self.rounding, self.censoring)
         )
-        chains = whole_number(self.chains, "chains")
-        run = Run(chains=chains, thin=thin, seed=seed, n_jobs=self.n_jobs, progress=self.progress)
-        return run, (draws, tune, max_sweeps)
+        if self._is_tuned and not is_stated and _intervals_are_dear(spec):
+            sample = _as_points(sample)
+            spec = model(sample)
+        return sample, spec
 
-    def _choice(self, spec: Specification, seed: int) -> "Choice":
-        # Numba loads here, so that a fit by EM never pays for it.
-        from bayesmix.estimators.classifier.choice import choose
+    def _choose(self, read: Callable[[int | None], tuple[Sample, Specification]], run: Run) -> _Choice:
+        """The best candidate for each number of unlabelled rows, and the best of those.
 
-        left_open = is_auto(self.n_components) and self.n_components_prior is None
-        return choose(spec, self._run(seed)[0], may_be_single=left_open and not any_given(self.prior))
+        The table is read afresh for each, so that with none the fit is exactly that of the labelled rows.
+        """
+        whole = read(None if is_auto(self.max_unlabelled) else self.max_unlabelled)
+        steps = (
+            unlabelled_steps(whole[1].labelled)
+            if is_auto(self.max_unlabelled) and self._is_tuned
+            else [(None, 0.0)]
+        )
+        choice, scored = None, self._calibrates or len(steps) > 1
+        for count, n_errors in steps:
+            try:
+                rival = self._trial(*(whole if count is None else read(count)), run, choice, scored)
+            except ValueError:  # so few rows support no model
+                if choice is None and count == steps[-1][0]:
+                    raise
+                continue
+            if choice is None or gains(
+                rival.trial.losses(rival.best), choice.trial.losses(choice.best), n_errors
+            ):
+                choice = rival
+        assert choice is not None
+        return choice
+
+    def _trial(
+        self, sample: Sample, spec: Specification, run: Run, earlier: _Choice | None, scored: bool
+    ) -> _Choice:
+        may_be_single = self._is_tuned and is_auto(self.n_components) and self.n_components_prior is None
+        listed: list[Any]
+        if self.inference == "em":
+            with progress_bar("EM", 1.0, self.progress) as advance:
+                listed = likelihood.fit_models(
+                    spec, Options(self.tol, self.max_iter, run.seed, self.n_jobs, advance=advance)
+                )
+            # BIC's choice meets the best model with one component a class.
+            if single := [at for at, each in enumerate(listed) if each.single and may_be_single][:1]:
+                listed.insert(min(single[0], 1), listed.pop(single[0]))
+            tried = listed[: 1 + any(single)]
+        else:
+            # Numba loads here, so that a fit by EM never pays for it.
+            from bayesmix.estimators.classifier.bayes import candidates
+
+            tried = listed = candidates(spec, may_be_single, earlier and earlier.candidates[earlier.best])
+        trial = Trial.run(spec, sample.observed, [each.fit for each in tried], run, scored=scored)
+        return _Choice(sample, spec, listed, trial, trial.best([not each.single for each in tried]))
 
     def _by_bayes(
-        self, spec: Specification, sample: Sample, seed: int, choice: "Choice"
-    ) -> tuple[SampledClasses, list[str]]:
+        self, choice: _Choice, run: Run, powers: Floats | None
+    ) -> tuple[SampledClasses, list[Note]]:
         from bayesmix.estimators.classifier import bayes
 
-        run, length = self._run(seed)
-        start = spec.labels if choice.single else choice.start
-        chosen = spec.with_start(start).narrowed(*choice.best)
-        posterior, diagnosis = bayes.fit_bayes(chosen, run, bayes.Length(*length), sample.schema.columns)
+        spec = choice.candidates[choice.best].model(choice.spec)
+        posterior, diagnosis, error = bayes.sample(
+            spec, run, choice.sample.schema.modelled, powers, short=self._is_tuned
+        )
+        table = pd.DataFrame([each.description(choice.spec) for each in choice.candidates])
+        table = table.join(choice.trial.table(choice.best))
+        order = np.lexsort([-table["gap"], -table["rows"], table.index != choice.best])
         model = SampledClasses(
-            covariance_types=(chosen.covariance_type.code,) * len(spec.classes),
-            sharing=chosen.sharing,
-            prior=self._one_or_each(chosen),
-            table=choice.table,
+            covariance_types=(spec.covariance_type.code,) * len(spec.classes),
+            sharing=spec.sharing,
+            prior=self._one_or_each(spec),
+            table=table.iloc[order].reset_index(drop=True),
             posterior=posterior,
             families=spec.families,
             diagnosis=diagnosis,
-            monte_carlo_error=bayes.monte_carlo_error(posterior, spec.anchor_rows),
+            monte_carlo_error=error,
         )
-        return model, list(diagnosis.problems)
+        # A tuned fit is for its probabilities. If those have settled, the user need do nothing about the rest.
+        routine = self._is_tuned and diagnosis.can_quote("probabilities")
+        return model, [Note(note.topic, note, **note.values, routine=routine) for note in diagnosis.problems]
 
-    def _by_em(self, spec: Specification, seed: int) -> tuple[EstimatedClasses, list[str]]:
-        check_stopping(self.tol, self.max_iter)
-        homes = starting_classes(spec.labelled, spec.widths, seed)
-        with progress_bar("EM", 1.0, self.progress) as advance:
-            options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
-            models = likelihood.fit_models(likelihood.Search(spec, homes, options))
-        best, estimate = models[0], models[0].estimate
+    def _by_em(self, choice: _Choice) -> tuple[EstimatedClasses, list[Note]]:
+        others = list(choice.candidates)
+        best = others.pop(choice.best)
+        if not best.estimate.polished and choice.spec.proportions is None:
+            best = best.again(choice.spec, Options(self.tol, self.max_iter)) or best
+        estimate = best.estimate
         model = EstimatedClasses(
             covariance_types=tuple(best.codes),
             sharing=best.sharing,
-            prior=self._one_or_each(spec),
-            table=likelihood.table_of(models),
+            prior=self._one_or_each(choice.spec),
+            table=likelihood.table_of([best, *sorted(others, key=lambda each: -each.estimate.bic)]),
             predictive=best.classifier,
             log_likelihood=estimate.log_likelihood,
             n_parameters=estimate.n_parameters,
@@ -284,7 +371,7 @@ class MixtureDiscriminant(DiscriminantBase):
             converged=estimate.converged,
         )
         unfinished = f"EM did not converge in {count_of(estimate.n_iter, 'step')}. Raise max_iter."
-        return model, [] if estimate.converged else [unfinished]
+        return model, [] if estimate.converged else [Note("unfinished", unfinished)]
 
     def _one_or_each(self, spec: Specification) -> Any:
         first, *others = spec.stated_priors
@@ -292,73 +379,30 @@ class MixtureDiscriminant(DiscriminantBase):
             return first
         return dict(zip(spec.classes.tolist(), spec.stated_priors, strict=True))
 
-    def summary(self, X: Any = None, y: Any = None) -> Summary:
-        """Each class's model, and the confusion table and scores on the training rows or on `X` and `y`."""
-        check_is_fitted(self)
-        if (X is None) != (y is None):
-            raise ValueError("Give summary both X and y, or neither.")
-        kept = self._result.kept
-        scores = self._training_scores() if X is None else self.evaluate(X, y)
-        how = "the posterior mode" if self.prior_ else "maximum likelihood"
-        n_unlabelled = int((kept.known[kept.fitted] == UNLABELLED).sum())
-        return Summary(
-            f"Mixture discriminant analysis, {'Bayesian' if self._posterior else f'by EM at {how}'}",
-            self._describe_model(),
-            self._schema.describe()
-            + (
-                f"\nThe fit also learned from {count_of(n_unlabelled, 'unlabelled row')}."
-                * (n_unlabelled > 0)
-            ),
-            self._class_table(),
-            *self._categories_by_class(),
-            "These scores are on the training rows, and so flatter the fit." if X is None else "",
-            *scores.blocks(),
-            *self._rivals(),
-            "\n".join(f"Warning: {note}" for note in self.notes_),
-        )
 
-    def _describe_model(self) -> str:
-        model = "Each class has its own type of covariance."
-        if not self.columns_:
-            model = "Each class is a latent class model."
-        elif isinstance(self.covariance_type_, str):
-            covariance_type = CovarianceType(self.covariance_type_)
-            scope = " across all classes" if self.sharing_ == "all" else " within each class"
-            model = f"Covariances {covariance_type.code} ({covariance_type.describe()}){scope * ('E' in covariance_type.code)}."
-        if self._posterior is None:
-            size = count_of(self.n_parameters_, "parameter")
-            return f"{model}\nLog-likelihood {self.log_likelihood_:.2f} with {size}. BIC {self.bic_:.2f}; higher is better."
-        n_chains, n_draws = self._posterior.draws.log_likelihood.shape
-        return (
-            f"{model}\n{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. The Monte Carlo error of 98% "
-            f"of the rows' probabilities is at most {self.monte_carlo_error_:.3f}. {self._sampled('summary').diagnosis}"
-        )
-
-    def _class_table(self) -> pd.DataFrame:
-        counts = self.n_components_
-        known = self._result.kept.known
-        sizes = np.bincount(known[known != UNLABELLED])
-        table = pd.DataFrame(
-            {"rows": sizes, "proportion": self.class_prior_, "components": counts}, counts.index
-        )
-        if self._posterior is None:
-            return table.assign(type=self.covariance_type_)
-        return table.assign(**{"P(clusters)": self.n_clusters_posterior_.max(axis=1).to_numpy().round(2)})
-
-    def _categories_by_class(self) -> list[Block]:
-        estimate = self._model.estimate
-        classes = pool(estimate.mixtures, np.eye(estimate.n_classes)[None, estimate.class_of])
-        return probability_blocks(classes, self._schema.levels, "class", self.classes_.tolist())
-
-    def _rivals(self) -> list[Block]:
-        if len(self.model_table_) == 1:
-            return []
-        rule = (
-            "BIC" if self._posterior is None else "their cross-validated log score a row, less the best one's"
-        )
-        return [f"The leading models by {rule}:", self.model_table_.head(_RIVALS_SHOWN)]
+def _intervals_are_dear(spec: Specification) -> bool:
+    """Whether a full run on the intervals' likelihood would cost more than the plan allows."""
+    size = plan(spec)
+    a_pass = size.n_rows * size.count * size.inexact_seconds
+    return spec.cells is not None and Run.chains * Run.draws * a_pass > size.seconds
 
 
-def _is_wide_and_only_rounded(spec: Specification) -> bool:
-    """Rounding can then hide all the variance of some direction, and maximum likelihood crawls towards none."""
-    return is_wide(*spec.X.shape) and spec.cells is not None and spec.without_rounding().cells is None
+def _as_points(sample: Sample) -> Sample:
+    """To be fitted at plausible points within its intervals, and to predict at the recorded numbers."""
+    codes = {
+        name: Recording(codes=each.codes) for name, each in sample.schema.recordings.items() if each.codes
+    }
+    return replace(sample, schema=replace(sample.schema, recordings=codes), takes_cells=False)
+
+
+def _with_rows_labelled(
+    result: DiscriminantResult, X: Any, errors: Any, unknown: np.ndarray
+) -> DiscriminantResult:
+    """Rows that the fit did not learn from were not screened with it, so all are read as new ones."""
+    notes, labels = list[Note](), result.labels.copy()
+    rows = result.schema.rows(X, errors, notes=notes).observed(result.schema)
+    labels[unknown] = result.classifier.log_probabilities(rows[unknown]).argmax(axis=1)
+    notes = [note for note in notes if note not in result.notes]
+    for note in notes:
+        warn(note, DataWarning)
+    return replace(result, labels=labels, notes=(*result.notes, *notes))

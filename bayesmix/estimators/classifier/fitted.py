@@ -1,11 +1,15 @@
 """The fitted model of a classifier: an estimate, or a posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.class_mixtures import ClassMixtures
+from bayesmix.data.schema import Rows
+from bayesmix.em import latent_classes
+from bayesmix.estimators.results import Result
 from bayesmix.posterior.diagnostics import Diagnosis
 from bayesmix.posterior.result import Posterior
 
@@ -58,7 +62,26 @@ class SampledClasses(_ChosenModel):
 
     @property
     def converged(self) -> bool:
-        return self.diagnosis.converged
+        """Whether the class probabilities can be quoted."""
+        return self.diagnosis.can_quote("probabilities")
 
     def some_draws(self, most: int, *, occupied: bool = False) -> ClassMixtures:
         return ClassMixtures(self.posterior.some_draws(most, occupied=occupied), self.posterior.class_of)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DiscriminantResult(Result):
+    """`labels` has each input row's class code: its own, or the predicted one. `powers` are as in `ClassMixtures`."""
+
+    model: EstimatedClasses | SampledClasses
+    kept: Rows
+    labels: Ints
+    powers: Floats | None = None
+
+    @property
+    def classifier(self) -> ClassMixtures:
+        """For new rows."""
+        mixtures = self.model.predictive.mixtures
+        if isinstance(self.model, EstimatedClasses):
+            mixtures = latent_classes.predictive(mixtures, self.kept.counts.sum())
+        return replace(self.model.predictive, mixtures=mixtures, powers=self.powers)

@@ -1,4 +1,4 @@
-"""Discriminant models by EM, and the choice among them by BIC.
+"""Discriminant models by EM, and their ranking by BIC.
 
 With `sharing="all"` one type spans the components of all classes: EDDA (Bensmail & Celeux 1996) if each has one,
 and MDA (Hastie & Tibshirani 1996) if it has more. With `sharing="class"` each class has its own type and number
@@ -7,37 +7,36 @@ of components (Fraley & Raftery 2002). Rows with no label enter as in Dean, Murp
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy import special
+from scipy.spatial import KDTree
 
 from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import CovarianceType, parse_types
 from bayesmix.core.summary import listing
+from bayesmix.data.labels import UNLABELLED
+from bayesmix.em import latent_classes
 from bayesmix.em.batch import type_index
 from bayesmix.em.cases import Cases
-from bayesmix.em.fitting import SAME_SCORE, Estimate, Results, fit_cases
+from bayesmix.em.fitting import SAME_SCORE, Estimate, Results, fit_cases, fit_from_starts
 from bayesmix.em.maximisation import Objective
-from bayesmix.em.search import Options, is_wide
+from bayesmix.em.search import Options
+from bayesmix.spec.class_priors import within_moments
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
 
-_MOST_REWEIGHTINGS = 100  # a bound; a few are the rule
-_LEADERS = 5  # as many as a summary shows
-_OUT_OF_REACH = 20.0  # a gap in BIC that the full tolerance is not expected to close
-_ROUGH_TOL, _ROUGH_STEPS = 1e-5, 25  # enough to rank the candidates
-_ROUGH_INEXACT_STEPS = 10  # a step on intervals or errors costs up to a hundred on points
-_CLASS_TOL, _CLASS_STEPS = 1e-6, 200  # a class's own mixture is only a start
+LEADERS = 5  # as many as a summary shows
+_ROUGH_TOL = 1e-5  # for a fit that is only a start, or one fold's
 
 
-@dataclass(frozen=True)
-class Model:
+class ClassModel(NamedTuple):
     """One fit, with each class's number of components and type."""
 
     sharing: str
@@ -49,120 +48,86 @@ class Model:
     def classifier(self) -> ClassMixtures:
         return ClassMixtures(self.estimate.mixtures(), np.repeat(np.arange(len(self.counts)), self.counts))
 
+    @property
+    def single(self) -> bool:
+        return max(self.counts) == 1
 
-@dataclass(frozen=True)
-class Search:
-    """A classifier's specification, the class that each row starts in, and how EM runs."""
+    def log_terms(self, spec: Specification) -> Floats:
+        """log p(x, component) of each row, where its label allows the component."""
+        terms = self.estimate.mixtures().log_joint(spec.observed)
+        return np.where(spec.labelled.allowed(self.classifier.class_of), terms, -np.inf)
 
-    spec: Specification
-    homes: Ints
-    options: Options
+    def again(
+        self, spec: Specification, options: Options, weights: Floats | None = None
+    ) -> "ClassModel | None":
+        """EM from here, on these rows and at any given `weights`. None if it collapses."""
+        start = special.softmax(self.log_terms(spec), axis=1)
+        problem = _problem(spec, self.counts, start, self.codes if self.sharing == "class" else [], weights)
+        (results,) = fit_from_starts([(*problem, [CovarianceType(self.codes[0])])], options)
+        return next((self._replace(estimate=each) for each in results.estimates.values()), None)
 
-    def _objective(self, code: int, count: int) -> Objective:
-        return Objective.under(self.spec.stated_priors[code], count, self.spec.n_features)
+    def fit(self, spec: Specification, seed: int) -> ClassMixtures | None:
+        """For cross-validation."""
+        if (model := self.again(spec, Options(_ROUGH_TOL, seed=seed))) is None:
+            return None
+        lifted = latent_classes.predictive(model.estimate.mixtures(), len(spec.X))
+        return replace(model.classifier, mixtures=lifted)
 
-    def _joint_prior(self, counts: list[int]) -> PriorParameters | None:
-        priors = [prior for code, count in enumerate(counts) if (prior := self._objective(code, count).prior)]
-        return reduce(PriorParameters.followed_by, priors) if priors else None
 
-    def within(self, code: int, counts: list[int], types: Sequence[CovarianceType]) -> Results:
-        """Mixtures for one class alone."""
-        own = self.spec.take(self.homes == code)
-        own = own.without_rounding() if is_wide(*self.spec.X.shape) else own
-        objectives = {count: self._objective(code, count) for count in counts}
-        options = Options(_CLASS_TOL, _CLASS_STEPS, self.options.seed, thorough=False)
-        return fit_cases(
-            Cases(own.X, np.ones(len(own.X)), cells=own.cells, categories=own.categories),
-            objectives,
-            types,
-            options,
-        )
+def starting_classes(spec: Specification) -> Ints:
+    """Each row's label, or that of the nearest labelled row by the covariance within classes."""
+    known = spec.labels != UNLABELLED
+    if known.all():
+        return spec.labels
+    centre, within = within_moments(spec.labelled)
+    points = np.linalg.solve(np.linalg.cholesky(within), np.nan_to_num(spec.X - centre).T).T
+    points = points if spec.categories is None else np.hstack([points, spec.categories.as_points()])
+    return np.where(known, spec.labels, spec.labels[known][KDTree(points[known]).query(points)[1]])
 
-    def start(self, parts: list[Estimate | None]) -> Floats:
-        """Responsibilities from each class's own mixture; None stands for one component."""
-        blocks = []
-        for code, part in enumerate(parts):
-            members = self.homes == code
-            blocks.append(np.zeros((len(members), 1 if part is None else len(part.weights))))
-            blocks[-1][members] = (
-                1.0
-                if part is None
-                else special.softmax(part.mixtures().log_joint(self.spec.observed[members]), axis=1)
-            )
-        return np.hstack(blocks)
 
-    def together(
-        self,
-        counts: list[int],
-        start: Floats,
-        types: Sequence[CovarianceType],
-        own_types: list[str] | None = None,
-        weights: Floats | None = None,
-    ) -> Results:
-        """All classes at once, under each of `types` or else their `own_types`, and at any given `weights`."""
-        class_of, ends = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts).tolist()
-        class_types = tuple(
-            (type_index(CovarianceType(code)), slice(end - count, end))
-            for code, count, end in zip(own_types or (), counts, ends, strict=False)
-        )
-        objective = Objective(self._joint_prior(counts), weights, masked=True, class_types=class_types)
-        cases = Cases(
-            self.spec.X,
-            np.ones(len(start)),
-            self.spec.labelled.allowed(class_of),
-            start,
-            self.spec.cells,
-            self.spec.categories,
-        )
-        return fit_cases(cases, {len(class_of): objective}, types, self.options)
+def _cases(spec: Specification) -> Cases:
+    weights = np.ones(len(spec.X)) if spec.marks.weights is None else spec.marks.weights[spec.fitted]
+    return Cases(spec.X, weights, cells=spec.cells, categories=spec.categories)
 
-    def _again(self, model: Model, start: Floats, weights: Floats | None = None) -> Estimate | None:
-        own_types = model.codes if model.sharing == "class" else None
-        best = _best(self.together(model.counts, start, [CovarianceType(model.codes[0])], own_types, weights))
-        return None if best is None else best[1]
 
-    def polished(self, model: Model) -> Model | None:
-        """A rough fit run to the full tolerance, or None if it collapses on the way."""
-        terms = self._log_terms(model.estimate, model.classifier.class_of)
-        estimate = self._again(model, special.softmax(terms, axis=1))
-        return None if estimate is None else replace(model, estimate=estimate)
+def _problem(
+    spec: Specification, counts: list[int], start: Floats, own_types: list[str], weights: Floats | None = None
+) -> tuple[Cases, Objective]:
+    """All classes at once, with their `own_types` if there are any."""
+    each = (
+        Objective.under(*pair, spec.n_features).prior for pair in zip(spec.stated_priors, counts, strict=True)
+    )
+    priors = [prior for prior in each if prior is not None]
+    class_types = tuple(
+        (type_index(CovarianceType(code)), slice(end - count, end))
+        for code, count, end in zip(own_types, counts, np.cumsum(counts).tolist(), strict=False)
+    )
+    prior = reduce(PriorParameters.followed_by, priors) if priors else None
+    allowed = spec.labelled.allowed(np.repeat(np.arange(len(counts)), counts))
+    objective = Objective(prior, weights, masked=True, class_types=class_types)
+    return _cases(spec)._replace(allowed=allowed, start=start), objective
 
-    def reweighted(self, model: Model) -> Model:
-        """The model at the known class proportions. Without unlabelled rows, nothing else then moves."""
-        assert self.spec.proportions is not None
-        class_of, estimate = model.classifier.class_of, model.estimate
-        factors = self.spec.proportions / np.bincount(class_of, estimate.weights)
-        estimate = replace(estimate, weights=estimate.weights * factors[class_of])
-        log_likelihood = float(log_sum_exp(self._log_terms(estimate, class_of), 1).sum())
-        size = estimate.n_parameters - (len(model.counts) - 1)
-        bic = 2 * log_likelihood - size * np.log(len(self.spec.X))
-        return replace(
-            model, estimate=replace(estimate, log_likelihood=log_likelihood, n_parameters=size, bic=bic)
-        )
 
-    def refitted(self, model: Model) -> Model:
-        """A `reweighted` model at its maximum: EM at fixed weights, in turn with the weights within classes."""
-        assert self.spec.proportions is not None
-        class_of, size = model.classifier.class_of, model.estimate.n_parameters
-        prior = self._joint_prior(model.counts)
-        pseudo_counts = 0.0 if prior is None else prior.concentration - 1
-        for _ in range(_MOST_REWEIGHTINGS):
-            start = special.softmax(self._log_terms(model.estimate, class_of), axis=1)
-            masses = start.sum(axis=0) + pseudo_counts
-            weights = masses * (self.spec.proportions / np.bincount(class_of, masses))[class_of]
-            if (estimate := self._again(model, start, weights)) is None:
-                break
-            gain = estimate.log_likelihood - model.estimate.log_likelihood
-            bic = 2 * estimate.log_likelihood - size * np.log(len(start))
-            model = replace(model, estimate=replace(estimate, n_parameters=size, bic=bic))
-            if abs(gain) <= self.options.tol * len(start):
-                break
-        return model
+def _within(
+    spec: Specification, code: int, counts: list[int], types: Sequence[CovarianceType], seed: int
+) -> Results:
+    """Mixtures for the rows that start in one class."""
+    objectives = {
+        count: Objective.under(spec.stated_priors[code], count, spec.n_features) for count in counts
+    }
+    options = Options(_ROUGH_TOL, seed=seed, thorough=False)
+    return fit_cases(_cases(spec.take(spec.start == code)), objectives, types, options)
 
-    def _log_terms(self, estimate: Estimate, class_of: Ints) -> Floats:
-        return np.where(
-            self.spec.labelled.allowed(class_of), estimate.mixtures().log_joint(self.spec.observed), -np.inf
-        )
+
+def _start(spec: Specification, parts: list[Estimate | None]) -> Floats:
+    """Responsibilities from each class's own mixture; None stands for one component."""
+    blocks = [
+        np.ones((len(spec.X), 1)) if part is None else part.mixtures().log_joint(spec.observed)
+        for part in parts
+    ]
+    return np.hstack(
+        [special.softmax(block, axis=1) * (spec.start == code)[:, None] for code, block in enumerate(blocks)]
+    )
 
 
 def _best(results: Results, count: int | None = None) -> tuple[str, Estimate] | None:
@@ -187,89 +152,107 @@ def _layouts(counts: list[list[int]], own: list[Results]) -> list[list[int]]:
     return [list(each) for each in dict.fromkeys(map(tuple, layouts))]
 
 
-def _across(search: Search, layout: list[int], own: list[Results]) -> tuple[list[Model], list[str]]:
-    parts: list[Estimate | None] = []
-    for code, count in enumerate(layout):
-        # A class too small for the type on its own can still share it, so a simpler type starts it.
-        simple = parse_types(("EII", "EEI"), search.spec.n_features)
-        best = count > 1 and (_best(own[code], count) or _best(search.within(code, [count], simple)))
-        if best is None:
-            return [], [
-                f"class {search.spec.classes.tolist()[code]!r} has too few rows for {count} components"
-            ]
-        parts.append(best[1] if best else None)
-    results = search.together(layout, search.start(parts), search.spec.covariance_types)
-    models = [
-        Model("all", layout, [code] * len(layout), each) for (_, code), each in results.estimates.items()
-    ]
-    return models, list(results.reasons.values())
-
-
-def _apart(search: Search, own: list[Results]) -> tuple[list[Model], list[str]]:
-    bests = []
-    for label, results in zip(search.spec.classes.tolist(), own, strict=True):
-        if (best := _best(results)) is None:
-            return [], [f"in class {label!r}, {next(iter(results.reasons.values()))}"]
-        bests.append(best)
-    counts, codes = [len(each.weights) for _, each in bests], [code for code, _ in bests]
-    results = search.together(
-        counts, search.start([each for _, each in bests]), search.spec.covariance_types[:1], codes
-    )
-    models = [Model("class", counts, codes, each) for each in results.estimates.values()]
-    return models, list(results.reasons.values())
-
-
-def fit_models(search: Search) -> list[Model]:
-    """Every candidate that could be fitted, best first. Only the leaders are run to the full tolerance."""
-    counts, sharings, options = search.spec.counts, search.spec.sharings, search.options
-    steps = _ROUGH_STEPS if search.spec.cells is None else _ROUGH_INEXACT_STEPS
-    loose = options._replace(tol=max(options.tol, _ROUGH_TOL), max_iter=min(options.max_iter, steps))
-    rough = replace(search, options=loose._replace(thorough=False))
-    with Parallel(options.n_jobs, prefer="threads") as parallel:
-        own = [Results({}, {})] * len(counts)
-        if "class" in sharings or max(each[-1] for each in counts) > 1:
-            own = parallel(
-                delayed(search.within)(code, each, search.spec.covariance_types)
-                for code, each in enumerate(counts)
+def _starts(
+    spec: Specification, own: list[Results], seed: int, reasons: list[str]
+) -> list[tuple[list[int], Floats, list[str]]]:
+    """The `counts`, `start` and `own_types` of each model to try. The `reasons` against any other are added to."""
+    starts, labels = [], spec.classes.tolist()
+    for layout in _layouts(spec.counts, own) if "all" in spec.sharings else ():
+        parts: list[Estimate | None] = []
+        for code, count in enumerate(layout):
+            # A class too small for the type on its own can still share it, so a simpler type starts it.
+            simple = parse_types(("EII", "EEI"), spec.n_features)
+            best = count > 1 and (
+                _best(own[code], count) or _best(_within(spec, code, [count], simple, seed))
             )
-        options.advance(0.6)
-        layouts = _layouts(counts, own) if "all" in sharings else []
-        outcomes = parallel(delayed(_across)(rough, layout, own) for layout in layouts)
-    outcomes += [_apart(rough, own)] if "class" in sharings else []
-    models = _with_leaders_polished(search, [model for found, _ in outcomes for model in found])
-    if not models:
-        reasons = [reason for _, reasons in outcomes for reason in reasons] or [
-            "a covariance became singular"
+            if best is None:
+                reasons.append(f"class {labels[code]!r} has too few rows for {count} components")
+                break
+            parts.append(best[1] if best else None)
+        else:
+            starts.append((layout, _start(spec, parts), []))
+    if "class" in spec.sharings:
+        bests = [best for best in map(_best, own) if best]
+        if len(bests) == len(own):
+            counts, start = (
+                [len(each.weights) for _, each in bests],
+                _start(spec, [each for _, each in bests]),
+            )
+            starts.append((counts, start, [code for code, _ in bests]))
+        reasons += [
+            f"in class {label!r}, {next(iter(each.reasons.values()))}"
+            for label, each in zip(labels, own, strict=True)
+            if not each.estimates
         ]
-        reason = Counter(reasons).most_common(1)[0][0]
-        advice = "" if search.spec.stated_priors[0] else ", or prior='auto', which keeps covariances regular"
-        raise ValueError(
-            f"No model could be fitted: {reason}. Try inference='bayes', fewer components or another "
-            f"covariance_type{advice}."
+    return starts
+
+
+def fit_models(spec: Specification, options: Options) -> list[ClassModel]:
+    """Every candidate that could be fitted, best first. Only the leaders are run to the full tolerance."""
+    spec, types = spec.with_start(starting_classes(spec)), spec.covariance_types
+    own, reasons, models = [Results({}, {})] * len(spec.classes), list[str](), []
+    if "class" in spec.sharings or spec.most_components > len(own):
+        own = Parallel(options.n_jobs, prefer="threads")(
+            delayed(_within)(spec, code, counts, types, options.seed)
+            for code, counts in enumerate(spec.counts)
         )
-    if search.spec.proportions is not None:
-        models = _ranked([search.reweighted(model) for model in models])
-        if search.spec.labelled.semi_supervised:
-            models[:_LEADERS] = map(search.refitted, models[:_LEADERS])
+    options.advance(0.6)
+    starts = _starts(spec, own, options.seed, reasons)
+    problems = [(*_problem(spec, *start), types[:1] if start[2] else types) for start in starts]
+    for (counts, _, own_types), results in zip(starts, fit_from_starts(problems, options), strict=True):
+        reasons += results.reasons.values()
+        for (_, code), each in results.estimates.items():
+            models.append(
+                ClassModel("class" if own_types else "all", counts, own_types or [code] * len(own), each)
+            )
+    if not models:
+        advice = "" if spec.stated_priors[0] else ", or prior='auto', which keeps covariances regular"
+        raise ValueError(
+            f"No model could be fitted: {Counter(reasons).most_common(1)[0][0]}. Try inference='bayes', fewer "
+            f"components or another covariance_type{advice}."
+        )
+    if spec.proportions is not None:
+        models = _ranked([_at_proportions(spec, each, options, 0) for each in models])
+        if spec.labelled.semi_supervised:
+            models[:LEADERS] = [
+                _at_proportions(spec, each, options, options.max_iter) for each in models[:LEADERS]
+            ]
     options.advance(0.4)
     return _ranked(models)
 
 
-def _with_leaders_polished(search: Search, models: list[Model]) -> list[Model]:
-    waiting, done = _ranked(models), list[Model]()
-    while waiting and len(done) < _LEADERS:
-        if done and waiting[0].estimate.bic < done[0].estimate.bic - _OUT_OF_REACH:
+def _at_proportions(spec: Specification, model: ClassModel, options: Options, most_rounds: int) -> ClassModel:
+    """The model at the known class proportions. Without unlabelled rows, nothing else then moves.
+
+    With them, each further round is EM at fixed weights, and then the weights within classes.
+    """
+    class_of, size, cases = model.classifier.class_of, model.estimate.n_parameters, _cases(spec)
+
+    def rescaled(masses: Floats) -> Floats:
+        return masses * (spec.proportions / np.bincount(class_of, masses))[class_of]
+
+    if not most_rounds:
+        size -= len(model.counts) - 1
+        model = model._replace(estimate=replace(model.estimate, weights=rescaled(model.estimate.weights)))
+    for _ in range(most_rounds):
+        start = special.softmax(model.log_terms(spec), axis=1)
+        prior = _problem(spec, model.counts, start, [])[1].prior
+        masses = cases.weights @ start + (0.0 if prior is None else prior.concentration - 1)
+        before, model = model, model.again(spec, options, rescaled(masses)) or model
+        if abs(model.estimate.log_likelihood - before.estimate.log_likelihood) <= options.tol * len(start):
             break
-        polished = search.polished(waiting.pop(0))
-        done += [] if polished is None else [polished]
-    return done + waiting
+    log_likelihood = float(cases.weights @ log_sum_exp(model.log_terms(spec), 1))
+    bic = 2 * log_likelihood - size * np.log(cases.weights.sum())
+    return model._replace(
+        estimate=replace(model.estimate, log_likelihood=log_likelihood, n_parameters=size, bic=bic)
+    )
 
 
-def _ranked(models: list[Model]) -> list[Model]:
+def _ranked(models: list[ClassModel]) -> list[ClassModel]:
     return sorted(models, key=lambda model: -round(model.estimate.bic / SAME_SCORE))
 
 
-def table_of(models: list[Model]) -> pd.DataFrame:
+def table_of(models: list[ClassModel]) -> pd.DataFrame:
     def shown(values: list[Any]) -> str:
         return listing(values[:1] if len(set(values)) == 1 else values, len(values))
 

@@ -1,9 +1,8 @@
 """`MixtureDiscriminant`."""
 
 from bayesmix.core.class_mixtures import ClassMixtures
-from bayesmix.estimators.classifier.base import DiscriminantResult
 from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
-from bayesmix.estimators.classifier.fitted import EstimatedClasses, SampledClasses
+from bayesmix.estimators.classifier.fitted import DiscriminantResult, EstimatedClasses, SampledClasses
 from bayesmix.storage.estimator import Estimator
 from bayesmix.storage.fields import Array, Either, Field, Items, Record, Value
 from bayesmix.storage.layout.bayes_mixture import DIAGNOSIS, POSTERIOR
@@ -41,6 +40,7 @@ RESULT = Record(
     model=Either(_ESTIMATED_CLASSES, _SAMPLED_CLASSES),
     kept=KEPT,
     labels=Array("input_row"),
+    powers=Array("row_or_feature"),
 )
 
 SAVED = {MixtureDiscriminant: Estimator(MixtureDiscriminant, RESULT)}
