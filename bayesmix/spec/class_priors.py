@@ -20,6 +20,7 @@ from bayesmix.spec.priors.hierarchical import checked_prior
 # Class means then lie about √30, or five to six, standard deviations from the centre.
 _SHRINKAGE_RATE = 30.0
 _TABLE_ROWS = 2  # what the whole table's spread is worth, in labelled rows
+_NOISE_MULTIPLE = 10  # the noise alone shrinks too little for a few rows of an ordinary table
 
 
 def any_given(prior: Any) -> bool:
@@ -82,10 +83,22 @@ def within_moments(rows: Labelled) -> tuple[Floats, Floats]:
     lengths = np.where(varies, lengths, total)
     trust = spare / (spare + _TABLE_ROWS)
     deviation = (lengths / np.sqrt(np.maximum(spare, 1))) ** trust * (total / np.sqrt(3)) ** (1 - trust)
-    standard = residuals / lengths * np.sqrt(spare / (spare + 2.0 * d))
-    correlation = standard.T @ standard
-    np.fill_diagonal(correlation, 1.0)
-    return centre, correlation * outer(deviation)
+    standard = residuals / lengths * varies
+    return centre, _shrunk(standard.T @ standard, spare.max(initial=0)) * outer(deviation)
+
+
+def _shrunk(correlation: Floats, dof: float) -> Floats:
+    """Correlations drawn to zero by 2d rows, or by less where they are as strong as in spectra.
+
+    The bound is a multiple of the share of their squares that is sampling noise (Schäfer & Strimmer 2005).
+    """
+    identity = np.eye(len(correlation))
+    squares = np.append(correlation[identity == 0] ** 2, 0.0)
+    noise = ((1 - squares) ** 2).sum() / max(dof * squares.sum(), np.finfo(float).eps)
+    kept = max(
+        dof / (dof + 2 * len(identity) + 1), min(1 - _NOISE_MULTIPLE * noise, dof / (dof + _TABLE_ROWS))
+    )
+    return np.where(identity == 1, 1.0, kept * correlation)
 
 
 def leaves_dof_open(prior: Any) -> bool:

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from bayesmix.core.arguments import candidate_counts, is_auto, known_weights
 from bayesmix.core.arrays import Ints
-from bayesmix.core.covariance_types import parse_type, parse_types
+from bayesmix.core.covariance_types import CovarianceType, parse_type, parse_types
 from bayesmix.core.exceptions import warn
 from bayesmix.core.summary import count_of
 from bayesmix.data.labels import UNLABELLED, encode_labels, encode_partition, in_class_order
@@ -60,31 +60,26 @@ def specify(
     n_rows : int, optional
         The number of input rows, where `sample` holds only some of them. Their `sample_weight` then comes here.
     """
+    if by_class:
+        return specify_classes(
+            sample,
+            by_class.classes,
+            n_components,
+            covariance_type,
+            prior,
+            **dict(zip(by_class._fields[2:], by_class[2:], strict=True)),
+        )
     by_em, d = inference == "em", sample.training.shape[1]
     structures: tuple[Structure, ...] = ()
     if inference == "averaging":
         structures = _structures(covariance_type, prior, sample)
         covariance_type, prior = structures[0].covariance_type.code, structures[0].prior
-    if by_em or by_class:
-        types = tuple(parse_types(covariance_type, d, conjugate=not by_em))
-    else:
-        types = (parse_type(covariance_type, d, conjugate=True),)
-    categories = None if sample.rows.categories is None else sample.rows.categories[sample.rows.fitted]
-    if noise and categories is not None:
+    types = parse_types(covariance_type, d) if by_em else [parse_type(covariance_type, d, conjugate=True)]
+    if noise and sample.rows.categories is not None:
         raise ValueError(
             "noise=True is uniform on numeric columns, and cannot go with categorical=. Leave one out."
         )
-    # EM rejects a component that sits on tied values, and a prior with a fixed scale cannot narrow onto them.
-    X, cells = (
-        (sample.training, sample.cells) if by_em or isinstance(prior, ConjugatePrior) else sample.spread
-    )
-    bare = Specification(
-        X, sample.rows.fitted, Marks(sample.rows.weights), types, (), (), cells=cells, categories=categories
-    )
-    if by_class:
-        prior = class_priors.matched(prior, sample.schema)
-        return _with_classes(bare, by_class, n_components, prior, n_components_prior, by_em)
-
+    bare = _rows_only(sample, types, prior, by_em)
     n_rows = len(sample.rows.values) if n_rows is None else n_rows
     prior = _prior_for_em(prior, sample) if by_em else resolve_prior(prior, sample)
     if weights is not None:
@@ -128,33 +123,56 @@ def _structures(covariance_type: Any, prior: Any, sample: Sample) -> tuple[Struc
     return listed_structures("VVV" if covariance_type is None else covariance_type, completed)
 
 
-def _with_classes(
-    bare: Specification,
-    by_class: ClassArguments,
+def specify_classes(
+    sample: Sample,
+    classes: np.ndarray,
     n_components: Any,
-    prior: Any,
-    n_components_prior: Any,
-    by_em: bool,
+    covariance_type: Any,
+    prior: Any = None,
+    *,
+    inference: str = "bayes",
+    n_components_prior: Any = None,
+    sharing: Any = "auto",
+    class_prior: Any = None,
+    class_concentration: Any = 1.0,
 ) -> Specification:
-    spec = replace(bare, marks=bare.marks._replace(labels=by_class.labels), classes=by_class.classes)
-    rows = spec.labelled
+    """The same for a classifier, whose sample has the code of each row's label among the `classes`."""
+    by_em, given = inference == "em", sample.rows
+    types = parse_types(covariance_type, sample.training.shape[1], conjugate=not by_em)
+    spec = replace(
+        _rows_only(sample, types, prior, by_em), marks=Marks(given.weights, given.known), classes=classes
+    )
+    rows, prior = spec.labelled, class_priors.matched(prior, sample.schema)
     priors = class_priors.of_each_class(prior, rows.classes)
     if is_auto(n_components) and isinstance(n_components_prior, Mapping):
         n_components = list(n_components_prior)
     fixed = [each.n_components if class_priors.any_given(each) else None for each in priors]
     counts = component_counts(n_components, rows, fixed)
     priors = class_priors.dealt_to_components(priors, counts)
+    if class_prior is None and given.copies is not None:
+        # Copies of a row inform the fit once, but count in the shares.
+        class_prior = (sizes := np.bincount(given.known + 1, given.copies)[1:]) / sizes.sum()
     return replace(
         spec,
         stated_priors=tuple(class_priors.for_em(priors, rows) if by_em else priors),
         log_count_priors=tuple(
             count_log_prior(each, None if by_em or len(each) == 1 else n_components_prior) for each in counts
         ),
-        sharings=sharing_options(by_class.sharing, searching=by_em and len(spec.covariance_types) > 1),
+        sharings=sharing_options(sharing, searching=by_em and len(types) > 1),
         families=class_priors.families(prior, priors),
-        proportions=class_proportions(by_class.class_prior, rows.classes),
-        class_concentration=class_concentrations(by_class.class_concentration, rows.classes),
+        proportions=class_proportions(class_prior, rows.classes),
+        class_concentration=class_concentrations(class_concentration, rows.classes),
     )
+
+
+def _rows_only(sample: Sample, types: list[CovarianceType], prior: Any, by_em: bool) -> Specification:
+    """EM rejects a component on tied values, and a fixed scale cannot narrow onto them. Otherwise ties are spread."""
+    rows = sample.rows
+    X, cells = (
+        (sample.training, sample.cells) if by_em or isinstance(prior, ConjugatePrior) else sample.spread
+    )
+    categories = None if rows.categories is None else rows.categories[rows.fitted]
+    return Specification(X, rows.fitted, Marks(), tuple(types), (), (), cells=cells, categories=categories)
 
 
 def _prior_for_em(prior: Any, sample: Sample) -> Any:

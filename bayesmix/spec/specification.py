@@ -1,6 +1,5 @@
 """A model and its rows, stated once for whichever engine is to fit them."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -12,10 +11,8 @@ from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells, Observed, with_categories
 from bayesmix.core.covariance_types import SPHERICAL, CovarianceType
 from bayesmix.core.scaling import Scaling
-from bayesmix.data.labelled import Labelled
-from bayesmix.data.labels import UNLABELLED
+from bayesmix.data.labels import UNLABELLED, Labelled
 from bayesmix.spec import class_priors
-from bayesmix.spec.categorical import n_parameters
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.structures import Structure
 from bayesmix.spec.weights import exchangeable, is_fixed
@@ -188,6 +185,17 @@ class Specification:
         return None if self.marks.start is None else self.marks.start[self.fitted]
 
     @property
+    def row_weights(self) -> Floats:
+        """Of the rows in `X`."""
+        return np.ones(len(self.X)) if self.marks.weights is None else self.marks.weights[self.fitted]
+
+    @property
+    def prior_argument(self) -> Any:
+        """A classifier's `stated_priors` as a user would give them: one for all classes, or a dict by class."""
+        by_class = dict(zip(self.classes.tolist(), self.stated_priors, strict=True))
+        return by_class if any(self.families) and self.stated_priors[0] else self.stated_priors[0]
+
+    @property
     def labelled(self) -> Labelled:
         return Labelled(self.X, self.labels, self.classes.tolist())
 
@@ -221,18 +229,6 @@ class Specification:
         """Whether something tells two components of one mixture apart."""
         return int(self.exchangeable().max()) >= len(self.widths)
 
-    def identification_notes(self, count: int) -> list[str]:
-        """Latent classes cannot have more parameters than their table has free cells (Goodman 1974)."""
-        if self.categories is None or self.n_features or self.marks.labels is not None:
-            return []
-        size = count * n_parameters(self.categories.places) + (count - 1) * (self.weights is None)
-        if size <= (free := math.prod(self.categories.sizes.tolist()) - 1):
-            return []
-        return [
-            f"{count} latent classes have {size} parameters, and these columns can determine only {free}, so many "
-            "different answers fit equally well. Lower n_components, or add columns."
-        ]
-
     def with_rows(self, X: Floats, labels: Ints | None = None, start: Ints | None = None) -> Self:
         """The same model for other rows, in the same units."""
         return replace(
@@ -249,15 +245,6 @@ class Specification:
         """With a label to start from for each row in `X`."""
         marks = self.marks.take(self.fitted)._replace(labels=self.labels, start=start)
         return replace(self, fitted=np.arange(len(self.X)), marks=marks)
-
-    def without_rounding(self) -> Self:
-        """For a rough fit: if every interval is bounded and no cell has an error, `X` stands in for the cells."""
-        cells = self.cells
-        return (
-            self
-            if cells is None or cells.errors is not None or cells.at_limit.any()
-            else replace(self, cells=None)
-        )
 
     def with_count(self, count: int) -> Self:
         """The same mixture with K known."""

@@ -247,22 +247,22 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
         }
         return pd.DataFrame(columns, index_of(X, len(scores)))
 
-    def _codes_of(self, X: Any, y: Any, n_rows: int) -> Ints:
-        return class_codes(known_labels(X, y, self.unlabelled, "y"), n_rows, self.classes_.tolist())
-
     def evaluate(
         self, X: Any, y: Any, *, class_prior: Any = None, errors: Any = None, cost: Any = None
     ) -> Scores:
         """The `error`, `log_loss`, `brier`, `cost` and `confusion` table on the rows that `y` labels."""
         probabilities = self.predict_proba(X, class_prior=class_prior, errors=errors)
-        codes, index = self._codes_of(X, y, len(probabilities)), index_of(X, len(probabilities))
-        return Scores.of(probabilities, codes, self.classes_.tolist(), self._cost(cost), index)
+        table = pd.DataFrame(probabilities, index_of(X, len(probabilities)), self.classes_.tolist())
+        codes = class_codes(known_labels(X, y, self.unlabelled, "y"), len(table), self.classes_.tolist())
+        return Scores.of(table, codes, self._cost(cost))
 
     def _training_scores(self) -> Scores:
         kept = self._result.kept
-        probabilities = np.exp(self._result.classifier.log_probabilities(kept.observed(self._result.schema)))
-        index = pd.RangeIndex(len(probabilities))
-        return Scores.of(probabilities, kept.known, self.classes_.tolist(), self._cost(None), index)
+        probabilities = np.exp(self._result.classifier.log_probabilities(kept.observed(self._schema)))
+        weights = None if kept.weights is None and kept.counts.max() <= 1 else kept.counts
+        return Scores.of(
+            pd.DataFrame(probabilities, columns=self.classes_), kept.known, self._cost(None), weights
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, errors: Any = None) -> float:
         """The accuracy on the rows that `y` labels."""

@@ -1,21 +1,22 @@
 """The Bayesian fit: its candidates, and chains that are judged by whether they classify alike."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesmix.core.arrays import Floats, evenly_spaced
 from bayesmix.core.cells import Observed
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
+from bayesmix.core.exceptions import Note
 from bayesmix.core.run import FEWEST_DRAWS, Run
-from bayesmix.estimators.classifier.choice import FOLDS
+from bayesmix.estimators.classifier.choice import FOLDS, Trial
+from bayesmix.estimators.classifier.fitted import SampledClasses
 from bayesmix.estimators.classifier.likelihood import starting_classes
-from bayesmix.posterior.diagnostics import LEAST_ESS, Diagnosis, diagnose, mixing_note
+from bayesmix.posterior.diagnostics import LEAST_ESS, diagnose, mixing_note
 from bayesmix.posterior.result import Posterior
 from bayesmix.posterior.settling import Verdict, settle
 from bayesmix.sampling.gibbs.sampler import GibbsChains, sample_gibbs
@@ -32,16 +33,19 @@ _MOST_JUDGED_MEANS = 20  # since among hundreds some R-hat is high by chance
 
 
 class Candidate(NamedTuple):
-    """The arguments of `Specification.narrowed`, and whether each class has one component whatever it is allowed."""
+    """A type, whether its covariances are `tight`ly tied to their common scale, and whether each class has one component."""
 
     covariance_type: CovarianceType
-    dof: float | None
+    tight: bool
     single: bool
+
+    def dof(self, spec: Specification) -> float | None:
+        return dof_ladder(spec.n_features)[self.tight] if _has_open_dof(spec) else None
 
     def model(self, spec: Specification) -> Specification:
         if self.single:
             spec = replace(spec, log_count_priors=(np.array([-np.inf, 0.0]),) * len(spec.classes))
-        return spec.narrowed(self.covariance_type, spec.sharings[0], self.dof)
+        return spec.narrowed(self.covariance_type, spec.sharings[0], self.dof(spec))
 
     def fit(self, spec: Specification, seed: int) -> ClassMixtures:
         """By one short chain. Few draws will do, since each gives a whole Student predictive density."""
@@ -56,9 +60,13 @@ class Candidate(NamedTuple):
         return {
             "covariance_type": self.covariance_type.code,
             "sharing": spec.sharings[0] * self.covariance_type.shared,
-            "dof": np.nan if self.dof is None else float(self.dof),
+            "dof": self.dof(spec) or np.nan,
             "mixture": not self.single and spec.most_components > len(spec.classes),
         }
+
+
+def _has_open_dof(spec: Specification) -> bool:
+    return spec.n_features > 0 and any(map(leaves_dof_open, spec.stated_priors))
 
 
 def _seconds(model: Specification) -> float:
@@ -72,12 +80,12 @@ def candidates(spec: Specification, may_be_single: bool, earlier: Candidate | No
     Free covariances are tried loosely and tightly tied to their common scale. If each class `may_be_single`, that is
     tried too, and mixtures only where the plan can pay for a short run of them.
     """
-    d, listed, refusals = spec.n_features, [], []
-    ladder = dof_ladder(d) if d and any(map(leaves_dof_open, spec.stated_priors)) else [None]
+    listed, refusals = [], []
     for each in spec.covariance_types:
         try:
-            Candidate(each, ladder[0], False).model(spec)
-            listed += [Candidate(each, dof, False) for dof in ladder[: 2 if each.code in ("V", "VVV") else 1]]
+            (loose := Candidate(each, tight=False, single=False)).model(spec)
+            is_free = each.code in ("V", "VVV") and _has_open_dof(spec)
+            listed += [loose, loose._replace(tight=True)] if is_free else [loose]
         except ValueError as refusal:
             refusals.append(refusal)
     if not listed:
@@ -107,7 +115,7 @@ def _short_chains(spec: Specification, run: Run) -> GibbsChains:
     return chains
 
 
-def monte_carlo_error(posterior: Posterior, X: Observed, powers: Floats | None) -> float:
+def _monte_carlo_error(posterior: Posterior, X: Observed, powers: Floats | None) -> float:
     """The standard error of a class probability between chains, at the row where it is nearly the largest."""
     predictive = ClassMixtures(posterior.predictive, posterior.class_of, powers)
     rows, draws = X[evenly_spaced(len(X), 4 * LEAST_ESS)], np.arange(len(posterior.predictive.weights))
@@ -118,37 +126,49 @@ def monte_carlo_error(posterior: Posterior, X: Observed, powers: Floats | None) 
     return float(np.quantile(by_chain.std(axis=0, ddof=1).max(axis=1), 0.98) / np.sqrt(len(parts)))
 
 
-def sample(
-    spec: Specification, run: Run, columns: Sequence[str], powers: Floats | None, *, short: bool
-) -> tuple[Posterior, Diagnosis, float]:
-    """One model's posterior, its diagnosis and its `monte_carlo_error`.
+def fit(trial: Trial, run: Run, powers: Floats | None, *, tuned: bool) -> tuple[SampledClasses, list[Note]]:
+    """The posterior of the trial's best, and any doubts about it.
 
-    A `short` run, unless the user gave a length, goes on only for the class probabilities.
+    A `tuned` fit is for its class probabilities. It runs no longer than they need unless the user gave a length, and
+    once they have settled its other doubts raise no warning.
     """
-    spec, errors = spec.with_start(starting_classes(spec)), list[float]()
-    short &= run.planned >= {"draws", "tune"} and run.thin is None and run.max_sweeps is None
-    chains = _short_chains(spec, run) if short else GibbsChains(spec, run)
-    judge = partial(_judged, spec, columns, powers, errors)
-    return *settle(chains, judge, ["probabilities"] * short), errors[-1]
-
-
-def _judged(
-    spec: Specification, columns: Sequence[str], powers: Floats | None, errors: list[float], draws: Draws
-) -> Verdict:
-    """As a mixture is, and also by whether the chains classify alike, whose error is added to `errors`."""
+    spec = trial.candidates[trial.best].model(trial.spec.with_start(starting_classes(trial.spec)))
     members = [spec.anchor_rows[spec.start == code] for code in range(len(spec.classes))]
-    posterior = Posterior.of(
-        draws,
-        spec.log_count_priors,
-        spec.exchangeable(),
-        members,
-        len(spec.X),
-        inexact=spec.cells is not None,
+    columns, error = trial.sample.schema.modelled[: _MOST_JUDGED_MEANS // len(members)], np.inf
+
+    def judge(draws: Draws) -> Verdict:
+        nonlocal error
+        posterior = Posterior.of(
+            draws,
+            spec.log_count_priors,
+            spec.exchangeable(),
+            members,
+            len(spec.X),
+            inexact=spec.cells is not None,
+        )
+        diagnosis = diagnose(posterior, columns, spec.classes.tolist())
+        if (error := _monte_carlo_error(posterior, spec.anchor_rows, powers)) > _WORST_ERROR:
+            doubt = f"The chains disagree: some class probabilities have a Monte Carlo error of {error:.2f}."
+            remedy = (
+                "It also helps to label more rows, or to fix n_components." * spec.labelled.semi_supervised
+            )
+            diagnosis = replace(diagnosis, problems=(mixing_note(doubt, hint=remedy), *diagnosis.problems))
+        return posterior, diagnosis, {"probabilities": (error / _WORST_ERROR) ** 2}
+
+    short = tuned and run.planned >= {"draws", "tune"} and run.thin is None and run.max_sweeps is None
+    chains = _short_chains(spec, run) if short else GibbsChains(spec, run)
+    posterior, diagnosis = settle(chains, judge, ["probabilities"] * short)
+    table = pd.DataFrame([each.description(trial.spec) for each in trial.candidates]).join(trial.table())
+    order = np.lexsort([-table["gap"], -table["rows"], table.index != trial.best])
+    model = SampledClasses(
+        covariance_types=(spec.covariance_type.code,) * len(members),
+        sharing=spec.sharing,
+        prior=spec.prior_argument,
+        table=table.iloc[order].reset_index(drop=True),
+        posterior=posterior,
+        families=spec.families,
+        diagnosis=diagnosis,
+        monte_carlo_error=error,
     )
-    diagnosis = diagnose(posterior, columns[: _MOST_JUDGED_MEANS // len(members)], spec.classes.tolist())
-    errors.append(error := monte_carlo_error(posterior, spec.anchor_rows, powers))
-    if error > _WORST_ERROR:
-        doubt = f"The chains disagree: some class probabilities have a Monte Carlo error of {error:.2f}."
-        remedy = "It also helps to label more rows, or to fix n_components." * spec.labelled.semi_supervised
-        diagnosis = replace(diagnosis, problems=(mixing_note(doubt, hint=remedy), *diagnosis.problems))
-    return posterior, diagnosis, {"probabilities": (error / _WORST_ERROR) ** 2}
+    routine = tuned and model.converged
+    return model, [Note(note.topic, note, **note.values, routine=routine) for note in diagnosis.problems]

@@ -6,8 +6,9 @@ those within a standard error of the best, the one that predicts the density bes
 """
 
 import warnings
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,18 +22,16 @@ from bayesmix.core.class_mixtures import ClassMixtures, log_ratios
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar
 from bayesmix.data.labels import UNLABELLED, Labelled
+from bayesmix.data.sample import Sample
 from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
-
-# Fits a candidate to some of the rows, from a seed. None if they cannot support it.
-Fit = Callable[[Specification, int], ClassMixtures | None]
 
 FOLDS = 5
 _NEVER_HELD = -1
 _CLEAR = 2.5  # standard errors
 # The log-likelihood that a column's own power must gain for each unit of it, so that most stay at 0.
 _PENALTY = 3.0
-# So many unlabelled rows, or twice the labelled ones, steady a fit but cannot outvote its labels.
+# So many unlabelled rows, or as many as the labelled ones, steady a fit but seldom outvote its labels.
 _SOME_UNLABELLED = 50
 
 
@@ -48,7 +47,7 @@ def stratified_folds(codes: Ints, n_folds: int, seed: int) -> Ints:
     return folds
 
 
-def _folds(spec: Specification, seed: int) -> tuple[Ints, Ints]:
+def _folds(spec: Specification, seed: int) -> tuple[Specification, Ints]:
     """The rows to use, which of a long table are a stratified sample, and their folds. A lone row is never held out."""
     rng, share = np.random.default_rng(seed), plan(spec).search_rows / len(spec.X)
     members = [np.flatnonzero(spec.labels == code) for code in np.unique(spec.labels)]
@@ -59,57 +58,55 @@ def _folds(spec: Specification, seed: int) -> tuple[Ints, Ints]:
     folds, scored = np.full(len(used), _NEVER_HELD), (codes != UNLABELLED) & (sizes[codes] > 1)
     if scored.any():
         folds[scored] = stratified_folds(codes[scored], min(FOLDS, sizes.max()), seed)
-    return used, folds
+    return spec.take(used), folds
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """Candidates' held-out predictions. `run` makes them, and the other methods read them.
+    """Candidates for a `sample` and its `spec`, with the held-out predictions of the first m.
+
+    A candidate says whether it has a `single` component a class. Its `fit(spec, seed)` is a `ClassMixtures`, or None
+    if those rows cannot support it.
 
     Attributes
     ----------
-    spec, rows, folds : the model for the n rows that are used, those rows as they would be predicted, and their folds
-    fits : for each candidate, its fit without each fold that it has run
-    likelihoods : (candidates, n, classes), the held-out log p(x | class); NaN where there is none
+    used, folds : the model for the n rows that are used, and the fold of each
+    fits : for each of the m, its fit without each fold that it has run
+    likelihoods : (m, n, classes), the held-out log p(x | class); NaN where there is none
     """
 
+    sample: Sample
     spec: Specification
-    rows: Observed
+    candidates: list[Any]
+    used: Specification
     folds: Ints
     fits: list[list[ClassMixtures | None]]
     likelihoods: Floats
 
     @classmethod
     def run(
-        cls, spec: Specification, observed: Observed, candidates: Sequence[Fit], run: Run, *, scored: bool
-    ) -> "Trial":
-        """`observed` is every input row. The last candidate left runs the other folds only if it is to be `scored`."""
-        used, folds = _folds(spec, run.seed)
-        spec, shape = spec.take(used), (len(candidates), len(used), len(spec.classes))
-        trial = cls(spec, observed[spec.fitted], folds, [[] for _ in candidates], np.full(shape, np.nan))
-        left = np.arange(len(candidates))
-        with (
-            progress_bar(
-                "Choosing a model", folds.max() + 1, run.progress if left[1:].any() else False
-            ) as advance,
-            Parallel(run.n_jobs, prefer="threads") as parallel,
-        ):
+        cls, sample: Sample, spec: Specification, candidates: list[Any], count: int, run: Run, *, scored: bool
+    ) -> Self:
+        """Race the first `count`. The last one left runs the other folds only if it is to be `scored`."""
+        (used, folds), left = _folds(spec, run.seed), np.arange(count)
+        likelihoods = np.full((count, len(folds), len(spec.classes)), np.nan)
+        trial = cls(sample, spec, candidates, used, folds, [[] for _ in left], likelihoods)
+        bar = progress_bar("Choosing a model", folds.max() + 1, count > 1 and run.progress)
+        with bar as advance, Parallel(run.n_jobs, prefer="threads") as parallel:
             for fold in range(folds.max() + 1):
                 if scored or len(left) > 1:
-                    rest, held = spec.take(folds != fold), folds == fold
-                    fits = parallel(delayed(candidates[at])(rest, run.seed + fold) for at in left)
+                    rest, rows = used.take(folds != fold), trial._held_out(fold)
+                    fits = parallel(delayed(candidates[at].fit)(rest, run.seed + fold) for at in left)
                     for at, fit in zip(left, fits, strict=True):
                         trial.fits[at].append(fit)
-                        trial.likelihoods[at, held] = (
-                            0.0 if fit is None else fit.log_likelihood(trial.rows[held])
-                        )
-                    left = left[trial._near_best(left, _CLEAR)]
+                        likelihoods[at, folds == fold] = 0.0 if fit is None else fit.log_likelihood(rows)
+                    left = trial._near_best(left, _CLEAR)
                 advance(1)
         return trial
 
-    def _weights(self, rows: Ints) -> Floats:
-        given = self.spec.marks.weights
-        return np.ones(len(rows)) if given is None else (own := given[self.spec.fitted[rows]]) / own.mean()
+    def _held_out(self, fold: int) -> Observed:
+        """As they would be predicted, with no ties spread."""
+        return self.sample.observed[self.used.fitted[self.folds == fold]]
 
     def _scored(self, candidate: int) -> Ints:
         return np.flatnonzero(~np.isnan(self.likelihoods[candidate, :, 0]))
@@ -119,59 +116,64 @@ class Trial:
 
         One row's worth of the labels is taken as unknown, since n rows cannot vouch for odds beyond n (Platt 1999).
         """
-        n_classes, doubt, weights = evidence.shape[-1], 1 / (len(rows) + 2), self._weights(rows)[:, None]
-        targets = (1 - doubt) * np.eye(n_classes)[self.spec.labels[rows]] + doubt / n_classes
-        logs = special.log_softmax(evidence + np.log((weights * targets).sum(axis=0)), axis=-1)
-        return -(weights * targets * logs).sum(axis=-1), weights * (np.exp(logs) - targets)
+        n_classes, doubt, weights = evidence.shape[-1], 1 / (len(rows) + 2), self.used.row_weights[rows, None]
+        targets = (1 - doubt) * np.eye(n_classes)[self.used.labels[rows]] + doubt / n_classes
+        targets *= weights / weights.mean()
+        logs = special.log_softmax(evidence + np.log(targets.sum(axis=0)), axis=-1)
+        return -(targets * logs).sum(axis=-1), targets.sum(axis=1, keepdims=True) * np.exp(logs) - targets
 
     def losses(self, candidate: int) -> pd.Series:
-        """Of each scored row at the best power, by its position in the input."""
-        rows = self._scored(candidate)
+        """Of each scored row at the best power, by its position among those used."""
+        if not len(rows := self._scored(candidate)):
+            return pd.Series(dtype=float)
         powers = np.geomspace(1, 1 / 32, 16)[:, None, None]
         by_power = self._loss(powers * log_ratios(self.likelihoods[candidate, rows]), rows)[0]
-        return pd.Series(by_power[by_power.sum(axis=1).argmin()], self.spec.fitted[rows])
+        return pd.Series(by_power[by_power.sum(axis=1).argmin()], rows)
 
-    def _near_best(self, candidates: Ints, n_errors: float) -> np.ndarray:
-        """Which of those that have run the same folds are within so many standard errors of the least loss."""
-        if len(candidates) == 1 or not self.fits[candidates[0]]:
-            return np.ones(len(candidates), dtype=bool)
+    def _near_best(self, candidates: Ints, n_errors: float) -> Ints:
+        """Of some that have run the same folds, those within so many standard errors of the least loss."""
         losses = np.array([self.losses(at) for at in candidates])
         gaps = losses - losses[losses.sum(axis=1).argmin()]
         # A unit of log-likelihood in all is no evidence, however steady it is from row to row.
-        return gaps.sum(axis=1) <= n_errors * np.maximum(gaps.std(axis=1) * np.sqrt(gaps.shape[1]), 1.0)
+        errors = np.maximum(np.sqrt(gaps.shape[1]) * gaps.std(axis=1), 1.0) if gaps.size else 1.0
+        return candidates[gaps.sum(axis=1) <= n_errors * errors]
 
-    def best(self, preferred: Sequence[bool]) -> int:
-        """Among those that classify as well as any, a `preferred` one, and then the best for the density."""
+    @cached_property
+    def best(self) -> int:
+        """Among those that classify as well as any, a mixture, and then the best for the density."""
         n_folds = np.array([len(each) for each in self.fits])
-        left = np.flatnonzero(n_folds == n_folds.max())
-        left, rows = left[self._near_best(left, 1.0)], self._scored(left[0])
-        densities = self.likelihoods[:, rows, self.spec.labels[rows]] @ self._weights(rows)
-        return int(max(left, key=lambda at: (None not in self.fits[at], preferred[at], densities[at])))
+        left = self._near_best(np.flatnonzero(n_folds == n_folds.max()), 1.0)
+        rows = self._scored(left[0])
+        densities = self.likelihoods[:, rows, self.used.labels[rows]] @ self.used.row_weights[rows]
+        return int(
+            max(left, key=lambda at: (all(self.fits[at]), not self.candidates[at].single, densities[at]))
+        )
 
-    def table(self, best: int) -> pd.DataFrame:
+    def beats(self, other: "Trial", n_errors: float) -> bool:
+        """Whether its best has the lower loss by so many standard errors, on the input rows that both scored."""
+        own, theirs = (
+            (losses := each.losses(each.best)).groupby(each.used.fitted[losses.index]).mean()
+            for each in (self, other)
+        )
+        return bool((theirs - own).mean() >= n_errors * (theirs - own).sem())
+
+    def table(self) -> pd.DataFrame:
         """Each candidate's log score a row less that of the best, with its standard error and the rows behind it."""
-        gaps = pd.DataFrame(np.nan, range(len(self.fits)), range(len(self.folds)))
-        for at in range(len(self.fits)) if self.fits[best] else ():
-            rows = self._scored(at)
-            own = pd.Series(self.losses(best).to_numpy(), self._scored(best))[rows]
-            gaps.iloc[at, rows] = own.to_numpy() - self.losses(at).to_numpy()
+        gaps = pd.DataFrame([self.losses(self.best) - self.losses(at) for at in range(len(self.fits))])
         return pd.DataFrame(
             {"gap": gaps.mean(axis=1), "standard_error": gaps.sem(axis=1), "rows": gaps.count(axis=1)}
         )
 
-    def powers(self, candidate: int) -> Floats:
-        """`ClassMixtures.powers` with the least held-out loss, under an L1 penalty on those of the columns."""
-        rows, d = self._scored(candidate), self.spec.n_features
+    def powers(self) -> Floats:
+        """The best one's `ClassMixtures.powers` with the least held-out loss, under an L1 penalty on the columns'."""
+        rows, d = self._scored(self.best), self.spec.n_features
         if not len(rows):
             return np.eye(1 + d)[0]
-        # With no other column, a column alone is the whole row.
-        columns = range(d if d > 1 or self.spec.categories is not None else 0)
         parts = np.zeros((1 + d, *self.likelihoods.shape[1:]))
-        parts[0] = self.likelihoods[candidate]
-        for fold, fit in enumerate(self.fits[candidate]):
-            if fit is not None and columns:
-                held = self.folds == fold
-                parts[1:, held] = fit.column_likelihoods(self.rows[held], columns)
+        parts[0] = self.likelihoods[self.best]
+        for fold, fit in enumerate(self.fits[self.best]):
+            if fit is not None and d:
+                parts[1:, self.folds == fold] = fit.column_likelihoods(self._held_out(fold), range(d))
         parts, penalties = log_ratios(parts[:, rows]), np.append(0.0, np.full(d, _PENALTY))
 
         def objective(powers: Floats) -> tuple[float, Floats]:
@@ -186,17 +188,12 @@ def unlabelled_steps(rows: Labelled) -> list[tuple[int | None, float]]:
     """The numbers of unlabelled rows to try, with the standard errors by which each must gain on the best before it.
 
     Where classes are not as modelled, unlabelled rows pull the fit towards the density and away from the labels
-    (Cozman & Cohen 2006), so they count as far as held-out labels allow (Nigam et al. 2000). None stands for all.
+    (Cozman & Cohen 2006), so they count as far as held-out labels allow (Nigam et al. 2000). Some are used
+    unless they lose by a standard error, and all, which None stands for, only if they clearly gain.
     """
     n_labelled = int(rows.sizes.sum())
-    n_unlabelled, some = len(rows.X) - n_labelled, max(2 * n_labelled, _SOME_UNLABELLED)
-    steps = [(some, 0.0), (None, _CLEAR)] if n_unlabelled > some else [(None, 0.0)]
+    n_unlabelled, some = len(rows.X) - n_labelled, max(n_labelled, _SOME_UNLABELLED)
+    steps = [(some, -1.0), (None, _CLEAR)] if n_unlabelled > some else [(None, -1.0)]
     if rows.sizes.max() == 1:  # so that no label can be held out
         return steps[:1]
     return [(0, 0.0), *steps] if n_unlabelled else steps
-
-
-def gains(new: pd.Series, old: pd.Series, n_errors: float) -> bool:
-    """Whether one set of `Trial.losses` is lower than another by so many standard errors, on the rows of both."""
-    gaps = (old.groupby(level=0).mean() - new.groupby(level=0).mean()).dropna()
-    return bool(gaps.mean() >= n_errors * gaps.sem())

@@ -1,19 +1,16 @@
 """Discriminant analysis in which each class is a Gaussian mixture."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from bayesmix.core.arguments import is_auto, whole_number
-from bayesmix.core.arrays import Floats
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, warn
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
-from bayesmix.core.summary import count_of
 from bayesmix.data.categorical import offered
 from bayesmix.data.labels import UNLABELLED, known_labels
 from bayesmix.data.recording import Recording
@@ -22,25 +19,15 @@ from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.estimators.base import reading_of
 from bayesmix.estimators.classifier import likelihood
 from bayesmix.estimators.classifier.base import DiscriminantBase
-from bayesmix.estimators.classifier.choice import Trial, gains, unlabelled_steps
+from bayesmix.estimators.classifier.choice import Trial, unlabelled_steps
 from bayesmix.estimators.classifier.fitted import DiscriminantResult, EstimatedClasses, SampledClasses
 from bayesmix.estimators.results import kept_rows
 from bayesmix.spec.class_priors import any_given
-from bayesmix.spec.classes import ClassArguments, cost_matrix
+from bayesmix.spec.classes import cost_matrix
 from bayesmix.spec.plan import plan
-from bayesmix.spec.resolver import specify
+from bayesmix.spec.resolver import specify_classes
 from bayesmix.spec.specification import Specification
 from bayesmix.spec.structures import DEFAULT_TYPES
-
-
-class _Choice(NamedTuple):
-    """The rows that were read, and the candidates for them. Under EM the first few are in the `trial`."""
-
-    sample: Sample
-    spec: Specification
-    candidates: list[Any]
-    trial: Trial
-    best: int
 
 
 class MixtureDiscriminant(DiscriminantBase):
@@ -191,29 +178,31 @@ class MixtureDiscriminant(DiscriminantBase):
         run = Run.of(seed, self.n_jobs, self.progress, **lengths)
         self._check_arguments()
         with single_threaded_blas():
-            choice = self._choose(partial(self._specify, X, y, errors, sample_weight, notes), run)
-            sample, powers = choice.sample, choice.trial.powers(choice.best) if self._calibrates else None
+            trial = self._choose(partial(self._specify, X, y, errors, sample_weight, notes), run)
+            sample, powers = trial.sample, trial.powers() if self._calibrates else None
             self._warn_about(sample)
-            model, doubts = (
-                self._by_em(choice) if self.inference == "em" else self._by_bayes(choice, run, powers)
-            )
-            kept = kept_rows(sample, choice.spec)
-            result = DiscriminantResult(
-                schema=sample.schema,
-                outliers=sample.outliers,
-                classes=choice.spec.classes,
-                notes=(*sample.notes, *doubts),
-                seed=seed,
-                model=model,
-                kept=kept,
-                labels=kept.known,
-                powers=powers,
-            )
-            if (unknown := kept.known == UNLABELLED).any():
-                result = _with_rows_labelled(result, X, errors, unknown)
+            model: EstimatedClasses | SampledClasses
+            if self.inference == "em":
+                model, doubts = likelihood.fit(trial, Options(self.tol, self.max_iter))
+            else:
+                from bayesmix.estimators.classifier import bayes
+
+                model, doubts = bayes.fit(trial, run, powers, tuned=self._is_tuned)
+        kept = kept_rows(sample, trial.spec)
+        result = DiscriminantResult(
+            schema=sample.schema,
+            outliers=sample.outliers,
+            classes=trial.spec.classes,
+            notes=(*sample.notes, *doubts),
+            seed=seed,
+            model=model,
+            kept=kept,
+            labels=kept.known,
+            powers=powers,
+        )
         for note in doubts:
             warn(note, ConvergenceWarning)
-        return self._adopt(result)
+        return self._adopt(_with_all_labelled(result, X, errors))
 
     def _check_arguments(self) -> None:
         if not isinstance(self.inference, str) or self.inference not in ("bayes", "em"):
@@ -238,7 +227,7 @@ class MixtureDiscriminant(DiscriminantBase):
     ) -> tuple[Sample, Specification]:
         given, by_em = any_given(self.prior), self.inference == "em"
         is_fixed = isinstance(self.n_components, int | np.integer)
-        sample, classes, codes = read_labelled(
+        sample, classes, _ = read_labelled(
             X,
             y,
             errors=errors,
@@ -254,130 +243,63 @@ class MixtureDiscriminant(DiscriminantBase):
             **reading_of(self, errors),
         )
         cost_matrix(self.cost, classes.tolist())
-        class_prior, rows = self.class_prior, sample.rows
-        if (
-            class_prior is None and rows.copies is not None
-        ):  # which inform the fit once, but count in the shares
-            sizes = np.bincount(codes + 1, rows.copies)[1:]
-            class_prior = sizes / sizes.sum()
         model = partial(
-            specify,
+            specify_classes,
+            classes=classes,
             n_components=self.n_components,
             covariance_type=DEFAULT_TYPES if self._is_tuned and not by_em else self.covariance_type,
             prior=self.prior,
             inference=self.inference,
             n_components_prior=self.n_components_prior,
-            by_class=ClassArguments(classes, codes, self.sharing, class_prior, self.class_concentration),
+            sharing=self.sharing,
+            class_prior=self.class_prior,
+            class_concentration=self.class_concentration,
         )
-        spec = model(sample)
-        is_stated = errors is not None or not all(
-            each is None or is_auto(each) for each in (self.rounding, self.censoring)
-        )
-        if self._is_tuned and not is_stated and _intervals_are_dear(spec):
-            sample = _as_points(sample)
-            spec = model(sample)
+        spec, stated = model(sample), [errors, self.rounding, self.censoring]
+        if (
+            self._is_tuned
+            and all(each is None or is_auto(each) for each in stated)
+            and _intervals_are_dear(spec)
+        ):
+            return (sample := _as_points(sample)), model(sample)
         return sample, spec
 
-    def _choose(self, read: Callable[[int | None], tuple[Sample, Specification]], run: Run) -> _Choice:
-        """The best candidate for each number of unlabelled rows, and the best of those.
+    def _choose(self, read: Callable[[int | None], tuple[Sample, Specification]], run: Run) -> Trial:
+        """The candidates' trial, on more unlabelled rows for as long as they help.
 
-        The table is read afresh for each, so that with none the fit is exactly that of the labelled rows.
+        The table is read afresh for each number, so that with none the fit is exactly that of the labelled rows.
         """
-        whole = read(None if is_auto(self.max_unlabelled) else self.max_unlabelled)
-        steps = (
-            unlabelled_steps(whole[1].labelled)
-            if is_auto(self.max_unlabelled) and self._is_tuned
-            else [(None, 0.0)]
-        )
-        choice, scored = None, self._calibrates or len(steps) > 1
+        is_open = is_auto(self.max_unlabelled)
+        whole = read(None if is_open else self.max_unlabelled)
+        steps = unlabelled_steps(whole[1].labelled) if is_open and self._is_tuned else [(None, 0.0)]
+        best, scored = None, self._calibrates or len(steps) > 1
         for count, n_errors in steps:
             try:
-                rival = self._trial(*(whole if count is None else read(count)), run, choice, scored)
+                trial = self._trial(*(whole if count is None else read(count)), run, best, scored)
             except ValueError:  # so few rows support no model
-                if choice is None and count == steps[-1][0]:
+                if best is None and count == steps[-1][0]:
                     raise
                 continue
-            if choice is None or gains(
-                rival.trial.losses(rival.best), choice.trial.losses(choice.best), n_errors
-            ):
-                choice = rival
-        assert choice is not None
-        return choice
+            if best is not None and not trial.beats(best, n_errors):
+                break
+            best = trial
+        assert best is not None
+        return best
 
     def _trial(
-        self, sample: Sample, spec: Specification, run: Run, earlier: _Choice | None, scored: bool
-    ) -> _Choice:
+        self, sample: Sample, spec: Specification, run: Run, earlier: Trial | None, scored: bool
+    ) -> Trial:
         may_be_single = self._is_tuned and is_auto(self.n_components) and self.n_components_prior is None
-        listed: list[Any]
         if self.inference == "em":
             with progress_bar("EM", 1.0, self.progress) as advance:
-                listed = likelihood.fit_models(
-                    spec, Options(self.tol, self.max_iter, run.seed, self.n_jobs, advance=advance)
-                )
-            # BIC's choice meets the best model with one component a class.
-            if single := [at for at, each in enumerate(listed) if each.single and may_be_single][:1]:
-                listed.insert(min(single[0], 1), listed.pop(single[0]))
-            tried = listed[: 1 + any(single)]
-        else:
-            # Numba loads here, so that a fit by EM never pays for it.
-            from bayesmix.estimators.classifier.bayes import candidates
-
-            tried = listed = candidates(spec, may_be_single, earlier and earlier.candidates[earlier.best])
-        trial = Trial.run(spec, sample.observed, [each.fit for each in tried], run, scored=scored)
-        return _Choice(sample, spec, listed, trial, trial.best([not each.single for each in tried]))
-
-    def _by_bayes(
-        self, choice: _Choice, run: Run, powers: Floats | None
-    ) -> tuple[SampledClasses, list[Note]]:
+                options = Options(self.tol, self.max_iter, run.seed, self.n_jobs, advance=advance)
+                models, count = likelihood.candidates(spec, may_be_single, options)
+            return Trial.run(sample, spec, models, count, run, scored=scored)
+        # Numba loads here, so that a fit by EM never pays for it.
         from bayesmix.estimators.classifier import bayes
 
-        spec = choice.candidates[choice.best].model(choice.spec)
-        posterior, diagnosis, error = bayes.sample(
-            spec, run, choice.sample.schema.modelled, powers, short=self._is_tuned
-        )
-        table = pd.DataFrame([each.description(choice.spec) for each in choice.candidates])
-        table = table.join(choice.trial.table(choice.best))
-        order = np.lexsort([-table["gap"], -table["rows"], table.index != choice.best])
-        model = SampledClasses(
-            covariance_types=(spec.covariance_type.code,) * len(spec.classes),
-            sharing=spec.sharing,
-            prior=self._one_or_each(spec),
-            table=table.iloc[order].reset_index(drop=True),
-            posterior=posterior,
-            families=spec.families,
-            diagnosis=diagnosis,
-            monte_carlo_error=error,
-        )
-        # A tuned fit is for its probabilities. If those have settled, the user need do nothing about the rest.
-        routine = self._is_tuned and diagnosis.can_quote("probabilities")
-        return model, [Note(note.topic, note, **note.values, routine=routine) for note in diagnosis.problems]
-
-    def _by_em(self, choice: _Choice) -> tuple[EstimatedClasses, list[Note]]:
-        others = list(choice.candidates)
-        best = others.pop(choice.best)
-        if not best.estimate.polished and choice.spec.proportions is None:
-            best = best.again(choice.spec, Options(self.tol, self.max_iter)) or best
-        estimate = best.estimate
-        model = EstimatedClasses(
-            covariance_types=tuple(best.codes),
-            sharing=best.sharing,
-            prior=self._one_or_each(choice.spec),
-            table=likelihood.table_of([best, *sorted(others, key=lambda each: -each.estimate.bic)]),
-            predictive=best.classifier,
-            log_likelihood=estimate.log_likelihood,
-            n_parameters=estimate.n_parameters,
-            bic=estimate.bic,
-            n_iter=max(estimate.n_iter, 1),
-            converged=estimate.converged,
-        )
-        unfinished = f"EM did not converge in {count_of(estimate.n_iter, 'step')}. Raise max_iter."
-        return model, [] if estimate.converged else [Note("unfinished", unfinished)]
-
-    def _one_or_each(self, spec: Specification) -> Any:
-        first, *others = spec.stated_priors
-        if first is None or (not isinstance(self.prior, Mapping) and all(each is first for each in others)):
-            return first
-        return dict(zip(spec.classes.tolist(), spec.stated_priors, strict=True))
+        listed = bayes.candidates(spec, may_be_single, earlier and earlier.candidates[earlier.best])
+        return Trial.run(sample, spec, listed, len(listed), run, scored=scored)
 
 
 def _intervals_are_dear(spec: Specification) -> bool:
@@ -395,10 +317,10 @@ def _as_points(sample: Sample) -> Sample:
     return replace(sample, schema=replace(sample.schema, recordings=codes), takes_cells=False)
 
 
-def _with_rows_labelled(
-    result: DiscriminantResult, X: Any, errors: Any, unknown: np.ndarray
-) -> DiscriminantResult:
-    """Rows that the fit did not learn from were not screened with it, so all are read as new ones."""
+def _with_all_labelled(result: DiscriminantResult, X: Any, errors: Any) -> DiscriminantResult:
+    """Unlabelled rows that the fit did not learn from were not screened with it, so all are read as new ones."""
+    if not (unknown := result.labels == UNLABELLED).any():
+        return result
     notes, labels = list[Note](), result.labels.copy()
     rows = result.schema.rows(X, errors, notes=notes).observed(result.schema)
     labels[unknown] = result.classifier.log_probabilities(rows[unknown]).argmax(axis=1)

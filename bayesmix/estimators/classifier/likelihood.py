@@ -20,7 +20,8 @@ from scipy.spatial import KDTree
 from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import CovarianceType, parse_types
-from bayesmix.core.summary import listing
+from bayesmix.core.exceptions import Note
+from bayesmix.core.summary import count_of, listing
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.em import latent_classes
 from bayesmix.em.batch import type_index
@@ -28,6 +29,8 @@ from bayesmix.em.cases import Cases
 from bayesmix.em.fitting import SAME_SCORE, Estimate, Results, fit_cases, fit_from_starts
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.search import Options
+from bayesmix.estimators.classifier.choice import Trial
+from bayesmix.estimators.classifier.fitted import EstimatedClasses
 from bayesmix.spec.class_priors import within_moments
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
@@ -86,8 +89,7 @@ def starting_classes(spec: Specification) -> Ints:
 
 
 def _cases(spec: Specification) -> Cases:
-    weights = np.ones(len(spec.X)) if spec.marks.weights is None else spec.marks.weights[spec.fitted]
-    return Cases(spec.X, weights, cells=spec.cells, categories=spec.categories)
+    return Cases(spec.X, spec.row_weights, cells=spec.cells, categories=spec.categories)
 
 
 def _problem(
@@ -187,7 +189,7 @@ def _starts(
     return starts
 
 
-def fit_models(spec: Specification, options: Options) -> list[ClassModel]:
+def _models(spec: Specification, options: Options) -> list[ClassModel]:
     """Every candidate that could be fitted, best first. Only the leaders are run to the full tolerance."""
     spec, types = spec.with_start(starting_classes(spec)), spec.covariance_types
     own, reasons, models = [Results({}, {})] * len(spec.classes), list[str](), []
@@ -252,7 +254,7 @@ def _ranked(models: list[ClassModel]) -> list[ClassModel]:
     return sorted(models, key=lambda model: -round(model.estimate.bic / SAME_SCORE))
 
 
-def table_of(models: list[ClassModel]) -> pd.DataFrame:
+def _table(models: list[ClassModel]) -> pd.DataFrame:
     def shown(values: list[Any]) -> str:
         return listing(values[:1] if len(set(values)) == 1 else values, len(values))
 
@@ -266,3 +268,35 @@ def table_of(models: list[ClassModel]) -> pd.DataFrame:
             "bic": [each.estimate.bic for each in models],
         }
     )
+
+
+def candidates(spec: Specification, may_be_single: bool, options: Options) -> tuple[list[ClassModel], int]:
+    """The models, and how many of the first to cross-validate: the best by BIC, and the best with one component a class."""
+    first, *others = _models(spec, options)
+    rivals = [each for each in others if each.single and may_be_single and not first.single][:1]
+    return [first, *rivals, *(each for each in others if not rivals or each is not rivals[0])], 1 + len(
+        rivals
+    )
+
+
+def fit(trial: Trial, options: Options) -> tuple[EstimatedClasses, list[Note]]:
+    """The trial's best, at the full tolerance, and any doubt about it."""
+    others = list(trial.candidates)
+    best = others.pop(trial.best)
+    if not best.estimate.polished and trial.spec.proportions is None:
+        best = best.again(trial.spec, options) or best
+    estimate = best.estimate
+    model = EstimatedClasses(
+        covariance_types=tuple(best.codes),
+        sharing=best.sharing,
+        prior=trial.spec.prior_argument,
+        table=_table([best, *_ranked(others)]),
+        predictive=best.classifier,
+        log_likelihood=estimate.log_likelihood,
+        n_parameters=estimate.n_parameters,
+        bic=estimate.bic,
+        n_iter=max(estimate.n_iter, 1),
+        converged=estimate.converged,
+    )
+    unfinished = f"EM did not converge in {count_of(estimate.n_iter, 'step')}. Raise max_iter."
+    return model, [] if estimate.converged else [Note("unfinished", unfinished)]

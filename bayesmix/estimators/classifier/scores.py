@@ -16,7 +16,8 @@ from bayesmix.core.runtime import Seed, in_parallel, progress_bar, resolve_seed
 from bayesmix.core.summary import Block, count_of, listing
 from bayesmix.data.errors import errors_of_rows
 from bayesmix.data.labels import UNLABELLED, known_labels, read_classes, warn_if_rows_reordered
-from bayesmix.data.table import as_frame
+from bayesmix.data.rows import read_weights
+from bayesmix.data.table import as_frame, for_rows
 from bayesmix.estimators.classifier.choice import stratified_folds
 from bayesmix.spec.classes import cost_matrix
 
@@ -49,26 +50,31 @@ class Scores:
 
     @classmethod
     def of(
-        cls, probabilities: Floats, codes: Ints, classes: list[Any], cost: Floats, index: pd.Index
+        cls, probabilities: pd.DataFrame, codes: Ints, cost: Floats, weights: Floats | None = None
     ) -> Self:
-        """Score the rows whose code is not negative."""
-        known = codes >= 0
+        """Score the rows whose code is not negative, each as often as its weight says."""
+        weights = np.ones(len(codes), dtype=int) if weights is None else weights
+        known = (codes >= 0) & (weights > 0)
         if not known.any():
             raise ValueError("y has no labelled row to score.")
-        probabilities, codes, identity = probabilities[known], codes[known], np.eye(len(classes), dtype=int)
-        predicted, truth = least_cost(probabilities, cost), identity[codes]
-        return cls(
-            float(np.mean(predicted != codes)),
-            abs(float(np.log(np.maximum(probabilities[truth == 1], _LEAST_PROBABILITY)).mean())),
-            float(((probabilities - truth) ** 2).sum(axis=1).mean()),
-            float(cost[codes, predicted].mean()),
-            pd.DataFrame(
-                truth.T @ identity[predicted],
-                pd.Index(classes, name="true"),
-                pd.Index(classes, name="predicted"),
-            ),
-            pd.DataFrame(probabilities, index[known], classes),
+        table, codes, weights, classes = (
+            probabilities[known],
+            codes[known],
+            weights[known],
+            probabilities.columns,
         )
+        stated, identity = table.to_numpy(), np.eye(len(classes), dtype=int)
+        predicted, truth = least_cost(stated, cost), identity[codes]
+        by_row = (
+            predicted != codes,
+            -np.log(np.maximum(stated[truth == 1], _LEAST_PROBABILITY)),
+            ((stated - truth) ** 2).sum(axis=1),
+            cost[codes, predicted],
+        )
+        error, log_loss, brier, mean_cost = np.average(by_row, axis=1, weights=weights).tolist()
+        counts = truth.T * weights @ identity[predicted]
+        confusion = pd.DataFrame(counts, classes.rename("true"), classes.rename("predicted"))
+        return cls(error, log_loss, brier, mean_cost, confusion, table)
 
     @property
     def n_rows(self) -> int:
@@ -99,6 +105,7 @@ def cross_validate(
     *,
     folds: Any = 5,
     errors: Any = None,
+    sample_weight: Any = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -111,7 +118,8 @@ def cross_validate(
     ----------
     folds : int, or each row's fold
         A number deals each class's rows evenly among so many folds.
-    errors : as for `MixtureDiscriminant.fit`
+    errors, sample_weight : as for `MixtureDiscriminant.fit`
+        A row is held out with all its weight, and counts by it in the scores.
     random_state : int, generator or None
         Seeds the folds, and the fits if the estimator has no seed of its own.
     n_jobs : int, optional
@@ -123,6 +131,8 @@ def cross_validate(
         With `error`, `log_loss`, `brier`, `cost`, `confusion`, `n_rows` and the held-out `probabilities`.
     """
     frame, named = as_frame(X)
+    weights = read_weights(for_rows(sample_weight, X, frame, "sample_weight"), frame.index)
+    errors = for_rows(errors, X, frame, "errors")
     frame = frame if named else frame.set_axis(range(frame.shape[1]), axis=1)
     warn_if_rows_reordered(X, folds=folds)
     classes, codes = read_classes(known_labels(X, y, estimator.unlabelled, "y"), len(frame))
@@ -133,7 +143,7 @@ def cross_validate(
     model = clone(estimator).set_params(random_state=own_seed, progress=False)
     probabilities, doubtful = np.zeros((len(codes), len(classes))), 0
     with progress_bar("Cross-validating", len(held_out), progress) as advance:
-        jobs = (delayed(_fold)(model, frame, labels, errors, held) for held in held_out)
+        jobs = (delayed(_fold)(model, frame, labels, errors, weights, held) for held in held_out)
         for held, (found, converged) in zip(held_out, in_parallel(jobs, n_jobs), strict=True):
             probabilities[held], doubtful = found, doubtful + (not converged)
             advance(1)
@@ -144,7 +154,7 @@ def cross_validate(
             ConvergenceWarning,
         )
     scored = np.where(np.any(held_out, axis=0), codes, UNLABELLED)
-    return Scores.of(probabilities, scored, classes.tolist(), cost, frame.index)
+    return Scores.of(pd.DataFrame(probabilities, frame.index, classes.tolist()), scored, cost, weights)
 
 
 def _held_out(folds: Any, codes: Ints, classes: np.ndarray, seed: int) -> list[Bools]:
@@ -168,11 +178,21 @@ def _held_out(folds: Any, codes: Ints, classes: np.ndarray, seed: int) -> list[B
 
 
 def _fold(
-    model: "MixtureDiscriminant", frame: Any, labels: np.ndarray, errors: Any, held: Bools
+    model: "MixtureDiscriminant",
+    frame: Any,
+    labels: np.ndarray,
+    errors: Any,
+    weights: Floats | None,
+    held: Bools,
 ) -> tuple[Floats, bool]:
     with warnings.catch_warnings():
         # Notes on the data would repeat for each fold, and the caller reports on convergence.
         warnings.simplefilter("ignore", DataWarning)
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fit = clone(model).fit(frame[~held], labels[~held], errors=errors_of_rows(errors, ~held))
-    return fit.predict_proba(frame[held], errors=errors_of_rows(errors, held)), fit.converged_
+        fit = clone(model).fit(
+            frame[~held],
+            labels[~held],
+            errors=errors_of_rows(errors, ~held),
+            sample_weight=None if weights is None else weights[~held],
+        )
+        return fit.predict_proba(frame[held], errors=errors_of_rows(errors, held)), fit.converged_

@@ -114,7 +114,7 @@ def test_one_component_a_class_is_the_student_classifier(code):
         label: bm.ConjugatePrior(X.mean(axis=0) + at, 0.1 + at, 7 + at * (code == "VVV"), 0.4 * np.eye(4))
         for at, label in enumerate(np.unique(y))
     }
-    fit = bm.MixtureDiscriminant(1, code, prior=priors, draws=20, random_state=0).fit(X, y)
+    fit = bm.MixtureDiscriminant(1, code, prior=priors, draws=200, random_state=0).fit(X, y)
     expected = student_classifier(X, y, priors, X + 0.2, pooled=code == "EEE")
     np.testing.assert_allclose(fit.predict_proba(X + 0.2), expected, atol=1e-9)
 

@@ -1,35 +1,110 @@
+"""What cross-validation decides for a fit with the default `covariance_type`."""
+
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import special
 
 import bayesmix as bm
+from bayesmix.estimators.classifier.choice import stratified_folds
+from tests.reference import two_groups
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
-SHORT = {"draws": 20, "tune": 20, "thin": 1, "chains": 2, "random_state": 0}
+both = pytest.mark.parametrize("inference", ["bayes", "em"])
 
 
-def test_a_wide_table_keeps_the_mixtures_that_it_needs():
+def fit(X, y, *arguments, **options):
+    return bm.MixtureDiscriminant(*arguments, random_state=0, **options).fit(X, y)
+
+
+def test_folds_are_stratified_even_with_a_rare_class():
+    codes = np.repeat([0, 1, 2], [50, 10, 2])
+    counts = pd.crosstab(codes, stratified_folds(codes, 5, 2**40)).to_numpy()
+    assert (np.ptp(counts, axis=1) <= 1).all()
+    assert len(set(stratified_folds(codes, 62, 0))) == 62
+
+
+def test_mixtures_are_kept_where_they_are_needed():
     rng = np.random.default_rng(0)
-    corners, X = rng.integers(2, size=(400, 2)), rng.standard_normal((400, 16))
+    corners, X = rng.integers(2, size=(200, 2)), rng.standard_normal((200, 4))
     X[:, :2] += 6 * corners
-    fit = bm.MixtureDiscriminant(covariance_type="EII", **SHORT).fit(X, corners.sum(axis=1) % 2)
-    assert fit.n_components_.tolist() == [2, 2]
+    model = fit(X, corners.sum(axis=1) % 2)
+    assert model.n_components_.tolist() == [2, 2] and model.model_table_["mixture"][0]
 
 
-def test_a_wide_table_drops_mixtures_that_describe_it_but_classify_worse():
-    """Both classes have the same clear clusters, which only thin out the rows that tell the classes apart."""
+def repeated_evidence(seed, n_rows):
+    """Columns that are curved functions of one noisy reading, so that Gaussians count it many times over."""
+    rng, y = np.random.default_rng(seed), np.arange(n_rows) % 2
+    reading = rng.standard_normal(n_rows) + 1.5 * y
+    X = np.tanh(2 * (reading[:, None] - np.linspace(-1.5, 3, 6))) + 0.02 * rng.standard_normal((n_rows, 6))
+    return X, y, special.expit(1.5 * (reading - 0.75))
+
+
+@both
+def test_calibration_comes_near_the_least_loss_where_classes_are_not_gaussian(inference):
+    (X, y, _), (new, truth, ideal) = repeated_evidence(0, 300), repeated_evidence(1, 2000)
+    least = -np.log(np.where(truth, ideal, 1 - ideal)).mean()
+    raw, calibrated = (fit(X, y, 1, "VVV", inference=inference, calibrate=each) for each in ("auto", True))
+    assert raw.powers_ is None and calibrated.powers_["row"] < 0.5
+    assert calibrated.evaluate(new, truth).log_loss < least + 0.05 < raw.evaluate(new, truth).log_loss - 0.1
+
+
+def test_calibration_leaves_a_true_model_nearly_alone():
+    rng, y = np.random.default_rng(0), np.arange(1000) % 2
+    X = rng.standard_normal((1000, 2)) + y[:, None]
+    model = fit(X, y, 1, "EEE", calibrate=True)
+    probabilities = model.predict_proba(X)
+    # The log odds have a standard error of about 0.1.
+    assert np.abs(probabilities[:, 1] - special.expit(X.sum(axis=1) - 1)).mean() < 0.03
+    lower, upper = model.predict_interval(X[:20])
+    assert ((lower < probabilities[:20]) & (probabilities[:20] < upper)).all()
+
+
+def few(y, n_labelled):
+    return np.where(np.arange(len(y)) < n_labelled, y, np.nan)
+
+
+def test_unlabelled_rows_that_mislead_are_not_used():
+    """The rows fall into two clumps, and the classes cut across them."""
     rng = np.random.default_rng(0)
-    y, X = np.arange(480) % 2, rng.standard_normal((480, 16))
-    X[:, :8] += 3 * rng.standard_normal((6, 8))[rng.integers(6, size=480)] + 3 * rng.standard_normal((480, 1))
-    X[:, 8:] += 0.5 * y[:, None]
-    assert bm.MixtureDiscriminant(covariance_type="VVI", **SHORT).fit(X, y).n_components_.tolist() == [1, 1]
-    assert bm.MixtureDiscriminant(range(1, 7), "VVI", **SHORT).fit(X, y).n_components_.min() > 1
+    X = rng.standard_normal((600, 2))
+    y = (X[:, 0] > 0) * 1.0
+    X[:, 1] += np.where(np.arange(600) < 30, 0, 12 * rng.integers(2, size=600))
+    alone, tuned, forced = fit(X[:30], y[:30]), fit(X, few(y, 30)), fit(X, few(y, 30), 1, max_unlabelled=None)
+    new = rng.standard_normal((500, 2))
+    losses = [each.evaluate(new, (new[:, 0] > 0) * 1.0).log_loss for each in (alone, tuned, forced)]
+    assert forced.n_unlabelled_ == 570 > tuned.n_unlabelled_ and losses[1] < losses[0] + 0.1 < losses[2]
 
 
-def test_em_takes_a_wide_table_as_it_is_unless_the_rounding_is_stated():
-    y = np.arange(480) % 2
-    X = np.random.default_rng(0).standard_normal((480, 16)) + 14 * y[:, None]
-    X[:, 0] = X[:, 0].round()
-    model = bm.MixtureDiscriminant([1, 2], "EEI", inference="em", random_state=0)
-    assert model.fit(X[:, :3], y).rounding_ == {"x0": 1}
-    assert model.fit(X, y).rounding_ == {}
-    assert model.set_params(rounding={"x0": 1}).fit(X, y).rounding_ == {"x0": 1}
+def test_with_no_unlabelled_row_the_fit_is_that_of_the_labelled_ones():
+    X, y = two_groups(n_rows=80)
+    alone, limited = fit(X[:20], y[:20]), fit(X, few(y, 20), max_unlabelled=0)
+    np.testing.assert_array_equal(limited.predict_proba(X), alone.predict_proba(X))
+    np.testing.assert_array_equal(limited.labels_[20:], alone.predict(X[20:]))
+    assert "learned from 0 of 60 unlabelled rows" in limited.summary()
+
+
+def test_unlabelled_rows_that_help_are_used():
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    X = rng.standard_normal((300, 12)) + 1.3 * y[:, None]
+    alone, semi = fit(X[:8], y[:8]), fit(X, few(y, 8))
+    assert (
+        semi.n_unlabelled_ > 0
+        and semi.evaluate(X[8:], y[8:]).log_loss < alone.evaluate(X[8:], y[8:]).log_loss
+    )
+
+
+@pytest.mark.filterwarnings(
+    "ignore:Many rows have one value:bayesmix.DataWarning"
+)  # as the ties are meant to
+@pytest.mark.filterwarnings("ignore:Constant within a class:bayesmix.DataWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_ties_few_levels_and_near_collinear_columns(seed):
+    rng = np.random.default_rng(seed)
+    y = np.arange(n_rows := int(rng.integers(30, 150))) % 3
+    base = (rng.standard_normal((n_rows, 3)) + 4 * np.eye(3)[y]) * 10.0 ** rng.integers(-2, 3)
+    sums = base @ rng.integers(-2, 3, (3, 3)) / 3
+    rounded = np.hstack([base, sums]).round(int(rng.integers(3, 8)))
+    levels = rng.integers(3, size=n_rows) * (y > 0)
+    X = np.column_stack([rounded, levels, np.maximum(base[:, 0], np.median(base[:, 0]))])
+    model = fit(X, y, inference=("bayes", "em")[seed % 2])
+    assert np.isfinite(model.predict_log_proba(X)).all() and model.score(X, y) > 0.9

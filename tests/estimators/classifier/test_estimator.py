@@ -30,13 +30,18 @@ def penguins(request):
     return fit(PENGUINS, SPECIES, (1, 2), inference=request.param)
 
 
-@pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+# Its tables are tiny or repeat their rows, and these chains are short.
+@pytest.mark.filterwarnings("ignore:Repeated rows:bayesmix.DataWarning")
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 @both
 def test_it_follows_scikit_learn(inference):
     model = bm.MixtureDiscriminant((1, 2), "EEI", inference=inference, draws=10, tune=10, chains=2, thin=1)
-    check_estimator(
-        model, expected_failed_checks={"check_fit1d": "A 1-D array is one feature."}, on_skip=None
-    )
+    failures = {"check_fit1d": "A 1-D array is one feature."}
+    if inference == "bayes":
+        failures["check_sample_weight_equivalence_on_dense_data"] = (
+            "It shuffles the rows, and so changes the draws."
+        )
+    check_estimator(model, expected_failed_checks=failures, on_skip=None)
     assert (
         cross_val_score(
             make_pipeline(StandardScaler(), model.set_params(random_state=0)), B, GROUP, cv=2
@@ -133,6 +138,7 @@ def test_the_true_type_or_one_as_good_is_chosen(code):
     assert fit(X, y, 1).covariance_type_ in {"EII": ("EII", "VII", "EEI"), "VVV": ("VVV",)}[code]
 
 
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")  # 100 draws, though independent
 def test_intervals_cover_at_their_rate():
     prior, rng, covered = bm.ConjugatePrior(0, 1.0, 6, 5.0), np.random.default_rng(0), []
     truth = prior.sample(2, "V", draws=120, random_state=0)
@@ -224,9 +230,54 @@ def test_more_features_than_rows_and_a_class_of_one(inference):
     ],
 )
 def test_kinds_of_label(y):
-    model = fit(B, y, 1, "EEE")
+    model = fit(B, y, 1, "EEE", unlabelled=None)
     assert model.predict(B[1:5]).tolist() == list(y[1:5]) and model.score(B, y) > 0.99
     assert model.evaluate(B, y).error < 0.01
+
+
+@pytest.mark.filterwarnings("ignore:Repeated rows:bayesmix.DataWarning")
+@both
+def test_whole_weights_are_repeated_rows(inference):
+    X, y = two_groups(n_rows=40)
+    X[:, 0] -= 3 * y
+    y, counts = np.where(np.arange(40) < 30, y, np.nan), np.random.default_rng(0).integers(4, size=40)
+    model = bm.MixtureDiscriminant(1, inference=inference, random_state=0)
+    expected = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict_proba(X)
+    np.testing.assert_allclose(model.fit(X, y, sample_weight=counts).predict_proba(X), expected, atol=1e-12)
+
+
+def test_fractional_weights_need_em():
+    weights = np.random.default_rng(0).uniform(0.2, 1, 200) * (1 + GROUP)
+    model = bm.MixtureDiscriminant(1, inference="em").fit(B, GROUP, sample_weight=weights)
+    np.testing.assert_allclose(model.class_prior_, np.bincount(GROUP, weights) / weights.sum())
+    np.testing.assert_allclose(model.means_[1], np.average(B, axis=0, weights=weights * GROUP))
+    with pytest.raises(ValueError, match="whole number"):
+        bm.MixtureDiscriminant().fit(B, GROUP, sample_weight=weights)
+
+
+@both
+def test_a_fit_of_logs_is_the_fit_of_the_logged_table(inference):
+    X = pd.DataFrame(B - [4, 0] * GROUP[:, None], columns=["u", "v"])
+    raw = X.assign(u=np.exp(X["u"]))
+    logged = fit(raw, GROUP, 1, "VVV", inference=inference, log_columns=["u"])
+    plain = fit(X, GROUP, 1, "VVV", inference=inference)
+    np.testing.assert_allclose(logged.predict_proba(raw), plain.predict_proba(X), atol=1e-6)
+    np.testing.assert_allclose(logged.score_samples(raw), plain.score_samples(X) - X["u"], atol=1e-6)
+
+
+def test_a_reduced_fit_predicts_and_saves_in_the_columns_of_the_table(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 20)) + 2 * GROUP[:, None]
+    bm.save(bm.MixtureDiscriminant(1, reduce=3, random_state=0).fit(X, GROUP), tmp_path / "fit.nc")
+    model = bm.load(tmp_path / "fit.nc")
+    X[0, :3] = np.nan
+    assert model.n_directions_ == 3 and model.score(X, GROUP) == 1 and "calibrated" in model.summary()
+    np.testing.assert_allclose(model.means_[1], 2, atol=0.5)
+
+
+def test_a_first_code_at_predict_is_an_empty_cell(penguins):
+    coded, empty = (PENGUINS[::30].assign(bill_depth_mm=value) for value in (-999, np.nan))
+    with pytest.warns(bm.DataWarning, match="999"):
+        np.testing.assert_array_equal(penguins.predict_proba(coded), penguins.predict_proba(empty))
 
 
 def test_units_and_n_jobs_change_nothing():
@@ -246,6 +297,8 @@ def test_units_and_n_jobs_change_nothing():
         ({"class_concentration": 0}, "class_concentration"),
         ({"cost": [[0, 1]]}, "cost"),
         ({"inference": "nuts"}, "inference"),
+        ({"calibrate": "yes"}, "calibrate"),
+        ({"max_unlabelled": -1}, "max_unlabelled"),
         ({"sharing": "some"}, "sharing"),
         ({"n_components": 0}, "n_components"),
         ({"covariance_type": "VEV"}, "no conjugate prior"),
@@ -280,7 +333,7 @@ def test_waveforms():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+@pytest.mark.filterwarnings("ignore:The chains disagree:bayesmix.ConvergenceWarning")  # in a few of the fits
 @pytest.mark.parametrize("name", ["iris", "penguins_complete"])
 def test_unlabelled_rows_help_three_labels_a_class(name):
     with_rest, alone = np.mean([benchmark.few_label_errors(name, seed) for seed in range(20)], axis=0)
