@@ -44,7 +44,7 @@ class Input:
     ) -> Self:
         """`words` names the columns of text that will be used. How the others were read is of no concern."""
         path, na = _locate(source), sorted({*(reading.get("na") or ()), *(flags.na or ())})
-        options = replace(flags, na=na).arguments() | {"number_rows": True}
+        options: dict[str, Any] = replace(flags, na=na).arguments() | {"number_rows": True}
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             table = read_table(path, **options)

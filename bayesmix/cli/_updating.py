@@ -101,7 +101,8 @@ def _all_weights(old: Rows, outliers: Ints, source: Input) -> Floats | None:
     if before.max() > 1 and "weights" not in source.reading:
         raise ValueError("This fit has weights. Name those of the new rows with --weights, or give none.")
     name = source.weights().get("sample_weight")
-    weights = np.append(before, read_weights(source.table[name] if name else 1, source.table.index))
+    after = read_weights(source.table[name], source.table.index) if name else None
+    weights = np.append(before, np.ones(len(source.table)) if after is None else after)
     return None if (weights == 1).all() else weights
 
 

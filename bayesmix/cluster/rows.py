@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import squareform
 
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.exceptions import DataWarning, warn
+from bayesmix.core.exceptions import DataWarning, Note, warn
 from bayesmix.core.summary import listing
 from bayesmix.data.labels import encode_partition, warn_if_rows_reordered
 from bayesmix.data.sample import measurements
@@ -34,10 +34,10 @@ def read_rows(X: Any, columns: Names = None, metric: object = None) -> Table:
         return _read_matrix(X)
     if columns is not None:
         return require_complete(as_table(X, columns))
-    notes: list[str] = []
+    notes: list[Note] = []
     table = measurements(X, notes)
     if reasons := [f"{name} ({why})" for name, why in table.left_out.items()]:
-        notes.insert(0, f"Left out of the fit: {listing(reasons, 20)}.")
+        notes.insert(0, Note("left out", f"Left out of the fit: {listing(reasons, 20)}."))
     for note in notes:
         warn(note, DataWarning)
     return require_complete(table)
