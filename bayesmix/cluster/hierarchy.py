@@ -11,7 +11,7 @@ from scipy.cluster import hierarchy
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.cluster.base import Clusterer, cluster_count
-from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
+from bayesmix.cluster.likelihood_merging import likelihood_linkage
 from bayesmix.cluster.measures import Measure, Metric, check_pairwise_size
 from bayesmix.cluster.rows import Names, normalizing
 from bayesmix.core.arguments import is_auto
@@ -78,7 +78,11 @@ def _cut(linkage: Floats, n_clusters: object, threshold: float | None) -> Ints:
                 "support over its neighbours. See gaps_ for the counts that it does support.",
                 DataWarning,
             )
-    return cut_at_counts(linkage, [count])[0]
+    # By the order of the merges, since their heights may tie or fall.
+    by_order = np.column_stack([linkage[:, :2], np.arange(1, n_rows), linkage[:, 3]])
+    return pd.factorize(
+        hierarchy.fcluster(by_order, n_rows - count, "distance") if n_rows > 1 else np.zeros(1)
+    )[0]
 
 
 class HierarchyClusterer(Clusterer):

@@ -12,16 +12,12 @@ Banfield & Raftery (1993), Model-based Gaussian and non-Gaussian clustering, Bio
 Fraley (1998), Algorithms for model-based Gaussian hierarchical clustering, SIAM J. Sci. Comput. 20.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
-from scipy.cluster.hierarchy import fcluster
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.spatial.distance import cdist
 
-from bayesmix.cluster.measures import check_pairwise_size
 from bayesmix.core.arrays import Floats, Ints, diagonal, outer
 
 
@@ -92,12 +88,9 @@ def _merges(X: Floats, spherical: bool) -> Iterator[tuple[int, int, float, float
             yield kept, gone, cost, clusters.sizes[kept]
 
 
-def _unit_ridge(X: ArrayLike) -> Floats:
+def _unit_ridge(X: Floats) -> Floats:
     """The rows centred, and scaled as a whole so that the mean variance of the columns is 1."""
-    values = np.asarray(X, dtype=float)
-    if values.ndim != 2 or values.size == 0 or not np.isfinite(values).all():
-        raise ValueError("X must be a table of finite numbers, with at least one row and one column.")
-    centred = values - values.mean(axis=0)
+    centred = X - X.mean(axis=0)
     centred /= np.abs(centred).max() or 1.0
     return centred / (np.sqrt(np.mean(centred**2)) or 1.0)
 
@@ -121,7 +114,7 @@ def _costs_of_equal_rows(linkage: Floats, n_features: int) -> Floats:
     return terms[n_rows:] - terms[linkage[:, :2].astype(np.intp)].sum(axis=1)
 
 
-def likelihood_linkage(X: ArrayLike, covariance_type: str = "VVV") -> Floats:
+def likelihood_linkage(X: Floats, covariance_type: str = "VVV") -> Floats:
     """Merge, at each step, the two clusters that leave the highest Gaussian classification likelihood.
 
     Parameters
@@ -141,7 +134,6 @@ def likelihood_linkage(X: ArrayLike, covariance_type: str = "VVV") -> Floats:
         raise ValueError(f"covariance_type={covariance_type!r} must be 'VVV' or 'VII'.")
     values = _unit_ridge(X)
     n_rows, n_features = values.shape
-    check_pairwise_size(n_rows, "Merging by likelihood", "EMMixture or LindeBuzoGray")
     nodes, linkage = list(range(n_rows)), np.empty((n_rows - 1, 4))
     for step, (kept, gone, *rest) in enumerate(_merges(values, covariance_type == "VII" or n_features == 1)):
         linkage[step] = *sorted((nodes[kept], nodes[gone])), *rest
@@ -149,21 +141,3 @@ def likelihood_linkage(X: ArrayLike, covariance_type: str = "VVV") -> Floats:
     rises = linkage[:, 2] - _costs_of_equal_rows(linkage, n_features)
     linkage[:, 2] = np.maximum.accumulate(np.maximum(rises, 0))
     return linkage
-
-
-def cut_at_counts(linkage: Floats, counts: Iterable[int]) -> Ints:
-    """The partitions that a hierarchy passes through, by the order of its merges and not their heights.
-
-    Returns an array of shape (len(counts), n_rows). The row for a count K has exactly the labels 0 to K − 1,
-    numbered in order of first appearance.
-    """
-    n_rows = len(linkage) + 1
-    by_order = np.column_stack([linkage[:, :2], np.arange(1, n_rows), linkage[:, 3]])
-    partitions = []
-    for count in counts:
-        if not 1 <= count <= n_rows:
-            raise ValueError(f"Cannot cut {n_rows} rows into {count} clusters: ask for 1 to {n_rows}.")
-        partitions.append(
-            pd.factorize(fcluster(by_order, n_rows - count, "distance"))[0] if n_rows > 1 else [0]
-        )
-    return np.array(partitions, dtype=np.intp).reshape(-1, n_rows)

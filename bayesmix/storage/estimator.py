@@ -98,7 +98,7 @@ def _as_group(dataset: xr.Dataset) -> Group:
 def _name_features(root: Group, schema: Schema) -> None:
     """The rows are in the table's columns, the shown estimate in those after any logs, and all else in the model's."""
     own = {
-        id(root.groups.get("rows")): schema.columns,
+        **{id(root.groups.get(name)): schema.columns for name in ("rows", "subsample")},
         id(root.groups.get("estimate")): schema.column_map.labels(schema.columns),
     }
     for _, group in root.walk():

@@ -17,7 +17,7 @@ import numpy as np
 from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.storage.arguments import build_prior, from_json, prior_fields, to_json
-from bayesmix.storage.errors import NewerFileError, UnstorableError, storing
+from bayesmix.storage.errors import UnstorableError, storing
 from bayesmix.storage.netcdf import Group
 
 ABSENT: Any = object()
@@ -142,22 +142,16 @@ class Record(Field):
 
     A field that a file lacks takes its default, or None if it has none. One that is not listed must have
     its default. One that is listed, but that the record no longer has, is read from old files and dropped.
-    A record with a `version` refuses a later one.
     """
 
-    def __init__(
-        self, build: type, path: str | None = None, version: int | None = None, /, **fields: Field
-    ) -> None:
+    def __init__(self, build: type, path: str | None = None, /, **fields: Field) -> None:
         self.build = build
         self.path = path
-        self.version = version
         self.fields = fields
         self.parameters = inspect.signature(build).parameters
 
     def write(self, value: Any, place: Place, name: str) -> None:
         place = place.at(name)
-        if self.version is not None:
-            place.group.values["version"] = self.version
         for key, parameter in self.parameters.items():
             item = getattr(value, key)
             if item is None and parameter.default in (None, parameter.empty):
@@ -169,10 +163,7 @@ class Record(Field):
                     raise UnstorableError("a field that is missing from bayesmix/storage/layout/")
 
     def read(self, place: Place, name: str) -> Any:
-        place = place.at(name)
-        if self.version is not None and (version := place.group.values.pop("version", 0)) > self.version:
-            raise NewerFileError(f"{name}, version {version}")
-        found = self.read_fields(place)
+        found = self.read_fields(place.at(name))
         required = [key for key, parameter in self.parameters.items() if parameter.default is parameter.empty]
         return self.build(**dict.fromkeys(required) | found) if found else ABSENT
 

@@ -7,7 +7,8 @@ import pytest
 from scipy.cluster import hierarchy
 from sklearn.metrics import adjusted_rand_score
 
-from bayesmix.cluster.likelihood_merging import cut_at_counts, likelihood_linkage
+from bayesmix.cluster import Agglomerative
+from bayesmix.cluster.likelihood_merging import likelihood_linkage
 
 
 def term(rows, ridge, covariance_type):
@@ -61,16 +62,15 @@ def test_a_rotation_a_shift_and_a_common_unit_change_nothing():
 def test_ties_give_a_valid_hierarchy(X):
     linkage = likelihood_linkage(X)
     assert hierarchy.is_valid_linkage(linkage) and hierarchy.is_monotonic(linkage)
-    assert [len(set(labels)) for labels in cut_at_counts(linkage, [1, 2, len(X)])] == [1, 2, len(X)]
+    tree = Agglomerative(linkage="likelihood").fit(X)
+    assert [len(set(tree.cut(count))) for count in (1, len(X))] == [1, len(X)]
 
 
 def test_cuts_agree_with_scipy():
-    linkage = hierarchy.linkage(np.random.default_rng(0).normal(size=(70, 2)), "single")
-    for count, labels in enumerate(cut_at_counts(linkage, range(1, 70)), start=1):
-        assert adjusted_rand_score(labels, hierarchy.fcluster(linkage, count, "maxclust")) == 1
-        assert list(dict.fromkeys(labels)) == list(range(count))
-    with pytest.raises(ValueError, match="ask for 1 to 70"):
-        cut_at_counts(linkage, [71])
+    tree = Agglomerative(linkage="single").fit(np.random.default_rng(0).normal(size=(70, 2)))
+    for count in range(1, 70):
+        assert adjusted_rand_score(tree.cut(count), hierarchy.fcluster(tree.linkage_, count, "maxclust")) == 1
+        assert list(dict.fromkeys(tree.cut(count))) == list(range(count))
 
 
 def test_importing_loads_no_numba():

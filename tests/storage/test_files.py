@@ -181,7 +181,6 @@ def test_an_unknown_class_is_refused(path, name):
         (lambda tree: tree.values["arguments"].update(prior={"$LaterPrior": {}}), "LaterPrior"),
         (lambda tree: tree.at("fitted_prior").values.update(later=1), "later"),
         (lambda tree: tree.at("new").values.update(later=1), "/new/later"),
-        (lambda tree: tree.at("stream").values.update(version=99), "stream, version 99"),
     ],
 )
 def test_what_a_later_version_added_is_not_passed_over(path, change, name):

@@ -1,4 +1,4 @@
-"""Where each field of each result lies in a file. There is a module for each thing that can be saved.
+"""Where each field of each result lies in a file. There is a module for each estimator.
 
 In those modules the keywords are the records' fields, and a new field is one line. A file knows a field by the same
 name, or by its path if it has one. That must never change: give a renamed field its old name as its path.
@@ -14,16 +14,13 @@ from bayesmix.storage.netcdf import Group
 
 # A module loads when it is needed, so that reading an EM fit does not import Numba.
 _MODULES = {
-    "BayesFactor": "evidence",
-    "BayesMixture": "bayes_mixture",
-    "Comparison": "comparison",
+    **dict.fromkeys(("BayesFactor", "Comparison", "Evidence"), "analysis"),
+    **dict.fromkeys(("BayesMixture", "Diagnosis"), "bayes_mixture"),
+    **dict.fromkeys(PRIORS, "shared"),
     "DecisionDirected": "decision_directed",
-    "Diagnosis": "bayes_mixture",
     "EMMixture": "em_mixture",
-    "Evidence": "evidence",
     "MixtureDiscriminant": "discriminant",
     "RecursiveMixture": "recursive_mixture",
-    **dict.fromkeys(PRIORS, "shared"),
 }
 
 

@@ -7,9 +7,6 @@ from bayesmix.storage.estimator import Estimator
 from bayesmix.storage.fields import Array, Notes, Record, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, MATRIX, MODEL
 
-# Of the group `stream`. Raise it if the same numbers come to mean something else, and convert the earlier ones.
-_STREAM_VERSION = 1
-
 
 def _statistics(path: str) -> Record:
     return Record(
@@ -24,7 +21,7 @@ def _statistics(path: str) -> Record:
 _TOTALS = Record(
     DecisionTotals,
     "/stream",
-    _STREAM_VERSION,
+    version=Value(),  # only in earlier files
     n_decided=Value(),
     expected_errors=Value(),
     won=Array("component"),

@@ -11,8 +11,6 @@ from bayesmix.storage.estimator import Estimator
 from bayesmix.storage.fields import Array, Arrays, Items, Notes, Record, Several, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX, MODEL, mixtures
 
-# Of the group `stream`. Raise it if the same numbers come to mean something else, and convert the earlier ones.
-_STREAM_VERSION = 1
 _PARTICLES = Record(
     Particles,
     ".",
@@ -39,7 +37,6 @@ _ISLAND = Record(
 _STREAM = Record(
     Stream,
     "/stream",
-    _STREAM_VERSION,
     spec=MODEL,
     keeps_rows=Value(),
     seed=Value(),
@@ -49,7 +46,8 @@ _STREAM = Record(
     named=Array("named_component"),
     n_updates=Value(),
     log_jacobian=Value(),
-    # Only earlier files have these two.
+    # Only earlier files have these three.
+    version=Value(),
     started_with=Value(),
     restart_cost=Value(),
     error=Value(),
