@@ -124,26 +124,26 @@ def relate(
     if n_replicates != 0:
         whole_number(n_replicates, "n_replicates", 2)
     notes: list[Note] = []
-    rows = Classified.of(fit, X, errors, sample_weight, notes)
-    predictors = _read_variables(covariates, X, "covariates", rows, notes)
-    responses = _read_variables(outcomes, X, "outcomes", rows, notes)
+    found = Classified.of(fit, X, errors, sample_weight, notes)
+    predictors = _read_variables(covariates, X, "covariates", found, notes)
+    responses = _read_variables(outcomes, X, "outcomes", found, notes)
     if not predictors and not responses:
         raise ValueError("Give covariates=, outcomes= or both: names of columns of X, or their values.")
-    unit, count = "cluster" if rows.groups is None else "group", rows.probabilities.shape[1]
+    unit, count = "cluster" if found.groups is None else "group", found.probabilities.shape[1]
     shares = (
-        rows.probabilities
+        found.probabilities
         if assignment == "proportional"
-        else np.eye(count)[rows.probabilities.argmax(axis=1)]
+        else np.eye(count)[found.probabilities.argmax(axis=1)]
     )
     _check_clusters(shares, reference, unit)
-    entropy = relative_entropy(rows.probabilities, rows.weights)
-    notes += _doubts(rows, [*predictors, *responses], entropy)
-    table = rows.table(shares)
+    entropy = relative_entropy(found.probabilities, found.rows.counts)
+    notes += _doubts(found, [*predictors, *responses], entropy)
+    table = found.table(shares)
     draws = table[None][:0]
     if corrected and n_replicates:
-        draws = rows.table_draws(shares, n_replicates, notes, seed, n_jobs, progress)
+        draws = found.table_draws(shares, n_replicates, notes, seed, n_jobs, progress)
     tables = _Tables(
-        Assignment(shares, rows.weights, rows.units, table if corrected else np.eye(count), draws),
+        Assignment(shares, found.rows.counts, found.units, table if corrected else np.eye(count), draws),
         unit,
         notes,
     )

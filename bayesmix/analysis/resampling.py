@@ -56,8 +56,7 @@ class Resampler:
                 "This fit keeps no rows to resample: it is of a Dask array, or was saved by an earlier version. "
                 "Fit it again, to rows in memory."
             )
-        points = kept.points(result.schema)
-        sample = Sample(result.schema, kept, points, np.zeros(points.shape[1]), result.outliers, ())
+        sample = Sample(result.schema, kept, kept.points(result.schema))
         counts = range(result.n_components, result.n_components + 1 + larger)
         options: dict[str, Any] = {"inference": "em", "weights": fit.weights, "noise": fit.noise}
         spec = specify(sample, counts, result.covariance_type, fit.prior, **options)

@@ -16,7 +16,6 @@ from scipy import optimize, special
 
 from bayesmix.analysis.resampling import Resampler, failure_notes
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.cells import Observed
 from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import listing
@@ -42,20 +41,15 @@ class Classified:
     ----------
     used : (n,)
         The rows that have a measurement and are in a cluster. The other fields hold only those.
-    weights, units : as in `Assignment`
+    rows : with their weights, and the clusters that were given
     probabilities : (m, K)
-    labelled : (m,)
-        The rows whose cluster was given.
     """
 
     fit: Any
     groups: Groups | None
     used: Bools
-    rows: Observed
-    weights: Floats
-    units: Ints
+    rows: Rows
     probabilities: Floats
-    labelled: Bools
 
     @classmethod
     def of(cls, source: Any, X: Any, errors: Any, sample_weight: Any, notes: list[Note]) -> Self:
@@ -83,33 +77,27 @@ class Classified:
         known = rows.known if groups is None else np.append(groups.cluster_groups, -1)[rows.known]
         shares[known >= 0] = np.eye(count)[known[known >= 0]]
         used = (rows.counts > 0) & (source.predict(frame, errors=errors) >= 0)
-        # Copies of a row may be one subject's, so they are not taken for independent.
-        copied = kept is not None and kept.copies is not None and rows.counts.max() == 1
-        units = pd.factorize(row_keys(rows.records[used]))[0] if copied else np.arange(used.sum())
-        return cls(
-            fit,
-            groups,
-            used,
-            rows.observed(schema)[used],
-            rows.counts[used],
-            units,
-            shares[used],
-            known[used] >= 0,
-        )
+        rows = replace(rows, known=known, weights=rows.counts)
+        return cls(fit, groups, used, rows.take(np.flatnonzero(used)), shares[used])
+
+    @property
+    def units(self) -> Ints:
+        """As in `Assignment`. Copies that the fit pointed out may be one subject's, unless weights asked for them."""
+        copied = any(note.topic == "copies" for note in self.fit.notes_) and self.rows.counts.max() == 1
+        return pd.factorize(row_keys(self.rows.records))[0] if copied else np.arange(len(self.probabilities))
 
     def table(self, assigned: Floats) -> Floats:
         """P(assigned to t | in k), (K, K)."""
-        return _by_row(self.probabilities.T @ (assigned * self.weights[:, None]))
+        return _by_row(self.probabilities.T @ (assigned * self.rows.counts[:, None]))
 
     def table_draws(self, assigned: Floats, size: int, notes: list[Note], *run: Any) -> Floats:
         """The same assignments' table under up to `size` other values of the parameters, (S, K, K)."""
         mixtures, owners = self._draws(size, notes, *run)
         members = owners[:, None, :] == np.arange(assigned.shape[1])[:, None]
-        weighted, free = assigned * self.weights[:, None], np.flatnonzero(~self.labelled)
-        joint = np.tile(
-            self.probabilities[self.labelled].T @ weighted[self.labelled], (len(mixtures.weights), 1, 1)
-        )
-        for rows, shares in mixtures.responsibilities(self.rows[free]):
+        weighted, known = assigned * self.rows.counts[:, None], self.rows.known >= 0
+        joint = np.tile(self.probabilities[known].T @ weighted[known], (len(mixtures.weights), 1, 1))
+        free = np.flatnonzero(~known)
+        for rows, shares in mixtures.responsibilities(self.rows.observed(result_of(self.fit).schema)[free]):
             inside = members @ shares[:, : owners.shape[1]]
             joint += inside / np.maximum(inside.sum(axis=1, keepdims=True), 1e-300) @ weighted[free[rows]]
         return _by_row(joint[(joint.sum(axis=2) > 0).all(axis=1)])

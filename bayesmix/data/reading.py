@@ -270,26 +270,18 @@ def notes_on_columns(
             count = tally.counts[np.isin(tally.levels, often)].sum()
             piles[name] = f"{listing(f'{value:g}' for value in often)} in {count:,} rows"
     how = "takes each value for" if rules.intervals else "spreads tied values over"
-    texts = {
-        "rounding": (steps, f"Rounded to a coarse grid: {{}}. The fit {how} its rounding interval."),
-        "scales": (scales, "Read as a rating scale: {}. An end point stands for anything from there on."),
-        "limits": (limits, "Read as censored: {}. A value at a limit stands for anything from there on."),
-        "piles": (
-            piles,
-            "Many rows have one value, which can make a group of them: {}. If it stands for a missing value, "
-            "make it NaN.",
-        ),
-    }
-    return [
-        Note(
-            topic,
-            text.format(listing(f"{name} ({what})" for name, what in found.items())),
-            columns=list(found),
-            routine=topic != "piles",
-        )
-        for topic, (found, text) in texts.items()
-        if found
-    ]
+    texts = (
+        f"Rounded to a coarse grid: {{}}. The fit {how} its rounding interval.",
+        "Read as a rating scale: {}. An end point stands for anything from there on.",
+        "Read as censored: {}. A value at a limit stands for anything from there on.",
+        "Many rows have one value, which can make a group: {}. If it means missing, make it NaN.",
+    )
+    found, notes = {"rounding": steps, "scales": scales, "limits": limits, "piles": piles}, []
+    for (topic, columns), text in zip(found.items(), texts, strict=True):
+        if columns:
+            listed = listing(f"{name} ({what})" for name, what in columns.items())
+            notes.append(Note(topic, text.format(listed), columns=list(columns), routine=topic != "piles"))
+    return notes
 
 
 def _detached(tally: Tally, inside: Tally) -> Floats:

@@ -135,22 +135,13 @@ def spread_over_cells(column: Floats, step: float, rng: np.random.Generator) -> 
     return spread
 
 
-def without_codes(values: Floats, names: Sequence[str], recordings: Recordings) -> Floats:
-    """With NaN in place of each code for a missing value."""
-    coded = {names.index(name): each.codes for name, each in recordings.items() if each.codes}
-    values = values.copy() if coded else values
-    for position, codes in coded.items():
-        values[np.isin(values[:, position], codes), position] = np.nan
-    return values
-
-
 def observe(
     values: Floats, names: Sequence[str], recordings: Recordings, errors: Floats | None = None
 ) -> Observed:
     """What is known of each cell. Where all are exact or empty, that is `values` itself."""
     if errors is None and not recordings:
         return values
-    exact = Cells.of(without_codes(values, names, recordings))
+    exact = Cells.of(values)
     for name, recording in recordings.items():
         position = names.index(name)
         exact.low[:, position], exact.high[:, position] = recording.bounds(exact.values[:, position])

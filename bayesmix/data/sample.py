@@ -1,7 +1,7 @@
 """From a user's table to the rows that an engine fits, with a record of all that was set aside."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmix.core.arguments import is_auto
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.cells import Cells, Observed, numeric_part, values_of
 from bayesmix.core.exceptions import Note
 from bayesmix.core.limits import check_size
@@ -40,8 +40,6 @@ class Sample:
     training : (m, r)
         The fitted rows in the model's columns, with a plausible point in place of each interval: for starts and
         priors, and for the engines that cannot take `cells`.
-    grid : (r,)
-        The step of each of those columns that lies on a grid and is yet taken as exact, or 0.
     outliers : positions of the gross outliers
     notes : on all of the above
     takes_cells : whether the engine does
@@ -51,9 +49,8 @@ class Sample:
     schema: Schema
     rows: Rows
     training: Floats
-    grid: Floats
-    outliers: Ints
-    notes: tuple[Note, ...]
+    outliers: Ints = field(default_factory=lambda: np.arange(0))
+    notes: tuple[Note, ...] = ()
     takes_cells: bool = True
     spreads_ties: bool = False
 
@@ -115,36 +112,29 @@ class Sample:
         if not column_map:
             return self
         schema, notes = replace(self.schema, column_map=column_map), self.notes
-        training = self.rows.points(schema)
-        grid = (
-            np.zeros(training.shape[1])
-            if column_map.projection
-            else self.grid * ~column_map.logged(len(self.grid))
-        )
         if logged := schema.logged:
             text = f"Fitted on a log scale: {listing(logged, 20)}."
             notes += (Note("logs", text, columns=logged, routine=True),)
-        return replace(self, schema=schema, training=training, grid=grid, notes=notes)
+        return replace(self, schema=schema, training=self.rows.points(schema), notes=notes)
 
     def collapse_notes(self, variances: Floats, sizes: Floats | Ints) -> list[Note]:
         """Whether clusters, in a stack (..., K, d) with sizes (..., K), sit on tied values that are taken as exact.
 
         Their likelihood then has no bound.
         """
-        if not self.schema.columns:
-            return []
-        resolution = np.maximum(self.grid / 5, 1e-8 * robust_spread(self.training)[1])
-        narrow = (variances < resolution**2) & (sizes >= SMALLEST_GROUP)[..., None]
-        shares = narrow.any(axis=-2).reshape(-1, len(self.grid)).mean(axis=0)
-        intervals = {name for name, each in self.schema.recordings.items() if each.step or each.piles}
-        names = [name for name, share in zip(self.schema.modelled, shares, strict=True) if share > 0.01]
-        if not (names := [name for name in names if name not in intervals]):
-            return []
+        schema, names = self.schema, []
+        spreads = robust_spread(self.training[evenly_spaced(len(self.training), 2000)])[1]
+        for at, name in enumerate(schema.modelled):
+            recording = schema.recordings.get(name, Recording())
+            step = 0.0 if name in schema.rounding else schema.ranges.get(name, (0.0,))[-1]
+            narrow = (variances[..., at] < max(step / 5, 1e-8 * spreads[at]) ** 2) & (sizes >= SMALLEST_GROUP)
+            if narrow.any(axis=-1).mean() > 0.01 and not (recording.step or recording.piles):
+                names.append(name)
         text = (
             f"A cluster sits on tied values of column {listing(names)}, so it may be no real group. Give the "
             "column's step with rounding=, or leave it out if it is a code."
         )
-        return [Note("ties", text, columns=names)]
+        return [Note("ties", text, columns=names)] if names else []
 
 
 def prepare(
@@ -256,10 +246,9 @@ def _with_recordings(
         name: (*(each.levels[[0, -1]].tolist() if len(each.levels) else (0.0, 0.0)), each.step)
         for name, each in tallies.items()
     }
-    grid = np.array([0.0 if name in steps else ranges[name][2] for name in names])
     schema = replace(schema, rounding=steps, recordings=recordings if rules.intervals else {}, ranges=ranges)
     looks = rules.rounding is not None and rules.rounding is not False
-    return Sample(schema, rows, training, grid, np.arange(0), tuple(notes), rules.intervals, looks)
+    return Sample(schema, rows, training, np.arange(0), tuple(notes), rules.intervals, looks)
 
 
 def _with_weights(sample: Sample, weights: Floats, n_repeats: Ints) -> Sample:
@@ -286,8 +275,7 @@ def prepare_batch(
     if len(far) >= SMALLEST_GROUP:
         schema = schema.with_fences(widened(schema.fence_array, rows.values[far]))
     rows, outliers = screening.without_outliers(rows, schema.outliers(rows.values), notes, keep=False)
-    training = rows.points(schema)
-    return Sample(schema, rows, training, np.zeros(training.shape[1]), outliers, tuple(notes))
+    return Sample(schema, rows, rows.points(schema), outliers, tuple(notes))
 
 
 def read_labelled(X: Any, y: Any, **options: Any) -> tuple[Sample, np.ndarray, Ints]:

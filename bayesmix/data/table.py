@@ -20,7 +20,6 @@ from bayesmix.core.summary import listing
 from bayesmix.data.categorical import categorical_names
 from bayesmix.data.file_cells import NUMBER_LIKE
 from bayesmix.data.files import distinct_names, read_table
-from bayesmix.data.recording import Recording, without_codes
 
 _LARGEST = 1e150  # past this, sums of squares overflow
 NOT_CHOSEN = "it was not chosen"
@@ -66,8 +65,11 @@ class Table:
 
     def emptied(self, codes: Mapping[str, Sequence[float]]) -> "Table":
         """With NaN in place of each column's codes for a missing value."""
-        coded = {name: Recording(codes=tuple(each)) for name, each in codes.items() if name in self.columns}
-        return replace(self, values=without_codes(self.values, self.columns, coded))
+        values = self.values.copy() if any(codes.values()) else self.values
+        for name in filter(codes.get, self.columns):
+            column = values[:, self.columns.index(name)]
+            column[np.isin(column, codes[name])] = np.nan
+        return replace(self, values=values)
 
     def by_name(self) -> dict[str, Floats]:
         return dict(zip(self.columns, self.values.T, strict=True))

@@ -226,7 +226,6 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
             seed=seed,
             stream=Stream.at_prior(spec, n_particles, not self.streaming, seed),
             kept=None if self.streaming else Rows(sample.rows.values[:0]),
-            grid=sample.grid,
             history={},
             reference=None,
             surprise=np.zeros(0),
@@ -377,7 +376,7 @@ def _with_doubts(result: RecursiveResult, posterior: Posterior, cautious: bool) 
     stream, error, doubts = result.stream, result.evidence[1], []
     if cautious:
         rows = posterior.anchors[: stream.n_rows]
-        sample = Sample(result.schema, Rows(rows), rows, result.grid, np.arange(0), ())
+        sample = Sample(result.schema, Rows(rows), rows)
         doubts += [Note(*each) for each in cautions(posterior, sample, stream.n_rows).items()]
     if any(island.met_ties for island in stream.islands):
         doubts.append(TIES)

@@ -31,8 +31,6 @@ class RecursiveResult(Result):
     ----------
     stream : the model and the particles
     kept : every input row, or None if streaming
-    grid : (d,)
-        The step of each column that lay on a grid in the first batch and is yet taken as exact, or 0.
     history : the arrays of `history_`, by update and then by cluster, with NaN for a cluster that an update lacked
     reference : the estimate after the latest update, whose order the clusters keep
     surprise, latest_labels, latest_uncertainty : for the rows of the latest batch
@@ -44,7 +42,6 @@ class RecursiveResult(Result):
     """
 
     stream: Stream
-    grid: Floats
     history: dict[str, Floats]
     reference: Mixtures | None
     surprise: Floats

@@ -328,7 +328,6 @@ def _recursive_mixture(fit: _Object, tree: Group) -> None:
     latest_labels, latest_uncertainty = fit["_latest"] or (None, None)
     _put(
         tree.at("fit"),
-        grid=fit["_grid"],
         surprise=fit["surprise_"],
         data_notes=fit["_first_notes"],
         latest_labels=latest_labels,

@@ -23,7 +23,7 @@ def test_a_coarse_grid_is_found_in_any_units(step, origin, seed):
 
 def test_a_fine_grid_is_only_recorded():
     sample = prepare(B.round(1))
-    assert not sample.schema.rounding and sample.grid == pytest.approx([0.1, 0.1])
+    assert not sample.schema.rounding and sample.schema.ranges["x1"][2] == pytest.approx(0.1)
 
 
 def test_uneven_steps_give_intervals_that_meet_and_stop_short_of_a_gap():

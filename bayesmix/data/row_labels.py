@@ -1,5 +1,0 @@
-"""Moved to `schema`."""
-
-from bayesmix.data.schema import row_names
-
-__all__ = ["row_names"]
