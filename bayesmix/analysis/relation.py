@@ -130,11 +130,8 @@ def relate(
     if not predictors and not responses:
         raise ValueError("Give covariates=, outcomes= or both: names of columns of X, or their values.")
     unit, count = "cluster" if found.groups is None else "group", found.probabilities.shape[1]
-    shares = (
-        found.probabilities
-        if assignment == "proportional"
-        else np.eye(count)[found.probabilities.argmax(axis=1)]
-    )
+    modal = np.eye(count)[found.probabilities.argmax(axis=1)]
+    shares = modal if assignment == "modal" else found.probabilities
     _check_clusters(shares, reference, unit)
     entropy = relative_entropy(found.probabilities, found.rows.counts)
     notes += _doubts(found, [*predictors, *responses], entropy)
@@ -142,11 +139,10 @@ def relate(
     draws = table[None][:0]
     if corrected and n_replicates:
         draws = found.table_draws(shares, n_replicates, notes, seed, n_jobs, progress)
-    tables = _Tables(
-        Assignment(shares, found.rows.counts, found.units, table if corrected else np.eye(count), draws),
-        unit,
-        notes,
+    assigned = Assignment(
+        shares, found.rows.counts, found.units, table if corrected else np.eye(count), draws
     )
+    tables = _Tables(assigned, unit, notes)
     if predictors:
         tables.add_covariates(predictors, reference)
     for name, values in responses.items():

@@ -63,9 +63,11 @@ def _as_objects(labels: Any) -> np.ndarray:
     series = nw.from_native(labels, pass_through=True, allow_series=True)
     # Through a list, since NumPy would make floats of whole numbers that have gaps.
     values = np.asarray(series.to_list() if isinstance(series, nw.Series) else labels, dtype=object)
-    if np.ma.isMaskedArray(labels):
-        return np.where(np.ma.getmaskarray(labels), np.array(None), values)
-    return values
+    return (
+        np.where(np.ma.getmaskarray(labels), np.array(None), values)
+        if np.ma.isMaskedArray(labels)
+        else values
+    )
 
 
 def encode_labels(labels: Any, n_rows: int, name: str = "labels") -> tuple[np.ndarray, Ints]:

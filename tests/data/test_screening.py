@@ -1,5 +1,6 @@
 """Nothing changes on a guess, later tables are read as the first, and what belongs to a row stays with it."""
 
+import warnings
 from pathlib import Path
 
 import dask.array as da
@@ -95,6 +96,21 @@ def test_a_later_batch_loses_its_codes_and_slips_but_not_a_new_group():
     assert topics(batch) == ["codes", "empty rows", "outliers"]
     moved = prepare_batch(B[:5] + 1000, schema)
     assert len(moved.rows.fitted) == 5 and not moved.schema.outliers(B + 1000).any()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        bm.DecisionDirected(2, random_state=0),
+        pytest.param(bm.RecursiveMixture(2, random_state=0), marks=pytest.mark.slow),
+    ],
+)
+def test_a_code_in_a_second_batch_moves_no_mean(model):
+    before = model.fit(B[::2]).means_
+    with pytest.warns(bm.DataWarning, match="read as empty"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(missing|empty) cell")
+        model.partial_fit(np.vstack([B[1::2], [[0, -999], [-999, 0]]]))
+    assert model.means_ == pytest.approx(before, abs=0.5) and "codes" in [note.topic for note in model.notes_]
 
 
 @pytest.mark.parametrize("container", [np.asarray, lambda X: da.from_array(X, chunks=(70, 2))])
