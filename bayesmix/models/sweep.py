@@ -17,11 +17,9 @@ from bayesmix.core.covariance_types import FULL, parse_type
 from bayesmix.sampling.gibbs.allocation import allocate_incomplete
 from bayesmix.sampling.gibbs.arrays import Observations
 from bayesmix.sampling.gibbs.latent import allocate_latent
-from bayesmix.sampling.gibbs.loop import repeat_sweeps
-from bayesmix.sampling.gibbs.planning import plan
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
-from bayesmix.sampling.gibbs.sweep import Move, move_table, moves_of
-from bayesmix.sampling.schedule import Schedule
+from bayesmix.sampling.gibbs.sweep import Move, move_table, moves_of, repeat_sweeps
+from bayesmix.sampling.schedule import Schedule, schedule_of
 from bayesmix.sampling.smc.boxes import draw_rows, new_box
 from bayesmix.spec.parameters import STIFFNESS, PriorParameters
 from bayesmix.spec.specification import Specification
@@ -111,7 +109,7 @@ class OpenSweep:
         )
         self.unshifted = self.rows.values.copy(), self.rows.latent.low.copy(), self.rows.latent.high.copy()
         self.offsets: Floats = np.zeros((spec.most_components, d))
-        schedule = plan(spec, self.model, None)
+        schedule = schedule_of(spec)
         # What is set from outside may tell components apart.
         self.schedule = schedule._replace(n_swaps=1) if schedule.jump_period else schedule
         self.record, self.n_ahead = new_record(self.model, n_ahead), n_ahead

@@ -282,6 +282,9 @@ def diagnose(posterior: Posterior, columns: Sequence[str], classes: Sequence[obj
     if n_divergent > 0.002 * log_likelihood.size:
         text = f"NUTS diverged in {count_of(n_divergent, 'draw')}. Raise tune, or use sampler='gibbs'."
         problems.append(Note("divergences", text, count=n_divergent))
+    if len(log_likelihood) == 1 and not posterior.fixed and "split" not in posterior.draws.acceptance:
+        text = "Under this prior no jump splits a cluster, so one chain may keep the count that it began with. Raise chains."
+        problems.append(Note("one chain", text))
     switched = not stuck and any(
         len(np.unique(slots[slots != NO_CLUSTER])) > 1 for slots in posterior.slots.T
     )

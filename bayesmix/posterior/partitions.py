@@ -11,7 +11,6 @@ from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 
-_SPARE_CLUSTERS = 3  # empty ones that the search may open
 _ROWS_AT_A_TIME = 1000  # bounds the memory
 
 
@@ -68,7 +67,7 @@ class _Candidate:
 
     def __init__(self, labels: Ints, samples: Ints) -> None:
         self.labels, self.samples = np.unique(labels, return_inverse=True)[1], samples
-        width, n_clusters = int(samples.max()) + 1, self.labels.max() + 1 + _SPARE_CLUSTERS
+        width, n_clusters = int(samples.max()) + 1, self.labels.max() + 2  # one to open
         cells = [
             np.bincount(sample * np.intp(n_clusters) + self.labels, None, width * n_clusters)
             for sample in samples

@@ -1,4 +1,4 @@
-"""Compiled arithmetic and random draws for small matrices, all written into arrays that the caller owns.
+"""Compiled arithmetic and random draws for small matrices and truncated Gaussians, all written into arrays that the caller owns.
 
 Triangular matrices are lower, and only the lower half of a symmetric one is read or written. Where `full` is
 false the matrices are diagonal, and nothing else is touched.
@@ -11,11 +11,18 @@ import numpy as np
 from bayesmix.core.arrays import Floats
 from bayesmix.core.compiled import inlined_step, step
 from bayesmix.core.covariance_types import FULL, SPHERICAL
+from bayesmix.core.truncated import LOG_TWO_PI
 
 # Loops over rows take this many at a time, so that the terms of all components stay in the processor's cache.
 ROWS_AT_A_TIME = 256
 # The least Gamma draw: its square and its reciprocal are still floats.
-_TINY = 1e-150
+TINY = 1e-150
+# A covariance is singular if the other columns leave less than this share of one's variance.
+SINGULAR = 1e-12
+# Tied rows can draw a variance towards zero for ever. This is its floor, as a share of what it would otherwise be.
+LEAST_VARIANCE = 1e-20
+_FAR, _NARROW = 30.0, 1e-5  # past these a difference of tails has too few digits left
+_MOST_TRIES = 200  # each succeeds about a third of the time or more, so only NaN gets this far
 
 
 @inlined_step
@@ -83,14 +90,14 @@ def gram(triangle: Floats, full: bool, out: Floats, keep: float) -> None:
 
 @step
 def square(root: Floats, full: bool, out: Floats) -> None:
-    """out ← root·rootᵀ."""
+    """out ← root·rootᵀ, on both halves."""
     for i in range(len(root)):
         first = 0 if full else i
         for j in range(first, i + 1):
             total = 0.0
             for k in range(first, j + 1):
                 total += root[i, k] * root[j, k]
-            out[i, j] = total
+            out[i, j] = out[j, i] = total
 
 
 @step
@@ -114,9 +121,20 @@ def draw_from_precision(root: Floats, whitened: Floats, rng: np.random.Generator
 
 
 @step
+def add_noise(
+    root: Floats, full: bool, factor: float, normals: Floats, out: Floats, rng: np.random.Generator
+) -> None:
+    """Add `factor` times a draw from N(0, root·rootᵀ) to `out`. `normals` is scratch."""
+    for i in range(len(out)):
+        normals[i] = factor * rng.standard_normal()
+        for j in range(0 if full else i, i + 1):
+            out[i] += root[i, j] * normals[j]
+
+
+@step
 def draw_gamma(shape: float, rng: np.random.Generator) -> float:
     """Gamma(shape, 1), kept above zero, to which a small shape underflows."""
-    return max(rng.standard_gamma(shape), _TINY)
+    return max(rng.standard_gamma(shape), TINY)
 
 
 @step
@@ -161,3 +179,38 @@ def draw_index(odds: Floats, rng: np.random.Generator) -> int:
             if rest < 0:
                 break
     return chosen
+
+
+@step
+def log_mass(low: float, high: float) -> float:
+    """log P(low < Z < high)."""
+    near, far = max(low, -high), max(high, -low)
+    if far - near < _NARROW:
+        return math.log(max(far - near, 1e-300)) - (near + far) ** 2 / 8 - LOG_TWO_PI / 2
+    if near > _FAR:
+        inside = -math.expm1((near - far) * (near + far) / 2)
+        return math.log(inside / near) - near**2 / 2 - LOG_TWO_PI / 2
+    beyond = math.erfc(far * math.sqrt(0.5)) if far < math.inf else 0.0
+    return math.log((math.erfc(near * math.sqrt(0.5)) - beyond) / 2)
+
+
+@step
+def draw_between(low: float, high: float, rng: np.random.Generator) -> float:
+    """By rejection from a uniform, a Gaussian or an exponential, whichever suits the interval (Robert 1995)."""
+    side = -1.0 if -low > high else 1.0
+    near, far = max(low, -high), max(high, -low)
+    peak = max(near, 0.0)
+    for _ in range(_MOST_TRIES):
+        if (far - peak) * (far + peak) < 3:
+            z = near + (far - near) * rng.random()
+            accepted = (z - peak) * (z + peak) < 2 * rng.standard_exponential()
+        elif near < 0.3:
+            z = rng.standard_normal() if near < 0 else abs(rng.standard_normal())
+            accepted = near < z < far
+        else:
+            rate = (near + math.sqrt(near**2 + 4)) / 2
+            z = near + rng.standard_exponential() / rate
+            accepted = z <= far and (z - rate) ** 2 < 2 * rng.standard_exponential()
+        if accepted:
+            return side * z
+    return side * peak

@@ -17,8 +17,8 @@ MANY_FEATURES = 8
 _RARELY = 20
 # At this period K gets two to three times the effective draws a second that it gets with a scan in every sweep.
 _SCAN_PERIOD = 8
-# With so many rows, jumps on the partition are seldom taken where clusters overlap, and moment jumps are added.
-_MANY_ROWS, _MANY_ROWS_A_FEATURE = 500, 50
+# With so many rows a feature, jumps on the partition are seldom taken where clusters overlap.
+_MANY_ROWS = 50
 
 
 class Schedule(NamedTuple):
@@ -48,7 +48,7 @@ def _costs(spec: Specification, n_rows: int, count: float | None) -> dict[str, f
         "inexact": inexact,
         "jump": n_rows / len(spec.widths) * (3 + (250 + 2 * products) * len(spec.widths) / count),
         "scan": n_rows * (count / len(spec.widths) + 3) * (60 + products / 2),
-        "structure": 10 * count * (1000 + d**3) * (len(spec.structures) > 1),
+        "structure": 20 * count * (1000 + d**3) * (len(spec.structures) > 1),
         "moment": 8 * allocation + 6 * count * parameters,
     }
     return {move: 1e-9 * cost for move, cost in nanoseconds.items()}
@@ -74,7 +74,10 @@ def schedule_of(spec: Specification, count: float | None = None) -> Schedule:
     def period(move: str, share: float = 1.0) -> int:
         return max(1, round(costs[move] / (share * costs["gibbs"])))
 
-    schedule = Schedule(structure_period=period("structure", 0.5))
+    # Other covariance structures are in reach only in a few features, and with K fixed they mix most slowly of all.
+    schedule = Schedule(
+        structure_period=period("structure", 1 if d > MANY_FEATURES else 10 if spec.fixed else 4)
+    )
     if spec.priors[0].mean_covariance is not None or spec.most_components == n_blocks:
         return schedule
     # Integrating the parameters out gains little once a cluster has many rows for each of them.
@@ -84,7 +87,7 @@ def schedule_of(spec: Specification, count: float | None = None) -> Schedule:
         scan_period *= 1 if d > MANY_FEATURES else _RARELY
         return schedule._replace(jump_period=_RARELY, n_jumps=3 * n_blocks, scan_period=scan_period)
     schedule = schedule._replace(scan_period=scan_period * _SCAN_PERIOD)
-    if spec.categories is not None or n_rows < n_blocks * max(_MANY_ROWS, _MANY_ROWS_A_FEATURE * d):
+    if spec.categories is not None or n_rows < n_blocks * _MANY_ROWS * (d + MANY_FEATURES):
         return schedule._replace(jump_period=1, n_jumps=min(2 + d // 4, 6) * n_blocks)
     return schedule._replace(
         jump_period=period("jump", 0.5),

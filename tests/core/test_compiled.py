@@ -68,7 +68,9 @@ def run(tmp_path):
     def run(cache):
         folders = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(cache))
         command = [sys.executable, "-B", str(tmp_path / "main.py")]
-        result = subprocess.run(command, env=os.environ | folders, capture_output=True, text=True)
+        result = subprocess.run(
+            command, env=os.environ | folders | {"PYTHONSAFEPATH": ""}, capture_output=True, text=True
+        )
         assert result.returncode == 0, result.stderr
         return result.stdout.strip(), result.stderr
 

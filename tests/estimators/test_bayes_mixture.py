@@ -20,6 +20,8 @@ from tests.reference import EXACT, load, two_groups
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning:bayesmix")
 B, GROUP = two_groups()
 QUICK = {"draws": 250, "tune": 100, "thin": 2, "random_state": 0}
+# For a test whose run is too short for the count and the covariance type to settle.
+short_run = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 EXACT_CASES = [(case, code) for case in EXACT for code in case["answers"]]
 EXACT_IDS = [f"d{len(case['new_row'])}-{code}" for case, code in EXACT_CASES]
 
@@ -35,7 +37,7 @@ def faithful():
 
 @pytest.fixture(scope="module")
 def eruptions():
-    return quick().fit(load("faithful")[0][["eruptions"]])
+    return quick(thin=None).fit(load("faithful")[0][["eruptions"]])
 
 
 @pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
@@ -43,7 +45,10 @@ def eruptions():
 def test_it_follows_scikit_learn(n_components):
     check_estimator(
         bm.BayesMixture(n_components, draws=7, tune=5, chains=1, thin=1, random_state=0),
-        expected_failed_checks={"check_fit1d": "A 1-D array is read as one feature."},
+        expected_failed_checks={
+            "check_fit1d": "A 1-D array is read as one feature.",
+            "check_sample_weight_equivalence_on_dense_data": "It shuffles the rows, which changes the random draws.",
+        },
         on_skip=None,
     )
 
@@ -61,6 +66,7 @@ def test_it_matches_the_exact_sums(case, code):
         assert fixed.score([case["new_row"]]) == pytest.approx(answers["log_predictive"][count - 1], abs=0.02)
 
 
+@short_run
 def test_the_stated_monte_carlo_error_is_the_real_one():
     X = B[:40, 0]
     tables = [quick(random_state=seed, thin=1).fit(X).n_clusters_table_.loc[2] for seed in range(20)]
@@ -79,6 +85,7 @@ def test_the_defaults_converge(name, count):
     assert fit.converged_ and (np.diff(fit.means_[:, 0]) > 0).all()
 
 
+@short_run
 def test_a_change_of_units_changes_nothing():
     X = load("faithful")[0].to_numpy()
     plain, scaled = (
@@ -106,6 +113,16 @@ def test_chains_from_one_cluster_and_from_ten_meet_on_wine():
     assert adjusted_rand_score(few.labels_, cultivars) > 0.85
 
 
+@short_run
+def test_whole_weights_give_the_draws_of_the_repeated_rows():
+    weights = np.random.default_rng(0).integers(3, size=len(B))
+    weighted, repeated = (
+        quick(draws=20).fit(B, sample_weight=weights),
+        quick(draws=20).fit(B.repeat(weights, axis=0)),
+    )
+    np.testing.assert_allclose(weighted._posterior.draws.means, repeated._posterior.draws.means)
+
+
 def test_bayes_and_maximum_likelihood_meet_as_rows_grow():
     gaps = []
     for n_rows in (50, 5000):
@@ -117,6 +134,7 @@ def test_bayes_and_maximum_likelihood_meet_as_rows_grow():
     assert gaps[1] < min(gaps[0] / 5, 0.01)
 
 
+@short_run
 def test_a_seed_gives_the_same_draws_for_any_n_jobs():
     alone = quick(draws=50).fit(B)
     threads = quick(draws=50, n_jobs=2).fit(B)
@@ -128,6 +146,7 @@ def test_a_seed_gives_the_same_draws_for_any_n_jobs():
         )
 
 
+@short_run
 def test_an_interrupt_ends_the_run_and_keeps_the_earlier_fit(monkeypatch, request):
     # A shell's background job starts with the signal ignored.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -163,6 +182,7 @@ class TestKnownThings:
         assert fit.classes_.tolist() == ["a", "b"] and fit.means_[0, 0] > 5 > 1 > fit.means_[1, 0]
 
     @pytest.mark.parametrize("n_components", [3, "auto"])
+    @short_run
     def test_labels_name_the_first_components(self, n_components):
         X = np.vstack([B, B[GROUP == 0] + [0, 9]])
         labels = np.full(len(X), None)
@@ -179,6 +199,7 @@ class TestKnownThings:
 
 
 class TestReading:
+    @short_run
     def test_arviz_takes_the_draws(self, faithful):
         table = az.summary(faithful.idata_)
         assert "means[1, waiting]" in table.index and "covariances[0, eruptions, waiting]" in table.index
@@ -191,7 +212,7 @@ class TestReading:
         np.testing.assert_allclose(pointwise.sum("row"), totals, rtol=1e-8)
 
     def test_predictive_checks(self, faithful):
-        faithful.sample_prior_predictive(50)
+        faithful.sample_prior_predictive(draws=50)
         idata = faithful.sample_posterior_predictive(50)
         simulated, observed = (
             arviz_compat.group_of(idata, name)["X"] for name in ("posterior_predictive", "observed_data")
@@ -288,6 +309,7 @@ def test_ordinary_faults_leave_two_groups(X, note):
     np.testing.assert_array_equal(fit.predict(X), fit.labels_)
 
 
+@short_run
 def test_imputed_cells_come_with_an_honest_spread():
     rng = np.random.default_rng(0)
     whole = B @ [[1, 0.8], [0, 0.6]]
@@ -297,6 +319,7 @@ def test_imputed_cells_come_with_an_honest_spread():
     assert 0.75 < ((filled - whole)[holes] / spread[holes]).std() < 1.25
 
 
+@short_run
 def test_noise_in_more_columns_than_rows_is_not_many_groups():
     with pytest.warns(bm.DataWarning, match="cannot support a search"):
         fit = quick().fit(np.random.default_rng(0).normal(size=(10, 30)))
@@ -305,7 +328,10 @@ def test_noise_in_more_columns_than_rows_is_not_many_groups():
 
 def test_a_cluster_on_tied_values_is_pointed_out():
     X = np.concatenate([B[:, 0].round(2), np.full(40, 12.0)])
-    with pytest.warns(bm.DataWarning, match="sits on tied values"):
+    with (
+        pytest.warns(bm.DataWarning, match="sits on tied values"),
+        pytest.warns(match="Many rows have one value"),
+    ):
         quick(3, screen=False, rounding=None).fit(X)
 
 

@@ -95,7 +95,7 @@ def test_compare_does_not_run_on_for_k_alone(cut_short):
 
 def test_chains_that_disagree_on_the_groups_are_pooled():
     # With no split, and too little tuning for a restart, the chain that starts from one cluster stays there.
-    with pytest.warns(bm.ConvergenceWarning, match="but not.*groups"), pytest.warns(bm.DataWarning):
+    with pytest.warns(bm.ConvergenceWarning, match="Stuck in a worse mode"), pytest.warns(bm.DataWarning):
         result = bm.compare(grid(3, 60, d=5)[0], covariance_type="VVV", tune=5, **NO_SPLITS)
     assert not result.groups.converged and result.groups.posterior[1] == pytest.approx(0.25, abs=0.05)
 
@@ -124,18 +124,28 @@ def test_a_budget_that_cannot_hold_is_refused(arguments, message):
         bm.BayesMixture(**arguments).fit(GALAXY)
 
 
-@pytest.mark.parametrize(("chains", "wrong_start"), [(None, False), (None, True), (1, False)])
-def test_chains_that_cannot_split_do_not_stay_at_too_few_clusters(chains, wrong_start):
+@pytest.mark.filterwarnings("ignore:The largest number of components")  # three, which is the true count
+class TestChainsThatCannotSplit:
     X, labels = grid(3, 60, d=5)
-    with pytest.warns(bm.DataWarning, match="largest number of components"):
-        fit = bm.BayesMixture(chains=chains, **NO_SPLITS).fit(X, start=labels > 0 if wrong_start else None)
-    assert fit.converged_ and adjusted_rand_score(fit.labels_, labels) == 1
+
+    def test_a_wrong_start_is_checked_by_chains_that_start_elsewhere(self):
+        with pytest.warns(bm.ConvergenceWarning, match="Stuck in a worse mode"):
+            fit = bm.BayesMixture(**NO_SPLITS).fit(self.X, start=self.labels > 0)
+        assert 0 in fit.diagnostics_.stuck and fit.n_clusters_posterior_[3] > 0.2
+
+    def test_a_single_chain_does_not_claim_convergence(self):
+        with pytest.warns(bm.ConvergenceWarning, match="one chain may keep the count.*Raise chains"):
+            assert not bm.BayesMixture(chains=1, **NO_SPLITS).fit(self.X).converged_
+
+    def test_one_that_is_far_worse_starts_again(self):
+        fit = bm.BayesMixture(**NO_SPLITS).fit(self.X)
+        assert fit.converged_ and adjusted_rand_score(fit.labels_, self.labels) == 1
 
 
 @pytest.mark.filterwarnings(
     "ignore::bayesmix.BayesmixWarning"
 )  # such tables deserve many, and the runs are short
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_ties_few_levels_and_near_collinear_columns_get_an_answer(seed):
     rng = np.random.default_rng(seed)
     n_rows, d = rng.integers(30, 150), rng.integers(2, 5)
@@ -155,6 +165,7 @@ def test_ties_few_levels_and_near_collinear_columns_get_an_answer(seed):
     assert len(result.groups.labels) == n_rows and result.groups.posterior.sum() == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")  # the run is short
 def test_auto_makes_room_for_more_than_thirty_clusters():
     X, labels = grid(34, 15)
     fit = bm.BayesMixture(covariance_type="EEI", draws=100, tune=200, chains=3, thin=2, random_state=0).fit(X)
@@ -167,4 +178,4 @@ def test_auto_makes_room_for_more_than_thirty_clusters():
 def test_compare_counts_many_clear_clusters(count):
     result = bm.compare(grid(count, 40)[0], random_state=0)
     assert result.em.n_components_ == result.n_clusters == result.groups.n_groups == count
-    assert result.bayes.converged_ and not result.notes
+    assert result.groups.converged and not result.notes

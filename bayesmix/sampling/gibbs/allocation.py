@@ -11,6 +11,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import move, step
 from bayesmix.core.covariance_types import FULL
+from bayesmix.core.truncated import LOG_TWO_PI
 from bayesmix.sampling.gibbs.arrays import Model, Observations, State
 from bayesmix.sampling.gibbs.categorical import log_category_likelihood
 from bayesmix.sampling.linalg import (
@@ -22,14 +23,13 @@ from bayesmix.sampling.linalg import (
     forward_solve,
     gram,
 )
-from bayesmix.sampling.truncated import HALF_LOG_TWO_PI
 
 
 @step
 def log_height(whitening: Floats, weight: float) -> float:
     total = math.log(weight)
     for i in range(len(whitening)):
-        total += math.log(whitening[i, i]) - HALF_LOG_TWO_PI
+        total += math.log(whitening[i, i]) - LOG_TWO_PI / 2
     return total
 
 
@@ -166,7 +166,7 @@ def _integrate_gaps(
     forward_solve(root, pull)
     for gap in range(len(gaps)):
         distance -= pull[gap] ** 2
-    return len(gaps) * HALF_LOG_TWO_PI - (distance + log_det) / 2
+    return len(gaps) * LOG_TWO_PI / 2 - (distance + log_det) / 2
 
 
 @move

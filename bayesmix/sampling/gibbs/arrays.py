@@ -17,6 +17,7 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.compiled import by_reference
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME
+from bayesmix.spec.gaussian import SufficientStats
 
 SPLIT, MERGE, RESHUFFLE, RELOCATE, SWAP, STRUCTURE, MOMENT_SPLIT, MOMENT_MERGE = range(8)
 JUMPS = (
@@ -131,14 +132,6 @@ class SlotParameters(NamedTuple):
     log_probabilities: Annotated[Floats, "M", "c", "L"]  # of the categories
 
 
-class SufficientStats(NamedTuple):
-    """Passed by value, so that a kernel can make one from a particle's arrays."""
-
-    counts: Annotated[Ints, "M"]
-    centres: Annotated[Floats, "M", "d"]
-    scatters: Annotated[Floats, "M", "d", "d"]  # about the centres
-
-
 @by_reference
 class ConjugatePosterior(NamedTuple):
     """Of each slot's mean and of each owner's covariance, given their rows."""
@@ -196,7 +189,9 @@ class State(NamedTuple):
     structure: Annotated[Ints, 1]  # which of the models is in force
     split: Split
     parameters: SlotParameters
-    stats: SufficientStats
+    stats: Annotated[
+        SufficientStats, Annotated[Ints, "M"], Annotated[Floats, "M", "d"], Annotated[Floats, "M", "d", "d"]
+    ]
     posterior: ConjugatePosterior
     category_counts: Annotated[Ints, "M", "c", "L + 1"]
     block_sizes: Annotated[Ints, "B"]  # the rows in each, which the next two are for
@@ -250,6 +245,8 @@ def allocate(arrays: type[_Arrays], **sizes: int) -> _Arrays:
         if isinstance(declared, type):
             return declared(*map(zeros, declared.__annotations__.values()))
         array, *axes = get_args(declared)
+        if array is SufficientStats:
+            return array(*map(zeros, axes))
         return np.zeros(
             [sizes.get(axis, 0) if isinstance(axis, str) else axis for axis in axes], _DTYPES[array]
         )

@@ -14,6 +14,8 @@ from bayesmix.core.covariance_types import FULL
 from bayesmix.sampling.gibbs.arrays import Model, Observations, SlotParameters, Slots, State
 from bayesmix.sampling.gibbs.conjugate import add_scatter, condition, posterior_dof, posterior_mass
 from bayesmix.sampling.linalg import (
+    LEAST_VARIANCE,
+    add_noise,
     cholesky,
     copy_lower,
     draw_from_precision,
@@ -23,9 +25,6 @@ from bayesmix.sampling.linalg import (
     gram,
     invert_triangle,
 )
-
-# Tied rows can draw a learned scale towards zero for ever. This is its floor, as a share of its prior mean.
-_LEAST_SCALE = 1e-20
 
 
 @step
@@ -62,11 +61,8 @@ def _draw_means(model: Model, state: State, occupied: bool, rng: np.random.Gener
             continue
         spread, root = 1 / math.sqrt(parameters.shrinkages[slot] + count), parameters.roots[slots.owner[slot]]
         for i in range(len(normals)):
-            normals[i] = spread * rng.standard_normal()
-            value = state.posterior.centres[slot, i]
-            for j in range(0 if slots.form == FULL else i, i + 1):
-                value += root[i, j] * normals[j]
-            parameters.means[slot, i] = value
+            parameters.means[slot, i] = state.posterior.centres[slot, i]
+        add_noise(root, slots.form == FULL, spread, normals, parameters.means[slot], rng)
 
 
 @step
@@ -83,7 +79,7 @@ def draw_scale(model: Model, state: State, family: int, rng: np.random.Generator
     draw_wishart_root(slots.form, dof, rate, root, rng)
     gram(root, full, rate, 0.0)
     for i in range(len(rate)):
-        rate[i, i] += _LEAST_SCALE * families.scale_dof[family] / families.scale_rate[family, i, i]
+        rate[i, i] += LEAST_VARIANCE * families.scale_dof[family] / families.scale_rate[family, i, i]
     for slot in range(len(slots.owner)):
         if families.of_slot[slot] == family and slots.owner[slot] == slot:
             copy_lower(rate, full, parameters.scales[slot])
@@ -165,7 +161,7 @@ def condition_on_means(slots: Slots, state: State, owner: int) -> None:
             break
         if count:
             for i in range(len(offset)):
-                offset[i] = stats.centres[slot, i] - state.parameters.means[slot, i]
+                offset[i] = stats.means[slot, i] - state.parameters.means[slot, i]
             add_scatter(slots.form, stats.scatters[slot], offset, float(count), posterior.scales[owner])
             posterior.sizes[owner] += count
 
@@ -180,7 +176,7 @@ def _draw_mean(model: Model, state: State, slot: int, rng: np.random.Generator) 
     precision, d = state.scratch.matrices[0], len(mean)
     gram(state.parameters.whitening[model.slots.owner[slot]], True, precision, 0.0)
     # Working from the rows' centre keeps a tight cluster far from the origin accurate.
-    origin = state.stats.centres[slot] if count else model.slots.mean[slot]
+    origin = state.stats.means[slot] if count else model.slots.mean[slot]
     for i in range(d):
         mean[i] = 0.0
         for j in range(d):

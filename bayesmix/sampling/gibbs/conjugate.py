@@ -1,4 +1,4 @@
-"""Conjugate posteriors given a partition: built from sufficient statistics, then updated a row at a time.
+"""The sufficient statistics of a partition, and the conjugate posteriors: built from those, and then updated a row at a time.
 
 One set of formulas serves all six types. A covariance with prior (ν, Ψ) and m rows has a = ν + r·m degrees of
 freedom, where a row adds r = d to a spherical variance and r = 1 to any other. Adding a row at offset δ from
@@ -8,14 +8,69 @@ density is proportional to c^(d/2) |Ψ|^(−1/2) g^(−(a + r)/2).
 
 import math
 
-from bayesmix.core.arrays import Floats
-from bayesmix.core.compiled import inlined_step, step
-from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
-from bayesmix.sampling.gibbs.arrays import ConjugatePosterior, SlotParameters, Slots, SufficientStats
-from bayesmix.sampling.linalg import cholesky, copy_lower, gram, invert_triangle
+import numpy as np
 
-# Taking a row out shrinks |Ψ|, and rounding can take the factor below zero.
-_LEAST_GROWTH = 1e-30
+from bayesmix.core.arrays import Floats
+from bayesmix.core.compiled import inlined_step, move, step
+from bayesmix.core.covariance_types import DIAGONAL, FULL, SPHERICAL
+from bayesmix.sampling.gibbs.arrays import (
+    ConjugatePosterior,
+    Model,
+    Observations,
+    SlotParameters,
+    Slots,
+    State,
+)
+from bayesmix.sampling.gibbs.categorical import count_categories
+from bayesmix.sampling.linalg import LEAST_VARIANCE, cholesky, copy_lower, gram, invert_triangle
+from bayesmix.spec.gaussian import SufficientStats
+
+
+@step
+def add_rows(
+    values: Floats, labels: np.ndarray, full: bool, stats: SufficientStats, sums: Floats, offset: Floats
+) -> None:
+    """Add rows to the statistics of their slots. `sums` (M, d) and `offset` (d,) are scratch.
+
+    Sums are about a slot's centre so far, or its first row, which keeps a tight cluster far from the origin accurate.
+    """
+    d = len(values)
+    counts, centres, scatters = stats
+    for slot in range(len(counts)):
+        for i in range(d):
+            sums[slot, i] = 0.0
+    for row in range(len(labels)):
+        slot = np.uintp(labels[row])  # type: ignore[assignment]  # unsigned, so indexing need not wrap around
+        if counts[slot] == 0:
+            for i in range(d):
+                centres[slot, i] = values[i, row]
+                for j in range(0 if full else i, i + 1):
+                    scatters[slot, i, j] = 0.0
+        counts[slot] += 1
+        for i in range(d):
+            value = offset[i] = values[i, row] - centres[slot, i]
+            sums[slot, i] += value
+            if full:
+                for j in range(i):
+                    scatters[slot, i, j] += value * offset[j]
+            scatters[slot, i, i] += value * value
+    for slot in range(len(counts)):
+        for i in range(d if counts[slot] else 0):
+            shift = sums[slot, i] / counts[slot]
+            centres[slot, i] += shift
+            for j in range(0 if full else i, i + 1):
+                scatters[slot, i, j] -= shift * sums[slot, j]
+
+
+@move
+def update_stats(model: Model, rows: Observations, state: State, rng: np.random.Generator) -> None:
+    """Make the statistics those of the labels."""
+    # A jump to another structure may need the whole of each scatter matrix.
+    stats, full = state.stats, model.slots.form == FULL or model.n_structures > 1
+    for slot in range(len(stats.counts)):
+        stats.counts[slot] = 0
+    add_rows(rows.values, state.labels, full, stats, state.scratch.sums, state.posterior.vectors[0])
+    count_categories(rows, state)
 
 
 @inlined_step
@@ -85,7 +140,7 @@ def absorb(
     shrinkage = posterior.prior_shrinkages[slot] + posterior.counts[slot]
     pull = count / (shrinkage + count)
     for i in range(len(offset)):
-        offset[i] = stats.centres[source, i] - posterior.centres[slot, i]
+        offset[i] = stats.means[source, i] - posterior.centres[slot, i]
         posterior.centres[slot, i] += pull * offset[i]
     add_scatter(slots.form, stats.scatters[source], offset, shrinkage * pull, posterior.scales[owner])
     posterior.sizes[owner] += count
@@ -151,14 +206,14 @@ def log_growth_of(form: int, posterior: ConjugatePosterior, owner: int, weight: 
             growth += weight * image * vectors[0, i]
     elif form == DIAGONAL:
         for i in range(d):
-            growth *= max(1 + weight * inverses[owner, i, i] * vectors[0, i] ** 2, _LEAST_GROWTH)
+            growth *= max(1 + weight * inverses[owner, i, i] * vectors[0, i] ** 2, LEAST_VARIANCE)
             if not 1e-100 < growth < 1e100:
                 growth, logged = 1.0, logged + math.log(growth)
         return logged + math.log(growth)
     else:
         for i in range(d):
             growth += weight * inverses[owner, 0, 0] * vectors[0, i] ** 2
-    return math.log(max(growth, _LEAST_GROWTH))
+    return math.log(max(growth, LEAST_VARIANCE))
 
 
 @inlined_step
@@ -211,7 +266,7 @@ def move_row(
     elif slots.form == DIAGONAL:
         for i in range(d):
             inverse = posterior.inverses[owner, i, i]
-            posterior.inverses[owner, i, i] /= max(1 + weight * inverse * vectors[0, i] ** 2, _LEAST_GROWTH)
+            posterior.inverses[owner, i, i] /= max(1 + weight * inverse * vectors[0, i] ** 2, LEAST_VARIANCE)
     else:
         posterior.inverses[owner, 0, 0] *= math.exp(-log_growth)
     posterior.log_dets[owner] += log_growth

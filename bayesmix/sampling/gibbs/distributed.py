@@ -14,12 +14,13 @@ from bayesmix.core.compiled import announce_compile
 from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
 from bayesmix.sampling.chains import concatenated
-from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, SlotParameters, SufficientStats
+from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, SlotParameters
 from bayesmix.sampling.gibbs.sampler import Chain, GibbsChains
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
 from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.engines import check_engine
+from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
@@ -51,8 +52,8 @@ def _allocate_block(
 def _pool(parts: list[SufficientStats], out: SufficientStats) -> None:
     counts, centres, scatters = map(np.array, zip(*parts, strict=True))
     out.counts[:] = counts.sum(axis=0)
-    out.centres[:] = np.einsum("bk,bkj->kj", counts, centres) / np.maximum(out.counts, 1)[:, None]
-    between = counts[..., None, None] * outer(centres - out.centres)
+    out.means[:] = np.einsum("bk,bkj->kj", counts, centres) / np.maximum(out.counts, 1)[:, None]
+    between = counts[..., None, None] * outer(centres - out.means)
     out.scatters[:] = (scatters * (counts > 0)[..., None, None] + between).sum(axis=0)
 
 

@@ -42,9 +42,9 @@ from bayesmix.sampling.gibbs.conjugate import (
     log_slot_factor,
     move_row,
     posterior_mass,
+    update_stats,
 )
 from bayesmix.sampling.gibbs.counts import n_clusters
-from bayesmix.sampling.gibbs.statistics import update_stats
 from bayesmix.sampling.linalg import draw_below, draw_index
 
 # Shares of the proposals. A reshuffle costs two allocations and leaves K as it is, so it is rare. With K fixed,

@@ -17,23 +17,21 @@ import numpy as np
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import inlined_step, move, step
 from bayesmix.core.covariance_types import FULL
+from bayesmix.core.truncated import LOG_TWO_PI
 from bayesmix.sampling.gibbs.arrays import LatentRows, Model, Observations, State
 from bayesmix.sampling.gibbs.categorical import log_category_likelihood
-from bayesmix.sampling.linalg import cholesky, draw_index, exp_of_negative, invert_triangle
-from bayesmix.sampling.truncated import HALF_LOG_TWO_PI, draw_between, log_mass
+from bayesmix.sampling.linalg import (
+    add_noise,
+    cholesky,
+    draw_between,
+    draw_index,
+    exp_of_negative,
+    invert_triangle,
+    log_mass,
+    square,
+)
 
 _NEGLIGIBLE = 20.0  # a slot this far below the present one in log weight is never drawn
-
-
-@step
-def _set_covariance(root: Floats, full: bool, out: Floats) -> None:
-    """Both halves, since a row takes its columns in any order."""
-    for i in range(len(root)):
-        for j in range(i + 1):
-            total = 0.0
-            for k in range(0 if full else i, j + 1):
-                total += root[i, k] * root[j, k]
-            out[i, j] = out[j, i] = total
 
 
 @step
@@ -48,7 +46,7 @@ def _whiten(latent: LatentRows, row: int, covariance: Floats, full: bool, out: F
     invert_triangle(out[:n_seen], full, out[:n_seen])
     height = 0.0
     for i in range(latent.n_exact[row]):
-        height += math.log(out[i, i]) - HALF_LOG_TWO_PI
+        height += math.log(out[i, i]) - LOG_TWO_PI / 2
     return height
 
 
@@ -117,14 +115,6 @@ def _refresh(
 
 
 @step
-def _add_noise(root: Floats, full: bool, normals: Floats, out: Floats, rng: np.random.Generator) -> None:
-    for i in range(len(out)):
-        normals[i] = rng.standard_normal()
-        for j in range(0 if full else i, i + 1):
-            out[i] += root[i, j] * normals[j]
-
-
-@step
 def _draw_true_row(
     model: Model,
     latent: LatentRows,
@@ -140,11 +130,11 @@ def _draw_true_row(
     full = model.slots.form == FULL
     for i in range(len(true)):
         true[i] = state.parameters.means[slot, i]
-    _add_noise(state.parameters.roots[model.slots.owner[slot]], full, work, true, rng)
+    add_noise(state.parameters.roots[model.slots.owner[slot]], full, 1.0, work, true, rng)
     for i in range(len(true)):
         simulated[i] = true[i]
     if len(latent.errors):
-        _add_noise(latent.error_roots[row], latent.correlated, work, simulated, rng)
+        add_noise(latent.error_roots[row], latent.correlated, 1.0, work, simulated, rng)
     full = full or latent.correlated
     for i in range(n_seen):
         work[i] = 0.0
@@ -196,7 +186,7 @@ def allocate_latent(model: Model, rows: Observations, state: State, rng: np.rand
         if parameters.active[slot]:
             active[n_active], n_active = slot, n_active + 1
             root = parameters.roots[model.slots.owner[slot]]
-            _set_covariance(root, model.slots.form == FULL, latent.covariances[slot])
+            square(root, True, latent.covariances[slot])
     full = model.slots.form == FULL or latent.correlated
     together = state.is_recorded[0] or state.clock[0] % n_active == 0
     for row in range(len(latent.order)):

@@ -37,6 +37,7 @@ from bayesmix.sampling.gibbs.arrays import (
 from bayesmix.sampling.gibbs.conjugate import dof_per_row
 from bayesmix.sampling.linalg import (
     ROWS_AT_A_TIME,
+    SINGULAR,
     cholesky,
     copy_lower,
     draw_below,
@@ -60,7 +61,6 @@ _DOF_PER_ROW = 0.6
 # A jump whose log ratio lies outside these before the likelihood nearly always fails, and is mostly dropped
 # unscored. That is delayed acceptance (Christen & Fox 2005), so it leaves the posterior as it is.
 _LOWEST_LOG_RATIO, _HIGHEST_LOG_RATIO = -7.0, 4.0
-_LEAST_PIVOT = 1e-12  # as a share of its variance; far above what `cholesky` puts for a negative one
 
 
 @step
@@ -185,7 +185,7 @@ def _whiten(full: bool, split: Split, part: int) -> bool:
     root = split.whitening[part]
     cholesky(split.covariances[part], full, root)
     for i in range(len(root)):
-        if not root[i, i] ** 2 > _LEAST_PIVOT * abs(split.covariances[part, i, i]):
+        if not root[i, i] ** 2 > SINGULAR * abs(split.covariances[part, i, i]):
             return False
     invert_triangle(root, full, root)
     return True

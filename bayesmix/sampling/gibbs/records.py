@@ -14,6 +14,7 @@ from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
 from bayesmix.sampling.chains import joined, shares
 from bayesmix.sampling.gibbs.arrays import Model, Record
+from bayesmix.sampling.linalg import SINGULAR
 from bayesmix.spec.plan import TYPICAL_COUNT
 from bayesmix.spec.structures import Structure, types_of
 
@@ -22,11 +23,14 @@ _GAUSSIAN_DOF = 1e7
 
 
 def _in_user_units(lower_halves: Floats, used: np.ndarray, scaling: Scaling) -> Floats:
-    """Mirror and rescale in place, and put the identity in the unused places."""
+    """Mirror and rescale in place, and put the identity in the unused places.
+
+    A cluster of rows that lie exactly in a plane has a singular covariance, so every variance is widened by a hair.
+    """
     lower_halves[~used] = np.eye(len(scaling.scale))
     for i in range(len(scaling.scale)):
         lower_halves[..., :i, i] = lower_halves[..., i, :i]
-    lower_halves *= scaling.undo_covariances(np.ones(lower_halves.shape[-2:]))
+    lower_halves *= scaling.undo_covariances(1 + SINGULAR * np.eye(len(scaling.scale)))
     return lower_halves
 
 

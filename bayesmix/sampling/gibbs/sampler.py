@@ -9,7 +9,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.draws import Draws
-from bayesmix.core.run import FEWEST_DRAWS, Run
+from bayesmix.core.run import FEWEST_DRAWS, LEAST_ESS, Run
 from bayesmix.data.blocks import subsample_positions
 from bayesmix.data.labels import class_means
 from bayesmix.sampling.chains import MOST_THIN, Advance, Chains, acceptance_rates, joined
@@ -25,8 +25,8 @@ from bayesmix.spec.specification import Specification
 # With K fixed, jumps are rare, but tuning has to find the best mode.
 _TUNING_JUMP_PERIOD = 4
 _ADAPTING_SWEEPS = 30  # enough for several jumps between structures
-# Chains are compared, by up to so many draws, after each of the first two quarters of tuning.
-_STAGES, _COMPARED_DRAWS = 4, 25
+# Chains are compared after each of the first two quarters of tuning.
+_STAGES = 4
 # A new chain has so many more clusters than the best one, since k-means misses some and merges are easy.
 _SPARE_CLUSTERS = 2
 # Rows that lie exactly in a plane would draw a learned scale to a singular one. In standard deviations.
@@ -170,7 +170,7 @@ class GibbsChains(Chains[Chain]):
             if chain.state.clock[0] == 0:
                 _adapt(chain)
         stage = n_sweeps // _STAGES
-        n_draws = min(stage // 2, _COMPARED_DRAWS)
+        n_draws = min(stage // 2, LEAST_ESS // _STAGES)
         for left in reversed(range(_STAGES // 2 if 2 * n_draws >= FEWEST_DRAWS and self._may_restart else 0)):
             self._reschedule()
             thin = stage // (2 * n_draws)

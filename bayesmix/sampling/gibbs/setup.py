@@ -22,11 +22,10 @@ from bayesmix.sampling.gibbs.arrays import (
     allocate,
     sizes_of,
 )
+from bayesmix.sampling.linalg import SINGULAR
 from bayesmix.spec import categorical
 from bayesmix.spec.gaussian import wishart_dof
 from bayesmix.spec.specification import Specification
-
-_LEAST_EIGENVALUE = 1e-12  # of the correlations of a row's errors; below it they are singular
 
 
 def _roles(cells: Cells) -> Ints:
@@ -78,7 +77,7 @@ def _roots(errors: Floats) -> Floats:
     safe = np.where(deviations > 0, deviations, 1.0)
     correlations = np.where(identity, 1.0, errors / outer(safe))
     least = np.linalg.eigvalsh(correlations)[:, :1, None]
-    regular = correlations + np.maximum(_LEAST_EIGENVALUE - least, 0) * identity
+    regular = correlations + np.maximum(SINGULAR - least, 0) * identity
     return deviations[:, :, None] * np.linalg.cholesky(regular)
 
 

@@ -11,15 +11,13 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import by_reference, step
-from bayesmix.sampling.linalg import ROWS_AT_A_TIME, exp_of_negative
+from bayesmix.sampling.linalg import LEAST_VARIANCE, ROWS_AT_A_TIME, TINY, draw_gamma, exp_of_negative
 
 LOG_WEIGHT, MEAN, VARIANCE = range(3)  # columns of `JumpState.components`
 SCALE, SHRINKAGE = range(2)  # entries of `JumpState.hyperparameters`
 JUMPS = ("split", "combine", "birth", "death")
 SPLIT, COMBINE, BIRTH, DEATH = range(4)  # rows of `JumpState.jumps`
 TRIED, ACCEPTED = range(2)  # its columns
-# Vague priors draw variances past the range of a float, and tied rows can pull one, or their scale, to zero.
-_LEAST_VARIANCE, _MOST_VARIANCE = 1e-24, 1e100
 
 
 @by_reference
@@ -166,7 +164,7 @@ def _log_gamma_draw(shape: float, rng: np.random.Generator) -> float:
 
 @step
 def draw_variance(dof: float, scale: float, rng: np.random.Generator) -> float:
-    return min(max(scale / (2 * rng.standard_gamma(dof / 2)), _LEAST_VARIANCE), _MOST_VARIANCE)
+    return max(scale / (2 * draw_gamma(dof / 2, rng)), LEAST_VARIANCE)
 
 
 @step
@@ -241,12 +239,12 @@ def update_hyperparameters(model: Univariate, state: JumpState, k: int, rng: np.
         for j in range(1 if model.shared else k):
             shape += model.dof / 2
             rate += 0.5 / components[j, VARIANCE]
-        state.hyperparameters[SCALE] = max(rng.standard_gamma(shape) / rate, 1 / _MOST_VARIANCE)
+        state.hyperparameters[SCALE] = max(rng.standard_gamma(shape) / rate, TINY)
     if model.shrinkage_shape > 0:
         shape, rate = model.shrinkage_shape + k / 2, model.shrinkage_rate
         for j in range(k):
             rate += 0.5 * (components[j, MEAN] - model.mean) ** 2 / components[j, VARIANCE]
-        state.hyperparameters[SHRINKAGE] = max(rng.standard_gamma(shape) / rate, 1 / _MOST_VARIANCE)
+        state.hyperparameters[SHRINKAGE] = max(rng.standard_gamma(shape) / rate, TINY)
 
 
 @step

@@ -12,8 +12,8 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.compiled import by_reference, lean_kernel, step
-from bayesmix.sampling.linalg import cholesky, draw_index, forward_solve
-from bayesmix.sampling.truncated import HALF_LOG_TWO_PI, draw_between, log_mass
+from bayesmix.core.truncated import LOG_TWO_PI
+from bayesmix.sampling.linalg import cholesky, draw_between, draw_index, forward_solve, log_mass
 
 # Newton's method stops at a step that changes the variance of a log weight by less than this, which takes 1 to 10.
 _TOLERANCE, _MOST_STEPS = 0.05, 50
@@ -81,7 +81,7 @@ def white_ends(box: RowBox, cell: int) -> tuple[float, float]:
 @step
 def _moments(low: float, high: float) -> tuple[float, float]:
     """Of a standard Gaussian within an interval. The variance is kept within the bounds that it must have."""
-    log_total, mean, variance = log_mass(low, high) + HALF_LOG_TWO_PI, 0.0, 1.0
+    log_total, mean, variance = log_mass(low, high) + LOG_TWO_PI / 2, 0.0, 1.0
     for end, sign in ((low, 1.0), (high, -1.0)):
         if abs(end) < math.inf:
             height = sign * math.exp(-(end**2) / 2 - log_total)
@@ -154,7 +154,7 @@ def _log_factor(box: RowBox, cell: int, low: float, high: float) -> float:
     """A cell's part of the log weight, given its `white_ends` and its white value."""
     white, shift = box.white[cell], box.tilts[cell]
     if cell < box.ends[0]:
-        return -(white**2) / 2 - math.log(box.root[cell, cell]) - HALF_LOG_TWO_PI
+        return -(white**2) / 2 - math.log(box.root[cell, cell]) - LOG_TWO_PI / 2
     return shift * (shift / 2 - white) + log_mass(low - shift, high - shift)
 
 

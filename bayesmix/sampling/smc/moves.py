@@ -19,11 +19,10 @@ from bayesmix.core.compiled import announce_compile, by_reference, lean_kernel, 
 from bayesmix.core.covariance_types import FULL
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import in_parallel, progress_bar, single_threaded_blas
-from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, State, SufficientStats
-from bayesmix.sampling.gibbs.loop import sweep_to_draw
+from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, State
+from bayesmix.sampling.gibbs.conjugate import update_stats
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
-from bayesmix.sampling.gibbs.statistics import update_stats
-from bayesmix.sampling.gibbs.sweep import move_table, moves_of
+from bayesmix.sampling.gibbs.sweep import move_table, moves_of, sweep_to_draw
 from bayesmix.sampling.linalg import copy_lower, square
 from bayesmix.sampling.schedule import Schedule, seconds_per_sweep
 from bayesmix.sampling.smc.boxes import (
@@ -39,6 +38,7 @@ from bayesmix.sampling.smc.boxes import (
 from bayesmix.sampling.smc.particles import Particles
 from bayesmix.sampling.smc.partition_prior import is_symmetric
 from bayesmix.sampling.smc.propagation import stats_of
+from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.specification import Specification
 
 # Sweeps to a split or merge, and to a collapsed scan. Each costs several plain sweeps.
@@ -116,8 +116,8 @@ def _copy_stats(source: SufficientStats, full: bool, out: SufficientStats) -> No
         out.counts[slot] = source.counts[slot] if slot < len(source.counts) else 0
         if out.counts[slot]:
             copy_lower(source.scatters[slot], full, out.scatters[slot])
-            for i in range(out.centres.shape[1]):
-                out.centres[slot, i] = source.centres[slot, i]
+            for i in range(out.means.shape[1]):
+                out.means[slot, i] = source.means[slot, i]
 
 
 @step

@@ -16,9 +16,10 @@ import numpy as np
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.compiled import by_reference, inlined_step, lean_kernel, step
 from bayesmix.core.covariance_types import DIAGONAL, FULL
-from bayesmix.sampling.gibbs.arrays import ConjugatePosterior, Model, Slots, State, SufficientStats
+from bayesmix.sampling.gibbs.arrays import ConjugatePosterior, Model, Slots, State
 from bayesmix.sampling.gibbs.conjugate import (
     absorb,
+    add_rows,
     add_scatter,
     dof_per_row,
     factorise,
@@ -28,7 +29,6 @@ from bayesmix.sampling.gibbs.conjugate import (
     posterior_mass,
     reset_to_prior,
 )
-from bayesmix.sampling.gibbs.statistics import add_rows
 from bayesmix.sampling.linalg import (
     cholesky,
     copy_lower,
@@ -52,6 +52,7 @@ from bayesmix.sampling.smc.boxes import (
     write_row,
 )
 from bayesmix.sampling.smc.particles import Particles
+from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.parameters import STIFFNESS
 
 _LOG_PI = math.log(math.pi)

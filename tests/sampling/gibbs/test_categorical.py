@@ -79,7 +79,7 @@ def check(schedule, table, prior, errors=None):
     numeric, concentration = "x" in table, float(spec.prior.concentration[0])
     evidences = exact(len(table), numeric, concentration)
     # The density of a new row depends on the category probabilities that are drawn.
-    new = sample.schema.observe(TABLE[len(table) : len(table) + 1], {}, None)
+    new = sample.schema.observe(TABLE[len(table) : len(table) + 1])
     densities = np.exp(special.logsumexp(next(draws.gaussians.log_terms(new))[1], axis=1))
     predictive = special.logsumexp(exact(len(table) + 1, numeric, concentration)) - special.logsumexp(
         evidences

@@ -11,9 +11,8 @@ import bayesmix as bm
 from bayesmix.core.covariance_types import CONJUGATE_TYPES, parse_type
 from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs import conditionals
-from bayesmix.sampling.gibbs.loop import record_draw
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
-from bayesmix.sampling.gibbs.sweep import moves_of, run_sweeps
+from bayesmix.sampling.gibbs.sweep import moves_of, record_draw, run_sweeps
 from bayesmix.sampling.schedule import Schedule
 from bayesmix.spec.priors.simulation import draw_parameters
 from bayesmix.spec.resolver import specify

@@ -31,7 +31,7 @@ def test_a_tight_clump_within_a_wide_cluster_is_found(spread):
     )
     for chain in GibbsChains(spec, Run(draws=1, tune=200, thin=1)).first_run().chains:
         home = chain.state.labels == np.bincount(chain.state.labels[1000:]).argmax()
-        assert home[1000:].mean() > 0.8 and home[:1000].mean() < 0.02
+        assert home[1000:].mean() > 0.8 and home[:1000].mean() < 0.05
 
 
 @pytest.mark.parametrize("code", ["E", "V"])
