@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesmix.core.arrays import Floats, Ints, diagonal, log_sum_exp
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, log_sum_exp
 from bayesmix.core.mixture import Mixtures
 
 # A cluster in the plane has about six neighbours, which makes three pairs.
@@ -35,8 +35,8 @@ class Dips(NamedTuple):
     peaks : (S, K)
         The log density at each mean.
     pairs : (S, P, 2)
-    depths, category_depths : (S, P)
-        Each pair's dip, and the dip that its categories stand for.
+    depths, floors : (S, P)
+        Each pair's dip, and the dip that its categories or a clump stand for, however near its rows are.
     distances : (S, P)
         The squared Mahalanobis distance of its means under the sum of its covariances.
     """
@@ -44,7 +44,7 @@ class Dips(NamedTuple):
     peaks: Floats
     pairs: Ints
     depths: Floats
-    category_depths: Floats
+    floors: Floats
     distances: Floats
 
 
@@ -55,6 +55,7 @@ def measure_dips(mixtures: Mixtures, sizes: Floats, points: Floats, shares: Floa
     """
     pairs, directions, distances = _neighbours(mixtures)
     draws, depths = np.arange(len(pairs))[:, None], np.zeros_like(distances)
+    floors = _category_depths(mixtures, pairs, sizes, shares)
     if points.shape[1]:
         origins = np.einsum("spd,spd->sp", mixtures.means[draws, pairs[..., 0]], directions)[..., None]
         ridges, variances = _ridgelines(mixtures, pairs)
@@ -66,10 +67,16 @@ def measure_dips(mixtures: Mixtures, sizes: Floats, points: Floats, shares: Floa
         counted = _below_chord(np.log(counts + 1e-30), _STATIONS)
         # Chance gives the rows a slight dip anywhere. It counts for less the further it falls short of the model's.
         counted *= np.minimum(counted / modelled.clip(1e-9, 1), 1)
-        shoulders = _shoulders(mixtures.weights[draws[..., None], pairs], variances)
+        # The narrower comes first. In a nested pair it is so in every direction.
+        ordered = np.where(
+            np.log(variances.clip(1e-100)).sum(axis=2, keepdims=True) > 0, pairs, pairs[..., ::-1]
+        )
+        nested = (variances[..., 0] > 1) | (variances[..., -1] < 1)
+        shoulders = nested * _shoulders(mixtures.weights[draws[..., None], ordered], variances)
+        floors = np.maximum(floors, _clumps(mixtures, sizes, points, ordered[..., 0], nested))
         depths = np.maximum(np.minimum(modelled, counted), shoulders).round(6)
     peaks = _own_log_density(mixtures, mixtures.means)
-    return Dips(peaks, pairs, depths, _category_depths(mixtures, pairs, sizes, shares), distances)
+    return Dips(peaks, pairs, depths, floors, distances)
 
 
 def _neighbours(mixtures: Mixtures) -> tuple[Ints, Floats, Floats]:
@@ -129,12 +136,33 @@ def _shoulders(weights: Floats, variances: Floats) -> Floats:
 
     It is taken as if they had, and were round, out to one standard deviation of the wider.
     """
-    logs = np.log(variances.clip(1e-300))
-    nested = (logs[..., :1] > 0) | (logs[..., -1:] < 0)
-    log_ratios = nested * np.abs(logs.mean(axis=-1, keepdims=True))
-    narrow, wide = np.split(np.log(np.where(logs[..., :1] > 0, weights, weights[..., ::-1])), 2, axis=-1)
-    core = narrow + logs.shape[-1] * log_ratios / 2 - np.exp(log_ratios) * _RIDGE**2 / 2
+    log_ratios = np.abs(np.log(variances.clip(1e-100)).mean(axis=-1, keepdims=True))
+    narrow, wide = np.split(np.log(weights), 2, axis=-1)
+    core = narrow + variances.shape[-1] * log_ratios / 2 - np.exp(log_ratios) * _RIDGE**2 / 2
     return _below_chord(np.logaddexp(core, wide - _RIDGE**2 / 2), _RIDGE)
+
+
+def _clumps(mixtures: Mixtures, sizes: Floats, points: Floats, narrow: Ints, nested: Bools) -> Floats:
+    """The dip (S, P) at the foot of a small, tight cluster inside a field of others, from the rows around its mean.
+
+    With m rows of its own, the density of the nearest m/2 is set against that of ranks m to 2m, and of 2m to 4m. A
+    clump falls and then stays level. A long tail or a thin curve goes on falling, by a power of the rank.
+    """
+    own, depths = (sizes * len(points) / sizes.sum(axis=1, keepdims=True).clip(1)).astype(int), 0.0 * sizes
+    tried = np.zeros(sizes.shape, bool)
+    tried[np.nonzero(nested)[0], narrow[nested]] = True
+    # The core of one group among several looks much the same, but has over a tenth of the rows.
+    tried &= (own > np.log(len(points)) + 1) & (10 * own < len(points))
+    roots = np.linalg.cholesky(mixtures.scales[tried])
+    squares = ((np.linalg.inv(roots) @ (points.T - mixtures.means[tried][..., None])) ** 2).sum(axis=1)
+    ranks = (own[tried][:, None] * [0.5, 1, 2, 4]).astype(int)
+    volumes = points.shape[1] / 2 * np.log(np.take_along_axis(np.sort(squares), ranks, axis=1) + 1e-300)
+    shells = volumes[:, 2:] + np.log(1e-9 - np.expm1(volumes[:, 1:3] - volumes[:, 2:]))
+    core, near, far = (np.log([0.5, 1, 2]) - np.hstack([volumes[:, :1], shells])).T
+    falls = core - near - 2 * np.abs(near - far)
+    # Its standard error is about 4 / √m.
+    depths[tried] = falls * (falls > 2 * 4 / np.sqrt(own[tried]))
+    return np.take_along_axis(depths, narrow, axis=1)
 
 
 def _own_log_density(mixtures: Mixtures, points: Floats) -> Floats:

@@ -17,6 +17,7 @@ from sklearn.neighbors import NearestNeighbors
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, evenly_spaced
 from bayesmix.core.cells import Cells
 from bayesmix.core.mixture import _BLOCK_NUMBERS, Mixtures
+from bayesmix.data.recording import Recording
 from bayesmix.data.rows import row_keys
 from bayesmix.data.schema import Rows, Schema
 from bayesmix.posterior.groups.dips import Dips, measure_dips
@@ -139,7 +140,7 @@ def merge_draws(posterior: Posterior, rows: Rows | None, schema: Schema, n_class
 
 
 def _as_recorded(mixtures: Mixtures, schema: Schema) -> Mixtures:
-    """With the moments that each component has once it is clipped at any limits, rounded, and spread over its step.
+    """With the moments that each component would have among `_distinct_points`.
 
     The rows say nothing of the density within a step or past a limit, so a valley there would be the prior's.
     """
@@ -148,16 +149,26 @@ def _as_recorded(mixtures: Mixtures, schema: Schema) -> Mixtures:
     for name, each in () if schema.column_map.projection else schema.recordings.items():
         at = schema.columns.index(name)
         own, spreads = schema.column_map.of_columns([at]), np.sqrt(scales[..., at, at, None]) + 1e-150
-        ends = own.logs(np.array([[each.floor], [each.ceiling]]))[:, 0] - means[..., at, None]
-        clipped = (spreads * normal).clip(ends[..., :1], ends[..., 1:])
-        means[..., at] += clipped.mean(axis=-1)
-        factors = (clipped / spreads).std(axis=-1, keepdims=True) / normal.std()
+        ends = own.logs(np.array([[each.floor], [each.ceiling]]))[:, 0]
+        nodes = (means[..., at, None] + spreads * normal).clip(*ends)
+        cells = each.record(own.without_logs(nodes[..., None]), schema.ranges.get(name, (0.0,))[0])
+        bounds = replace(each, floor=-np.inf, ceiling=np.inf).bounds(cells.clip(each.step) if own else cells)
+        low, high, nodes = (
+            _open_ended(x, each) if not own else x for x in (*(own.logs(x)[..., 0] for x in bounds), nodes)
+        )
+        factors = (nodes / spreads).std(axis=-1, keepdims=True) / normal.std()
+        means[..., at] = nodes.mean(axis=-1)
         scales[..., at, :] *= factors
         scales[..., :, at] *= factors
-        centres = each.record(own.without_logs(means[..., [at]]), schema.ranges.get(name, (0.0,))[0])
-        low, high = map(own.logs, replace(each, floor=-np.inf, ceiling=np.inf).bounds(centres))
-        scales[..., at, at] += np.nan_to_num(high - low)[..., 0] ** 2 / 6 + spreads[..., 0] ** 2 / 1e4
+        # Rounding adds a twelfth of the squared step, and spreading the ties another.
+        scales[..., at, at] += ((high - low) ** 2).mean(axis=-1) / 6 + spreads[..., 0] ** 2 / 1e4
     return replace(mixtures, means=means, scales=scales)
+
+
+def _open_ended(values: Floats, each: Recording) -> Floats:
+    """An end of a rating scale stands for all that lies beyond, so it is taken as three steps wide."""
+    inner = values.clip(each.floor + each.step / 2, each.ceiling - each.step / 2)
+    return values + 2 * (values - inner) * each.is_scale
 
 
 def _distinct_points(rows: Rows | None, schema: Schema, mixture: Mixtures) -> tuple[Floats, Floats]:
@@ -166,22 +177,22 @@ def _distinct_points(rows: Rows | None, schema: Schema, mixture: Mixtures) -> tu
     A rounded value is spread over its interval. What is unknown of a row, because a cell is empty or has an error, is
     drawn from the `mixture`. Without rows, all are drawn.
     """
-    rng = np.random.default_rng(0)
-    if not schema.columns:
-        return np.empty((1, 0)), np.ones(1)
-    if rows is None or not len(rows.fitted):
-        return mixture.sample(MOST_ROWS, rng), np.ones(MOST_ROWS)
+    rng, projection = np.random.default_rng(0), schema.column_map.projection
+    if rows is None or not len(rows.fitted) or not schema.columns:
+        size = MOST_ROWS if schema.columns else 1
+        return mixture.sample(size, rng), np.ones(size)
     some = subsample(rows)
-    points = schema.points(some.values, to_project=True)
-    projection = schema.column_map.projection
+    points, with_tails = schema.points(some.values, to_project=True), schema.points(some.values)
+    for name, each in () if projection else schema.recordings.items():
+        at = schema.columns.index(name)
+        # A pile at a limit stays there, though its rows are no copies of one another.
+        piled = points[:, at] + (with_tails[:, at] - points[:, at]) * (1 if each.step else 1e-3)
+        points[:, at] = piled if at in schema.column_map.log_floors else _open_ended(piled, each)
     if some.errors is not None or np.isnan(points).any():
         cells = Cells.of(some.observed(schema))
         points = _completed(cells.values if projection else points, cells.error_covariances, mixture, rng)
     elif projection:
         points = projection.points(points)
-    # Values at a limit are no copies of one another.
-    piled = Cells.of(schema.cells(some.values)).at_limit.any(axis=1, keepdims=True)
-    points = points + piled * 1e-3 * points.std(axis=0) * rng.standard_normal(points.shape)
     _, firsts, counts = np.unique(row_keys(points), return_index=True, return_counts=True)
     return points[np.sort(firsts)], counts[np.argsort(firsts)] * 1.0
 
@@ -229,7 +240,7 @@ def _links(points: Floats) -> Ints:
     The rows of a small, distant group must look far for so many. So a link is dropped if it is much longer than those
     of the neighbour itself.
     """
-    if len(points) < 2:
+    if len(points) < 2 or not points.shape[1]:
         return np.empty((2, 0), np.intp)
     lengths, nearest = NearestNeighbors(n_neighbors=int(np.sqrt(len(points)))).fit(points).kneighbors()
     near = lengths <= LONGEST_LINK * lengths[nearest, -1]
@@ -264,7 +275,7 @@ def _join(
         crossing = crossings[both[0], *sets[1]] / (volumes[sets].min(axis=0) + 1e-9)
         with np.errstate(divide="ignore"):
             depths = np.minimum(dips.peaks[sets].min(axis=0) - passes, np.log(MOST_CROSSING / crossing))
-        each = np.maximum(depths, dips.category_depths) * np.sqrt(share * largest[sets].min(axis=0)) / 2
+        each = np.maximum(depths, dips.floors) * np.sqrt(share * largest[sets].min(axis=0)) / 2
         too_few, of_classes = small[sets].any(axis=0), classes[sets].all(axis=0)
         # Small clusters join first, by distance, and link others only if nothing else does. Classes join last.
         stages = np.select([np.equal(*sets[1]), of_classes, too_few, bridges], [4, 3, 0, 2], 1)
