@@ -22,7 +22,7 @@ _HOMES = {
     "Groups": "posterior.groups.result",
     "DecisionDirected": "estimators.decision_directed",
     "MixtureDiscriminant": "estimators.classifier.estimator",
-    "cross_validate": "estimators.classifier.validation",
+    "cross_validate": "estimators.classifier.scores",
     "Bootstrap": "analysis.bootstrap",
     "bootstrap": "analysis.bootstrap",
     "LikelihoodRatioTest": "analysis.ratio_test",

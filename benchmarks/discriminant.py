@@ -10,7 +10,7 @@ import numpy as np
 
 import bayesmix as bm
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.estimators.classifier.validation import cross_validate
+from bayesmix.estimators.classifier.scores import cross_validate
 from benchmarks.harness import cpu_seconds, print_table
 from tests.reference import LABELLED, MCLUST, load
 

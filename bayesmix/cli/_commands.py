@@ -191,7 +191,7 @@ def classify(
     from bayesmix.cli import _files as files
     from bayesmix.cli import _results as results
     from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
-    from bayesmix.estimators.classifier.validation import cross_validate
+    from bayesmix.estimators.classifier.scores import cross_validate
 
     if folds == 1:
         raise ValueError("--folds must be 2 or more, or 0 for no cross-validation.")

@@ -160,6 +160,8 @@ def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, Ints]:
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None. Give the classes.")
     y = y if isinstance(y, list | tuple) or hasattr(y, "shape") else np.asarray(y)
+    if getattr(getattr(y, "dtype", None), "kind", "") == "c":
+        raise ValueError("Complex data not supported. Classes are text or whole numbers.")
     classes, codes = encode_labels(y, n_rows, "y")
     if np.ndim(y) == 2:
         message = "A column-vector y was passed when a 1d array was expected. Its one column was used."

@@ -86,10 +86,6 @@ def check_stopping(tol: object, max_iter: object) -> None:
         raise ValueError(f"tol={tol!r} must be a number, 0 or more.")
 
 
-def is_wide(n_rows: int, n_features: int) -> bool:
-    return n_features >= 8 and n_rows * n_features**2 >= 100_000
-
-
 class ModelSearch:
     """One search. `wanted` gives the types to fit at any K, and `fits` holds the best fit of each so far."""
 

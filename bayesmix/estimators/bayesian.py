@@ -32,10 +32,10 @@ from bayesmix.posterior.groups.result import Groups
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
 from bayesmix.spec.gaussian import after_partition, given_hyperparameters
 from bayesmix.spec.joint_prior import JointPrior
+from bayesmix.spec.parameters import PosteriorAsPrior, posterior_as_prior
 from bayesmix.spec.priors import Prior, PriorParameters
 from bayesmix.spec.specification import Specification
 from bayesmix.spec.structures import Structure
-from bayesmix.spec.updating import PosteriorAsPrior, posterior_as_prior
 
 if TYPE_CHECKING:
     from bayesmix.estimators.bayes_mixture import BayesResult

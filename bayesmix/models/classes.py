@@ -19,11 +19,10 @@ from bayesmix.models.symbolic.algebra import Tensor
 from bayesmix.models.symbolic.initial_fit import shared_by_em
 from bayesmix.models.symbolic.likelihood import MixtureInputs
 from bayesmix.models.symbolic.variables import ComponentVariables, constant, proportions
-from bayesmix.spec.class_priors import any_given
-from bayesmix.spec.classes import ClassArguments
+from bayesmix.spec.classes import any_given
 from bayesmix.spec.engines import check_engine
 from bayesmix.spec.parameters import PriorParameters
-from bayesmix.spec.resolver import specify
+from bayesmix.spec.resolver import specify_classes
 from bayesmix.spec.specification import Specification
 
 
@@ -74,12 +73,12 @@ def discriminant(
     stated = any_given(prior)
     options: dict[str, Any] = {"columns": columns, "screen": screen, "rounding": rounding}
     options |= {"censoring": censoring, "errors": errors, "intervals": True}
-    sample, found, codes = read_labelled(
+    sample, found, _ = read_labelled(
         X, y, given_prior=stated, as_recorded=stated and n_components == 1, **options
     )
     rows, schema = fitted_rows(noted(sample)), sample.schema
-    by_class = ClassArguments(found, codes, sharing, class_prior, class_concentration)
-    spec = specify(sample, n_components, covariance_type, prior, by_class=by_class)
+    by_class = {"sharing": sharing, "class_prior": class_prior, "class_concentration": class_concentration}
+    spec = specify_classes(sample, found, n_components, covariance_type, prior, **by_class)
     check_engine("pymc", spec)
     has_default = np.array([each is None for each in spec.stated_priors])
     spec = spec.narrowed(parse_type(covariance_type, spec.n_features, conjugate=True), spec.sharing)

@@ -22,9 +22,9 @@ from bayesmix.models.symbolic import distributions
 from bayesmix.models.symbolic.algebra import Tensor
 from bayesmix.models.symbolic.likelihood import MixtureInputs
 from bayesmix.models.symbolic.variables import ComponentVariables
+from bayesmix.spec.parameters import posterior_as_prior
 from bayesmix.spec.priors import PriorParameters
 from bayesmix.spec.specification import Marks
-from bayesmix.spec.updating import posterior_as_prior
 
 _FIELDS = ("mean", "shrinkage", "dof", "scale", "concentration")
 

@@ -1,18 +1,10 @@
 """What each engine cannot take, in one table."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesmix.spec.specification import Specification
-
-
-class _Engine(NamedTuple):
-    name: str
-    refuses: tuple[str, ...]
-    advice: str
-
 
 # Whether a specification has each feature, and the words that refuse it.
 _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
@@ -36,14 +28,15 @@ _FEATURES: dict[str, tuple[Callable[[Specification], bool], str]] = {
     ),
 }
 
-_ENGINES = {
-    "gibbs": _Engine("sampler='gibbs'", (), ""),
-    "nuts": _Engine(
+# Each engine's name, the features that it refuses, and its advice.
+_ENGINES: dict[str, tuple[str, tuple[str, ...], str]] = {
+    "gibbs": ("sampler='gibbs'", (), ""),
+    "nuts": (
         "sampler='nuts'",
         ("categories", "unknown K", "several types", "empty cells", "inexact cells"),
         "Use sampler='gibbs'.",
     ),
-    "rjmcmc": _Engine(
+    "rjmcmc": (
         "sampler='rjmcmc'",
         (
             "categories",
@@ -57,23 +50,25 @@ _ENGINES = {
         ),
         "Use sampler='gibbs'.",
     ),
-    "dask": _Engine(
+    "dask": (
         "BayesMixture on a Dask array",
         ("unknown K", "several types", "labels", "start", "inexact cells"),
         "Use EMMixture, which also chooses n_components, or fit rows that are held in memory.",
     ),
-    "pymc": _Engine(
+    "pymc": (
         "This PyMC model",
         ("unknown K",),
         "For several, use models.unknown_components, or with classes MixtureDiscriminant.",
     ),
-    "decision": _Engine(
+    "decision": (
         "DecisionDirected",
         ("independent prior", "unknown K"),
         "Use a ConjugatePrior, such as ConjugatePrior.from_labelled(X, y), and one n_components; or RecursiveMixture.",
     ),
-    "evidence": _Engine(
-        "The evidence", ("errors", "categories"), "Compare models by loo=True, or by the posterior of K."
+    "evidence": (
+        "The evidence",
+        ("errors", "categories"),
+        "Compare models by loo=True, or by the posterior of K.",
     ),
 }
 

@@ -1,13 +1,16 @@
-"""The one form in which every prior reaches every engine."""
+"""The one form in which every prior reaches every engine, and a posterior in that form, for further rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import singledispatch
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bayesmix.core.arrays import Bools, Floats, diagonal
 from bayesmix.core.covariance_types import DIAGONAL, FULL, CovarianceType
 from bayesmix.core.scaling import Scaling
+from bayesmix.data.recording import Recordings
+from bayesmix.data.schema import Schema
 from bayesmix.spec.weights import exchangeable
 
 # A pinned value enters the samplers as a prior worth this many rows. Marginal likelihoods keep five decimals.
@@ -120,3 +123,21 @@ def reduce_to_form(matrices: Floats, form: int) -> Floats:
         return matrices
     variances = diagonal(matrices) if form == DIAGONAL else diagonal(matrices).mean(axis=-1, keepdims=True)
     return variances[..., None] * np.eye(matrices.shape[-1])
+
+
+class PosteriorAsPrior(NamedTuple):
+    """An equal mixture of conjugate `terms`, and the rest of the fit's model. `weights` are the known ones."""
+
+    terms: list[PriorParameters]
+    covariance_type: CovarianceType
+    weights: Floats | None
+    classes: np.ndarray
+    schema: Schema
+    unlabelled: Any = "warn"  # the mark of a row with no label
+    recordings: Recordings | None = None
+
+
+@singledispatch
+def posterior_as_prior(fit: object, n_terms: int) -> PosteriorAsPrior:
+    """With at most `n_terms` terms. An estimator that has a posterior registers its own version."""
+    raise TypeError(f"fit must be a BayesMixture or a RecursiveMixture, not {type(fit).__name__}.")

@@ -16,12 +16,16 @@ from bayesmix.core.summary import count_of
 from bayesmix.data.labels import UNLABELLED, encode_labels, encode_partition, in_class_order
 from bayesmix.data.rows import read_weights
 from bayesmix.data.sample import Sample
-from bayesmix.spec import class_priors
 from bayesmix.spec.classes import (
-    ClassArguments,
+    any_given,
     class_concentrations,
     class_proportions,
     component_counts,
+    dealt_to_components,
+    families,
+    for_em,
+    matched,
+    of_each_class,
     sharing_options,
 )
 from bayesmix.spec.priors import ConjugatePrior, count_log_prior, resolve_prior
@@ -45,7 +49,6 @@ def specify(
     weights: Any = None,
     sample_weight: Any = None,
     noise: bool = False,
-    by_class: ClassArguments | None = None,
     n_rows: int | None = None,
 ) -> Specification:
     """Check a user's arguments against each other and against the data.
@@ -55,20 +58,9 @@ def specify(
     inference : {"bayes", "averaging", "em"}
         It decides what `prior=None` and "auto" stand for. "averaging" is Bayes by an engine that takes several
         covariance types, and `covariance_type=None` for the default ones.
-    by_class : ClassArguments, optional
-        Makes the model a classifier.
     n_rows : int, optional
         The number of input rows, where `sample` holds only some of them. Their `sample_weight` then comes here.
     """
-    if by_class:
-        return specify_classes(
-            sample,
-            by_class.classes,
-            n_components,
-            covariance_type,
-            prior,
-            **dict(zip(by_class._fields[2:], by_class[2:], strict=True)),
-        )
     by_em, d = inference == "em", sample.training.shape[1]
     structures: tuple[Structure, ...] = ()
     if inference == "averaging":
@@ -142,24 +134,24 @@ def specify_classes(
     spec = replace(
         _rows_only(sample, types, prior, by_em), marks=Marks(given.weights, given.known), classes=classes
     )
-    rows, prior = spec.labelled, class_priors.matched(prior, sample.schema)
-    priors = class_priors.of_each_class(prior, rows.classes)
+    rows, prior = spec.labelled, matched(prior, sample.schema)
+    priors = of_each_class(prior, rows.classes)
     if is_auto(n_components) and isinstance(n_components_prior, Mapping):
         n_components = list(n_components_prior)
-    fixed = [each.n_components if class_priors.any_given(each) else None for each in priors]
+    fixed = [each.n_components if any_given(each) else None for each in priors]
     counts = component_counts(n_components, rows, fixed)
-    priors = class_priors.dealt_to_components(priors, counts)
+    priors = dealt_to_components(priors, counts)
     if class_prior is None and given.copies is not None:
         # Copies of a row inform the fit once, but count in the shares.
         class_prior = (sizes := np.bincount(given.known + 1, given.copies)[1:]) / sizes.sum()
     return replace(
         spec,
-        stated_priors=tuple(class_priors.for_em(priors, rows) if by_em else priors),
+        stated_priors=tuple(for_em(priors, rows) if by_em else priors),
         log_count_priors=tuple(
             count_log_prior(each, None if by_em or len(each) == 1 else n_components_prior) for each in counts
         ),
         sharings=sharing_options(sharing, searching=by_em and len(types) > 1),
-        families=class_priors.families(prior, priors),
+        families=families(prior, priors),
         proportions=class_proportions(class_prior, rows.classes),
         class_concentration=class_concentrations(class_concentration, rows.classes),
     )
@@ -184,7 +176,7 @@ def _prior_for_em(prior: Any, sample: Sample) -> Any:
         warn(
             "Below a concentration of 1 the weights have no posterior mode, so EM uses 1. BayesMixture takes any."
         )
-    return class_priors.matched(prior, sample.schema)
+    return matched(prior, sample.schema)
 
 
 def _known_components(

@@ -12,7 +12,7 @@ from bayesmix.core.cells import Cells, Observed, with_categories
 from bayesmix.core.covariance_types import SPHERICAL, CovarianceType
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.labels import UNLABELLED, Labelled
-from bayesmix.spec import class_priors
+from bayesmix.spec.classes import completed_for_classes, within_moments
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.structures import Structure
 from bayesmix.spec.weights import exchangeable, is_fixed
@@ -257,9 +257,7 @@ class Specification:
 
         Raises `ValueError` if the priors do not suit it.
         """
-        priors = class_priors.completed_for_classes(
-            self.stated_priors, self.labelled, covariance_type.form, dof
-        )
+        priors = completed_for_classes(self.stated_priors, self.labelled, covariance_type.form, dof)
         narrow = replace(self, covariance_types=(covariance_type,), sharings=(sharing,), stated_priors=priors)
         narrow.check_priors()
         return narrow
@@ -299,7 +297,7 @@ class Specification:
         if not self.n_features:
             return self.units
         if self.is_classifier:
-            centre, within = class_priors.within_moments(self.labelled)
+            centre, within = within_moments(self.labelled)
             scaling = Scaling(centre, np.sqrt(np.diag(within)))
         elif (~np.isnan(self.X)).sum(axis=0).min() >= 2:
             scaling = Scaling.of(self.X)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayesmix as bm
-from bayesmix.estimators.classifier.validation import cross_validate
+from bayesmix.estimators.classifier.scores import cross_validate
 
 LDA = "--inference em -k 1 --covariance-type EEE --seed 0"
 

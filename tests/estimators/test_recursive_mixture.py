@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import bayesmix as bm
 from bayesmix.core.arviz_compat import ess
 from bayesmix.sampling.smc import stream
-from bayesmix.spec.updating import posterior_as_prior
+from bayesmix.spec.parameters import posterior_as_prior
 from tests.reference import EXACT, load, separated_clusters, two_groups
 from tests.sampling.smc import exact
 

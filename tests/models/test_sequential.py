@@ -10,7 +10,7 @@ import bayesmix as bm
 from bayesmix.core import arviz_compat
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.data.sample import prepare
-from bayesmix.spec.updating import PosteriorAsPrior, posterior_as_prior
+from bayesmix.spec.parameters import PosteriorAsPrior, posterior_as_prior
 from tests.models import oracle
 from tests.reference import load
 

@@ -21,7 +21,7 @@ from bayesmix.posterior.result import Posterior
 from bayesmix.posterior.settling import Verdict, settle
 from bayesmix.sampling.gibbs.sampler import GibbsChains, sample_gibbs
 from bayesmix.sampling.schedule import schedule_of, seconds_per_sweep
-from bayesmix.spec.class_priors import leaves_dof_open
+from bayesmix.spec.classes import leaves_dof_open
 from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 from bayesmix.spec.structures import dof_ladder

@@ -22,8 +22,7 @@ from bayesmix.estimators.classifier.base import DiscriminantBase
 from bayesmix.estimators.classifier.choice import Trial, unlabelled_steps
 from bayesmix.estimators.classifier.fitted import DiscriminantResult, EstimatedClasses, SampledClasses
 from bayesmix.estimators.results import kept_rows
-from bayesmix.spec.class_priors import any_given
-from bayesmix.spec.classes import cost_matrix
+from bayesmix.spec.classes import any_given, cost_matrix
 from bayesmix.spec.plan import plan
 from bayesmix.spec.resolver import specify_classes
 from bayesmix.spec.specification import Specification

@@ -31,7 +31,7 @@ from bayesmix.em.maximisation import Objective
 from bayesmix.em.search import Options
 from bayesmix.estimators.classifier.choice import Trial
 from bayesmix.estimators.classifier.fitted import EstimatedClasses
-from bayesmix.spec.class_priors import within_moments
+from bayesmix.spec.classes import within_moments
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.specification import Specification
 

@@ -3,9 +3,9 @@
 from bayesmix.spec.parameters import PriorParameters
 from bayesmix.spec.priors.base import Prior
 from bayesmix.spec.priors.conjugate import ConjugatePrior
-from bayesmix.spec.priors.counts import count_log_prior
 from bayesmix.spec.priors.hierarchical import HierarchicalPrior, is_given, resolve_prior
 from bayesmix.spec.priors.independent import IndependentPrior
+from bayesmix.spec.weights import count_log_prior
 
 __all__ = [
     "ConjugatePrior",

@@ -12,8 +12,7 @@ from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
 from bayesmix.data.sample import measurements
 from bayesmix.spec.gaussian import after_partition
-from bayesmix.spec.priors.arguments import by_name, checked_matrix, checked_mean, checked_positive
-from bayesmix.spec.priors.base import Prior
+from bayesmix.spec.priors.base import Prior, by_name, checked_matrix, checked_mean, checked_positive
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,8 +8,7 @@ import numpy as np
 from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.scaling import robust_moments
 from bayesmix.data.sample import Sample, prepare
-from bayesmix.spec.priors.arguments import checked_matrix, checked_mean, checked_numbers, checked_positive
-from bayesmix.spec.priors.base import Prior
+from bayesmix.spec.priors.base import Prior, checked_matrix, checked_mean, checked_numbers, checked_positive
 
 _SHRINKAGE_SHAPE = 3.0
 

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from bayesmix.data.sample import measurements
-from bayesmix.spec.priors.arguments import (
+from bayesmix.spec.priors.base import (
+    Prior,
     by_name,
     checked_matrix,
     checked_mean,
     checked_numbers,
     checked_positive,
 )
-from bayesmix.spec.priors.base import Prior
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,7 +14,7 @@ from bayesmix.sampling.gibbs import conditionals
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import moves_of, record_draw, run_sweeps
 from bayesmix.sampling.schedule import Schedule
-from bayesmix.spec.priors.simulation import draw_parameters
+from bayesmix.spec.gaussian import draw_parameters
 from bayesmix.spec.resolver import specify
 
 N_ROWS, MOST = 7, 3

@@ -12,7 +12,7 @@ from bayesmix.sampling import truncated
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.schedule import Schedule
-from bayesmix.spec.priors.simulation import draw_parameters
+from bayesmix.spec.gaussian import draw_parameters
 from bayesmix.spec.resolver import specify
 
 INF, N_ROWS, MOST = np.inf, 6, 3

@@ -9,7 +9,7 @@ from bayesmix.data.sample import prepare
 from bayesmix.sampling.gibbs.setup import build_models, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.schedule import Schedule
-from bayesmix.spec.priors.simulation import draw_parameters
+from bayesmix.spec.gaussian import draw_parameters
 from bayesmix.spec.resolver import specify
 from tests.reference import EXACT
 
