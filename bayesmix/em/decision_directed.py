@@ -104,18 +104,11 @@ def online_pass(
 
 def _fixed_prior(prior: object, sample: Sample) -> Prior:
     """A hierarchical prior is completed from the sample and held at the means of its hyperpriors."""
-    completed = resolve_prior(prior, sample)
-    if not isinstance(completed, HierarchicalPrior):
-        return completed
-    shrinkage = completed.shrinkage_shape / completed.shrinkage_rate
-    return ConjugatePrior(
-        completed.mean,
-        shrinkage,
-        completed.dof,
-        completed.scale_mean,
-        completed.concentration,
-        columns=completed.columns,
-    )
+    full = resolve_prior(prior, sample)
+    if not isinstance(full, HierarchicalPrior):
+        return full
+    shrinkage, scale = full.shrinkage_shape / full.shrinkage_rate, full.scale_mean
+    return ConjugatePrior(full.mean, shrinkage, full.dof, scale, full.concentration, columns=full.columns)
 
 
 def specify_learner(

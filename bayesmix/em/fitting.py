@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from bayesmix.core.cells import Observed
 from bayesmix.core.covariance_types import FULL, CovarianceType
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
-from bayesmix.core.scaling import robust_moments
 from bayesmix.data.blocks import SUBSAMPLE_ROWS
 from bayesmix.em import spurious
 from bayesmix.em.batch import Fits, Status, take, type_index
@@ -23,9 +22,6 @@ from bayesmix.em.maximisation import Objective, n_parameters
 from bayesmix.em.multistart import SHORT_STEPS, polish, race, starts_from
 from bayesmix.em.search import MAX_ITER, ModelSearch, Options
 from bayesmix.em.training import ObjectiveOf, Training
-from bayesmix.spec.parameters import reduce_to_form
-from bayesmix.spec.priors.conjugate import fraley_raftery
-from bayesmix.spec.specification import Marks
 
 Model = tuple[int, str]  # K, and a type's code
 SAME_SCORE = 1e-6  # scores this close are one model under several names, and the first name wins
@@ -58,15 +54,6 @@ class Estimate:
         probabilities = None if self.probabilities is None else self.probabilities[None]
         return Mixtures(
             *stacked, noise_weight=self.noise_weight, noise_box=noise_box, probabilities=probabilities
-        )
-
-    def reordered(self, order: Ints) -> Self:
-        return replace(
-            self,
-            weights=self.weights[order],
-            means=self.means[order],
-            covariances=self.covariances[order],
-            probabilities=None if self.probabilities is None else self.probabilities[order],
         )
 
 
@@ -160,29 +147,6 @@ def fit_from_starts(
     for key, batch in fits.items():
         _record(found[key], trainings[key], batch, candidates[key][2])
     return found
-
-
-def quick_fit(
-    X: Floats, n_components: int, covariance_type: CovarianceType, seed: int, labels: Ints | None = None
-) -> Mixtures:
-    """A cheap, good fit that never fails: by maximum likelihood, or else at the mode under a weak prior.
-
-    `labels` holds each row's known component, or −1. Without them components are in the order of their means.
-    """
-    masked = labels is not None and bool((labels >= 0).any())
-    cases = Cases.of(X, Marks(labels=labels if masked else None), n_components)
-    mean, deviation = np.zeros(X.shape[1]), np.ones(X.shape[1])
-    if (measured := ~np.isnan(X).all(axis=0)).any():
-        mean[measured], deviation[measured], _ = robust_moments(X[:, measured])
-    weak = replace(fraley_raftery(mean, np.diag(deviation**2), n_components), concentration=2.0)
-    for prior in (None, weak):
-        objectives = {n_components: Objective.under(prior, n_components, X.shape[1], masked=masked)}
-        results = fit_cases(cases, objectives, [covariance_type], Options(1e-6, seed=seed, thorough=False))
-        for estimate in results.estimates.values():
-            return (estimate if masked else estimate.reordered(estimate.means[:, 0].argsort())).mixtures()
-    each = weak.parameters(n_components, X.shape[1])
-    scales = reduce_to_form(each.scale, covariance_type.form)
-    return Mixtures(np.full((1, n_components), 1 / n_components), each.mean[None], scales[None])
 
 
 def _refusals(

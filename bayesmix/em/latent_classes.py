@@ -28,13 +28,18 @@ def predictive(fit: Mixtures, n_rows: float) -> Mixtures:
 
 
 def identification_notes(spec: Specification, count: int) -> list[Note]:
-    """A model is locally identified if the Jacobian of its cells' probabilities has full rank (Goodman 1974)."""
+    """Numeric columns or labels are taken to identify the classes."""
     if spec.categories is None or spec.n_features or spec.marks.labels is not None:
         return []
-    size = count * n_parameters(spec.categories.places) + (count - 1) * (spec.weights is None)
-    if not (lacking := _rank_deficit(spec.categories, count, known_weights=spec.weights is not None)):
+    return rank_notes(spec.categories, count, known_weights=spec.weights is not None)
+
+
+def rank_notes(categories: Categories, count: int, *, known_weights: bool) -> list[Note]:
+    """A model is locally identified if the Jacobian of its cells' probabilities has full rank (Goodman 1974)."""
+    if not (lacking := _rank_deficit(categories, count, known_weights=known_weights)):
         return []
-    rank = min(size - lacking, math.prod(spec.categories.sizes.tolist()) - 1)
+    size = count * n_parameters(categories.places) + (count - 1) * (not known_weights)
+    rank = min(size - lacking, math.prod(categories.sizes.tolist()) - 1)
     text = (
         f"{count} latent classes have {size} parameters, and these columns can determine only {rank}, so the "
         "model is not identified: many different answers fit equally well. Lower n_components, or add columns."

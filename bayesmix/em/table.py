@@ -1,7 +1,7 @@
 """From the specification of one mixture to its table of models, and what to tell the user about that."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +31,8 @@ from bayesmix.spec.specification import Specification
 from bayesmix.spec.weights import exchangeable
 
 _RUNNERS_UP = 4  # shown in a summary
+_KEPT_COPIES, _WORKING_COPIES = 9, 40  # of each matrix: for every K, and for the K in hand
+_UNUSUAL_WEIGHT = 2.0  # a mean weight this far from 1, either way, moves BIC's choice
 
 
 @dataclass(frozen=True)
@@ -207,10 +209,6 @@ def _sharpness(mixtures: Mixtures, rows: Observed, weights: Floats, known: Ints)
     return relative_entropy(shares, weights), sizes.min() / weights.sum(), least
 
 
-_KEPT_COPIES, _WORKING_COPIES = 9, 40  # of each matrix: for every K, and for the K in hand
-_UNUSUAL_WEIGHT = 2.0  # a mean weight this far from 1, either way, moves BIC's choice
-
-
 def check_room(spec: Specification) -> None:
     """Refuse a search whose matrices would not fit in memory."""
     advice = "List fewer n_components or covariance_type, or use fewer columns."
@@ -281,29 +279,19 @@ def training_of(
         mean, covariance = mean_and_covariance(cases.X, cases.weights)
         # With no more rows than columns the sample covariance is singular.
         moments = mean, covariance if len(cases.X) > spec.n_features else covariance.diagonal()
-    known = {"known_weights": spec.weights, "masked": spec.marks.labels is not None}
-    objective_of = partial(
-        _objective, spec.stated_priors[0], moments, known, spec.counts[0][0], spec.n_features
-    )
+    objective_of = partial(_objective, spec, moments)
     if blocks is None:
         return cases, Training.of(cases, objective_of, noise=spec.noise, seed=seed)
     return cases, training_on_workers(blocks, spec, cases, objective_of, seed)
 
 
-def _objective(
-    prior: Any,
-    moments: tuple[Floats, Floats] | None,
-    known: dict[str, Any],
-    least: int,
-    n_features: int,
-    count: int,
-) -> Objective:
-    """A K below the `least` is fitted only to be split, and has the plain likelihood."""
-    if count < least:
+def _objective(spec: Specification, moments: tuple[Floats, Floats] | None, count: int) -> Objective:
+    """A K below the candidates is fitted only to be split, and has the plain likelihood."""
+    if count < spec.counts[0][0]:
         return Objective()
-    return Objective.under(
-        prior if moments is None else fraley_raftery(*moments, count), count, n_features, **known
-    )
+    prior = spec.stated_priors[0] if moments is None else fraley_raftery(*moments, count)
+    masked = spec.marks.labels is not None
+    return Objective.under(prior, count, spec.n_features, known_weights=spec.weights, masked=masked)
 
 
 def _most_components(spec: Specification, training: Training) -> int:
@@ -332,4 +320,5 @@ def _ordered(estimate: Estimate, spec: Specification, objective: Objective) -> E
     codes = interchangeable(spec, objective, len(order))
     keys = estimate.means[:, 0] if spec.n_features else -estimate.weights
     order[np.argsort(codes, kind="stable")] = np.lexsort((keys, codes))
-    return estimate.reordered(order)
+    parts = {name: getattr(estimate, name) for name in ("weights", "means", "covariances", "probabilities")}
+    return replace(estimate, **{name: part[order] for name, part in parts.items() if part is not None})

@@ -215,13 +215,9 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         """`weights`, `means`, `covariances`, `counts` and `drift` by `step`, with the rows seen as `n`."""
         series = result_of(self).history._asdict()
         coords = {"n": ("step", series.pop("n").copy()), "component": np.arange(self.n_components_)}
-        return xr.Dataset(
-            {
-                name: (("step", *DIMS.get(name, ["component"])), values.copy())
-                for name, values in series.items()
-            },
-            coords | {dim: list(self._schema.modelled) for dim in ("feature", "feature_bis")},
-        )
+        coords |= {dim: list(self._schema.modelled) for dim in ("feature", "feature_bis")}
+        dims = {name: ("step", *DIMS.get(name, ["component"])) for name in series}
+        return xr.Dataset({name: (dims[name], values.copy()) for name, values in series.items()}, coords)
 
     def summary(self) -> Summary:
         """The model, what each class has learned and how far it has moved, and every warning."""
@@ -246,9 +242,7 @@ class DecisionDirected(MixtureBase[DecisionResult]):
     def _check_options(self) -> None:
         if self.mode not in ("batch", "online"):
             raise ValueError(f"mode={self.mode!r} must be 'batch' or 'online'.")
-        if self.threshold is not None and not (
-            isinstance(self.threshold, Real) and 0 <= float(self.threshold) < 1
-        ):
+        if not isinstance(self.threshold, Real | None) or not 0 <= float(self.threshold or 0) < 1:
             raise ValueError(f"threshold={self.threshold!r} must be None, or a probability below 1.")
         if not isinstance(self.max_drift, Real) or not float(self.max_drift) > 0:
             raise ValueError(
@@ -263,16 +257,15 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         spec = specify_learner(sample, *model, weights=self.weights, labels=labels, start=start)
         codes = label_codes(labels, len(points), spec.classes, spec.most_components)
         self._warn_about(sample)
-        result, usable = _complete_rows(
-            _at_prior(spec, sample, resolve_seed(self.random_state)), sample.rows, []
-        )
+        seed = resolve_seed(self.random_state)
+        result, usable = _complete_rows(_at_prior(spec, sample, seed), sample.rows, [])
         if not (usable.any() or is_given(self.prior)):
             raise ValueError(
                 "Every row has an empty cell, and DecisionDirected learns only from complete rows. "
                 "Use EMMixture or BayesMixture, which integrate empty cells out."
             )
         start = None if start is None else start[usable]
-        provisional = starting_labels(spec, points[usable], codes[usable], start, result.seed)
+        provisional = starting_labels(spec, points[usable], codes[usable], start, seed)
         return self._learn(result, points, usable, codes, provisional)
 
     def _far(self, rows: Floats) -> Bools:
@@ -292,12 +285,9 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         first = stats
         if provisional is not None:
             baseline = first = SufficientStats.of(rows[usable], provisional, count)
-        history = (
-            result.history if result.n_rows else DecisionHistory.step(int(known.sum()), spec, baseline, first)
-        )
-        result = replace(
-            result, stats=stats, baseline=baseline, history=history, n_rows=result.n_rows + len(rows)
-        )
+        if not result.n_rows:
+            result = replace(result, history=DecisionHistory.step(int(known.sum()), spec, baseline, first))
+        result = replace(result, stats=stats, baseline=baseline, n_rows=result.n_rows + len(rows))
         online = self.mode == "online" and provisional is None and bool(unknown.any())
         result = self._decide(result, rows[unknown], first, online)
 

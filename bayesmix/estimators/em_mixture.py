@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, diagonal
@@ -70,10 +69,8 @@ class EMResult(Result):
     @property
     def rows(self) -> Rows | None:
         """`kept`, unless it is from a file that was written without the rows' weights."""
-        whole = self.kept and (
-            self.kept.weights is not None or len(self.kept.fitted) == self.table.total_weight
-        )
-        return self.kept if whole else None
+        kept, total = self.kept, self.table.total_weight
+        return kept if kept and (kept.weights is not None or len(kept.fitted) == total) else None
 
 
 class EMMixture(MixtureBase[EMResult]):
@@ -244,8 +241,7 @@ class EMMixture(MixtureBase[EMResult]):
 
         Whichever of `n_components` and `covariance_type` is not given is chosen by `criterion`.
         """
-        check_is_fitted(self)
-        result: EMResult = self._result
+        result = result_of(self)
         criterion = result.criterion if criterion is None else _checked_criterion(criterion)
         model = result.table.best(criterion, n_components, covariance_type)
         if model == result.model:
@@ -254,12 +250,17 @@ class EMMixture(MixtureBase[EMResult]):
             raise ValueError(f"A fit to a Dask array keeps no rows to label. Fit EMMixture{model} instead.")
         rows = result.kept.observed(result.schema)
         labels, uncertainty = assign(result.table.predictive(model), rows, result.kept.known)
+        doubts, categories = [], result.kept.categories
+        if categories and not self.columns_ and not len(result.classes):
+            doubts = latent_classes.rank_notes(categories, model[0], known_weights=self.weights is not None)
+        for note in doubts:
+            warn(note, DataWarning)
         selected = replace(
             result,
             n_components=model[0],
             covariance_type=model[1],
             criterion=criterion,
-            notes=(*result.data_notes, *result.table.notes(model, chosen=n_components is None)),
+            notes=(*result.data_notes, *doubts, *result.table.notes(model, chosen=n_components is None)),
             labels=labels,
             uncertainty=uncertainty,
         )
@@ -285,7 +286,7 @@ class EMMixture(MixtureBase[EMResult]):
             Latent classes also have `g_squared` and `chi_squared`, over the table of the complete rows, and their
             `degrees_of_freedom`: the free cells, or the rows if they are fewer, less the parameters, as in poLCA.
         """
-        result: EMResult = result_of(self)
+        result = result_of(self)
         rows = _fitted_rows(result)
         if rows is None and max(result.table.counts) > 1:
             warn("This fit keeps no rows, so the columns on classification are empty. Fit rows in memory.")
@@ -296,7 +297,7 @@ class EMMixture(MixtureBase[EMResult]):
 
         One over about 4 says that the two depend on each other within a class, which the model rules out.
         """
-        result: EMResult = result_of(self)
+        result = result_of(self)
         fitted, probabilities = _fitted_rows(result), result.estimate.probabilities
         if fitted is None or probabilities is None or not (categories := Cells.of(fitted[0]).categories):
             raise ValueError("pair_residuals needs a fit with categorical= columns, whose rows it has kept.")
@@ -306,13 +307,11 @@ class EMMixture(MixtureBase[EMResult]):
 
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap into groups: as many as the data suggest, or `n_groups`."""
-        result: EMResult = result_of(self)
-        return groups_of_estimate(self, result.table.total_weight, n_groups)
+        return groups_of_estimate(self, result_of(self).table.total_weight, n_groups)
 
     def summary(self) -> Summary:
         """The model in words, its scores, its clusters, the runners-up, and every warning."""
-        check_is_fitted(self)
-        table: ModelTable = self._result.table
+        table = result_of(self).table
         model = count_of(self.n_components_, "component")
         if self.columns_:
             model += f", {self.covariance_type_} ({CovarianceType(self.covariance_type_).describe()})"
@@ -337,9 +336,7 @@ class EMMixture(MixtureBase[EMResult]):
         check_stopping(self.tol, self.max_iter)
         whole_number(self.n_init, "n_init", 0)
         if not isinstance(self.noise, bool | np.bool_):
-            raise ValueError(
-                f"noise={self.noise!r} must be True or False. In start, −1 marks a row as noise."
-            )
+            raise ValueError(f"noise={self.noise!r} must be True or False. In start, −1 marks noise.")
 
     @property
     def _engine(self) -> dict[str, bool]:

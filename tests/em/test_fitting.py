@@ -6,7 +6,7 @@ import bayesmix as bm
 from bayesmix.core.covariance_types import ALL_TYPES, CovarianceType
 from bayesmix.em.batch import type_index
 from bayesmix.em.cases import Cases
-from bayesmix.em.fitting import fit_cases, quick_fit
+from bayesmix.em.fitting import fit_cases, fit_from_starts
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.search import Options
 from tests.reference import LABELLED, MCLUST, load, two_groups
@@ -93,13 +93,6 @@ def test_each_row_counts_only_its_allowed_components(iris, codes, with_prior):
     assert np.allclose(fit.covariances[1], fit.covariances[2]) == (not codes)
 
 
-def test_a_quick_fit_is_good_and_follows_labels():
-    X, group = two_groups()
-    np.testing.assert_allclose(quick_fit(X, 2, VVV, 0).means[0, :, 0], [0, 6], atol=0.3)
-    labels = np.where(np.arange(200) < 4, 1 - group, -1)
-    np.testing.assert_allclose(quick_fit(X, 2, VVV, 0, labels).means[0, :, 0], [6, 0], atol=0.3)
-
-
 @pytest.mark.parametrize("code", ["VII", "EEI", "VVV"])
 @pytest.mark.parametrize(
     "X",
@@ -111,7 +104,20 @@ def test_a_quick_fit_is_good_and_follows_labels():
         np.eye(2).repeat(9, axis=0),
     ],
 )
-def test_a_quick_fit_never_fails(X, code):
-    mixtures = quick_fit(X, 3, CovarianceType(code), 0)
-    assert mixtures.weights.shape == (1, 3) and (mixtures.weights > 0).all()
-    assert np.isfinite(mixtures.log_density(X)).all()
+def test_under_a_prior_any_rows_give_a_fit(X, code):
+    d = X.shape[1]
+    objective = Objective.under(bm.ConjugatePrior(np.zeros(d), 0.01, d + 2, np.eye(d), 2.0), 3, d)
+    results = fit_cases(
+        Cases(X, np.ones(len(X))), {3: objective}, [CovarianceType(code)], Options(1e-4, 30, thorough=False)
+    )
+    fit = results.estimates[3, code]
+    assert (fit.weights > 0).all() and np.isfinite(fit.mixtures().log_density(X)).all()
+
+
+def test_of_rival_starts_the_leader_is_run_to_the_end():
+    X, group = two_groups()
+    starts = [np.eye(2)[group], np.ones((200, 1))]
+    candidates = [(Cases(X, np.ones(200), start=start), Objective(), [EEE, VVV]) for start in starts]
+    two, one = (results.estimates for results in fit_from_starts(candidates, Options()))
+    assert two[2, "EEE"].polished and not one[1, "EEE"].polished
+    assert two[2, "EEE"].bic == pytest.approx(bm.EMMixture(2, "EEE").fit(X, start=group).bic_)

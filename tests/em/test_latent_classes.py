@@ -82,6 +82,8 @@ def test_three_classes_on_four_items_get_a_warning_whose_advice_works():
     X = pd.DataFrame(rng.random((600, 5)) < chances.repeat(200, axis=0))
     with pytest.warns(bm.DataWarning, match="14 parameters.*only 13"):
         assert "identification" in [note.topic for note in fit(X.iloc[:, :4], 3).notes_]
+    with pytest.warns(bm.DataWarning, match="not identified"):
+        fit(X.iloc[:100, :4], [1, 2, 3]).select(3)
     assert not fit(X, 3).notes_ and not fit(X.iloc[:, :4], 2).notes_
 
 

@@ -14,7 +14,8 @@ import bayesmix as bm
 from tests.reference import latent_classes
 from tests.storage.sameness import assert_same
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
+# The chains here are too short to settle.
+pytestmark = pytest.mark.filterwarnings("ignore:.*chains:bayesmix.ConvergenceWarning")
 SHORT = {"draws": 150, "tune": 100, "chains": 2, "thin": 1, "random_state": 0}
 WORDS = ["sex", "colour"]
 COLOURS = np.array(["<b>", "$\\grey$", "red"])
@@ -61,10 +62,17 @@ def found(request):
 
 @pytest.mark.parametrize("count", POLCA)
 def test_latent_classes_are_polca_s(count):
-    # The rows have three classes, so a fourth has many nearly equal maxima.
-    fit = by_em(count, categorical=list(ITEMS), n_init=30 * (count > 3)).fit(ITEMS)
+    # The rows have three classes, so a fourth has many nearly equal maxima, and about one start in 50 finds the best.
+    fit = by_em(count, categorical=list(ITEMS), n_init=200 * (count > 3)).fit(ITEMS)
     assert (fit.log_likelihood_, fit.n_parameters_) == pytest.approx(POLCA[count], abs=0.01)
-    assert fit.score_samples(ITEMS).sum() == pytest.approx(fit.log_likelihood_)
+    joint = fit.weights_ * np.prod(
+        [table.T.reindex(ITEMS[name]).fillna(1) for name, table in fit.category_probabilities_.items()],
+        axis=0,
+    )
+    assert np.log(joint.sum(axis=1)).sum() == pytest.approx(fit.log_likelihood_)
+    # Predictions give each category half a row in each class that has none, which costs about a half each.
+    n_unseen = (np.hstack(list(fit.category_probabilities_.values())).T * 400 * fit.weights_ < 0.5).sum()
+    assert -1e-6 < fit.log_likelihood_ - fit.score_samples(ITEMS).sum() < 1e-6 + n_unseen / 2
 
 
 def test_a_mixed_fit_is_a_fixed_point_of_the_textbook_em_step():
