@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
 from bayesmix.cluster.seeding import seeded_partition
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, evenly_spaced
@@ -16,6 +17,7 @@ from bayesmix.em.batch import Moments, ParameterBatch, take
 from bayesmix.em.cases import Cases, starting_counts
 from bayesmix.em.maximisation import Objective
 from bayesmix.em.row_blocks import Block, for_components, log_terms, weigh
+from bayesmix.spec.categorical import posterior_mean
 
 LEAST_NOISE = 0.01  # the noise's share at the start, since EM cannot raise a share of 0
 LATENT_CLASS_STARTS = 10  # they have many maxima, and no other types to help
@@ -50,9 +52,13 @@ class Starter:
     def random(
         self, n_components: int, size: int, rng: np.random.Generator, objective: Objective
     ) -> list[Floats]:
-        """A few steps of k-means from k-means++ seeds or the labelled rows' means, on standardised and sphered rows in turn."""
+        """By k-means++ from any labelled rows' means, on standardised and on sphered rows in turn."""
         starts, weights = [], self._weights[self._dense]
-        for at in range(size):
+        if self.categories and not len(self._scales) and size > 1:  # k-means misses some of their maxima
+            places = self.categories.places
+            chances = posterior_mean(rng.random((size - 1, n_components, *places.shape)) * places, places, 0)
+            starts = list(softmax(self.categories.log_likelihoods(chances), axis=1))
+        for at in range(size - len(starts)):
             points, known = self._sphered if at % 2 else self._standard, None
             if objective.masked and self._allowed is not None:
                 owned = (self._allowed & (self._allowed.sum(axis=0) == 1))[:n_components]

@@ -15,7 +15,7 @@ from tests.reference import latent_classes
 from tests.storage.sameness import assert_same
 
 # The chains here are too short to settle.
-pytestmark = pytest.mark.filterwarnings("ignore:.*chains:bayesmix.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:(.*chains|The draws of):bayesmix.ConvergenceWarning")
 SHORT = {"draws": 150, "tune": 100, "chains": 2, "thin": 1, "random_state": 0}
 WORDS = ["sex", "colour"]
 COLOURS = np.array(["<b>", "$\\grey$", "red"])
@@ -62,8 +62,8 @@ def found(request):
 
 @pytest.mark.parametrize("count", POLCA)
 def test_latent_classes_are_polca_s(count):
-    # The rows have three classes, so a fourth has many nearly equal maxima, and about one start in 50 finds the best.
-    fit = by_em(count, categorical=list(ITEMS), n_init=200 * (count > 3)).fit(ITEMS)
+    # The rows have three classes, so a fourth has many nearly equal maxima, and about one start in 20 finds the best.
+    fit = by_em(count, categorical=list(ITEMS), n_init=100 * (count > 3)).fit(ITEMS)
     assert (fit.log_likelihood_, fit.n_parameters_) == pytest.approx(POLCA[count], abs=0.01)
     joint = fit.weights_ * np.prod(
         [table.T.reindex(ITEMS[name]).fillna(1) for name, table in fit.category_probabilities_.items()],
@@ -186,11 +186,10 @@ def test_categories_are_matched_however_they_are_stored(classes, kind):
 
 
 def test_text_is_left_out_unless_it_is_named_and_the_note_says_how():
-    with pytest.warns(bm.DataWarning, match=r"categorical=\['sex', 'colour'\]"):
-        assert not by_em(2, "EII").fit(MIXED).category_probabilities_
-    with pytest.warns(bm.DataWarning) as caught:
-        bm.DecisionDirected(2, random_state=0).fit(MIXED.dropna())
-    assert not any("categorical=" in str(each.message) for each in caught)
+    fit = by_em(2, "EII").fit(MIXED)
+    assert not fit.category_probabilities_ and "categorical=['sex', 'colour']" in fit.notes_[0]
+    (note,) = bm.DecisionDirected(2, random_state=0).fit(MIXED.dropna()).notes_
+    assert "colour" in note and "categorical=" not in note
 
 
 @pytest.mark.parametrize("model", [by_em(2), bm.BayesMixture(**SHORT)])
