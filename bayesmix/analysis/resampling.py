@@ -68,7 +68,7 @@ class Resampler:
         """The fits that did not fail, with their components in the order of the original's."""
         if method == "parametric" and any(each is not None for each in self.spec.marks):
             raise ValueError(
-                "method='parametric' cannot simulate labels, or weights that are fractional or large. Use method='nonparametric'."
+                "method='parametric' cannot simulate labels, or fractional or large weights. Use another method."
             )
         fits = join(self._in_batches("Bootstrap", n_replicates, _estimates, method))
         if fits.sound.sum() < 2:

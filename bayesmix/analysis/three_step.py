@@ -122,10 +122,8 @@ def _as_fitted(rows: Rows, kept: Rows) -> Rows:
         errors = kept.take(positions).errors if rows.errors is None else rows.errors
         weights = kept.counts[positions] if rows.weights is None else rows.weights
         return replace(rows, known=kept.known[positions], errors=errors, weights=weights)
-    weighted = not np.isin(kept.counts, (0, 1)).all()
-    lost = ["sample_weight"] * (weighted and rows.weights is None) + ["errors"] * (
-        kept.errors is not None and rows.errors is None
-    )
+    lost = ["errors"] if kept.errors is not None and rows.errors is None else []
+    lost += ["sample_weight"] if rows.weights is None and not np.isin(kept.counts, (0, 1)).all() else []
     if lost and np.isin(row_keys(rows.records), row_keys(kept.records)).mean() > 0.5:
         raise ValueError(
             f"X has rows that were fitted with {listing(lost)}, but its index does not say which they are. Keep the "
@@ -197,9 +195,8 @@ def membership_logits(assignment: Assignment, covariates: Floats, reference: int
     bounded = abs(fitted).max() < _LARGEST_LOGIT and np.linalg.eigvalsh(information)[0] > _LEAST_INFORMATION
     inverse = np.linalg.inv(information) if bounded else np.full_like(information, np.nan)
     # One Newton step stands in for a fit to each draw.
-    shifts = (
-        np.array([model.loss(fitted, each)[1] for each in assignment.draws]).reshape(-1, len(start)) @ inverse
-    )
+    gradients = [model.loss(fitted, each)[1] for each in assignment.draws]
+    shifts = np.reshape(gradients, (-1, len(start))) @ inverse
     to_units = np.diag(np.append(1.0, 1 / scale))
     to_units[1:, 0] = -centre / scale
 

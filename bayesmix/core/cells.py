@@ -150,16 +150,13 @@ def joined(parts: Sequence[Observed]) -> Observed:
     if not any(isinstance(part, Cells) for part in parts):
         return np.vstack([values_of(part) for part in parts])
     cells = [Cells.of(part) for part in parts]
-    values, low, high = (
-        np.vstack([getattr(part, name) for part in cells]) for name in ("values", "low", "high")
-    )
+    values, low, high = np.concatenate([(part.values, part.low, part.high) for part in cells], axis=1)
     whole = Cells(values, low, high)
     if (first := cells[0].categories) is None:
         return whole
-    empty = [np.full((len(part), len(first.sizes)), EMPTY) for part in cells]
     codes = [
-        none if part.categories is None else part.categories.codes
-        for part, none in zip(cells, empty, strict=True)
+        np.full((len(part), len(first.sizes)), EMPTY) if part.categories is None else part.categories.codes
+        for part in cells
     ]
     return replace(whole, categories=Categories(np.vstack(codes), first.sizes))
 

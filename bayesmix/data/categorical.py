@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import compress
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -27,9 +26,7 @@ def categorical_names(categorical: Any, columns: pd.Index) -> list[str]:
     several = isinstance(categorical, Iterable) and not isinstance(categorical, str)
     names = []
     for column in categorical if several else [categorical]:
-        position = (
-            isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(columns)
-        )
+        position = np.issubdtype(type(column), np.integer) and column in range(len(columns))
         if str(column) not in columns and not position:
             raise ValueError(
                 f"categorical names {column!r}, but the columns of X are {listing(map(repr, columns), 30)}."

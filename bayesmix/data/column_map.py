@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from bayesmix.core.arrays import Bools, Floats, Ints, missing_patterns
-from bayesmix.core.cells import Cells, Observed
+from bayesmix.core.arrays import Bools, Floats, Ints, missing_patterns, outer
+from bayesmix.core.cells import Cells, Observed, values_of
 from bayesmix.core.mixture import Mixtures
 
 
@@ -46,12 +46,8 @@ class Projection:
         """
         count, offsets = self.n_directions, (values - self.centre) / self.scale
         scores = offsets @ self.axes.T
-        log_rest = (
-            -(
-                scores[:, count:] ** 2 / self.variances[count:] + np.log(2 * np.pi * self.variances[count:])
-            ).sum(axis=1)
-            / 2
-        )
+        rest = self.variances[count:]
+        log_rest = -(scores[:, count:] ** 2 / rest + np.log(2 * np.pi * rest)).sum(axis=1) / 2
         log_scales = ~np.isnan(values) @ np.log(self.scale)
         scores, inexact = scores[:, :count].copy(), np.isnan(values).any(axis=1) | (errors is not None)
         if not inexact.any():
@@ -60,11 +56,7 @@ class Projection:
         positions = np.flatnonzero(inexact)
         for members, seen in missing_patterns(values[positions]):
             for rows in [positions[members]] if errors is None else positions[members, None]:
-                own = (
-                    covariance
-                    if errors is None
-                    else covariance + errors[rows[0]] / np.outer(self.scale, self.scale)
-                )
+                own = covariance + (0 if errors is None else errors[rows[0]] / outer(self.scale))
                 scores[rows], blur[rows], log_rest[rows] = self._readings(
                     offsets[np.ix_(rows, seen)], own[np.ix_(seen, seen)], seen
                 )
@@ -93,8 +85,8 @@ class Projection:
 
     def expected(self, scores: Observed) -> Floats:
         """Scores, given any readings of them."""
-        if not isinstance(scores, Cells):
-            return scores
+        if not isinstance(scores, Cells) or scores.errors is None:
+            return values_of(scores)
         prior = np.diag(self.variances[: self.n_directions])
         return np.linalg.solve(prior + scores.errors, scores.values[..., None])[..., 0] @ prior
 
@@ -187,13 +179,10 @@ class ColumnMap:
         logged, values = self.logged(cells.shape[1]), self.logs(cells.values)
         with np.errstate(divide="ignore"):
             low = np.where(logged, np.log(cells.low.clip(0)), cells.low)
-        high, slopes, errors = (
-            self.logs(cells.high),
-            np.exp(-np.where(logged, np.nan_to_num(values), 0)),
-            cells.errors,
-        )
+        high, errors = self.logs(cells.high), cells.errors
+        slopes = np.exp(-np.where(logged, np.nan_to_num(values), 0))
         if errors is not None:
-            errors = errors * (slopes**2 if errors.ndim == 2 else slopes[:, :, None] * slopes[:, None, :])
+            errors = errors * (slopes**2 if errors.ndim == 2 else outer(slopes))
         return Cells(values, low, high, errors), np.log(np.where(low == high, slopes, 1)).sum(axis=1)
 
     def undo(self, rows: Floats, rng: np.random.Generator) -> Floats:
@@ -213,6 +202,5 @@ class ColumnMap:
 
     def of_columns(self, positions: Sequence[int]) -> Self:
         """The logs alone of some columns, to go with `marginal`."""
-        return type(self)(
-            {new: self.log_floors[old] for new, old in enumerate(positions) if old in self.log_floors}
-        )
+        floors = self.log_floors
+        return type(self)({new: floors[old] for new, old in enumerate(positions) if old in floors})

@@ -1,9 +1,11 @@
 """Numbers that are not measurements: IDs, years, errors, counts of cases, redundant columns and codes for missing."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from bayesmix.core.arrays import Floats, evenly_spaced
@@ -50,9 +52,7 @@ def _like_serial_numbers(values: Floats) -> bool:
         return True
     low, high = values.min(), values.max()
     one_length = low >= 10_000 and len(f"{low:.0f}") == len(f"{high:.0f}")
-    return bool(
-        one_length and stats.ks_1samp((values - low) / (high - low), stats.uniform.cdf).pvalue > _RARELY
-    )
+    return bool(one_length and stats.kstest(values, "uniform", (low, high - low)).pvalue > _RARELY)
 
 
 def _is_recent(years: Floats) -> bool:
@@ -74,10 +74,8 @@ def bookkeeping_reason(name: str, column: Floats) -> str | None:
         return None
     if (np.diff(values) == 1).all():
         return "it numbers the rows"
-    # A column of two values named member or student says whether the row is one.
-    if {"id", "uid"} & set(words) or (
-        _NUMBERED_THING.fullmatch("".join(words)) and len(np.unique(values)) > 2
-    ):
+    is_yes_or_no = len(np.unique(values)) <= 2  # as in a column named member or student
+    if {"id", "uid"} & set(words) or (_NUMBERED_THING.fullmatch("".join(words)) and not is_yes_or_no):
         return "it is an ID"
     if _NUMBERING & set(words) and len(np.unique(values)) == len(values) > 0.5 * np.ptp(values):
         return "it numbers the rows"
@@ -121,21 +119,19 @@ def error_columns(columns: Mapping[str, Floats]) -> dict[str, str]:
 def frequency_column(columns: Mapping[str, Floats]) -> str | None:
     """The column of counts, if the table looks like a histogram: the others list the points of a grid once each."""
     for name, column in reversed(list(columns.items())):
-        named = bool(_COUNT & set(_words(name)))
-        if (
-            not (named or len(columns) == 2)
-            or len(_whole_numbers(column)) < _FEWEST_VALUES
-            or column.min() < 0
-        ):
-            continue
-        bins = np.column_stack(
-            [np.zeros(len(column))] + [each for key, each in columns.items() if key != name]
-        )
-        tallies = [Tally.of(np.repeat(each, 2)) for each in bins.T[1:]]
-        steps = [np.ptp(each.levels) / each.step + 1 if each.step else np.inf for each in tallies]
-        # Empty bins may be left out, but only of a column that is named as counts is that believed.
-        if tallies and len(np.unique(bins, axis=0)) == len(bins) > np.prod(steps) * (0.25 if named else 0.99):
-            return name
+        named, counts = bool(_COUNT & set(_words(name))), _whole_numbers(column)
+        others = [each for key, each in columns.items() if key != name]
+        if others and (named or len(others) == 1) and len(counts) >= _FEWEST_VALUES and counts.min() >= 0:
+            tallies = [Tally.of(np.repeat(each, 2)) for each in others]
+            n_bins = math.prod(
+                np.ptp(each.levels) / each.step + 1 if each.step else np.inf for each in tallies
+            )
+            # Empty bins may be left out, but only of a column that is named as counts is that believed.
+            if (
+                len(column) > n_bins * (0.25 if named else 0.99)
+                and not pd.DataFrame(np.transpose(others)).duplicated().any()
+            ):
+                return name
     return None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.core.arrays import Bools, Floats, diagonal
+from bayesmix.core.arrays import Bools, Floats, diagonal, outer
 from bayesmix.core.summary import listing
 
 _FORMS = "a standard deviation for each cell, for each column or for them all, or a covariance for each row"
@@ -62,9 +62,7 @@ def _by_name(
             raise ValueError(f"errors names {name!r}, but the columns of X are {listing(input_columns)}.")
         if name in columns:
             if np.shape(sizes) not in ((), (n_rows,)):
-                raise ValueError(
-                    f"errors has {len(sizes)} values for column {name!r}, but X has {n_rows} rows."
-                )
+                raise ValueError(f"errors has {len(sizes)} values for {name!r}, but X has {n_rows} rows.")
             table[:, columns.index(name)] = _as_array(sizes)
     return table
 
@@ -95,14 +93,10 @@ def _in_used_columns(
 def _checked_covariances(covariances: Floats, index: pd.Index) -> Floats:
     deviations = np.sqrt(diagonal(covariances))
     deviations = np.where(deviations > 0, deviations, 1.0)
-    correlations = np.nan_to_num(covariances / deviations[:, :, None] / deviations[:, None, :], nan=2.0).clip(
-        -2, 2
-    )
+    correlations = np.nan_to_num(covariances / outer(deviations), nan=2.0).clip(-2, 2)
     # Single precision, or a catalogue's printed digits, may leave a singular one this far from valid.
-    slack = 1e-6
-    bad = (abs(correlations - correlations.mT).max(axis=(1, 2)) > slack) | (
-        np.linalg.eigvalsh(correlations)[:, 0] < -slack
-    )
+    asymmetry = abs(correlations - correlations.mT).max(axis=(1, 2))
+    bad = np.maximum(asymmetry, -np.linalg.eigvalsh(correlations)[:, 0]) > 1e-6
     if bad.any():
         raise ValueError(
             f"errors in row {index[bad.argmax()]} is no covariance: it must be finite, symmetric and positive "

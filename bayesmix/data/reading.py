@@ -15,6 +15,7 @@ from bayesmix.data.recording import Recording, counts_at
 
 FEWEST_TIES = 10  # in a pile of values or of rows
 _FEW_LEVELS = 3  # so few values show no pattern: they lie on some grid by accident
+_WIDEST_CODING = 5.5  # codes are at most five units of their last digit apart, as in 0, 0.5 and 1
 _MOST_SCALE_POINTS = 11  # as from 0 to 10
 # Of a column's spread: too narrow to hide a group, and near enough to share a prior with the rest.
 _PILE_WIDTH = 0.1
@@ -68,8 +69,10 @@ class Tally(NamedTuple):
         if len(self.levels) < 2 or self.counts.max() == 1:
             return 0.0
         gaps = np.diff(self.levels)
-        # Codes are at most five units of their last digit apart, as in 0, 0.5 and 1.
-        if len(self.levels) <= _FEW_LEVELS and 0 < 5.5 * (digit := _last_digit(self.levels)) < gaps.max():
+        if (
+            len(self.levels) <= _FEW_LEVELS
+            and 0 < (digit := _last_digit(self.levels)) < gaps.max() / _WIDEST_CODING
+        ):
             return digit
         multiples = gaps / np.quantile(gaps, 0.25, method="lower")
         on_grid = (np.abs(multiples - np.round(multiples)) < 0.02) & (multiples > 0.5)
@@ -92,9 +95,7 @@ class Tally(NamedTuple):
         before, after = np.append(np.inf, gaps[:-1]), np.append(gaps[1:], np.inf)
         # A gap between groups is no step. The grid goes on for one step into it from either side.
         into = (self.levels[:-1] + before)[gaps > 4 * before], (self.levels[1:] - after)[gaps > 4 * after]
-        typical = np.median(
-            np.repeat(np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)), self.counts)
-        )
+        typical = np.median(np.repeat(np.gradient(self.levels), self.counts))
         return Recording(float(typical), levels=tuple(np.union1d(self.levels, np.hstack(into)).tolist()))
 
     @property
@@ -118,8 +119,9 @@ class Tally(NamedTuple):
         if n_rows < 30:
             # Among few rows some ties come by chance, so only a column of two or three values counts.
             return bool(companions >= max(2, n_rows / 4))
-        places = np.searchsorted(grid.levels, self.levels) if grid.levels else self.levels / grid.step
-        here, above = (self.counts @ counts_at(places + shift, places, self.counts, 1) for shift in (0, 1))
+        places = np.searchsorted(grid.levels, self.levels) * 1.0 if grid.levels else self.levels / grid.step
+        above = np.dot(self.counts, counts_at(places + 1, places, self.counts, 1))
+        here = np.dot(self.counts, counts_at(places, places, self.counts, 1))
         # In a group of standard deviation σ the ratio of the two is exp(−step² / 4σ²), however many groups there are.
         narrow = above < np.exp(-1 / (4 * 3.0**2)) * (here - n_rows)
         return bool(companions >= n_rows / 8 or (narrow and companions >= 15))
@@ -207,9 +209,8 @@ def _with_limits(recording: Recording, tally: Tally) -> Recording:
 def with_piles(recording: Recording, piles: Floats, tally: Tally) -> Recording:
     """A component can then rest on one of these values, and its likelihood stay bounded."""
     width = max(tally.step, _PILE_WIDTH * robust_spread(tally.levels[:, None])[1][0])
-    return replace(
-        recording, piles=tuple(np.union1d(recording.piles, piles).tolist()), pile_width=float(width)
-    )
+    piles = np.union1d(recording.piles, piles)
+    return replace(recording, piles=tuple(piles.tolist()), pile_width=float(width))
 
 
 def _stated_steps(rounding: Any, names: Sequence[str]) -> dict[str, float]:
@@ -230,9 +231,7 @@ def _stated_steps(rounding: Any, names: Sequence[str]) -> dict[str, float]:
 
 
 def _stated_limits(censoring: Any, names: Sequence[str]) -> dict[str, tuple[float, float]]:
-    wanted = (
-        f"'auto', None, or a mapping from a column ({listing(names)}) to (low, high), with None for no limit"
-    )
+    wanted = f"'auto', None, or a mapping from a column ({listing(names)}) to (low, high); either may be None"
     if not isinstance(censoring, Mapping):
         raise ValueError(f"censoring={censoring!r} must be {wanted}.")
     limits = {}

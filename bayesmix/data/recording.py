@@ -116,9 +116,7 @@ def _quantiles(chosen: Bools, rng: np.random.Generator) -> Floats:
 def counts_at(points: Floats, levels: Floats, counts: Ints, step: float) -> Ints:
     """The rows within half a step of each point, given the sorted distinct values and their counts."""
     total = np.concatenate([[0], np.cumsum(counts)])
-    return (
-        total[np.searchsorted(levels, points + step / 2)] - total[np.searchsorted(levels, points - step / 2)]
-    )
+    return np.diff(total[np.searchsorted(levels, [points - step / 2, points + step / 2])], axis=0)[0]
 
 
 def spread_over_cells(column: Floats, step: float, rng: np.random.Generator) -> Floats:

@@ -50,11 +50,9 @@ def repeated(weights: Floats | None, shape: tuple[int, ...], takes_weights: bool
         return positions, True
     total, fractional = weights.sum(), abs(weights - weights.round()) > 1e-9 * weights
     if takes_weights and (fractional.any() or total > _FEW_REPEATS):
-        size = np.count_nonzero(weights) + _FEW_REPEATS * (not fractional.any())
-        counts = np.maximum(
-            np.round(weights * min(size / total, np.inf if fractional.any() else 1)), weights > 0
-        )
-        return positions.repeat(counts.astype(int)), False
+        n_rows = np.count_nonzero(weights)
+        scale = n_rows / total if fractional.any() else min((n_rows + _FEW_REPEATS) / total, 1)
+        return positions.repeat(np.maximum(np.round(weights * scale), weights > 0).astype(int)), False
     if fractional.any():
         raise ValueError(
             f"sample_weight is {weights[fractional][0]:g} in row {fractional.argmax()}. This method simulates each "

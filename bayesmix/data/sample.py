@@ -198,14 +198,15 @@ def prepare(
 
     if columns is None:
         table = screening.without_arguments(table, weights, errors)
-        table = screening.without_bookkeeping(table, found, weights is not None) if screen else table
+    if columns is None and screen:
+        table = screening.without_bookkeeping(table, found, weights is not None, errors is not None)
     judged = table.by_name() if screen else {}
     codes = {name: codes_to_erase(name, each, found, erase=rules.intervals) for name, each in judged.items()}
     table = table.emptied(codes)
     levels = find_levels(table.categorical.iloc[fitted if len(table.categorical) else []], found)
-    rows = Rows(
-        table.values, classes, fitted, categories=encode(table.categorical, levels, []), index=table.index
-    )
+    categories = encode(table.categorical, levels, [])
+    rows = Rows(table.values, fitted=fitted, categories=categories, index=table.index)
+    rows = rows if classes is None else replace(rows, known=classes)
     rows = screening.without_empty(rows, found)
     _check_enough_rows(len(rows.fitted), min_rows)
     schema = Schema(table.input_columns, table.columns, table.named, {}, levels, finds_codes=bool(screen))
@@ -216,9 +217,8 @@ def prepare(
     _check_columns(table, given_prior)
     found[:0] = screening.left_out_notes(table.left_out, categorical)
 
-    schema = replace(
-        schema, columns=table.columns, left_out=table.left_out, fences={} if given_prior else schema.fences
-    )
+    fences = {} if given_prior else schema.fences
+    schema = replace(schema, columns=table.columns, left_out=table.left_out, fences=fences)
     errors = read_errors(errors, table.values, table.index, table.columns, table.input_columns)
     rows = replace(rows, values=table.values, errors=errors)
     # Rows of categories alone repeat by nature, and so do those that only stand in for fractional weights.

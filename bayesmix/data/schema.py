@@ -162,8 +162,11 @@ class Schema:
         With `like`, which has n rows, they get its errors too.
         """
         values = self.column_map.undo(tables, rng)
-        if like is not None and like.errors is not None:
-            variances, axes = np.linalg.eigh(Cells.of(self.cells(like.values, like.errors)).error_covariances)
+        if (
+            like
+            and (errors := replace(Cells.of(like.values), errors=like.errors).error_covariances) is not None
+        ):
+            variances, axes = np.linalg.eigh(errors)
             noise = np.sqrt(variances.clip(0)) * rng.standard_normal(values.shape)
             values += np.einsum("nij,...nj->...ni", axes, noise)
         for at, name in enumerate(self.columns):
@@ -175,7 +178,7 @@ class Schema:
             # A limit may lie off the grid. A file from before `ranges` has only its rows to show where that is.
             origin = high if low <= recording.floor and not recording.is_scale else low
             if np.isinf(origin):
-                origin = 0.0 if like is None else np.nanquantile(like.values[:, at], 0.5, method="nearest")
+                origin = 0.0 if like is None else float(np.fmax.reduce(like.values[:, at]))
             is_count = recording.step > 0 and low >= 0 and low % 1 == 0
             values[..., at] = recording.record(column, origin).clip(0 if is_count else None, np.inf)
         return values
@@ -324,12 +327,12 @@ class Rows:
         fitted, sets = self._times_fitted, pd.factorize(row_keys(self.records))[0]
         surplus, firsts = np.bincount(sets, self.copies - fitted), np.unique(sets, return_index=True)[1]
         cells, surplus = self.take(firsts[surplus > 0]).observed(schema), surplus[surplus > 0]
-        sizes, surplus = mixtures.weights * fitted.sum(), np.tile(surplus, (len(mixtures.weights), 1))
+        sizes, extra = mixtures.weights * fitted.sum(), np.tile(surplus * 1.0, (len(mixtures.weights), 1))
         if len(sizes) > 1:
             # Draws and replicates also carry the chance in the numbers of copies.
-            surplus = np.random.default_rng(0).gamma(surplus)
+            extra = np.random.default_rng(0).gamma(extra)
         for rows, shares in mixtures.responsibilities(cells):
-            sizes += (shares[:, : sizes.shape[1]] @ surplus[:, rows, None])[..., 0]
+            sizes += (shares[:, : sizes.shape[1]] @ extra[:, rows, None])[..., 0]
         sizes *= (1 - mixtures.noise_weight) / sizes.sum(axis=1, keepdims=True)
         return replace(mixtures, weights=sizes)
 

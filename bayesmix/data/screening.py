@@ -34,15 +34,18 @@ _POPULATION = 0.2  # one row that makes this share of the table is a group of it
 def without_arguments(table: Table, weights: Floats | None, errors: Any) -> Table:
     """Less the columns that were also passed as the weights or as errors."""
     sizes = [each for _, each in errors.items()] if isinstance(errors, dict | pd.DataFrame) else [errors]
+    given: list[tuple[str, Any]] = [("the weights", weights), *(("errors", each) for each in sizes)]
     reasons = {}
-    for what, values in [("the weights", weights), *(("errors", each) for each in sizes)]:
+    for what, values in given:
         for name, column in table.by_name().items() if np.shape(values) == (len(table.values),) else ():
             if pd.Series(column).equals(pd.to_numeric(pd.Series(list(values)), errors="coerce") + 0.0):
                 reasons[name] = f"it holds {what}"
     return table.without(reasons if table.named and len(reasons) < table.frame.shape[1] else {})
 
 
-def without_bookkeeping(table: Table, notes: list[Note], weighted: bool = False) -> Table:
+def without_bookkeeping(
+    table: Table, notes: list[Note], weighted: bool = False, has_errors: bool = False
+) -> Table:
     """Less its IDs, years and errors. Without names to go by, or as the only columns, they stay, with a note."""
     columns = table.by_name()
     reasons = {name: why for name, column in columns.items() if (why := bookkeeping_reason(name, column))}
@@ -61,7 +64,7 @@ def without_bookkeeping(table: Table, notes: list[Note], weighted: bool = False)
         reasons |= {name: f"it is the error of {of}" for name, of in errors.items()}
         given = {of: name for name, of in errors.items()}
         text = f"Left out as measurement errors: {listing(errors)}. To allow for them in the fit, pass errors={given!r}."
-        notes.append(Note("errors", text, errors=given))
+        notes.append(Note("errors", text, errors=given, routine=has_errors))
     for name, column in columns.items():
         if name not in reasons and len(columns) > 1 and (guess := suspicion(column, name)):
             text = f"Column {name} looks like {guess}, and was used. Leave it out if it is no measurement."
@@ -75,9 +78,8 @@ def redundant(names: Sequence[str], rows: Rows) -> dict[str, str]:
     reasons = redundant_columns(X, list(names))
     if reasons and (known != UNLABELLED).sum() > len(names) + known.max() + 1:
         # From the least values, so that a constant column has residuals of exactly 0.
-        within = redundant_columns(
-            Labelled(X - np.nan_to_num(np.fmin.reduce(X)), known, []).residuals(), list(names)
-        )
+        residuals = Labelled(X - np.nan_to_num(np.fmin.reduce(X)), known, []).residuals()
+        within = redundant_columns(residuals, list(names))
         return {name: why for name, why in reasons.items() if name in within}
     return reasons
 

@@ -106,10 +106,10 @@ def test_a_later_batch_loses_its_codes_and_slips_but_not_a_new_group():
     ],
 )
 def test_a_code_in_a_second_batch_moves_no_mean(model):
-    before = model.fit(B[::2]).means_
+    before = model.fit(B[:100]).means_
     with pytest.warns(bm.DataWarning, match="read as empty"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(missing|empty) cell")
-        model.partial_fit(np.vstack([B[1::2], [[0, -999], [-999, 0]]]))
+        model.partial_fit(np.vstack([B[100:], [[0, -999], [-999, 0]]]))
     assert model.means_ == pytest.approx(before, abs=0.5) and "codes" in [note.topic for note in model.notes_]
 
 
