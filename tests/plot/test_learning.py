@@ -27,3 +27,14 @@ def test_decision_directed_learning_has_drift_and_no_band(mode, axis, table, fig
     means, _, drift = bm.plot.sharpening(fit, ax=figure)
     assert not means.collections and means.get_xlabel() == axis
     np.testing.assert_array_equal(drift.lines[1].get_ydata(), fit.history_["drift"][:, 1])
+
+
+@pytest.mark.parametrize("reduce", [None, 2])
+def test_a_mapped_stream_is_drawn_in_the_columns_units(reduce, table, figure):
+    X = np.exp(table.set_axis(list("abc"), axis=1))
+    fit = bm.RecursiveMixture(2, n_particles=40, log_columns=list("abc"), reduce=reduce, random_state=0).fit(
+        X
+    )
+    last = [line.get_ydata()[-1] for line in bm.plot.sharpening(fit, "b", ax=figure)[0].lines]
+    # Each is a mean of 100 draws with a standard deviation of about 0.15.
+    np.testing.assert_allclose(np.log(last), fit.means_[:, 1], atol=0.1)
