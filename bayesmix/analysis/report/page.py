@@ -82,9 +82,9 @@ def _picture(name: str, result: "Comparison") -> dict[str, Any]:
     # The user's style is set aside and then put back, all but the font, which their column names may need.
     fonts = {"font.family": rcParams["font.family"], "font.sans-serif": rcParams["font.sans-serif"]}
     with style.context(["default", fonts]):
-        figure, file = Figure((0, 0), _DPI, layout="constrained"), BytesIO()
+        figure, file = Figure((0, 0), _DPI, layout="tight"), BytesIO()
         getattr(plot, name)(result.groups if name == "profiles" else result, ax=figure)
-        # `savefig` would draw it twice.
+        # `savefig` would draw it twice, and a constrained layout measure it twice.
         FigureCanvasAgg(figure).print_png(file, metadata={"Software": None})
     width, height = (figure.get_size_inches() * 96).round().astype(int)
     return {
