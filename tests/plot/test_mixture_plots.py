@@ -158,7 +158,10 @@ def test_the_band_round_a_contour_is_where_the_interval_holds_its_height(result)
     shaded = np.frombuffer(file.getvalue(), np.uint8).reshape(400, 400, 4)[::-1, :, 0] < 240
     pixels = np.random.default_rng(0).integers(400, size=(2000, 2))
     band = result.bayes.density(ax.transData.inverted().transform(pixels + 0.5), [1, 2])
-    height = result.bayes.density_levels([0.8], [1, 2]).item()
+    height = np.exp(ax.collections[-1].levels[0])
+    # Three standard errors of a mass that is found from 10,000 simulated rows.
+    low, high = result.bayes.density_levels([0.812, 0.788], [1, 2])
+    assert low < height < high
     inside = ((band["lower"] < height) & (height < band["upper"])).to_numpy()
     # They may differ only in the pixels along the edge.
     assert (shaded[pixels[:, 1], pixels[:, 0]] != inside).sum() < 0.1 * inside.sum()
