@@ -13,7 +13,7 @@ from bayesmix.estimators.base import restored, result_of
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.arguments import from_json, to_json
 from bayesmix.storage.errors import check_known, storing
-from bayesmix.storage.fields import Field, Place, Record
+from bayesmix.storage.fields import Field, Fields, Place
 from bayesmix.storage.netcdf import Group
 
 # These show a fit to other programs. Of them, `load` needs only the parameters in `posterior`.
@@ -27,7 +27,7 @@ class Estimator(Field):
     The result lies in the group "fit", but for those of its fields that have another path.
     """
 
-    def __init__(self, build: type, result: Record, path: str = ".") -> None:
+    def __init__(self, build: type, result: Fields, path: str = ".") -> None:
         self.build = build
         self.result = result
         self.path = path

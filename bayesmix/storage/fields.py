@@ -137,7 +137,7 @@ class Arrays(Field):
         return place.group.groups.pop(name, Group()).arrays or ABSENT
 
 
-class Record(Field):
+class Fields(Field):
     """A dataclass or a NamedTuple, as a group. With the path "." it shares the group of the record that holds it.
 
     A field that a file lacks takes its default, or None if it has none. One that is not listed must have
@@ -175,7 +175,7 @@ class Record(Field):
 class Either(Field):
     """One of several records, each with a path of its own."""
 
-    def __init__(self, *records: Record) -> None:
+    def __init__(self, *records: Fields) -> None:
         self.records = records
         self.path = None
 
@@ -194,7 +194,7 @@ class Either(Field):
 class ByName(Field):
     """A dict of records, as a list of its keys and a group for each."""
 
-    def __init__(self, item: Record, path: str | None = None) -> None:
+    def __init__(self, item: Fields, path: str | None = None) -> None:
         self.item = item
         self.path = path
 
@@ -235,7 +235,7 @@ class ByModel(Field):
     """
 
     def __init__(self, build: type, path: str | None = None, /, **fields: Array | Value) -> None:
-        self.record = Record(build, **fields)
+        self.record = Fields(build, **fields)
         self.path = path
 
     def write(self, value: Any, place: Place, name: str) -> None:

@@ -5,11 +5,11 @@ from bayesmix.analysis.evidence import BayesFactor, Evidence
 from bayesmix.estimators.bayes_mixture import BayesMixture
 from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Notes, PriorGroup, Record, Value
+from bayesmix.storage.fields import Fields, Notes, PriorGroup, Value
 from bayesmix.storage.layout import bayes_mixture, em_mixture
 
 # The Bayesian fit lies at the root, where ArviZ looks for it.
-_COMPARISON = Record(
+_COMPARISON = Fields(
     Comparison,
     "comparison",
     table=Value(),
@@ -24,8 +24,8 @@ _COMPARISON = Record(
 )
 
 
-def _evidence(path: str) -> Record:
-    return Record(
+def _evidence(path: str) -> Fields:
+    return Fields(
         Evidence,
         path,
         value=Value(),
@@ -42,5 +42,5 @@ def _evidence(path: str) -> Record:
 SAVED = {
     Comparison: _COMPARISON,
     Evidence: _evidence("evidence"),
-    BayesFactor: Record(BayesFactor, ".", first=_evidence("first"), second=_evidence("second")),
+    BayesFactor: Fields(BayesFactor, ".", first=_evidence("first"), second=_evidence("second")),
 }

@@ -9,11 +9,11 @@ from bayesmix.posterior.result import Posterior
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.spec.structures import Structure
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Arrays, Converted, Items, Notes, Record, Relabelled, Value
+from bayesmix.storage.fields import Array, Arrays, Converted, Fields, Items, Notes, Relabelled, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, LEVELS, MATRIX, PRIOR, categories, mixtures
 
 _DRAW = ("chain", "draw")
-_DRAWS = Record(
+_DRAWS = Fields(
     Draws,
     "/draws",
     weights=Array(*_DRAW, "component"),
@@ -29,14 +29,14 @@ _DRAWS = Record(
     acceptance=Value(),
     probabilities=Array(*_DRAW, "component", *LEVELS),
 )
-POSTERIOR = Record(
+POSTERIOR = Fields(
     Posterior,
     "/relabelling",
     draws=_DRAWS,
     log_count_priors=Items(),
     exchangeable=Array("component"),
     anchors=Array("anchor", "feature"),
-    anchor_cells=Record(
+    anchor_cells=Fields(
         Cells,
         **dict.fromkeys(("values", "low", "high"), Array("anchor", "feature")),
         categories=categories("anchor"),
@@ -48,7 +48,7 @@ POSTERIOR = Record(
     predictive=mixtures("/predictive"),
     owners=Array("sample", "component", path="/predictive/clusters"),
 )
-DIAGNOSIS = Record(
+DIAGNOSIS = Fields(
     Diagnosis,
     "/diagnosis",
     table=Value(),
@@ -59,7 +59,7 @@ DIAGNOSIS = Record(
     sweeps=Value(),
     advice=Value(),
 )
-RESULT = Record(
+RESULT = Fields(
     BayesResult,
     **EVERY_RESULT,
     posterior=POSTERIOR,

@@ -4,12 +4,12 @@ from bayesmix.em.decision_monitoring import DecisionHistory, DecisionTotals
 from bayesmix.estimators.decision_directed import DecisionDirected, DecisionResult
 from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Notes, Record, Value
+from bayesmix.storage.fields import Array, Fields, Notes, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, MATRIX, MODEL
 
 
-def _statistics(path: str) -> Record:
-    return Record(
+def _statistics(path: str) -> Fields:
+    return Fields(
         SufficientStats,
         path,
         counts=Array("component"),
@@ -18,7 +18,7 @@ def _statistics(path: str) -> Record:
     )
 
 
-_TOTALS = Record(
+_TOTALS = Fields(
     DecisionTotals,
     "/stream",
     version=Value(),  # only in earlier files
@@ -27,7 +27,7 @@ _TOTALS = Record(
     won=Array("component"),
     expected_since_win=Array("component"),
 )
-_HISTORY = Record(
+_HISTORY = Fields(
     DecisionHistory,
     "/history",
     n=Array("step"),
@@ -37,7 +37,7 @@ _HISTORY = Record(
     covariances=Array("step", "component", *MATRIX),
     drift=Array("step", "component"),
 )
-RESULT = Record(
+RESULT = Fields(
     DecisionResult,
     totals=_TOTALS,
     **EVERY_RESULT,

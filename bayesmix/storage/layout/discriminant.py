@@ -4,7 +4,7 @@ from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
 from bayesmix.estimators.classifier.fitted import DiscriminantResult, EstimatedClasses, SampledClasses
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Either, Field, Items, Record, Value
+from bayesmix.storage.fields import Array, Either, Field, Fields, Items, Value
 from bayesmix.storage.layout.bayes_mixture import DIAGNOSIS, POSTERIOR
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, PRIOR, mixtures
 
@@ -14,18 +14,18 @@ _EVERY_CLASS_MODEL: dict[str, Field] = {
     "prior": PRIOR,
     "table": Value(),
 }
-_ESTIMATED_CLASSES = Record(
+_ESTIMATED_CLASSES = Fields(
     EstimatedClasses,
     "/estimated_classes",
     **_EVERY_CLASS_MODEL,
-    predictive=Record(ClassMixtures, "/predictive", mixtures=mixtures("."), class_of=Array("component")),
+    predictive=Fields(ClassMixtures, "/predictive", mixtures=mixtures("."), class_of=Array("component")),
     log_likelihood=Value(),
     n_parameters=Value(),
     bic=Value(),
     n_iter=Value(),
     converged=Value(),
 )
-_SAMPLED_CLASSES = Record(
+_SAMPLED_CLASSES = Fields(
     SampledClasses,
     "/sampled_classes",
     **_EVERY_CLASS_MODEL,
@@ -34,7 +34,7 @@ _SAMPLED_CLASSES = Record(
     diagnosis=DIAGNOSIS,
     monte_carlo_error=Value(),
 )
-RESULT = Record(
+RESULT = Fields(
     DiscriminantResult,
     **EVERY_RESULT,
     model=Either(_ESTIMATED_CLASSES, _SAMPLED_CLASSES),

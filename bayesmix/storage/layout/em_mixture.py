@@ -4,7 +4,7 @@ from bayesmix.em.fitting import Estimate
 from bayesmix.em.table import ModelTable
 from bayesmix.estimators.em_mixture import EMMixture, EMResult
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, ByModel, Notes, Record, Value
+from bayesmix.storage.fields import Array, ByModel, Fields, Notes, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, LEVELS, MATRIX
 
 _ESTIMATES = ByModel(
@@ -25,7 +25,7 @@ _ESTIMATES = ByModel(
     n_starts=Array("model"),
     n_starts_at_best=Array("model"),
 )
-_MODEL_TABLE = Record(
+_MODEL_TABLE = Fields(
     ModelTable,
     "/models",
     counts=Value("candidate_counts"),
@@ -39,7 +39,7 @@ _MODEL_TABLE = Record(
     total_weight=Value(),
     smoothed=Value(),
 )
-RESULT = Record(
+RESULT = Fields(
     EMResult,
     **EVERY_RESULT,
     table=_MODEL_TABLE,

@@ -8,10 +8,10 @@ from bayesmix.sampling.smc.particles import Particles
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Arrays, Items, Notes, Record, Several, Value
+from bayesmix.storage.fields import Array, Arrays, Fields, Items, Notes, Several, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX, MODEL, mixtures
 
-_PARTICLES = Record(
+_PARTICLES = Fields(
     Particles,
     ".",
     log_weights=Array("particle"),
@@ -23,7 +23,7 @@ _PARTICLES = Record(
     means=Array("particle", "component", "feature"),
     labels=Array("particle", "labelled_row"),
 )
-_ISLAND = Record(
+_ISLAND = Fields(
     Island,
     particles=_PARTICLES,
     size=Value(),
@@ -34,7 +34,7 @@ _ISLAND = Record(
     least_share=Value(),
     met_ties=Value(),
 )
-_STREAM = Record(
+_STREAM = Fields(
     Stream,
     "/stream",
     spec=MODEL,
@@ -52,9 +52,9 @@ _STREAM = Record(
     restart_cost=Value(),
     error=Value(),
     tolerance=Value(),
-    cells=Record(Cells, **dict.fromkeys(("values", "low", "high"), Array("row", "feature"))),
+    cells=Fields(Cells, **dict.fromkeys(("values", "low", "high"), Array("row", "feature"))),
 )
-RESULT = Record(
+RESULT = Fields(
     RecursiveResult,
     stream=_STREAM,
     **EVERY_RESULT,

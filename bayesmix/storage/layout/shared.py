@@ -19,11 +19,11 @@ from bayesmix.storage.fields import (
     Constant,
     Converted,
     Field,
+    Fields,
     Items,
     Notes,
     Only,
     PriorGroup,
-    Record,
     Value,
 )
 
@@ -31,12 +31,12 @@ MATRIX = ("feature", "feature_bis")
 LEVELS = ("categorical", "level")
 
 
-def categories(rows: str) -> Record:
-    return Record(Categories, codes=Array(rows, "categorical"), sizes=Array("categorical"))
+def categories(rows: str) -> Fields:
+    return Fields(Categories, codes=Array(rows, "categorical"), sizes=Array("categorical"))
 
 
-def mixtures(path: str) -> Record:
-    return Record(
+def mixtures(path: str) -> Fields:
+    return Fields(
         Mixtures,
         path,
         weights=Array("sample", "component"),
@@ -61,7 +61,7 @@ def _storable_index(index: pd.Index) -> pd.Index:
     return index
 
 
-_RECORDING = Record(
+_RECORDING = Fields(
     Recording,
     step=Value(),
     floor=Value(),
@@ -72,7 +72,7 @@ _RECORDING = Record(
     codes=Items(),
     levels=Items(),
 )
-_PROJECTION = Record(
+_PROJECTION = Fields(
     Projection,
     centre=Array("column"),
     scale=Array("column"),
@@ -80,7 +80,7 @@ _PROJECTION = Record(
     variances=Array("axis"),
     n_directions=Value(),
 )
-_SCHEMA = Record(
+_SCHEMA = Fields(
     Schema,
     "/schema",
     input_columns=Items(),
@@ -90,7 +90,7 @@ _SCHEMA = Record(
     levels=Value(),
     rounding=Value(),
     recordings=ByName(_RECORDING),
-    column_map=Record(ColumnMap, log_floors=Value(), projection=_PROJECTION),
+    column_map=Fields(ColumnMap, log_floors=Value(), projection=_PROJECTION),
     ranges=Value(),
     finds_codes=Value(),
     fences=Value(),
@@ -101,7 +101,7 @@ EVERY_RESULT: dict[str, Field] = {
     "classes": Value(),
     "notes": Notes(),
     "seed": Value(),
-    "subsample": Record(
+    "subsample": Fields(
         Rows,
         "/subsample",
         values=Array("sampled_row", "feature", path="X"),
@@ -112,7 +112,7 @@ EVERY_RESULT: dict[str, Field] = {
 }
 PRIOR = PriorGroup("/fitted_prior")
 SAVED = dict.fromkeys(PRIORS.values(), PRIOR)
-KEPT = Record(
+KEPT = Fields(
     Rows,
     "/rows",
     values=Array("input_row", "feature", path="X"),
@@ -126,16 +126,16 @@ KEPT = Record(
 )
 
 # A stream's specification, which has no rows.
-MODEL = Record(
+MODEL = Fields(
     Specification,
     "/stream/model",
     X=Array("no_row", "feature"),
     fitted=Array("no_row"),
     marks=Constant(Marks()),
-    covariance_types=Only(Record(CovarianceType, ".", code=Value("covariance_type"))),
+    covariance_types=Only(Fields(CovarianceType, ".", code=Value("covariance_type"))),
     stated_priors=Only(PRIOR),
     log_count_priors=Only(Array("count", path="log_count_prior")),
     classes=Value(),
     weights=Array("component"),
-    scaling=Record(Scaling, ".", centre=Array("feature"), scale=Array("feature")),
+    scaling=Fields(Scaling, ".", centre=Array("feature"), scale=Array("feature")),
 )
