@@ -75,7 +75,7 @@ class PackedRows:
             parts.append(_in_two_parts(cancellation > _MOST_CANCELLATION, on_complete))
         for block in self._inexact:
             # Diagonal covariances have a much quicker form, but only in a batch of their own.
-            correlated = np.triu(parameters.covariances, 1).any(axis=(1, 2, 3))
+            correlated = np.count_nonzero(np.triu(parameters.covariances, 1), axis=(1, 2, 3)) > 0
             parts.append(_in_two_parts(correlated, partial(_on_inexact, block, parameters, objective)))
         return reduce(add, parts)
 
@@ -149,7 +149,7 @@ def _plain_block(cases: Cases, X: Floats, weights: Floats, rows: Ints | slice, o
 def _inexact_blocks(cases: Cases, origin: Floats) -> list[Block]:
     """One for each label, and one for the rows that have none."""
     assert cases.cells is not None
-    labels = np.zeros(len(cases.X))
+    labels: Ints = np.zeros(len(cases.X), dtype=np.intp)
     if cases.allowed is not None and len(labels):
         labels = np.unique(cases.allowed, axis=0, return_inverse=True)[1].ravel()
     blocks = []

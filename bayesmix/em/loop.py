@@ -11,7 +11,7 @@ its steps. What it returns is the highest point that it has seen.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Target(NamedTuple):
 
         Higher is better. Under a prior they are taken at the posterior mode (Fraley & Raftery 2007).
         """
-        sizes = n_parameters(fits.types, *fits.parameters.means.shape[1:], self.objective)
+        sizes = n_parameters(fits.types, fits.n_components, len(self.least_variances), self.objective)
         bic = 2 * fits.moments.log_likelihood - sizes * np.log(self.rows.total_weight)
         return np.where(fits.sound, [bic, bic + 2 * fits.moments.log_certainty], -np.inf)
 
@@ -171,7 +171,7 @@ def _evaluate(target: Target, types: Ints, parameters: ParameterBatch) -> Fits:
 def _extrapolate(path: list[Moments], parameters: ParameterBatch, longest: Floats) -> tuple[Moments, Floats]:
     """The SQUAREM point from three successive statistics, and the stride taken, where 1 means none."""
     counts, means, scatters = map(np.array, zip(*(each.gaussians for each in path), strict=True))
-    tallies = [[each.noise for each in path]]
+    tallies: list[list[Any]] = [[each.noise for each in path]]
     tallies += [] if path[0].category_counts is None else [[each.category_counts for each in path]]
     # Square roots keep the counts positive. Each coordinate is measured roughly in its standard errors.
     parts = [means, scatters / counts[..., None, None], np.sqrt(counts), *map(np.sqrt, tallies)]

@@ -85,9 +85,9 @@ class Refitter:
             shared = self._starts(self.cases, take(self.estimate, 0), rng, thorough=False)
             found[sound] = statistics(sound, [shared] * len(sound))
             reach = max(np.quantile(found[sound], 0.95), 2 * self._n_locations + 4)
-            if len(near := np.flatnonzero((found < observed) & (found + reach > observed))):
+            if near := np.flatnonzero((found < observed) & (found + reach > observed)).tolist():
                 own = [self._starts(tables[at], take(null.parameters, at), rng, thorough=True) for at in near]
-                found[near] = np.maximum(found[near], statistics(near, own))
+                found[near] = np.maximum(found[near], statistics(np.array(near), own))
         return found
 
     def _from_estimate(self, rows: Replicates, gain: float) -> Fits:
@@ -111,6 +111,6 @@ class Refitter:
         target, best = target.of(tables), np.full(len(starts), -np.inf)
         stopping = Stopping(SAME_MAXIMUM / 2 / target.rows.total_weight, 2, _MOST_ALTERNATIVE_STEPS)
         fits = starts_from(target, join(starts), self.types)
-        ends, tables = from_short_runs(target, fits, tables, stopping)
-        np.maximum.at(best, tables[ends.sound], ends.moments.log_likelihood[ends.sound])
+        ends, owners = from_short_runs(target, fits, tables, stopping)
+        np.maximum.at(best, owners[ends.sound], ends.moments.log_likelihood[ends.sound])
         return best

@@ -310,8 +310,8 @@ def _every_type(
     target = training.points_target(runs.n_components)
     for parent in _one_by_one(_best_by_bic(training, smaller)) if smaller else ():
         shares = training.starter.split(parent, target.objective, 2)
-        starts = _started(training, shares, np.unique(runs.types), target)
-        runs = join([runs, climb(target, starts, stopping._replace(max_steps=SHORT_STEPS))])
+        splits = _started(training, shares, np.unique(runs.types), target)
+        runs = join([runs, climb(target, splits, stopping._replace(max_steps=SHORT_STEPS))])
     best = best_of(runs._replace(tally=0 * runs.tally))
     donors = _best_by_bic(training, best, _LEADERS)
     starts = [take(runs, ranks(runs, runs.types) < training.n_starts(1))]

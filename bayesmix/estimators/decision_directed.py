@@ -272,7 +272,7 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         """Rows far outside the whole mixture in some column."""
         centre = self.weights_ @ self.means_
         spread = np.sqrt(self.weights_ @ (diagonal(self.covariances_) + (self.means_ - centre) ** 2))
-        return (np.abs(rows - centre) > FAR * spread).any(axis=1)
+        return np.asarray((np.abs(rows - centre) > FAR * spread).any(axis=1))
 
     def _learn(
         self, result: DecisionResult, rows: Floats, usable: Bools, codes: Ints, provisional: Ints | None
