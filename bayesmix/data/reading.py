@@ -200,8 +200,8 @@ def _with_limits(recording: Recording, tally: Tally) -> Recording:
         ("ceiling", tally.counts[::-1], tally.levels[-1]),
     ):
         usual = counts[1 : 1 + _FEW_LEVELS].mean()
-        # Three standard deviations of the difference, if the counts are Poisson: at least five ties.
-        if counts[0] >= usual + 3 * np.sqrt(usual * (1 + 1 / _FEW_LEVELS)):
+        # Three Poisson standard deviations over twice the usual count, or over the usual if the end is the mode.
+        if counts[0] >= max(5, usual * (1 if counts[0] == counts.max() else 2) + 3 * np.sqrt(usual)):
             recording = replace(recording, **{end: float(level)})  # type: ignore[arg-type]
     return recording
 

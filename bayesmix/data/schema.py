@@ -314,9 +314,7 @@ class Rows:
         same = np.array_equal(other.records, self.records, equal_nan=True)
         if same and (not indexed or other.index.equals(self.index)):
             return np.arange(len(self.values))
-        own, theirs = (
-            row_keys(each.records) ^ hash_pandas_object(each.index).values for each in (self, other)
-        )
+        own, theirs = (row_keys(x.records) ^ hash_pandas_object(x.index).values for x in (self, other))
         found = pd.Index(own).get_indexer(theirs) if pd.Index(own).is_unique else np.array([-1])
         return found if found.min() >= 0 else None
 
