@@ -14,8 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import squareform
 
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
-from bayesmix.core.categories import Categories
-from bayesmix.core.cells import Observed, with_categories
+from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.schema import Rows, Schema
@@ -68,12 +67,8 @@ class Clusters:
     @cached_property
     def examples(self) -> Rows:
         """The rows that the fit holds, or else rows simulated from it as they would be recorded."""
-        rng = np.random.default_rng(0)
-        return (
-            self.kept
-            or self.subsample
-            or Rows(self.schema.recorded(self.estimate.sample(MOST_ROWS, rng), rng))
-        )
+        rng, held = np.random.default_rng(0), self.kept or self.subsample
+        return held or Rows(self.schema.recorded(self.estimate.sample(MOST_ROWS, rng), rng))
 
 
 class Probes(NamedTuple):
@@ -84,15 +79,8 @@ class Probes(NamedTuple):
 
 
 def probe(trees: Trees, estimate: Mixtures, n_classes: int) -> Probes:
-    count, d = estimate.means.shape[1:]
-    rng = np.random.default_rng(0)
-    noise = rng.standard_normal((count, _ENOUGH, d))
-    rows: Observed = np.concatenate(
-        estimate.means[0, :, None] + noise @ np.linalg.cholesky(estimate.scales[0]).mT
-    )
-    if estimate.probabilities is not None:
-        each = np.repeat(estimate.probabilities[0], _ENOUGH, axis=0)
-        rows = with_categories(rows, Categories.drawn(each, rng))
+    even = replace(estimate, weights=np.ones_like(estimate.weights), noise_box=None)
+    rows = even.simulate(_ENOUGH * even.weights.size, np.random.default_rng(0))
     by_draw, by_estimate = (_shares(each, rows, n_classes) for each in (trees.mixtures, estimate))
     return Probes(by_draw, (_unit(by_draw) @ by_estimate[0].T).argmax(axis=1))
 

@@ -12,7 +12,8 @@ Categories have no density to dip. What shows two clusters there is that mixing 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, log_sum_exp
 from bayesmix.core.mixture import Mixtures
@@ -56,11 +57,11 @@ def measure_dips(mixtures: Mixtures, sizes: Floats, points: Floats, shares: Floa
     pairs, directions, distances = _neighbours(mixtures)
     draws, depths = np.arange(len(pairs))[:, None], np.zeros_like(distances)
     floors = _category_depths(mixtures, pairs, sizes, shares)
-    if points.shape[1]:
+    if d := points.shape[1]:
         origins = np.einsum("spd,spd->sp", mixtures.means[draws, pairs[..., 0]], directions)[..., None]
         ridges, variances = _ridgelines(mixtures, pairs)
         places = np.einsum("sptd,spd->spt", ridges, directions) - origins
-        heights = _own_log_density(mixtures, ridges.reshape(len(ridges), -1, points.shape[1]))
+        heights = _own_log_density(mixtures, ridges.reshape(len(ridges), -1, d))
         modelled = _below_chord(heights.reshape(places.shape), places.clip(0, 1))
         in_pair = shares[draws, pairs[..., 0]] + shares[draws, pairs[..., 1]]
         counts = _window_counts(directions @ points.T - origins, in_pair)
@@ -68,11 +69,10 @@ def measure_dips(mixtures: Mixtures, sizes: Floats, points: Floats, shares: Floa
         # Chance gives the rows a slight dip anywhere. It counts for less the further it falls short of the model's.
         counted *= np.minimum(counted / modelled.clip(1e-9, 1), 1)
         # The narrower comes first. In a nested pair it is so in every direction.
-        ordered = np.where(
-            np.log(variances.clip(1e-100)).sum(axis=2, keepdims=True) > 0, pairs, pairs[..., ::-1]
-        )
+        log_ratios = np.log(variances.clip(1e-100)).mean(axis=2, keepdims=True)
+        ordered = np.where(log_ratios > 0, pairs, pairs[..., ::-1])
         nested = (variances[..., 0] > 1) | (variances[..., -1] < 1)
-        shoulders = nested * _shoulders(mixtures.weights[draws[..., None], ordered], variances)
+        shoulders = nested * _shoulders(mixtures.weights[draws[..., None], ordered], abs(log_ratios), d)
         floors = np.maximum(floors, _clumps(mixtures, sizes, points, ordered[..., 0], nested))
         depths = np.maximum(np.minimum(modelled, counted), shoulders).round(6)
     peaks = _own_log_density(mixtures, mixtures.means)
@@ -94,24 +94,14 @@ def _neighbours(mixtures: Mixtures) -> tuple[Ints, Floats, Floats]:
     matrix = np.zeros((n_draws, count, count))
     matrix[:, first, second] = matrix[:, second, first] = distances
     ranks = matrix.argsort(axis=2).argsort(axis=2)
-    ranks = np.where(_spanning_links(matrix), 0, ranks)
-    nearness = np.minimum(ranks[:, first, second], ranks[:, second, first])
-    chosen = np.lexsort([distances, nearness])[:, : _PAIRS_PER_CLUSTER * count]
+    # The edges of a minimum spanning tree come first, so that the pairs connect all the clusters.
     draws = np.arange(n_draws)[:, None]
+    ends = (draws * count + first).ravel(), (draws * count + second).ravel()
+    tree = minimum_spanning_tree(sparse.csr_matrix((distances.ravel(), ends), (n_draws * count,) * 2))
+    nearness = np.minimum(ranks[:, first, second], ranks[:, second, first])
+    nearness[np.asarray(tree[ends]).reshape(n_draws, -1) > 0] = 0
+    chosen = np.lexsort([distances, nearness])[:, : _PAIRS_PER_CLUSTER * count]
     return np.stack([first[chosen], second[chosen]], axis=-1), scaled[draws, chosen], distances[draws, chosen]
-
-
-def _spanning_links(distances: Floats) -> np.ndarray:
-    """The edges of each minimum spanning tree, by Prim's algorithm on the whole stack, (S, K, K)."""
-    n_draws, count, _ = distances.shape
-    draws, links = np.arange(n_draws), np.zeros(distances.shape, bool)
-    inside = np.zeros((n_draws, count), bool)
-    inside[:, 0] = True
-    for _ in range(count - 1):
-        outward = np.where(inside[:, :, None] & ~inside[:, None], distances, np.inf)
-        old, new = np.divmod(outward.reshape(n_draws, -1).argmin(axis=1), count)
-        links[draws, old, new] = inside[draws, new] = True
-    return links
 
 
 def _ridgelines(mixtures: Mixtures, pairs: Ints) -> tuple[Floats, Floats]:
@@ -131,14 +121,14 @@ def _ridgelines(mixtures: Mixtures, pairs: Ints) -> tuple[Floats, Floats]:
     return start[..., None, :] + steps @ (roots[draws, first] @ axes).mT, variances
 
 
-def _shoulders(weights: Floats, variances: Floats) -> Floats:
+def _shoulders(weights: Floats, log_ratios: Floats, d: int) -> Floats:
     """The dip where one cluster is far wider than the other in every direction, and may have the same mean.
 
-    It is taken as if they had, and were round, out to one standard deviation of the wider.
+    It is taken as if they had, and were round, out to one standard deviation of the wider. `log_ratios` are
+    those of their variances.
     """
-    log_ratios = np.abs(np.log(variances.clip(1e-100)).mean(axis=-1, keepdims=True))
     narrow, wide = np.split(np.log(weights), 2, axis=-1)
-    core = narrow + variances.shape[-1] * log_ratios / 2 - np.exp(log_ratios) * _RIDGE**2 / 2
+    core = narrow + d * log_ratios / 2 - np.exp(log_ratios) * _RIDGE**2 / 2
     return _below_chord(np.logaddexp(core, wide - _RIDGE**2 / 2), _RIDGE)
 
 
@@ -220,9 +210,8 @@ def _category_depths(mixtures: Mixtures, pairs: Ints, sizes: Floats, row_shares:
 def _explained(probabilities: Floats, shares: Floats) -> Floats:
     """The share of each column, (S, pairs, c), that it tells of which of a pair a row is in."""
     pooled = np.maximum(np.einsum("spk,spkcl->spcl", shares, probabilities), 1e-300)
-    return shares.prod(axis=2)[..., None] * (np.diff(probabilities, axis=2)[:, :, 0] ** 2 / pooled).sum(
-        axis=3
-    )
+    squares = np.diff(probabilities, axis=2)[:, :, 0] ** 2
+    return shares.prod(axis=2)[..., None] * (squares / pooled).sum(axis=3)
 
 
 def _probabilities_in_place(mixtures: Mixtures, shares: Floats) -> Floats:

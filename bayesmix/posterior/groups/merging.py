@@ -75,10 +75,8 @@ class Trees:
         counts = occupied.sum(axis=1)
         n_draws, width = len(counts), counts.max()
         draws, order = np.arange(n_draws)[:, None], np.argsort(~occupied, kind="stable")[:, :width]
-        packed, sizes = (
-            replace(mixtures, weights=mixtures.weights * occupied).take((draws, order)),
-            sizes[draws, order],
-        )
+        packed = replace(mixtures, weights=mixtures.weights * occupied).take((draws, order))
+        sizes = sizes[draws, order]
         gaps, strays = np.full((n_draws, width - 1), np.nan), np.zeros((n_draws, width), bool)
         partitions = np.zeros((n_draws, width, width), np.int16)
         recorded, total = _as_recorded(packed, schema), max(sizes[0].sum(), 1.0)
@@ -86,7 +84,7 @@ class Trees:
         # Copies of a row say no more of the shape than the row does.
         n_rows = min(total, len(points) if schema.columns else MOST_ROWS)
         white, white_points = _whitened(recorded, points)
-        links = _links(white_points) if width > 1 else None
+        links = _links(white_points)
         for count in np.unique(counts[counts > 1]):
             alike, levels = np.flatnonzero(counts == count), packed.probabilities
             cells = points.shape[1] * (points.shape[1] + 40) + (0 if levels is None else levels[0, 0].size)
@@ -153,9 +151,8 @@ def _as_recorded(mixtures: Mixtures, schema: Schema) -> Mixtures:
         nodes = (means[..., at, None] + spreads * normal).clip(*ends)
         cells = each.record(own.without_logs(nodes[..., None]), schema.ranges.get(name, (0.0,))[0])
         bounds = replace(each, floor=-np.inf, ceiling=np.inf).bounds(cells.clip(each.step) if own else cells)
-        low, high, nodes = (
-            _open_ended(x, each) if not own else x for x in (*(own.logs(x)[..., 0] for x in bounds), nodes)
-        )
+        low, high = (_open_ended(own.logs(end)[..., 0], each, bool(own)) for end in bounds)
+        nodes = _open_ended(nodes, each, bool(own))
         factors = (nodes / spreads).std(axis=-1, keepdims=True) / normal.std()
         means[..., at] = nodes.mean(axis=-1)
         scales[..., at, :] *= factors
@@ -165,10 +162,10 @@ def _as_recorded(mixtures: Mixtures, schema: Schema) -> Mixtures:
     return replace(mixtures, means=means, scales=scales)
 
 
-def _open_ended(values: Floats, each: Recording) -> Floats:
+def _open_ended(values: Floats, each: Recording, logged: bool) -> Floats:
     """An end of a rating scale stands for all that lies beyond, so it is taken as three steps wide."""
     inner = values.clip(each.floor + each.step / 2, each.ceiling - each.step / 2)
-    return values + 2 * (values - inner) * each.is_scale
+    return values + 2 * (values - inner) * (each.is_scale and not logged)
 
 
 def _distinct_points(rows: Rows | None, schema: Schema, mixture: Mixtures) -> tuple[Floats, Floats]:
@@ -182,12 +179,15 @@ def _distinct_points(rows: Rows | None, schema: Schema, mixture: Mixtures) -> tu
         size = MOST_ROWS if schema.columns else 1
         return mixture.sample(size, rng), np.ones(size)
     some = subsample(rows)
+    # Values also tie by chance on a grid that is too fine for the fit to take as rounded.
+    grids = {name: step for name, (low, high, step) in schema.ranges.items() if high - low < step * MOST_ROWS}
+    schema = replace(schema, rounding=grids | schema.rounding)
     points, with_tails = schema.points(some.values, to_project=True), schema.points(some.values)
     for name, each in () if projection else schema.recordings.items():
         at = schema.columns.index(name)
         # A pile at a limit stays there, though its rows are no copies of one another.
         piled = points[:, at] + (with_tails[:, at] - points[:, at]) * (1 if each.step else 1e-3)
-        points[:, at] = piled if at in schema.column_map.log_floors else _open_ended(piled, each)
+        points[:, at] = _open_ended(piled, each, at in schema.column_map.log_floors)
     if some.errors is not None or np.isnan(points).any():
         cells = Cells.of(some.observed(schema))
         points = _completed(cells.values if projection else points, cells.error_covariances, mixture, rng)

@@ -1,7 +1,7 @@
 """What the groups look like in the table's own columns, and which columns tell them apart.
 
 Two sets of clusters are as far apart as their Bhattacharyya distance, −log ∫ √(p q). For Gaussians it has a closed
-form, and so has the distance without any one column (Fukunaga 1990, chapter 3).
+form, and so has the distance without any one column, or with it alone (Fukunaga 1990, chapter 3).
 """
 
 import numpy as np
@@ -10,8 +10,6 @@ from scipy import special
 from bayesmix.core.arrays import Bools, Floats, diagonal
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.schema import Schema
-
-_MOST_NAMED = 3
 
 
 def moments_of_rows(values: Floats, memberships: Floats) -> tuple[Floats, Floats]:
@@ -30,50 +28,58 @@ def moments_of_rows(values: Floats, memberships: Floats) -> tuple[Floats, Floats
 
 
 def log_overlaps(estimate: Mixtures, schema: Schema) -> Floats:
-    """log ∫ √(wₐ pₐ wᵦ pᵦ) for each two clusters, (K, K, 1 + columns): with all columns, then without each.
+    """log ∫ √(wₐ pₐ wᵦ pᵦ) for each two clusters, (K, K, 3, columns): with all, without each, and with each alone.
 
     The numeric columns come before the categorical ones.
     """
     own = schema.column_map.marginal(estimate, range(len(schema.columns)))
     unit = np.sqrt(diagonal(own.scales[0]).mean(axis=0))
     means, covariances, count = own.means[0] / unit, own.scales[0] / np.outer(unit, unit), own.weights.size
-    volumes = _log_determinants(covariances, np.linalg.inv(covariances))
-    distances = np.zeros((count, *volumes.shape))
+    # Until the end, the second of the three is what is lost without the column.
+    volumes, distances = _log_determinants(covariances)[0], np.zeros((count, count, 3, len(unit)))
     for first in range(count - 1):
         later = slice(first + 1, None)
         average, offsets = (covariances[first] + covariances[later]) / 2, means[later] - means[first]
-        precisions = np.linalg.inv(average)
+        pooled, precisions = _log_determinants(average)
         slopes = (precisions @ offsets[..., None])[..., 0]
-        lost = np.pad(slopes**2 / diagonal(precisions), [(0, 0), (1, 0)])
-        squares = (slopes * offsets).sum(axis=1, keepdims=True) - lost
-        ratios = _log_determinants(average, precisions) - (volumes[first] + volumes[later]) / 2
-        distances[first, later] = distances[later, first] = squares / 8 + ratios / 2
+        whole = (slopes * offsets).sum(axis=1, keepdims=True) + 0 * slopes
+        squares = np.stack([whole, slopes**2 / diagonal(precisions), offsets**2 / diagonal(average)], axis=1)
+        distances[first, later] = squares / 8 + (pooled - (volumes[first] + volumes[later]) / 2) / 2
+    distances += distances.swapaxes(0, 1).copy()
     if estimate.probabilities is not None:
         roots = np.sqrt(estimate.probabilities[0])
         each = -np.log(np.einsum("acl,bcl->abc", roots, roots).clip(1e-6))
-        distances = np.dstack([distances, distances[..., :1] - each]) + each.sum(axis=2, keepdims=True)
+        whole = distances[:, :, 0, :1].sum(axis=2, keepdims=True) + each.sum(axis=2, keepdims=True)
+        distances = np.concatenate([distances, np.stack([each] * 3, axis=2)], axis=3)
+        distances[:, :, 0] = whole
+    distances[:, :, 1] = distances[:, :, 0] - distances[:, :, 1]
     log_weights = np.log(estimate.weights[0] + 1e-300)
-    return (log_weights[:, None] + log_weights)[..., None] / 2 - distances
+    return (log_weights[:, None] + log_weights)[..., None, None] / 2 - distances
 
 
-def _log_determinants(covariances: Floats, precisions: Floats) -> Floats:
-    """Of the whole matrices, then without each column."""
-    return np.linalg.slogdet(covariances)[1][:, None] + np.pad(np.log(diagonal(precisions)), [(0, 0), (1, 0)])
+def _log_determinants(covariances: Floats) -> tuple[Floats, Floats]:
+    """The logs (M, 3, d) of the determinant and of each column's variance given the others and alone; the inverses."""
+    precisions, variances = np.linalg.inv(covariances), diagonal(covariances)
+    whole = np.linalg.slogdet(covariances)[1][:, None] + 0 * variances
+    return np.stack([whole, -np.log(diagonal(precisions)), np.log(variances)], axis=1), precisions
 
 
 def losses(overlaps: Floats, one: Bools, other: Bools) -> Floats:
-    """The share of the distance between two sets of clusters that is lost without each column."""
+    """The share of the distance between two sets of clusters that is lost without each column.
+
+    Columns that repeat one another lose nothing singly. So they share the rest, by the distance in each alone.
+    """
     if not (one.any() and other.any()):
-        return np.zeros(overlaps.shape[2] - 1)
+        return np.zeros(overlaps.shape[3])
     across, *within = (
         special.logsumexp(2 * overlaps[np.ix_(a, b)], axis=(0, 1)) / 2
         for a, b in ((one, other), (one, one), (other, other))
     )
-    distances = np.mean(within, axis=0) - across
-    return (1 - distances[1:] / max(distances[0], 1e-9)).clip(0, 1)
+    whole, without, alone = (np.mean(within, axis=0) - across).clip(1e-12)
+    lost = (1 - without / whole).clip(0)
+    return lost + max(1 - lost.sum(), 0) * alone / max(alone.sum(), whole[0], 1e-9)
 
 
 def leading(shares: Floats, names: tuple[str, ...]) -> tuple[str, ...]:
-    """The few columns whose shares are at least a third of the largest, in falling order."""
-    order = np.argsort(-shares, kind="stable")[:_MOST_NAMED]
-    return tuple(names[at] for at in order if shares[at] > shares.max() / _MOST_NAMED)
+    """Up to three columns whose shares are at least a third of the largest, in falling order."""
+    return tuple(names[at] for at in np.argsort(-shares, kind="stable")[:3] if shares[at] > shares.max() / 3)
