@@ -6,6 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 from bayesmix.data.column_choice import log_floors
+from bayesmix.estimators.base import result_of
 
 BRIEF = {"draws": 60, "tune": 100, "chains": 2, "random_state": 0}
 
@@ -34,6 +35,7 @@ def test_logs_are_chosen_for_skewed_columns_and_not_for_gaussian_groups(n, unit)
         "skewed by a small group": rng.normal(10 + 8 * (rng.random(n) < 0.15)),
         "negative": rng.lognormal(0, 1, n) - 1,
         "yes or no": rng.random(n) < 0.2,
+        "rating": rng.choice(5, n, p=[0.5, 0.25, 0.12, 0.08, 0.05]) + 1,
     }
     assert list(log_floors(np.column_stack(list(columns.values())) * unit, list(columns), "auto")) == [
         0,
@@ -111,6 +113,22 @@ def test_groups_that_show_in_one_of_many_columns_survive_reduction():
     X[:, 7] += 7 * group
     fit = bm.EMMixture(2, "EEE", reduce="auto", random_state=0).fit(X)
     assert fit.n_directions_ < 60 and adjusted_rand_score(group, fit.labels_) > 0.9
+
+
+def test_directions_of_size_do_not_crowd_out_the_groups():
+    rng, group = np.random.default_rng(0), np.arange(300) % 2
+    X = 20 * rng.normal(size=(300, 2)) @ rng.normal(size=(2, 30)) + np.outer(group, rng.normal(size=30))
+    fit = bm.EMMixture(2, "VVI", reduce="auto", random_state=0).fit(X + rng.normal(0, 0.3, X.shape))
+    assert adjusted_rand_score(group, fit.labels_) == 1
+
+
+def test_a_reduced_fit_is_trained_on_the_scores_that_it_labels():
+    X = wide()[0]
+    X = X.clip(lower=X.quantile(0.4), axis=1)
+    result = result_of(bm.EMMixture(1, "VVV", reduce=3).fit(X))
+    trained, labelled = result.kept.points(result.schema), result.kept.observed(result.schema)
+    assert result.schema.recordings
+    np.testing.assert_allclose(trained, labelled, atol=1e-6)
 
 
 def test_auto_leaves_narrow_tables_and_those_with_a_prior_or_errors():

@@ -188,33 +188,29 @@ class Membership:
 
     def classify(self, rows: Rows, clusters: Clusters) -> tuple[Ints, Floats]:
         """Each row's group or `NO_GROUP`, and its probabilities (n, groups) given that it is in one."""
-        probabilities, astray = self._probabilities(rows.observed(clusters.schema))
-        labelled = rows.known != UNLABELLED
-        probabilities[labelled] = np.eye(probabilities.shape[1])[self.cluster_groups[rows.known[labelled]]]
-        astray = (astray & ~labelled) | clusters.schema.outliers(rows.values)
+        log_joint, inside = (
+            self.classifier.log_joint(rows.observed(clusters.schema)),
+            self.columns != NO_GROUP,
+        )
+        members, labelled = np.eye(self.columns.max() + 1), rows.known != UNLABELLED
+        probabilities = special.softmax(log_joint[:, inside], axis=1) @ members[self.columns[inside]]
+        probabilities[labelled] = members[self.cluster_groups[rows.known[labelled]]]
+        astray = (special.softmax(log_joint, axis=1)[:, ~inside].sum(axis=1) > 0.5) & ~labelled
+        astray |= clusters.schema.outliers(rows.values)
         return np.where(astray, NO_GROUP, probabilities.argmax(axis=1)), probabilities
 
-    def _probabilities(self, rows: Observed) -> tuple[Floats, Bools]:
-        """With whether each row is more likely in no group."""
-        log_joint, inside = self.classifier.log_joint(rows), self.columns != NO_GROUP
-        members = self.columns[inside, None] == np.arange(self.columns.max() + 1)
-        astray = special.softmax(log_joint, axis=1)[:, ~inside].sum(axis=1) > 0.5
-        return special.softmax(log_joint[:, inside], axis=1) @ members, astray
 
-    def through_clusters(self, clusters: Clusters) -> tuple[Ints, Floats]:
-        """Labels and uncertainty without the rows: each takes its cluster's group, and part of its uncertainty.
+def through_clusters(clusters: Clusters, cluster_groups: Ints, probabilities: Floats) -> tuple[Ints, Floats]:
+    """Labels and uncertainty without the rows: each takes its cluster's group, and part of its uncertainty.
 
-        That part is the same for all rows of a cluster, and is found by simulation.
-        """
-        rows = replace(clusters.estimate, noise_box=None).sample(MOST_ROWS, np.random.default_rng(0))
-        by_cluster = special.softmax(clusters.classifier.log_joint(rows)[:, : clusters.count], axis=1)
-        homes = by_cluster.argmax(axis=1)
-        by_group = self._probabilities(rows)[0][np.arange(len(rows)), self.cluster_groups[homes]]
-        of_group, of_cluster = (
-            np.bincount(homes, 1 - sure, clusters.count) for sure in (by_group, by_cluster.max(axis=1))
-        )
-        parts = np.clip((of_group + 1e-9) / (of_cluster + 1e-9), 0, 1)
-        # Noise has the label −1, which takes the last entry.
-        labels = np.append(self.cluster_groups, NO_GROUP)[clusters.labels]
-        labels[clusters.outliers] = NO_GROUP
-        return labels, clusters.uncertainty * np.append(parts, 1.0)[clusters.labels]
+    That part is the same for all rows of a cluster. It is found from `examples`, and their `probabilities` of groups.
+    """
+    log_joint = clusters.classifier.log_joint(clusters.examples.observed(clusters.schema))
+    by_cluster = special.softmax(log_joint[:, : clusters.count], axis=1)
+    homes = by_cluster.argmax(axis=1)
+    certainties = probabilities[np.arange(len(homes)), cluster_groups[homes]], by_cluster.max(axis=1)
+    of_group, of_cluster = (np.bincount(homes, 1 - each, clusters.count) + 1e-9 for each in certainties)
+    # Noise has the label −1, which takes the last entry.
+    labels = np.append(cluster_groups, NO_GROUP)[clusters.labels]
+    labels[clusters.outliers] = NO_GROUP
+    return labels, clusters.uncertainty * np.append((of_group / of_cluster).clip(0, 1), 1.0)[clusters.labels]

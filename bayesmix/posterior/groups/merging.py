@@ -231,6 +231,8 @@ def _whitened(mixtures: Mixtures, points: Floats) -> tuple[Mixtures, Floats]:
     centre, unit = points.mean(axis=0), np.sqrt(diagonal(within))
     matrix = np.linalg.inv(np.linalg.cholesky(within / np.outer(unit, unit))) / unit
     means, scales = (mixtures.means - centre) @ matrix.T, matrix @ mixtures.scales @ matrix.T
+    # Rounding can take a cluster that lies in a plane past singular.
+    scales += 1e-12 * diagonal(scales).sum(axis=-1)[..., None, None] * np.eye(len(unit))
     return replace(mixtures, means=means, scales=scales, noise_box=None), (points - centre) @ matrix.T
 
 

@@ -14,7 +14,15 @@ from bayesmix.core.summary import Summarised, Summary, count_of, listing
 from bayesmix.data.categorical import probability_blocks, probability_tables
 from bayesmix.posterior.diagnostics import convergence_table, count_shortfall, count_table
 from bayesmix.posterior.groups import profiles
-from bayesmix.posterior.groups.clusters import NO_GROUP, Clusters, Membership, cut_trees, median_tree, probe
+from bayesmix.posterior.groups.clusters import (
+    NO_GROUP,
+    Clusters,
+    Membership,
+    cut_trees,
+    median_tree,
+    probe,
+    through_clusters,
+)
 from bayesmix.posterior.groups.merging import Trees
 from bayesmix.posterior.pooling import pool
 from bayesmix.posterior.result import mean_of
@@ -46,7 +54,7 @@ class Groups(Summarised):
         Each group's share of the rows that are in one, and its moments in the table's own columns and units.
     importance : Series
         For each column, the share of the distance between a group and the others that is lost without it, averaged
-        over the groups. Columns that repeat one another each score low.
+        over the groups. Columns that repeat one another share what they show together.
     category_probabilities : dict
         For each categorical column, a DataFrame of the groups by its categories.
     cluster_groups : array of shape (K,)
@@ -63,9 +71,8 @@ class Groups(Summarised):
         self._clusters, self._trees, self._asked = clusters, trees, n_groups is not None
         self._shares = trees.shares.reshape(max(clusters.n_chains, 1), -1, trees.partitions.shape[1] + 1)
         shares = np.trim_zeros(self._shares.mean(axis=(0, 1))[1:], "b")
-        self.posterior = pd.Series(
-            shares, pd.RangeIndex(1, len(shares) + 1, name="n_groups"), name="probability"
-        )
+        counts = pd.RangeIndex(1, len(shares) + 1, name="n_groups")
+        self.posterior = pd.Series(shares, counts, name="probability")
         self.n_groups = int(self.posterior.idxmax()) if n_groups is None else self._checked(n_groups)
         self._probes = probe(trees, clusters.estimate, len(clusters.classes))
         self._cut = cut_trees(trees, self._probes, self.n_groups)
@@ -121,26 +128,25 @@ class Groups(Summarised):
         lifetimes = self._trees.lifetimes(1e12).mean(axis=0)
         if n_classes := len(self._clusters.classes):
             lifetimes[:n_classes] = self._trees.lifetimes().mean(axis=0)[:n_classes]
-        rivals = np.flatnonzero(lifetimes >= lifetimes[self.posterior.idxmax() - 1] / 2)
-        longest = [
-            at + 1 for at in rivals[np.argsort(-lifetimes[rivals])].tolist() if at + 1 != self.n_groups
-        ]
-        return tuple(sorted(longest[:2]))
+        least, longest = lifetimes[self.posterior.idxmax() - 1] / 2, np.argsort(-lifetimes).tolist()
+        return tuple(
+            sorted([at + 1 for at in longest if lifetimes[at] >= least and at + 1 != self.n_groups][:2])
+        )
 
     @cached_property
     def _membership(self) -> Membership:
         return Membership.of(self._cut, self._clusters)
 
     @cached_property
-    def _own(self) -> tuple[Ints, Floats]:
-        assert self._clusters.kept is not None
-        return self._membership.classify(self._clusters.kept, self._clusters)
+    def _of_examples(self) -> tuple[Ints, Floats]:
+        return self._membership.classify(self._clusters.examples, self._clusters)
 
     @cached_property
     def _assigned(self) -> tuple[Ints, Floats]:
+        labels, probabilities = self._of_examples
         if self._clusters.kept is None:
-            return self._membership.through_clusters(self._clusters)
-        return self._own[0], (1 - self._own[1].max(axis=1)).clip(0)
+            return through_clusters(self._clusters, self.cluster_groups, probabilities)
+        return labels, (1 - probabilities.max(axis=1)).clip(0)
 
     @property
     def labels(self) -> Ints:
@@ -157,10 +163,8 @@ class Groups(Summarised):
     @cached_property
     def _moments(self) -> Mixtures:
         mixtures, owners = self._cut.mixtures, self._cut.owners
-        return pool(
-            mixtures,
-            (owners[..., None] == np.arange(self.n_groups)) * (mixtures.weights[..., None] > 0) * 1.0,
-        )
+        members = (owners[..., None] == np.arange(self.n_groups)) & (mixtures.weights[..., None] > 0)
+        return pool(mixtures, members * 1.0)
 
     @property
     def weights(self) -> Floats:
@@ -169,15 +173,12 @@ class Groups(Summarised):
     @cached_property
     def _profiles(self) -> tuple[Floats, Floats]:
         """The model's own moments if it describes the cells as they are written, and else those of the rows."""
-        clusters, schema = self._clusters, self._clusters.schema
-        if not (schema.column_map or schema.recordings):
+        if not (self._clusters.schema.column_map or self._clusters.schema.recordings):
             return self._moments.means.mean(axis=0), self._moments.scales.mean(axis=0)
-        rows = clusters.examples
-        labels, probabilities = (
-            self._own if rows is clusters.kept else self._membership.classify(rows, clusters)
+        rows, (labels, probabilities) = self._clusters.examples, self._of_examples
+        return profiles.moments_of_rows(
+            rows.values, probabilities * ((labels != NO_GROUP) * rows.counts)[:, None]
         )
-        counts = (labels != NO_GROUP) * rows.counts
-        return profiles.moments_of_rows(rows.values, probabilities * counts[:, None])
 
     @property
     def means(self) -> Floats:
@@ -227,18 +228,16 @@ class Groups(Summarised):
 
     def summary(self) -> Summary:
         """The count and how sure it is, the groups, any other natural count, and any strays."""
-        bayesian = is_bayesian(self)
-        counts = self.table.round(3) if bayesian else self.table[:0]
-        counts = counts.query("probability > 0").nlargest(_MOST_SHOWN, "probability").sort_index()
+        counts = (
+            self.table.round(3).query("probability > 0").nlargest(_MOST_SHOWN, "probability").sort_index()
+        )
         return Summary(
             "Groups of clusters that overlap",
-            "\n".join([headline(self), *remarks(self), *_on_columns(self)]),
-            counts,
+            "\n".join([_headline(self), *remarks(self)]),
+            counts if is_bayesian(self) else pd.DataFrame(),
             group_table(self),
             *category_blocks(self),
-            diagnosis(self)
-            if bayesian
-            else "This is one fit, so the count has no probability. BayesMixture gives one.",
+            diagnosis(self),
         )
 
 
@@ -252,16 +251,9 @@ def group_table(groups: Groups) -> pd.DataFrame:
     table.insert(0, "clusters", members)
     table.insert(0, "weight", groups.weights)
     table.insert(0, "rows", np.bincount(groups.labels - NO_GROUP, minlength=groups.n_groups + 1)[1:])
-    if len(groups._clusters.classes):
-        table.insert(
-            0, "class", pd.Series(map(str, groups._clusters.classes)).reindex(table.index, fill_value="")
-        )
+    if len(classes := groups._clusters.classes):
+        table.insert(0, "class", pd.Series(map(str, classes)).reindex(table.index, fill_value=""))
     return table.rename_axis(columns="group")
-
-
-def leading_columns(groups: Groups) -> tuple[str, ...]:
-    """The few columns that most tell the groups apart."""
-    return profiles.leading(groups.importance.to_numpy(), tuple(groups.importance.index))
 
 
 def mean_moments(groups: Groups) -> Mixtures:
@@ -277,58 +269,49 @@ def stated(probability: float) -> str:
     return "above 0.99" if probability > 0.995 else f"{probability:.2f}"
 
 
-def headline(groups: Groups) -> str:
-    """The count in a sentence."""
-    count, n_clusters = groups.n_groups, groups._clusters.count
+def _headline(groups: Groups) -> str:
+    """The count, and the columns that tell the groups apart."""
+    count, clusters, importance = groups.n_groups, groups._clusters, groups.importance
     words = count_of(count, "group")
     if groups._asked:
         words += ", as asked"
-    elif is_bayesian(groups) and groups.converged:
+    elif groups.converged:
         words += f", with posterior probability {stated(groups.posterior[count])}"
-    if n_clusters <= count:
-        return f"{words}."
-    parts = groups._clusters.schema.component_name
-    return (
-        f"{words}. {'The group takes' if count == 1 else 'The groups take'} {n_clusters} {parts} to describe."
-    )
-
-
-def _on_columns(groups: Groups) -> list[str]:
-    names = leading_columns(groups) if len(groups.importance) > 1 else ()
-    return [f"The groups differ most in {listing(names)}."] if names else []
+    if clusters.count > count:
+        subject = "The group takes" if count == 1 else "The groups take"
+        words += f". {subject} {clusters.count} {clusters.schema.component_name} to describe"
+    if len(importance) > 1 and (names := profiles.leading(importance.to_numpy(), tuple(importance.index))):
+        words += f".\nThey differ most in {listing(names)}"
+    return f"{words}."
 
 
 def remarks(groups: Groups) -> list[str]:
     """Sentences on the other natural counts and on the strays, if there are any."""
-    found, others = [], [count for count in groups.alternatives if count != groups.posterior.idxmax()]
-    if groups.n_groups != groups.posterior.idxmax():
-        found.append(f"The data alone suggest {groups.posterior.idxmax()}.")
-    if others:
-        found.append(
-            f"It is also natural to count {' or '.join(map(str, others))}: pass n_groups={others[-1]} to see that level."
-        )
+    best, found = groups.posterior.idxmax(), []
+    if groups.n_groups != best:
+        found.append(f"The data alone suggest {best}.")
+    if others := [str(count) for count in groups.alternatives if count != best]:
+        counts = " or ".join(others)
+        found.append(f"It is also natural to count {counts}: pass n_groups={others[-1]} to see that level.")
     if len(strays := groups.strays):
         noun = "stray row" if groups._clusters.estimate.noise_box is None else "stray or noise row"
-        found.append(
-            f"{count_of(len(strays), noun)} {'is' if len(strays) == 1 else 'are'} in no group, with the label −1."
-        )
+        verb = "is" if len(strays) == 1 else "are"
+        found.append(f"{count_of(len(strays), noun)} {verb} in no group, with the label −1.")
     return found
 
 
 def diagnosis(groups: Groups) -> str:
     """Whether the draws agree on the count, in a sentence."""
+    if not is_bayesian(groups):
+        return "This is one fit, so the count has no posterior probability. BayesMixture gives one."
     n_draws, chains = len(groups._trees.gaps), groups._clusters.diagnosis
-    figures = (
-        ""
-        if np.isnan(groups.ess)
-        else f": R-hat {groups.r_hat:.3f}, bulk ESS {groups.ess:,.0f} of {n_draws} draws"
-    )
+    figures = f": R-hat {groups.r_hat:.3f}, bulk ESS {groups.ess:,.0f} of {n_draws} draws" * (groups.ess > 0)
     if not groups.converged:
         remedy = "Raise n_particles." if chains is None else chains.advice
         return f"The count of groups has not settled, so do not quote its probability{figures}. {remedy}"
     if figures:
         return f"The count of groups has settled{figures}."
-    return f"All {n_draws} draws that were merged have the same number of groups."
+    return f"All {n_draws} draws that were merged favour the same number of groups."
 
 
 def weight_draws(groups: Groups) -> Floats:

@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 
+# The chains are far too short for the many clusters of these groups to settle.
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 SHORT = {"draws": 100, "tune": 100, "chains": 2, "thin": 2, "random_state": 0}
 
@@ -91,10 +93,111 @@ def test_an_unfitted_estimator_has_no_groups():
         bm.BayesMixture().groups()
 
 
-def test_curved_groups():
-    X, truth = make_moons(500, noise=0.06, random_state=0)
+def test_curved_groups_with_a_third_column_that_is_mostly_empty():
+    (X, truth), rng = make_moons(500, noise=0.06, random_state=0), np.random.default_rng(0)
+    X = np.column_stack([X, np.where(rng.random(500) < 0.55, np.nan, rng.normal(size=500))])
     groups = bm.BayesMixture(**SHORT).fit(X).groups()
     assert groups.n_groups == 2 and adjusted_rand_score(truth, groups.labels) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("read", "options"),
+    [
+        (np.asarray, {"sample_weight": np.full(600, 1.001)}),
+        (np.asarray, {"errors": 0.02}),
+        (lambda X: X.round(1), {}),
+        (lambda X: da.from_array(X, (300, 2)), {}),
+    ],
+    ids=["weights", "errors", "rounded", "dask"],
+)
+def test_curved_groups_however_the_rows_are_given(read, options):
+    X, truth = make_moons(600, noise=0.06, random_state=0)
+    groups = bm.EMMixture(8, "VVV", random_state=0).fit(read(X), **options).groups()
+    assert groups.n_groups == 2 and adjusted_rand_score(truth, groups.labels) > 0.95
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+@pytest.mark.parametrize("estimator", [bm.EMMixture(4, "VVV", random_state=0), bm.BayesMixture(**SHORT)])
+def test_one_gaussian_cut_to_ratings_is_one_group(estimator, n_columns):
+    latent = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 800)[:, :n_columns]
+    assert estimator.fit(np.digitize(latent, [-0.6, 0, 0.6]) + 1).groups().n_groups == 1
+
+
+def test_unrelated_columns_change_nothing_and_have_no_importance():
+    (X, truth), rng = blobs([[0, 0], [6, 0], [0, 6]]), np.random.default_rng(1)
+    unrelated = {
+        "code": rng.integers(1, 10, 300),
+        "rating": rng.integers(1, 5, 300),
+        "paid": rng.lognormal(size=300),
+    }
+    table, estimator = (
+        pd.DataFrame(X, columns=["a", "b"]).assign(**unrelated),
+        bm.BayesMixture(log_columns="auto", **SHORT),
+    )
+    groups = estimator.fit(table).groups()
+    assert groups.n_groups == 3 and adjusted_rand_score(truth, groups.labels) > 0.95
+    assert groups.importance[list(unrelated)].max() < 0.05 < 0.3 < groups.importance[["a", "b"]].min()
+    assert "differ most in a, b" in groups.summary() or "differ most in b, a" in groups.summary()
+    assert estimator.fit(table[truth == 0]).groups().n_groups == 1
+
+
+def test_importance_is_the_share_of_the_distance_and_copies_of_a_column_share_it():
+    rng, truth = np.random.default_rng(0), np.arange(4000) % 2
+    X = pd.DataFrame(rng.normal(size=(4000, 3)) + np.outer(truth, [8, 4, 0]), columns=["a", "b", "c"])
+    fit = bm.EMMixture(2, "EEE", random_state=0).fit
+    # Squared distances of 64, 16 and 0, each measured to about 3%.
+    assert fit(X).groups().importance.tolist() == pytest.approx([0.8, 0.2, 0], abs=0.03)
+    twins = fit(X.assign(b=X.a + rng.normal(0, 0.1, 4000))).groups().importance
+    assert twins.tolist() == pytest.approx([0.5, 0.5, 0], abs=0.03)
+
+
+def test_each_split_names_the_columns_that_make_it():
+    X = pd.DataFrame(blobs([[0, 0], [6, 0], [0, 30], [6, 30]])[0], columns=["near", "far"])
+    assert bm.EMMixture(4, "EII", random_state=0).fit(X).groups().splits == (("near",), ("near",), ("far",))
+
+
+@pytest.mark.parametrize("options", [{}, {"log_columns": ["spend"]}, {"reduce": 2}])
+def test_means_are_those_of_the_recorded_values(options):
+    rng, spends = np.random.default_rng(0), np.arange(600) % 2
+    member, visits = (rng.random(600) < 0.05 + 0.9 * spends) * 1, rng.poisson(0.56 + 8 * spends)
+    X = pd.DataFrame({"spend": spends * rng.gamma(9, 30, 600), "member": member, "visits": visits})
+    groups = bm.EMMixture(2, "VVI", random_state=0, **options).fit(X).groups()
+    found = groups.means[np.argsort(groups.means[:, 0])]
+    assert found == pytest.approx(X.groupby(spends).mean().to_numpy(), rel=0.02, abs=0.02)
+
+
+@pytest.mark.parametrize("estimator", [bm.EMMixture(4, random_state=0), bm.BayesMixture(**SHORT)])
+def test_a_pair_of_near_duplicate_items_makes_no_groups(estimator):
+    rng, truth = np.random.default_rng(0), np.arange(800) % 2
+    items = rng.random((800, 6)) < (0.15 + 0.7 * truth)[:, None]
+    items[:, 5] = items[:, 4] ^ (rng.random(800) < 0.03)
+    X = pd.DataFrame(np.where(items, "yes", "no"), columns=list("abcdef"))
+    fit = estimator.set_params(categorical=list(X)).fit(X)
+    assert fit.n_components_ > 2 == fit.groups().n_groups
+
+
+@pytest.mark.parametrize("estimator", [bm.EMMixture(8, "VVI", random_state=0), bm.BayesMixture(**SHORT)])
+def test_a_tight_clump_in_a_flat_field_is_a_group(estimator):
+    rng = np.random.default_rng(0)
+    field = rng.random((1000, 4))
+    groups = estimator.fit(np.vstack([field, rng.normal(0.5, field.std() / 5, (50, 4))])).groups()
+    assert groups.n_groups == 2 and adjusted_rand_score(np.arange(1050) < 1000, groups.labels) > 0.7
+
+
+def test_thirty_clusters_on_a_lattice_are_thirty_groups():
+    X, truth = blobs(6 * np.array(list(np.ndindex(5, 6))), 30)
+    groups = bm.EMMixture(30, "EII", random_state=0).fit(X, start=truth).groups()
+    assert groups.n_groups == 30
+
+
+def test_skewed_groups_in_sixty_columns():
+    rng, truth = np.random.default_rng(0), np.arange(450) % 3
+    X = (rng.gamma(2, size=(450, 6)) + 12 * np.eye(6)[truth]) @ rng.normal(size=(6, 60)) + rng.normal(
+        size=(450, 60)
+    )
+    fit = bm.BayesMixture(reduce="auto", **SHORT).fit(X)
+    assert fit.n_components_ > 3 == fit.groups().n_groups
+    assert adjusted_rand_score(truth, fit.groups().labels) > 0.95 and "mean x" in fit.groups().summary()
 
 
 def test_one_gaussian_is_one_group():
@@ -138,7 +241,17 @@ def test_strays_are_reported_and_not_counted(estimator):
         groups = estimator.fit(X).groups()
     assert groups.n_groups == 2 and groups.strays.tolist() == [400, 401, 402, 403]
     assert "4 stray rows" in groups.summary()
-    assert groups.predict([[20, 14]]).tolist() == [-1]
+    assert groups.predict(X[-4:]).tolist() == [-1] * 4
+
+
+def test_a_fit_to_a_dask_array_keeps_rows_to_merge_by_and_its_outliers(tmp_path):
+    X = np.vstack([make_moons(600, noise=0.06, random_state=0)[0], [1e4, 0]])
+    with pytest.warns(bm.DataWarning, match="outlier"):
+        fit = bm.EMMixture(8, "VVV", random_state=0).fit(da.from_array(X, (301, 2)))
+    bm.save(fit, tmp_path / "fit.nc")
+    groups = bm.load(tmp_path / "fit.nc").groups()
+    pd.testing.assert_series_equal(groups.posterior, fit.groups().posterior)
+    assert groups.labels[-1] == groups.predict(X[-1:])[0] == -1
 
 
 def test_noise_is_in_no_group():
@@ -153,6 +266,12 @@ def test_a_table_of_frequencies_keeps_its_valley():
     counts = np.round(100 * (np.exp(-(values**2) / 2) + np.exp(-((values - 5) ** 2) / 2)))
     fit = bm.EMMixture(2, "EII", rounding=None, random_state=0).fit(values, sample_weight=counts)
     assert fit.groups().n_groups == 2
+
+
+def test_ties_on_a_fine_grid_count_as_rows():
+    x = np.random.default_rng(0).normal(np.repeat([50, 70], 1000), 6)
+    exact, tied = (bm.EMMixture(2, "EII", random_state=0).fit(each).groups() for each in (x, x.round()))
+    assert tied.tree[0, 2] == pytest.approx(exact.tree[0, 2], rel=0.2)
 
 
 def test_units_and_empty_cells_change_nothing(fits):
