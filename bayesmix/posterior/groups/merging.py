@@ -28,7 +28,7 @@ from bayesmix.posterior.result import Posterior
 MOST_CROSSING = 0.2
 LONGEST_LINK = 1.5  # times the longest of the neighbour's own
 # Past this, a gap's size says no more: otherwise one distant group would hide all the others.
-PLAIN_GAP = 16.0
+PLAIN_GAP = 10.0
 # Gaussians that tile a shape leave ripples. Gaps under about this much for each dip of the tree say little.
 RIPPLE_GAP = 1 / 16
 STRAY_GAP = 2.0  # the usual two standard errors

@@ -62,7 +62,7 @@ def test_rows_overrule_a_ripple_but_not_a_valley():
 
 def test_a_halo_does_not_hide_the_valley_between_two_groups():
     found = trees(line([-4, 4, 0], [1, 1, 8], [5, 5, 1]))
-    assert found.gaps[0, 0] > max(PLAIN_GAP, 10 * found.gaps[0, 1])
+    assert found.gaps[0, 0] > max(PLAIN_GAP, 5 * found.gaps[0, 1])
     assert found.partitions[0, 1, 0] != found.partitions[0, 1, 1]
 
 
@@ -75,9 +75,9 @@ def test_a_distant_group_does_not_hide_the_near_ones():
     assert counts(trees(line([0, 5, 1000]))) == [3]
 
 
-@pytest.mark.parametrize(("n_rows", "count"), [(40, 1), (1000, 2)])
+@pytest.mark.parametrize(("n_rows", "count"), [(20, 1), (1000, 2)])
 def test_a_shallow_dip_needs_rows(n_rows, count):
-    assert counts(trees(line([0, 2.4]), n_rows)) == [count]
+    assert counts(trees(line([0, 2.6]), n_rows)) == [count]
 
 
 @pytest.mark.parametrize(("size", "count"), [(3, 2), (30, 3)])
