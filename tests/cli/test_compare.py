@@ -17,9 +17,8 @@ def answer(result):
 
 
 def test_the_json_is_the_librarys_result(compare, table, short_chains):
-    found = compare("table.csv --json").json
-    with pytest.warns(bm.DataWarning, match="largest number of components"):
-        expected = bm.compare(table, range(1, 4), "VVV", draws=60, tune=30, chains=2, thin=1, random_state=0)
+    found = compare("table.csv --json -k 1-8").json
+    expected = bm.compare(table, range(1, 9), "VVV", draws=60, tune=30, chains=2, thin=1, random_state=0)
     assert answer(found) == answer(expected.to_dict())
     assert found["columns"] == ["a", "b"]
     assert found["bic"]["n_components"] == found["bayes"]["n_clusters"] == 2
