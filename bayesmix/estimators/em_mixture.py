@@ -432,11 +432,11 @@ def _of_whole_rows(table: ModelTable, sample: Sample, spec: Specification) -> Mo
     change = (sample.rows.mapped(schema)[1] * (1 if weights is None else weights))[sample.rows.fitted].sum()
     d, r = len(schema.columns), len(schema.modelled)
     added = (d * (d + 3) - r * (r + 3)) // 2  # the other directions, and their Gaussian
-    gain = 2 * change - added * np.log(table.total_weight)
+    gain = float(2 * change - added * np.log(table.total_weight))
     estimates = {
         model: replace(
             each,
-            log_likelihood=each.log_likelihood + change,
+            log_likelihood=each.log_likelihood + float(change),
             n_parameters=each.n_parameters + added,
             bic=each.bic + gain,
             icl=each.icl + gain,

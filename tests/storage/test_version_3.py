@@ -66,7 +66,8 @@ def test_logs_directions_weights_and_notes_come_back(name, tmp_path):
     fit = make(name)
     expected = answers(fit)
     bm.save(fit, tmp_path / "fit.nc")
-    assert answers(again := bm.load(tmp_path / "fit.nc")) == expected
+    again = bm.load(tmp_path / "fit.nc")
+    assert answers(again) == expected
     assert_same(again, fit)
 
 
