@@ -18,7 +18,7 @@ from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells, Observed, numeric_part, values_of, with_categories
 from bayesmix.core.latent import latent_rows
 
-_BLOCK_NUMBERS = 2**19
+BLOCK_NUMBERS = 2**19
 _FARTHEST = 1e300
 _STUDENT_NODES = 7  # Gaussians that stand in for a Student component, within 1% out to four of its scales
 
@@ -105,7 +105,7 @@ class Mixtures:
             places = np.full(len(firsts), -1)
             places[some] = np.arange(len(some))
             rows = np.flatnonzero(places[sets] >= 0)
-            for part in np.array_split(rows, 1 + len(rows) * used.size // (4 * _BLOCK_NUMBERS)):
+            for part in np.array_split(rows, 1 + len(rows) * used.size // (4 * BLOCK_NUMBERS)):
                 yield part, terms[:, :, places[sets[part]]]
 
     def _plain_log_terms(self, X: Floats) -> Iterator[tuple[Ints, Floats]]:
@@ -123,7 +123,7 @@ class Mixtures:
         )
         log_weights = np.log(self.weights[used])[:, None]
         n_draws, n_components = used.shape
-        step = max(16, _BLOCK_NUMBERS // max(1, used.size * max(X.shape[1], 1)))
+        step = max(16, BLOCK_NUMBERS // max(1, used.size * max(X.shape[1], 1)))
         for start in range(0, len(X), step):
             block = slice(start, start + step)
             terms = np.full((n_draws, n_components + (self.noise_box is not None), len(X[block])), -np.inf)

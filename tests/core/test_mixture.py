@@ -45,7 +45,7 @@ def terms_by_scipy(stack, row):
 
 @ALL
 def test_densities_match_scipy_with_empty_cells_integrated_out(stack, monkeypatch):
-    monkeypatch.setattr(mixture, "_BLOCK_NUMBERS", 1)
+    monkeypatch.setattr(mixture, "BLOCK_NUMBERS", 1)
     rows = np.tile(X, (2, 1))
     terms = np.tile([terms_by_scipy(stack, row) for row in X], (2, 1, 1))
     np.testing.assert_allclose(np.exp(stack.log_joint(rows)), terms.mean(axis=1))

@@ -16,7 +16,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, evenly_spaced
 from bayesmix.core.cells import Cells
-from bayesmix.core.mixture import _BLOCK_NUMBERS, Mixtures
+from bayesmix.core.mixture import BLOCK_NUMBERS, Mixtures
 from bayesmix.data.recording import Recording
 from bayesmix.data.rows import row_keys
 from bayesmix.data.schema import Rows, Schema
@@ -31,10 +31,11 @@ LONGEST_LINK = 1.5  # times the longest of the neighbour's own
 PLAIN_GAP = 10.0
 # Gaussians that tile a shape leave ripples. Gaps under about this much for each dip of the tree say little.
 RIPPLE_GAP = 1 / 16
+SURE_ROWS = 50  # sets how steeply probability rises with lifetime; chosen to calibrate it
 STRAY_GAP = 2.0  # the usual two standard errors
 # Gaps are judged on at most so many rows. That bounds the time, and keeps a slight dip slight at any n.
 MOST_ROWS = 3000
-MOST_DRAWS = 400  # give a probability to 0.025
+MOST_DRAWS = 240
 # A fit's trees are worked out once, and held here so that the fit itself stays plain data.
 _TREES: "WeakKeyDictionary[Posterior, Trees]" = WeakKeyDictionary()
 
@@ -85,18 +86,22 @@ class Trees:
         n_rows = min(total, len(points) if schema.columns else MOST_ROWS)
         white, white_points = _whitened(recorded, points)
         links = _links(white_points)
+        d, levels = points.shape[1], 0 if packed.probabilities is None else packed.probabilities[0, 0].size
         for count in np.unique(counts[counts > 1]):
-            alike, levels = np.flatnonzero(counts == count), packed.probabilities
-            cells = points.shape[1] * (points.shape[1] + 40) + (0 if levels is None else levels[0, 0].size)
-            numbers = len(alike) * count * max(count * cells, 3 * len(points))
-            for batch in np.array_split(alike, min(len(alike), 1 + numbers // _BLOCK_NUMBERS)):
+            alike, dips, homes = np.flatnonzero(counts == count), [], []
+            numbers = len(alike) * count * max(count * (d * (d + 40) + levels), 3 * len(points))
+            for batch in np.array_split(alike, min(len(alike), 1 + numbers // BLOCK_NUMBERS)):
                 some = np.s_[batch, :count]
                 # Under the given mixtures, so that any noise component takes its share of each row.
                 shares = np.concatenate([each for _, each in recorded.take(some).responsibilities(points)], 2)
-                dips = measure_dips(white.take(some), sizes[some], white_points, shares * weights)
-                crossings = _crossings(shares.argmax(axis=1), links, weights, count)
-                joined = _join(dips, crossings, sizes[some], n_rows / total, n_classes)
-                gaps[batch, : count - 1], partitions[batch, :count, :count], strays[some] = joined
+                dips.append(measure_dips(white.take(some), sizes[some], white_points, shares * weights))
+                homes += list(shares.argmax(axis=1))
+            measured = (
+                Dips(*map(np.concatenate, zip(*dips, strict=True))),
+                _crossings(homes, links, weights, count),
+            )
+            joined = _join(*measured, sizes[alike, :count], n_rows / total, n_classes)
+            gaps[alike, : count - 1], partitions[alike, :count, :count], strays[alike, :count] = joined
         return cls(packed, gaps, partitions, strays, n_rows)
 
     @property
@@ -119,7 +124,7 @@ class Trees:
 
         It rises with the level's lifetime, and the more steeply the more rows there are to measure that by.
         """
-        odds = self.lifetimes() ** np.log10(1 + self.n_rows / 10)
+        odds = self.lifetimes() ** np.log1p(self.n_rows / SURE_ROWS)
         return np.pad(odds / odds.sum(axis=1, keepdims=True), [(0, 0), (1, 0)])
 
 
@@ -128,9 +133,13 @@ def merge_draws(posterior: Posterior, rows: Rows | None, schema: Schema, n_class
     if posterior not in _TREES:
         draws = posterior.draws
         n_chains, n_draws, width = draws.counts.shape
-        # A draw costs rows × clusters, so a large fit gets fewer.
-        cost = min(draws.counts[0, 0].sum() / MOST_ROWS, 1) * draws.n_clusters.mean()
-        some = evenly_spaced(n_draws, int(np.ceil(MOST_DRAWS / np.sqrt(np.clip(cost, 1, 25)) / n_chains)))
+        # A large fit gets down to a third as many. A cluster's neighbours cost as much as 100 rows for each column.
+        cost = draws.n_clusters.mean() * (
+            min(draws.counts[0, 0].sum(), MOST_ROWS) + 100 * draws.means.shape[3]
+        )
+        some = evenly_spaced(
+            n_draws, int(MOST_DRAWS / np.sqrt(np.clip(cost / MOST_ROWS, 1, 9)) / n_chains) + 1
+        )
         kept = (np.arange(n_chains)[:, None] * n_draws + some).ravel()
         mixtures, sizes = draws.gaussians.take(kept), draws.counts.reshape(-1, width)[kept] * 1.0
         _TREES[posterior] = Trees.of(mixtures, sizes, rows, schema, n_classes)
@@ -249,8 +258,8 @@ def _links(points: Floats) -> Ints:
     return np.array([np.nonzero(near)[0], nearest[near]])
 
 
-def _crossings(homes: Ints, links: Ints, weights: Floats, count: int) -> Floats:
-    """The links between each two clusters, (S, K, K), from each point's cluster (S, n). Noise has the number K."""
+def _crossings(homes: list[Ints], links: Ints, weights: Floats, count: int) -> Floats:
+    """The links between each two clusters, (S, K, K), from each point's cluster in each draw. Noise has the number K."""
     strengths, width = weights[links].min(axis=0), count + 1
     each = [np.bincount(own[links[0]] * width + own[links[1]], strengths, width**2) for own in homes]
     found = np.array(each, float).reshape(-1, width, width)[:, :count, :count]

@@ -206,6 +206,14 @@ def test_one_gaussian_is_one_group():
     assert "1 group." in groups.summary()
 
 
+@pytest.mark.parametrize("count", [1, 2, 3, 5])
+def test_plain_gaussian_groups_are_sure(count):
+    groups = (
+        bm.BayesMixture(**SHORT).fit(blobs([[7 * at, 0] for at in range(count)], 150 // count)[0]).groups()
+    )
+    assert groups.posterior[count] > 0.9
+
+
 def test_a_doubtful_count_has_a_spread_posterior_and_its_errors():
     groups = bm.BayesMixture(2, **SHORT).fit(blobs([[0, 0], [2.5, 0]], 60)[0]).groups()
     assert 0.05 < groups.posterior[2] < 0.95
