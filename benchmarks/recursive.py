@@ -1,10 +1,16 @@
-"""The accuracy and the cost of recursive updates: python -m benchmarks.recursive"""
+"""The accuracy and the cost of recursive updates: python -m benchmarks.recursive [hawks.csv]
+
+With the path of a table that has empty cells and a column `label`, it also takes that in ten batches.
+"""
 
 import pickle
+import sys
 import time
 import warnings
 
 import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
 from benchmarks.harness import cpu_seconds, print_table
@@ -47,6 +53,31 @@ def ten_batches():
     yield "Target", "0.2", "15%", "0.3"
 
 
+def with_empty_cells(path):
+    """In the file's order, against a batch fit under the prior that the first batch set."""
+    table = pd.read_csv(path)
+    count, start = table.pop("label").nunique(), time.process_time()
+    fit = bm.RecursiveMixture(count, random_state=0)
+    for rows in np.array_split(np.arange(len(table)), 10):
+        fit.partial_fit(table.iloc[rows])
+    seconds = time.process_time() - start
+    # A given prior keeps outliers in, so the batch fit gets only the rows that the stream learned from.
+    table, same = table.drop(table.index[fit.outliers_]), {"prior": fit.prior_, "random_state": 0}
+    same |= {"rounding": fit.rounding_, "censoring": fit.censoring_}
+    batch, evidence = bm.BayesMixture(count, "VVV", **same).fit(table), bm.log_evidence(table, count, **same)
+    gap, ratio = gaps(fit, batch)
+    yield (
+        "Rows learned from, and those with an empty cell",
+        f"{fit.n_samples_seen_}, {table.isna().any(axis=1).sum()}",
+    )
+    yield "Means from the batch fit's, in posterior SDs", f"{gap:.2f}"
+    yield "SDs from the batch fit's", f"{ratio:.0%}"
+    yield "ARI between their labels", f"{adjusted_rand_score(fit.predict(table), batch.labels_):.3f}"
+    yield "Log evidence of the stream", f"{fit.log_evidence_:.2f} ± {fit.log_evidence_error_:.2f}"
+    yield "Log evidence of the batch", f"{evidence.value:.2f} ± {evidence.standard_error:.2f}"
+    yield "CPU seconds of the updates", f"{seconds:.0f}"
+
+
 def streaming():
     fit, seconds, sizes = bm.RecursiveMixture(3, streaming=True, n_particles=500, random_state=0), [], []
     for batch in np.split(simulate(100_000), 100):
@@ -87,6 +118,8 @@ if __name__ == "__main__":
     bm.RecursiveMixture(3, n_particles=40).fit(simulate(50))
     bm.BayesMixture(3, "VVV", draws=20, tune=0).fit(simulate(50))
     print_table(["Ten batches, five seeds", "Means, in SDs", "SDs, each seed", "Log evidence"], ten_batches())
+    for path in sys.argv[1:]:
+        print_table(["Ten batches with empty cells", ""], with_empty_cells(path))
     print_table(["Streaming, 500 particles", "At 10,000 rows", "At 100,000 rows", "Target"], streaming())
     print_table(
         ["100 updates of 100 rows, against", "Updates, CPU s", "100 refits, CPU s", "Ratio", "Target"],
