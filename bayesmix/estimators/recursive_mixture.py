@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesmix.core.arguments import whole_number
+from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, warn
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
+from bayesmix.data.reading import Tally, with_piles
+from bayesmix.data.recording import Recording
 from bayesmix.data.rows import SMALLEST_GROUP, widened
 from bayesmix.data.sample import Sample, prepare, prepare_batch
-from bayesmix.data.schema import Rows, row_names
+from bayesmix.data.schema import Rows, Schema, row_names
 from bayesmix.data.table import as_rows, as_table
 from bayesmix.estimators.base import reading_of, result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
@@ -234,14 +236,14 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
         return at_prior, sample
 
     def _later_batch(self, result: RecursiveResult, X: Any, sample_weight: Any) -> Sample:
-        """Far rows are set aside until they are enough for a group, in this batch or with those of earlier ones."""
-        read, schema = (
-            partial(prepare_batch, X, sample_weight=sample_weight, reader=type(self).__name__),
-            result.schema,
-        )
-        sample = read(schema)
+        """Read as the first was, but for what the rows show to be wrong: fences, and limits that were inferred."""
+        read = partial(prepare_batch, X, sample_weight=sample_weight, reader=type(self).__name__)
+        sample = read(schema := result.schema)
+        # Far rows are set aside until they are enough for a group, in this batch or with those of earlier ones.
         if len(far := _far_rows(result, sample)) >= SMALLEST_GROUP and len(sample.outliers):
-            sample = read(schema.with_fences(widened(np.transpose(list(schema.fences.values())), far)))
+            sample = read(schema.with_fences(widened(schema.fence_array, far)))
+        if is_auto(self.censoring) and (passed := _without_passed_limits(sample)):
+            sample = read(replace(sample.schema, recordings=schema.recordings | passed))
         self._warn_about(sample)
         return sample
 
@@ -257,11 +259,10 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
         else:
             sample = self._later_batch(result, X, sample_weight)
         classes, known = _components_of(labels, sample.rows, result.classes, result.stream.spec)
-        result = replace(
-            _with_notes(result, *on_labels, *sample.notes), classes=classes, schema=sample.schema
-        )
+        result = replace(_with_notes(result, *on_labels, *sample.notes), classes=classes)
+        run = Run(n_jobs=self.n_jobs, progress=self.progress)
         with single_threaded_blas():
-            result = _learned(result, sample, known, Run(n_jobs=self.n_jobs, progress=self.progress))
+            result = _learned(_with_schema(result, sample.schema, run), sample, known, run)
             posterior = posterior_of(result, _HISTORY_DRAWS, with_rows=False)
             known = np.where(np.isin(known, result.stream.named), known, UNLABELLED)
             result = _with_rows(result, replace(sample, rows=replace(sample.rows, known=known)), posterior)
@@ -333,6 +334,32 @@ def _far_rows(result: RecursiveResult, sample: Sample) -> Floats:
     far = sample.rows.values[sample.outliers]
     far = far if result.far_rows is None else np.vstack([result.far_rows, far])
     return far[sample.schema.outliers(far)]
+
+
+def _without_passed_limits(sample: Sample) -> dict[str, Recording]:
+    """The recordings that have a limit which some row lies beyond, without it. Its ties become a pile."""
+    schema, found = sample.schema, {}
+    for name, each in schema.recordings.items():
+        column = sample.rows.fitted_values[:, schema.columns.index(name)]
+        for end, side in (("floor", -1), ("ceiling", 1)):
+            limit, recording = getattr(each, end), found.get(name, each)
+            if (side * (column - limit) > each.step / 2 + abs(limit) * np.finfo(np.float32).eps).any():
+                recording = replace(recording, **{end: side * np.inf})  # type: ignore[arg-type]
+                seen = Tally.of(np.append(column, schema.ranges[name][:2]))
+                found[name] = recording if each.step else with_piles(recording, np.array([limit]), seen)
+    return found
+
+
+def _with_schema(result: RecursiveResult, schema: Schema, run: Run) -> RecursiveResult:
+    """If it reads the kept rows otherwise, they are learned again."""
+    kept, old = result.kept, result.stream
+    if kept is None or schema.recordings == result.schema.recordings:
+        return replace(result, schema=schema)
+    at_prior = replace(
+        Stream.at_prior(old.spec, old.n_particles, True, old.seed), n_updates=old.n_updates - 1
+    )
+    result = replace(result, schema=schema, stream=at_prior, log_change=0.0)
+    return _learned(result, Sample(schema, kept, kept.points(schema)), kept.known, run)
 
 
 def _with_notes(result: RecursiveResult, *notes: Note) -> RecursiveResult:

@@ -8,6 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bayesmix as bm
 from bayesmix.core.arviz_compat import ess
+from bayesmix.estimators.base import result_of
 from bayesmix.sampling.smc import stream
 from bayesmix.spec.parameters import posterior_as_prior
 from tests.reference import EXACT, load, separated_clusters, two_groups
@@ -211,6 +212,22 @@ def test_rounding_and_a_floor_are_read_as_in_a_batch_fit(streaming):
 
 
 @both_modes
+def test_an_inferred_limit_goes_when_later_rows_pass_it(streaming):
+    x = np.random.default_rng(0).normal(size=(120, 1))
+    x[:40], x[40:] = x[:40].clip(None, 0.5), x[40:] + np.resize([0, 3], (80, 1))
+    inferred, stated = (
+        mixture(2, streaming=streaming, censoring=each) for each in ("auto", {"x0": (None, 0.5)})
+    )
+    assert inferred.fit(x[:40]).censoring_ == stated.fit(x[:40]).censoring_ == {"x0": (None, 0.5)}
+    assert inferred.partial_fit(x[40:]).censoring_ == {} != stated.partial_fit(x[40:42]).censoring_
+    assert (inferred.n_samples_seen_, inferred.history_.sizes["n"]) == (120, 2)
+    if not streaming:
+        # The rows of the first batch now stand for a narrow interval at 0.5, and not for a half-line.
+        assert result_of(inferred).stream.cells.at_limit.sum() == 0
+    assert inferred.predict([[3.0]]) != inferred.predict([[-1.0]])
+
+
+@both_modes
 def test_whole_weights_give_the_posterior_of_the_repeated_rows(streaming):
     X, weights = two_groups(n_rows=60)[0].round(), np.arange(60) % 4
     weighted, repeated = (mixture(2, streaming=streaming, n_particles=80) for _ in range(2))
@@ -303,7 +320,9 @@ def test_ten_batches_match_a_batch_fit(name, count, order):
     keys = X[:, 0] > 3 if name == "faithful" else np.arange(len(X))
     keys = np.random.default_rng(0).random(len(X)) if order == "shuffled" else keys
     prior = bm.HierarchicalPrior.from_data(X)
-    fit = fed(mixture(count, prior=prior, n_particles=2000), X[np.argsort(keys, kind="stable")], 10)
+    fit = fed(
+        mixture(count, prior=prior, n_particles=2000, rounding=None), X[np.argsort(keys, kind="stable")], 10
+    )
     # Iris has a second mode of 1% that widens the posterior, and only a long run weighs it well.
     batch = bm.BayesMixture(count, "VVV", prior=prior, draws=20_000, random_state=0).fit(X)
     ours, theirs = (
