@@ -201,14 +201,18 @@ def evidence_of(
 ) -> Evidence:
     """`log_evidence`, once the table has been read. Of `run`, only the seed, jobs and progress bar count."""
     from bayesmix.sampling.smc.evidence import estimate_evidence
-    from bayesmix.sampling.smc.filter import TIES, TOO_NOISY
+    from bayesmix.sampling.smc.filter import TOO_NOISY
 
     X, cells, log_changes = sample.for_evidence()
     spec = replace(spec, X=X, cells=cells)
     check_engine("evidence", spec)
     used, value, error, met_ties = estimate_evidence(spec, method, effort, run)
     if met_ties:
-        report(TIES, DataWarning)
+        text = (
+            "Ties: the sampler met clusters whose rows all share one value in a column. Their likelihood has no "
+            "bound, so the evidence may be far too high. If the column is rounded, give its step with rounding=."
+        )
+        report(Note("tied partitions", text), DataWarning)
     count = spec.most_components if spec.fixed else None
     evidence = Evidence(
         value + float(log_changes.sum()),

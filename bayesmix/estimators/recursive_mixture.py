@@ -27,7 +27,7 @@ from bayesmix.estimators.recursive_result import RecursiveResult, assign, poster
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.result import Posterior
 from bayesmix.sampling.smc.draws import conjugate_posteriors
-from bayesmix.sampling.smc.filter import TIES, TOO_NOISY
+from bayesmix.sampling.smc.filter import TOO_NOISY
 from bayesmix.sampling.smc.partition_prior import is_symmetric
 from bayesmix.sampling.smc.stream import N_ISLANDS, Stream, log_predictive, updated
 from bayesmix.spec.priors import Prior, PriorParameters, is_given
@@ -405,8 +405,6 @@ def _with_doubts(result: RecursiveResult, posterior: Posterior, cautious: bool) 
         rows = posterior.anchors[: stream.n_rows]
         sample = Sample(result.schema, Rows(rows), rows)
         doubts += [Note(*each) for each in cautions(posterior, sample, stream.n_rows).items()]
-    if any(island.met_ties for island in stream.islands):
-        doubts.append(TIES)
     # Without the rows, what a collapse has lost is lost for good.
     collapsed = not stream.keeps_rows and (result.degenerate or stream.fewest_survivors < _FEWEST_SURVIVORS)
     if degenerate := collapsed or not error <= TOO_NOISY:

@@ -158,4 +158,4 @@ def test_partitions_on_tied_values_are_reported(method):
     x = np.append(np.random.default_rng(0).normal(size=30), np.full(30, 4.0))
     with pytest.warns(bm.DataWarning) as caught:
         quick(x, 2, method=method, screen=False, rounding=None)
-    assert any("set those partitions aside" in str(each.message) for each in caught)
+    assert any("may be far too high" in str(each.message) for each in caught)

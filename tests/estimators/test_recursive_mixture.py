@@ -16,6 +16,8 @@ from tests.sampling.smc import exact
 
 both_modes = pytest.mark.parametrize("streaming", [False, True])
 may_degenerate = pytest.mark.filterwarnings("ignore:The particles have degenerated")
+# A stream may rightly doubt its evidence once a cluster comes late.
+late_cluster_modes = pytest.mark.parametrize("streaming", [False, pytest.param(True, marks=may_degenerate)])
 TINY, PRIOR = np.array(EXACT[1]["X"]), bm.ConjugatePrior(**EXACT[1]["prior"])
 
 
@@ -62,8 +64,7 @@ def test_labels_that_arrive_late_give_the_batch_evidence(options, streaming):
     assert fit.classes_[fit.labels_[-1]] == 1
 
 
-# A stream may rightly doubt its evidence after so unexpected a batch.
-@pytest.mark.parametrize("streaming", [False, pytest.param(True, marks=may_degenerate)])
+@late_cluster_modes
 def test_a_late_cluster_is_found_and_goes_last(streaming):
     X, group = two_groups(n_rows=160)
     # Few particles open the new cluster at its first row, and a stream cannot repair the rest: it needs the default.
@@ -211,7 +212,7 @@ def test_rounding_and_a_floor_are_read_as_in_a_batch_fit(streaming):
     assert (abs(np.sort(fit.means_, axis=0) - np.sort(batch.means_, axis=0)) < 4 * spread / np.sqrt(40)).all()
 
 
-@both_modes
+@late_cluster_modes
 def test_an_inferred_limit_goes_when_later_rows_pass_it(streaming):
     x = np.random.default_rng(0).normal(size=(120, 1))
     x[:40], x[40:] = x[:40].clip(None, 0.5), x[40:] + np.resize([0, 3], (80, 1))
@@ -225,6 +226,15 @@ def test_an_inferred_limit_goes_when_later_rows_pass_it(streaming):
         # The rows of the first batch now stand for a narrow interval at 0.5, and not for a half-line.
         assert result_of(inferred).stream.cells.at_limit.sum() == 0
     assert inferred.predict([[3.0]]) != inferred.predict([[-1.0]])
+
+
+def test_a_cluster_on_tied_values_warns_and_rounding_mends_it():
+    x = np.random.default_rng(0).normal(size=(120, 1))
+    x[40::3] = 4.0
+    with pytest.warns(bm.BayesmixWarning) as caught:
+        fed(mixture(2, n_particles=80), x, 3)
+    assert any(getattr(each.message.args[0], "topic", "") == "ties" for each in caught)
+    assert fed(mixture(2, rounding=0.1), x, 3).covariances_.min() > 1e-6
 
 
 @both_modes

@@ -11,7 +11,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "pymc.md"
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:The labels switched")  # in chains of eight draws
 def test_the_blocks_that_sample_run_too(monkeypatch):
     """The page fences them as `py`, to keep them out of the quick test of the docs."""
     brief, sample = (

@@ -12,6 +12,7 @@ import bayesmix as bm
 from bayesmix.core import arviz_compat
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.sample import prepare
+from bayesmix.models.observation import recordings_from
 from bayesmix.models.symbolic import algebra
 from tests.models import oracle
 
@@ -136,6 +137,15 @@ def test_simulated_rows_are_recorded_as_the_data_were():
     assert a.max() == 10 and (b % 0.5 == 0).all() and (size[a == 10] == 0).all()
     assert (a == 10).mean() == pytest.approx(0.25, abs=0.03) and b.var() == pytest.approx(5, rel=0.1)
     np.testing.assert_allclose(np.bincount(size[a < 10].astype(int)) / (a < 10).sum(), shares[0], atol=0.04)
+
+
+def test_an_uneven_grid_reaches_simulated_rows_and_the_trace():
+    x = np.log(np.repeat([1, 2, 3, 4, 5, 6], [200, 120, 70, 40, 20, 10]))
+    model = bm.models.mixture(x, 1, prior=bm.ConjugatePrior(1, np.inf, np.inf, 0.01), censoring=None)
+    assert recordings_from(model["X_recording"].get_value()) == [
+        prepare(x, intervals=True, censoring=None).schema.recordings["x0"]
+    ]
+    assert set(np.exp(pm.draw(model["X"], random_seed=0)).round(6).ravel()) <= {2, 3, 4}
 
 
 @pytest.mark.parametrize(

@@ -61,9 +61,8 @@ def test_prior_draws_keep_the_dependence_between_parameters():
     oracle.assert_centred(product[None], 0.3 * 0 + 0.7 * (6 / 9) * -1)
 
 
-@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 def test_labels_name_the_classes_of_the_fit():
-    fit = bm.BayesMixture(2, prior=TERMS[0], draws=50, tune=10, random_state=0)
+    fit = bm.BayesMixture(2, prior=TERMS[0], random_state=0)
     fit.fit(X, labels=["x", "y"] * 4 + ["x"])
     at, logp = oracle.evaluate(bm.models.updated(fit, X[:2], labels=["y", None], n_terms=3))
     after = bm.ConjugatePrior.from_labelled(X, ["x", "y"] * 4 + ["x"], prior=TERMS[0]).parameters(2, 2)

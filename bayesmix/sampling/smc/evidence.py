@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesmix.core.arrays import Bools, diagonal
+from bayesmix.core.covariance_types import SPHERICAL
 from bayesmix.core.limits import check_stored
 from bayesmix.core.run import Run
 from bayesmix.sampling.gibbs.starts import starting_partition
@@ -16,7 +18,6 @@ from bayesmix.sampling.smc.filter import (
     filtered_evidence,
     in_balanced_order,
     new_island,
-    on_ties,
 )
 from bayesmix.sampling.smc.moves import for_each, model_for, run_chains, schedule_for, sweep_seconds
 from bayesmix.sampling.smc.particles import Particles, blank, take, trimmed, typical_width
@@ -29,6 +30,8 @@ from bayesmix.spec.specification import Specification
 _N_REPLICATES = 12
 # Chains start from a fitted partition, and need little burn-in.
 _TUNING_SHARE = 0.2
+# Fewer ties cannot outweigh what the other clusters say about the scale.
+_FEWEST_TIES = 10
 
 
 def _chain(spec: Specification, number: int, n_draws: int, thin: int, rng: np.random.Generator) -> Particles:
@@ -48,12 +51,25 @@ def _chain(spec: Specification, number: int, n_draws: int, thin: int, rng: np.ra
     return take(trimmed(draws), np.arange(n_tuning, len(starts)))
 
 
+def _on_ties(spec: Specification, particles: Particles) -> Bools:
+    """Which particles have a cluster whose rows all agree in some column.
+
+    Where the prior's scale is unknown, such a cluster draws it to zero, and its likelihood has no bound. A sampler
+    that gets there never leaves, so these partitions are set aside, as EM sets aside its singular solutions.
+    """
+    if spec.prior.scale_dof is None or spec.covariance_type.shared:
+        return np.zeros(len(particles.counts), dtype=bool)
+    flat = diagonal(particles.scatters) == 0
+    collapsed = flat.all(axis=-1) if spec.covariance_type.form == SPHERICAL else flat.any(axis=-1)
+    return (collapsed & (particles.counts >= _FEWEST_TIES)).any(axis=1)
+
+
 def _clear_of_ties(spec: Specification, chains: list[Particles]) -> tuple[list[Particles], bool]:
     """The draws that do not sit on tied values, from the chains that have mostly such draws; and whether 1% do.
 
     Two chains hardly give a standard error, so where no more are clear, all stay.
     """
-    clear = [~on_ties(spec, chain) for chain in chains]
+    clear = [~_on_ties(spec, chain) for chain in chains]
     kept = [
         take(chain, np.flatnonzero(own)) for chain, own in zip(chains, clear, strict=True) if own.mean() > 0.5
     ]
@@ -76,11 +92,12 @@ def _by_bridge(spec: Specification, effort: float, run: Run) -> tuple[tuple[floa
     return bridged_evidence(spec, chains, spec.n_identified, n_draws, rng, run), met_ties
 
 
-def _pass(spec: Specification, size: int, rng: np.random.Generator) -> Island:
+def _pass(spec: Specification, size: int, rng: np.random.Generator) -> tuple[Island, bool]:
+    """An island with only its total weight, and whether it ended on ties."""
     spec = in_balanced_order(spec, 0, rng)
     island = advance(new_island(spec, size, rng), spec, 0, len(spec.X), rng)
     total = take(island.particles, np.arange(1))._replace(log_weights=np.array([island.log_evidence]))
-    return Island(total, size, variance=island.variance, met_ties=island.met_ties)
+    return Island(total, size, variance=island.variance), bool(_on_ties(spec, island.particles).any())
 
 
 def _by_filter(spec: Specification, effort: float, run: Run) -> tuple[tuple[float, float], bool]:
@@ -94,10 +111,9 @@ def _by_filter(spec: Specification, effort: float, run: Run) -> tuple[tuple[floa
         f"{size:,} particles",
         "Lower effort, or use fewer features.",
     )
-    islands = for_each(
-        _pass, [(spec, size)] * _N_REPLICATES, np.random.default_rng(run.seed), run, "Filtering"
-    )
-    return filtered_evidence(islands), any(island.met_ties for island in islands)
+    tasks, rng = [(spec, size)] * _N_REPLICATES, np.random.default_rng(run.seed)
+    islands, met_ties = zip(*for_each(_pass, tasks, rng, run, "Filtering"), strict=True)
+    return filtered_evidence(islands), any(met_ties)
 
 
 def estimate_evidence(

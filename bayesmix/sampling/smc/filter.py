@@ -9,10 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
+from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.cells import Cells
-from bayesmix.core.covariance_types import SPHERICAL
-from bayesmix.core.exceptions import Note
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_state
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME
 from bayesmix.sampling.smc.moves import (
@@ -54,15 +52,6 @@ from bayesmix.spec.specification import Specification
 N_LISTED = 16
 # Resample when the effective sample size falls below this share: a little over the usual half, as moves are short.
 _LEAST_SHARE = 0.6
-# Partitions on ties are mentioned once they have taken about a tenth of the weight.
-_NOTICEABLE_LOSS = 0.1
-# Fewer ties cannot outweigh what the other clusters say about the scale.
-_FEWEST_TIES = 10
-TIES = Note(
-    "tied partitions",
-    "Ties: the sampler met clusters whose rows all share one value in a column. Their likelihood has no bound, so "
-    "it set those partitions aside where it had others. If the column is rounded, give its step with rounding=.",
-)
 # Past this standard error of a log evidence, the error itself is underestimated.
 TOO_NOISY = 0.5
 # Particles move at least when the rows grow by this factor, which keeps the total cost of moves linear.
@@ -80,7 +69,6 @@ class Island:
     moved_at : `n_rows` when the particles last moved
     variance : what uneven weights have added so far to the variance of the log evidence
     least_share : the lowest that the effective sample size has been since it was last reset, over `size`
-    met_ties : whether much of its weight has ever sat on tied values
     """
 
     particles: Particles
@@ -90,7 +78,6 @@ class Island:
     moved_at: int = 0
     variance: float = 0.0
     least_share: float = 1.0
-    met_ties: bool = False
 
     @property
     def log_evidence(self) -> float:
@@ -265,34 +252,10 @@ def _extended(
     return replace(island, particles=particles, n_rows=n_rows, n_named=n_named)
 
 
-def on_ties(spec: Specification, particles: Particles) -> Bools:
-    """Which particles have a cluster whose rows all agree in some column.
-
-    Where the prior's scale is unknown, such a cluster draws it to zero, and its likelihood has no bound. A sampler
-    that gets there never leaves, so these partitions are set aside, as EM sets aside its singular solutions.
-    """
-    if spec.prior.scale_dof is None or spec.covariance_type.shared:
-        return np.zeros(len(particles.counts), dtype=bool)
-    flat = diagonal(particles.scatters) == 0
-    collapsed = flat.all(axis=-1) if spec.covariance_type.form == SPHERICAL else flat.any(axis=-1)
-    return (collapsed & (particles.counts >= _FEWEST_TIES)).any(axis=1)
-
-
-def _clear_of_ties(island: Island, spec: Specification) -> Island:
-    """Give the weight of the particles that sit on tied values to the others, if there are any."""
-    particles, tied = island.particles, on_ties(spec, island.particles)
-    if tied.all() or not tied.any():
-        return replace(island, met_ties=island.met_ties or bool(tied.all()))
-    log_weights = np.where(tied, -np.inf, particles.log_weights)
-    lost = island.log_evidence - log_total(log_weights)
-    particles = particles._replace(log_weights=log_weights + lost)
-    return replace(island, particles=particles, met_ties=island.met_ties or lost > _NOTICEABLE_LOSS)
-
-
 def run_long_chains(island: Island, spec: Specification, rng: np.random.Generator) -> Island:
     """The island after long chains, which let it catch up with a posterior that has lately changed its shape."""
     n_sweeps = plan(spec).affordable(island.size * sweep_seconds(spec, island.n_rows), 2, 24, share=1 / 4)
-    return _clear_of_ties(_rejuvenated(island, spec, rng, 50, n_sweeps), spec)
+    return _rejuvenated(island, spec, rng, 50, n_sweeps)
 
 
 def advance(island: Island, spec: Specification, first: int, last: int, rng: np.random.Generator) -> Island:
@@ -306,7 +269,7 @@ def advance(island: Island, spec: Specification, first: int, last: int, rng: np.
     while (first := island.n_rows - n_dropped) < last:
         island = _extended(island, spec, workspace, slice(first, min(last, first + most)), rng)
         if _needs_moving(island, spec, not n_dropped):
-            island = _clear_of_ties(_rejuvenated(island, spec, rng), spec)
+            island = _rejuvenated(island, spec, rng)
     return island
 
 

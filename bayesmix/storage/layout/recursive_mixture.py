@@ -32,7 +32,7 @@ _ISLAND = Fields(
     moved_at=Value(),
     variance=Value(),
     least_share=Value(),
-    met_ties=Value(),
+    met_ties=Value(),  # only in earlier files
 )
 _STREAM = Fields(
     Stream,
