@@ -14,14 +14,17 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.cells import Cells
 from bayesmix.core.compiled import announce_compile
 from bayesmix.core.covariance_types import FULL, parse_type
+from bayesmix.core.run import Run
+from bayesmix.sampling.chains import MOST_THIN
 from bayesmix.sampling.gibbs.allocation import allocate_incomplete
 from bayesmix.sampling.gibbs.arrays import Observations
 from bayesmix.sampling.gibbs.latent import allocate_latent
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import Move, move_table, moves_of, repeat_sweeps
-from bayesmix.sampling.schedule import Schedule, schedule_of
+from bayesmix.sampling.schedule import Schedule, schedule_of, seconds_per_sweep
 from bayesmix.sampling.smc.boxes import draw_rows, new_box
 from bayesmix.spec.parameters import STIFFNESS, PriorParameters
+from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
 _SAME_SHIFT = 1e-10  # in standard deviations
@@ -110,6 +113,9 @@ class OpenSweep:
         self.unshifted = self.rows.values.copy(), self.rows.latent.low.copy(), self.rows.latent.high.copy()
         self.offsets: Floats = np.zeros((spec.most_components, d))
         schedule = schedule_of(spec)
+        # PyMC's own work on a draw costs as much as several cheap sweeps, so those are thinned as in a default run.
+        seconds = Run.chains * Run.draws * seconds_per_sweep(spec, n, schedule)
+        schedule = schedule._replace(thin=plan(spec).affordable(seconds, 1, MOST_THIN))
         # What is set from outside may tell components apart.
         self.schedule = schedule._replace(n_swaps=1) if schedule.jump_period else schedule
         self.record, self.n_ahead = new_record(self.model, n_ahead), n_ahead
