@@ -1,6 +1,6 @@
 """The study: how often is the number of groups right, and is full Bayes worth its time over BIC?
 
-    python -m benchmarks.bic_vs_bayes [--jobs 2] [--seed 2] [--limit N] [--tables FOLDER ...] [--results FILE]
+    python -m benchmarks.bic_vs_bayes [--jobs 2] [--seed 3] [--limit N] [--tables FOLDER ...] [--results FILE]
 
 Each finished data set is appended to the results file, so a run that is stopped goes on where it was.
 """
@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.cluster import HDBSCAN
-from sklearn.metrics import adjusted_rand_score
+from sklearn.cluster import HDBSCAN, KMeans
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.preprocessing import scale
 
 import bayesmix as bm
@@ -29,8 +29,8 @@ from benchmarks.simulation import Design, designs, simulate
 from benchmarks.study_tables import print_tables
 from tests.reference import LABELLED, load
 
-# A quarter of the default length, which hundreds of simulated sets can afford. The others get the default.
-SHORT_CHAINS = {"draws": 250, "tune": 125}
+# Hundreds of simulated sets can afford these. The others get the default.
+SHORT_CHAINS = {"draws": 100, "tune": 100, "thin": 4, "chains": 2}
 
 
 def _timed(work: Callable):
@@ -63,25 +63,38 @@ def _of_groups(fit, truth) -> dict:
 
 
 def _of_hdbscan(X, truth) -> dict:
-    """On standardised columns. Its default smallest cluster, 5 rows, splits large sets into dozens."""
+    """Its default smallest cluster, 5 rows, splits large sets into dozens."""
     peer = HDBSCAN(min_cluster_size=max(5, len(X) // 50), copy=True)
-    labels, seconds = _timed(lambda: peer.fit_predict(scale(X)))
+    labels, seconds = _timed(lambda: peer.fit_predict(X))
     # It cannot answer "one", so finding no cluster counts as that.
     return _scores(max(labels.max() + 1, 1), pd.Series(), labels, truth, seconds)
+
+
+def _of_kmeans(X, truth) -> dict:
+    """With the K from 2 to 12 whose silhouette is best, so it cannot answer "one"."""
+
+    def best():
+        found = [KMeans(count, n_init=3, random_state=0).fit_predict(X) for count in range(2, 13)]
+        return max(found, key=lambda each: silhouette_score(X, each, sample_size=1000, random_state=0))
+
+    labels, seconds = _timed(best)
+    return _scores(labels.max() + 1, pd.Series(), labels, truth, seconds)
 
 
 def score_methods(X, truth, seed: int, held_out=None, **sampling) -> dict:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bm.BayesmixWarning)
-        options = {"random_state": seed, "progress": False}
+        options = {"log_columns": "auto", "reduce": "auto", "random_state": seed, "progress": False}
         em, em_seconds = _timed(lambda: bm.EMMixture(**options).fit(X))
         bayes, bayes_seconds = _timed(lambda: bm.BayesMixture(**options, **sampling).fit(X))
     by_bic, by_icl = (implied_probabilities(table.max(axis=1)) for table in (em.bic_table_, em.icl_table_))
+    standard = scale(pd.DataFrame(X).fillna(pd.DataFrame(X).median()))
     return {
         "BIC": _of_clusters(em, by_bic, truth, em_seconds, held_out),
         "ICL": _of_clusters(em.select(criterion="icl"), by_icl, truth, em_seconds, held_out),
         "Bayes": _of_clusters(bayes, bayes.n_clusters_posterior_, truth, bayes_seconds, held_out),
-        "HDBSCAN": _of_hdbscan(X, truth),
+        "HDBSCAN": _of_hdbscan(standard, truth),
+        "k-means": _of_kmeans(standard, truth),
         "BIC groups": _of_groups(em, truth),
         "Groups": _of_groups(bayes, truth),
     }
@@ -103,7 +116,7 @@ def _read_table(path: Path) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def _jobs(seed: int, limit: int | None, folders: list[Path]) -> dict[str, Callable]:
-    named = [("real", name, partial(load, name)) for name in LABELLED]
+    named = [("real", name, partial(load, name)) for name in ([] if folders else LABELLED)]
     named += [
         (folder.name, path.stem, partial(_read_table, path))
         for folder in folders
@@ -111,7 +124,10 @@ def _jobs(seed: int, limit: int | None, folders: list[Path]) -> dict[str, Callab
     ]
     for family, recipes in (("recipes, seen", SEEN), ("recipes, unseen", UNSEEN)):
         named += [(family, name, partial(make_shape, name, seed)) for name in recipes]
-    jobs = {f"{seed}/{name}": partial(run_named, family, name, read, seed) for family, name, read in named}
+    jobs = {
+        f"{seed}/{family}/{name}": partial(run_named, family, name, read, seed)
+        for family, name, read in named
+    }
     return jobs | {
         f"{seed}/{each.number}": partial(run_simulated, each, seed) for each in designs(seed)[:limit]
     }
@@ -128,7 +144,7 @@ def _run(key: str, job: Callable) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--seed", type=int, default=2, help="the defaults were chosen on other seeds")
+    parser.add_argument("--seed", type=int, default=3, help="the defaults were chosen on other seeds")
     parser.add_argument("--limit", type=int, help="run only so many of the simulated data sets")
     parser.add_argument(
         "--tables", type=Path, nargs="*", default=[], help="folders of CSVs with a column `label`"

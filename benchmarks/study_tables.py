@@ -7,7 +7,7 @@ from scipy import stats
 
 from benchmarks.harness import print_table
 
-METHODS = ("BIC", "ICL", "Bayes", "HDBSCAN", "BIC groups", "Groups")
+METHODS = ("BIC", "ICL", "Bayes", "HDBSCAN", "k-means", "BIC groups", "Groups")
 # Fewer rows seldom show the groups to any method.
 _ENOUGH_ROWS = 100
 
@@ -39,6 +39,8 @@ def _groups(simulated: pd.DataFrame, named: pd.DataFrame) -> None:
     strata |= {f"All shapes, n = {n:g}": part for n, part in simulated.groupby("n")}
     strata |= {f"{apart:g} SD apart": part for apart, part in large[large["K"] > 1].groupby("separation")}
     strata |= {"One group": large[large["K"] == 1]} | dict(list(named.groupby("family")))
+    real = named[named["family"] == "real"]
+    strata |= {"real: 1st, 3rd, … by name": real[::2], "real: 2nd, 4th, …": real[1::2]}
     rows = [
         [
             name,
@@ -120,7 +122,7 @@ def print_tables(results: list[dict]) -> None:
     parts = {
         "Simulated": simulated,
         f"n ≥ {_ENOUGH_ROWS}": simulated[simulated["n"] >= _ENOUGH_ROWS],
-        "Others": named,
+        **dict(list(named.groupby("family"))),
     }
     _calibration({name: (part, "Groups") for name, part in parts.items()}, (0, 0.6, 0.8, 0.9, 1))
     _clusters(gaussian)
