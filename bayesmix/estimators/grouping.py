@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesmix.core.mixture import Mixtures
 from bayesmix.estimators.base import result_of
-from bayesmix.posterior.groups.clusters import Clusters
+from bayesmix.posterior.groups.membership import Clusters
 from bayesmix.posterior.groups.merging import Trees, merge_draws
 from bayesmix.posterior.groups.result import Groups
 from bayesmix.posterior.result import Classifier, Posterior

@@ -22,7 +22,7 @@ from bayesmix.data.schema import Rows, Schema
 from bayesmix.models.observation import log_terms, mixture_in, recordings_from, split_cells
 from bayesmix.models.symbolic.likelihood import PARAMETERS
 from bayesmix.posterior import relabelling
-from bayesmix.posterior.groups.clusters import Clusters
+from bayesmix.posterior.groups.membership import Clusters
 from bayesmix.posterior.groups.merging import merge_draws
 from bayesmix.posterior.groups.result import Groups
 from bayesmix.posterior.result import Posterior, mean_of

@@ -197,8 +197,12 @@ def _category_depths(mixtures: Mixtures, pairs: Ints, sizes: Floats, row_shares:
     if mixtures.means.shape[2]:
         odds = shares.prod(axis=2) * _numeric_distances(mixtures.means[both], mixtures.scales[both])
         numeric = np.maximum(odds / (1 + odds), 1e-12)[..., None]
-        # The two are equal for a pair alone. Other clusters in the same place may make up for its difference.
-        in_place = _explained(_probabilities_in_place(mixtures, row_shares)[both], shares)
+        # Other clusters may make up for the pair's difference, so take the categories of all the rows where it lies.
+        overlaps = row_shares @ row_shares.mT + 1e-9 * np.eye(sizes.shape[1])
+        around = np.einsum(
+            "sab,sbcl->sacl", overlaps / overlaps.sum(axis=2)[..., None], mixtures.probabilities
+        )
+        in_place = _explained(around[both], shares)
         dependence += np.minimum(explained * numeric, in_place / numeric).sum(axis=2)
     dof = max((mixtures.probabilities.max(axis=(0, 1)) > 0).sum() - explained.shape[2], 1)
     # What one sample in n has by chance. A posterior draw adds as much noise again as the sample has.
@@ -212,13 +216,6 @@ def _explained(probabilities: Floats, shares: Floats) -> Floats:
     pooled = np.maximum(np.einsum("spk,spkcl->spcl", shares, probabilities), 1e-300)
     squares = np.diff(probabilities, axis=2)[:, :, 0] ** 2
     return shares.prod(axis=2)[..., None] * (squares / pooled).sum(axis=3)
-
-
-def _probabilities_in_place(mixtures: Mixtures, shares: Floats) -> Floats:
-    """The category probabilities of the whole mixture, where each cluster's numeric cells lie."""
-    assert mixtures.probabilities is not None
-    overlaps: Floats = shares @ shares.mT + 1e-9 * np.eye(shares.shape[1])
-    return np.einsum("sab,sbcl->sacl", overlaps / overlaps.sum(axis=2, keepdims=True), mixtures.probabilities)
 
 
 def _numeric_distances(means: Floats, covariances: Floats) -> Floats:

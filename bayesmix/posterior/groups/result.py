@@ -12,17 +12,10 @@ from bayesmix.core.arrays import Floats, Ints, evenly_spaced
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import Summarised, Summary, count_of, listing
 from bayesmix.data.categorical import probability_blocks, probability_tables
+from bayesmix.data.schema import Rows
 from bayesmix.posterior.diagnostics import convergence_table, count_shortfall, count_table
-from bayesmix.posterior.groups import profiles
-from bayesmix.posterior.groups.clusters import (
-    NO_GROUP,
-    Clusters,
-    Membership,
-    cut_trees,
-    median_tree,
-    probe,
-    through_clusters,
-)
+from bayesmix.posterior.groups import membership, profiles
+from bayesmix.posterior.groups.membership import NO_GROUP, Clusters
 from bayesmix.posterior.groups.merging import Trees
 from bayesmix.posterior.pooling import pool
 from bayesmix.posterior.result import mean_of
@@ -74,8 +67,8 @@ class Groups(Summarised):
         counts = pd.RangeIndex(1, len(shares) + 1, name="n_groups")
         self.posterior = pd.Series(shares, counts, name="probability")
         self.n_groups = int(self.posterior.idxmax()) if n_groups is None else self._checked(n_groups)
-        self._probes = probe(trees, clusters.estimate, len(clusters.classes))
-        self._cut = cut_trees(trees, self._probes, self.n_groups)
+        self._probes = membership.probe(trees, clusters.estimate, len(clusters.classes))
+        self._cut = membership.cut_trees(trees, self._probes, self.n_groups)
         self.cluster_groups = self._cut.cluster_groups
 
     def _checked(self, n_groups: int) -> int:
@@ -120,7 +113,7 @@ class Groups(Summarised):
 
     @cached_property
     def tree(self) -> Floats:
-        return median_tree(self._trees, self._probes)
+        return membership.median_tree(self._trees, self._probes)
 
     @cached_property
     def alternatives(self) -> tuple[int, ...]:
@@ -134,18 +127,21 @@ class Groups(Summarised):
         )
 
     @cached_property
-    def _membership(self) -> Membership:
-        return Membership.of(self._cut, self._clusters)
+    def _classifier(self) -> tuple[Any, Ints]:
+        return membership.group_classifier(self._cut, self._clusters)
+
+    def _classify(self, rows: Rows) -> tuple[Ints, Floats]:
+        return membership.assign(rows, self._clusters.schema, self._cut, *self._classifier)
 
     @cached_property
     def _of_examples(self) -> tuple[Ints, Floats]:
-        return self._membership.classify(self._clusters.examples, self._clusters)
+        return self._classify(self._clusters.examples)
 
     @cached_property
     def _assigned(self) -> tuple[Ints, Floats]:
         labels, probabilities = self._of_examples
         if self._clusters.kept is None:
-            return through_clusters(self._clusters, self.cluster_groups, probabilities)
+            return membership.through_clusters(self._clusters, self.cluster_groups, probabilities)
         return labels, (1 - probabilities.max(axis=1)).clip(0)
 
     @property
@@ -217,14 +213,11 @@ class Groups(Summarised):
 
     def predict_proba(self, X: Any, *, errors: Any = None) -> Floats:
         """The probability of each group for each row, given that it is in one, (n, G)."""
-        return self._classify(X, errors)[1]
+        return self._classify(self._clusters.schema.rows(X, errors, "Groups"))[1]
 
     def predict(self, X: Any, *, errors: Any = None) -> Ints:
         """The most probable group of each row, or −1 for an outlier or one that lies with the strays or the noise."""
-        return self._classify(X, errors)[0]
-
-    def _classify(self, X: Any, errors: Any) -> tuple[Ints, Floats]:
-        return self._membership.classify(self._clusters.schema.rows(X, errors, "Groups"), self._clusters)
+        return self._classify(self._clusters.schema.rows(X, errors, "Groups"))[0]
 
     def summary(self) -> Summary:
         """The count and how sure it is, the groups, any other natural count, and any strays."""

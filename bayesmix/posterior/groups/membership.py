@@ -5,7 +5,7 @@ Draws number their groups in their own way. They are matched by how they classif
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -162,42 +162,28 @@ def median_tree(trees: Trees, probes: Probes) -> Floats:
     return hierarchy.linkage(squareform(np.median(joins, axis=0), checks=False), "average")
 
 
-@dataclass(frozen=True)
-class Membership:
-    """A classifier, the group that each of its columns counts for, and the group of each of the fit's clusters.
+def group_classifier(cut: Cut, clusters: Clusters) -> tuple[Classifier | Mixtures, Ints]:
+    """A classifier, and the group that each of its columns counts for. Noise is the last, and has `NO_GROUP`."""
+    if not clusters.n_chains or np.array_equal(cut.cluster_groups, np.arange(cut.owners.max() + 1)):
+        noise = [NO_GROUP] * (clusters.estimate.noise_box is not None)
+        return clusters.classifier, np.array([*cut.cluster_groups, *noise])
+    # Draws differ less the more rows they were fitted to, and labelling costs rows × draws.
+    some = evenly_spaced(len(cut.owners), _ENOUGH * max(MOST_ROWS // max(len(clusters.labels), 1), 1))
+    mixtures, owners = cut.mixtures.take(some), cut.owners[some]
+    columns = np.unique(owners[mixtures.weights > 0])
+    return Classifier(tuple(mixtures.pooled((owners == group) * 1.0) for group in columns)), columns
 
-    Noise, which is the last column, has `NO_GROUP`.
-    """
 
-    classifier: Classifier | Mixtures
-    columns: Ints
-    cluster_groups: Ints
-
-    @classmethod
-    def of(cls, cut: Cut, clusters: Clusters) -> Self:
-        n_groups, noisy = cut.owners.max() + 1, clusters.estimate.noise_box is not None
-        if not clusters.n_chains or np.array_equal(cut.cluster_groups, np.arange(n_groups)):
-            columns = np.array([*cut.cluster_groups, *[NO_GROUP] * noisy])
-            return cls(clusters.classifier, columns, cut.cluster_groups)
-        # Draws differ less the more rows they were fitted to, and labelling costs rows × draws.
-        some = evenly_spaced(len(cut.owners), _ENOUGH * max(MOST_ROWS // max(len(clusters.labels), 1), 1))
-        mixtures, owners = cut.mixtures.take(some), cut.owners[some]
-        columns = np.unique(owners[mixtures.weights > 0])
-        parts = tuple(mixtures.pooled((owners == group) * 1.0) for group in columns)
-        return cls(Classifier(parts), columns, cut.cluster_groups)
-
-    def classify(self, rows: Rows, clusters: Clusters) -> tuple[Ints, Floats]:
-        """Each row's group or `NO_GROUP`, and its probabilities (n, groups) given that it is in one."""
-        log_joint, inside = (
-            self.classifier.log_joint(rows.observed(clusters.schema)),
-            self.columns != NO_GROUP,
-        )
-        members, labelled = np.eye(self.columns.max() + 1), rows.known != UNLABELLED
-        probabilities = special.softmax(log_joint[:, inside], axis=1) @ members[self.columns[inside]]
-        probabilities[labelled] = members[self.cluster_groups[rows.known[labelled]]]
-        astray = (special.softmax(log_joint, axis=1)[:, ~inside].sum(axis=1) > 0.5) & ~labelled
-        astray |= clusters.schema.outliers(rows.values)
-        return np.where(astray, NO_GROUP, probabilities.argmax(axis=1)), probabilities
+def assign(rows: Rows, schema: Schema, cut: Cut, classifier: Any, columns: Ints) -> tuple[Ints, Floats]:
+    """Each row's group or `NO_GROUP`, and its probabilities (n, groups) given that it is in one."""
+    log_joint, inside = classifier.log_joint(rows.observed(schema)), columns != NO_GROUP
+    members, labelled = np.eye(columns.max() + 1), rows.known != UNLABELLED
+    probabilities = special.softmax(log_joint[:, inside], axis=1) @ members[columns[inside]]
+    probabilities[labelled] = members[cut.cluster_groups[rows.known[labelled]]]
+    astray = (special.softmax(log_joint, axis=1)[:, ~inside].sum(axis=1) > 0.5) & ~labelled
+    return np.where(
+        astray | schema.outliers(rows.values), NO_GROUP, probabilities.argmax(axis=1)
+    ), probabilities
 
 
 def through_clusters(clusters: Clusters, cluster_groups: Ints, probabilities: Floats) -> tuple[Ints, Floats]:
