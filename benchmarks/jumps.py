@@ -13,8 +13,8 @@ import bayesmix as bm
 from bayesmix.core.arviz_compat import ess
 from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
-from bayesmix.sampling.gibbs.sampler import sample_gibbs
-from bayesmix.sampling.rjmcmc import sample_rjmcmc
+from bayesmix.sampling.gibbs.sampler import GibbsChains
+from bayesmix.sampling.rjmcmc.sampler import JumpChains
 from bayesmix.spec.resolver import specify
 from benchmarks.harness import print_table
 from tests.reference import RICHARDSON_GREEN, load
@@ -22,8 +22,8 @@ from tests.reference import RICHARDSON_GREEN, load
 NAMES = ("galaxy", "enzyme")
 # Thinned by much less than the autocorrelation time of K, so that thinning loses next to nothing.
 RUNS = {
-    "rjmcmc": (sample_rjmcmc, Run(draws=25_000, tune=200, thin=10)),
-    "gibbs": (sample_gibbs, Run(draws=10_000, tune=200, thin=1)),
+    "rjmcmc": (JumpChains, Run(draws=25_000, tune=200, thin=10)),
+    "gibbs": (GibbsChains, Run(draws=10_000, tune=200, thin=1)),
 }
 
 
@@ -32,10 +32,10 @@ def mixing() -> Iterator[list[str]]:
         X, reference = load(name)[0], RICHARDSON_GREEN[name]["ess_of_k_per_sweep"]
         prior = bm.IndependentPrior.richardson_green(X)
         spec = specify(prepare(X, given_prior=True), "auto", "V", prior, n_components_prior="uniform")
-        for sampler, (sample, run) in RUNS.items():
-            sample(spec, Run(draws=2, tune=2, thin=1))
+        for sampler, (chains, run) in RUNS.items():
+            chains(spec, Run(draws=2, tune=2, thin=1)).first_run()
             start = time.process_time()
-            counts = sample(spec, run).n_components
+            counts = chains(spec, run).first_run().draws().n_components
             seconds, effective = time.process_time() - start, float(ess(counts, "mean"))
             sweeps = run.chains * run.thin * run.draws
             yield [

@@ -26,7 +26,7 @@ from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.grouping import groups_of_posterior
 from bayesmix.estimators.results import kept_rows
 from bayesmix.estimators.workflow import Replicator
-from bayesmix.posterior import completion, inference_data, partitions
+from bayesmix.posterior import inference_data, partitions
 from bayesmix.posterior.diagnostics import LEAST_ESS
 from bayesmix.posterior.groups.result import Groups
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
@@ -326,7 +326,7 @@ class BayesianMixtureBase(MixtureBase[_Result]):
             "log_prior": inference_data.dataset(log_prior, {"draw": chosen}),
             **table.from_prior(prior, n_chains, chosen, rng, shown=posterior.n_clusters),
         }
-        return arviz_compat.inference_data(completion.laid_out(groups, var_names))
+        return arviz_compat.inference_data(inference_data.laid_out(groups, var_names))
 
 
 @posterior_as_prior.register

@@ -11,8 +11,6 @@ from bayesmix.core.cells import Observed
 from bayesmix.core.mixture import Mixtures
 from bayesmix.data.labels import UNLABELLED
 
-_ROWS_AT_A_TIME = 1000  # bounds the memory
-
 
 def memberships(mixtures: Mixtures, X: Observed, known: Ints) -> Iterator[tuple[Ints, Floats]]:
     """Blocks of (rows, P(component | row) under each draw), in which a labelled row is certain."""
@@ -83,14 +81,13 @@ class _Candidate:
         """The rows that would gain by moving, if no other did."""
         joining, leaving = _rise(self.tables), _rise(np.maximum(self.tables - 1, 0))
         sizes, draws = self.sizes.copy(), self.draws[:, None]
-        for start in range(0, len(self.labels), _ROWS_AT_A_TIME):
-            cells, homes = (
-                part[..., start : start + _ROWS_AT_A_TIME] for part in (self.samples, self.labels)
-            )
+        # In as many parts as there are clusters, so that no array is larger than the samples.
+        for rows in np.array_split(np.arange(len(self.labels)), len(sizes)):
+            cells, homes = self.samples[:, rows], self.labels[rows]
             best = _rise(sizes) - 2 * joining[draws, cells].mean(axis=0)
             best[np.arange(len(homes)), homes] = np.inf
             staying = _rise(sizes[homes] - 1) - 2 * leaving[draws, cells, homes].mean(axis=0)
-            yield from (start + np.flatnonzero(best.min(axis=1) < staying - 1e-9)).tolist()
+            yield from rows[best.min(axis=1) < staying - 1e-9].tolist()
 
     def _count(self, row: int, change: int) -> None:
         self.tables[self.draws, self.samples[:, row], self.labels[row]] += change

@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
+from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced, outer
 from bayesmix.core.cells import Cells, Observed, joined
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import LEAST_ESS
@@ -143,3 +143,41 @@ def relabel(
     profiles = learn_profiles(some, classify(pivot, anchors)[0], exchangeable)
     orders = _orders(mixtures, anchors, profiles, exchangeable)
     return orders[:, _stable_order(mixtures, orders, profiles, anchors, exchangeable, previous)]
+
+
+def cluster_shares(occupied: Mixtures, reference: Mixtures, anchors: Observed, exchangeable: Ints) -> Floats:
+    """How much of each component goes to each cluster, (S, K, clusters). Padding goes nowhere."""
+    anchors = joined([anchors, reference.means[0]])
+    profiles, n_clusters = classify(reference, anchors)[0], reference.weights.size
+    result = np.zeros((*occupied.weights.shape, n_clusters))
+    interchangeable = exchangeable[: result.shape[1], None] == exchangeable[:n_clusters]
+    for batch, shares in classify_in_batches(occupied, anchors):
+        used, overlaps = occupied.weights[batch] > 0, shares @ profiles.T + 1e-300
+        chosen = match(shares, profiles, used[:, :, None] & interchangeable)
+        draw, cluster = np.nonzero(chosen >= 0)
+        owners = overlaps.argmax(axis=2)
+        owners[draw, chosen[draw, cluster]] = cluster
+        linked = (owners[:, :, None] == np.arange(n_clusters)) & used[:, :, None]
+        draw, orphan = np.nonzero(~linked.any(axis=1))
+        linked[draw, (overlaps * used[:, :, None]).argmax(axis=1)[draw, orphan], orphan] = True
+        masses = linked * overlaps
+        result[batch] = masses / np.where(used, masses.sum(axis=2), 1.0)[:, :, None]
+    return result
+
+
+def pool(occupied: Mixtures, shares: Floats) -> Mixtures:
+    """The weight, mean, covariance and category probabilities of what each cluster is given."""
+    masses = occupied.weights[:, :, None] * shares + 1e-300 * (shares > 0)
+    weights = masses.sum(axis=1)
+    parts = masses / weights[:, None]
+    means = parts.mT @ occupied.means
+    covariances = np.einsum("skj,skab->sjab", parts, occupied.scales, optimize=True)
+    for cluster in range(weights.shape[1]):
+        draws = np.flatnonzero((parts[:, :, cluster] > 0).sum(axis=1) > 1)
+        between = outer(occupied.means[draws] - means[draws, cluster, None])
+        covariances[draws, cluster] += np.einsum("sk,skab->sab", parts[draws, :, cluster], between)
+    probabilities = occupied.probabilities
+    probabilities = None if probabilities is None else np.einsum("skj,skcl->sjcl", parts, probabilities)
+    return Mixtures(
+        weights / weights.sum(axis=1, keepdims=True), means, covariances, probabilities=probabilities
+    )

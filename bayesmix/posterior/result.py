@@ -12,8 +12,7 @@ from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.cells import Cells, Observed, joined, values_of
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
-from bayesmix.posterior.pooling import cluster_shares, pool
-from bayesmix.posterior.relabelling import choose_anchors, permuted, relabel
+from bayesmix.posterior.relabelling import choose_anchors, cluster_shares, permuted, pool, relabel
 from bayesmix.spec.weights import is_fixed
 
 NO_CLUSTER = -1

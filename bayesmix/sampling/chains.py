@@ -19,6 +19,7 @@ from joblib import Parallel, delayed
 from bayesmix.core.arrays import Ints
 from bayesmix.core.compiled import announce_compile
 from bayesmix.core.draws import Draws
+from bayesmix.core.limits import check_stored
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import progress_bar
 from bayesmix.spec.plan import Plan
@@ -59,6 +60,12 @@ class Chains(ABC, Generic[Chain]):
         self.sweeps = 0
         draws, tune, self.thin = self._lengths()
         self.run = replace(run, draws=draws, tune=tune)
+        # A draw has about twice the components in use, each with its parameters and those of its predictive density.
+        check_stored(
+            4.0 * run.chains * draws * plan.count * (plan.n_features + 1) ** 2,
+            f"{run.chains} chains of {draws:,} draws in {plan.n_features} dimensions",
+            "Lower draws or chains (thin= keeps the run as long), or use fewer features.",
+        )
 
     @abstractmethod
     def _lengths(self) -> tuple[int, int, int]:
@@ -85,9 +92,9 @@ class Chains(ABC, Generic[Chain]):
     def first_run(self) -> Self:
         """Tune, and then sample. Tuning shows how many clusters there are, and so what the plan can pay for."""
         self.sample(0, self.tuning_sweeps)
-        if "draws" in self.asked.planned and self.asked.max_sweeps is None:
-            draws, _, self.thin = self._lengths()
-            self.run = replace(self.run, draws=draws)
+        draws, _, thin = self._lengths()
+        if "draws" in self.asked.planned and self.sweeps + draws * thin <= (self.run.max_sweeps or np.inf):
+            self.run, self.thin = replace(self.run, draws=draws), thin
         return self.sample(self.run.draws)
 
     def double(self) -> Self:

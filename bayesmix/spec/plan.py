@@ -6,7 +6,7 @@ steps.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +22,7 @@ TYPICAL_COUNT = 5
 _BUDGET, _CHEAP_PASS = 1.0, 2e-5
 # Enough for EM to tell good starts from bad ones. Longer and wider tables get somewhat more.
 _SEARCH_ROWS = 2000
-# Beyond `LEAST_ESS` a chain, draws are kept while they hold up to so many numbers, since relabelling them costs more than a sweep.
+# Chains keep draws of about so many numbers in all, since relabelling one costs more than a sweep.
 _KEPT_NUMBERS = 1e6
 
 
@@ -52,7 +52,7 @@ class Plan:
 
     def most_seconds(self, for_count: bool) -> float:
         """What chains may spend in all. K mixes far more slowly than the groups and the density do."""
-        return max(12 * _BUDGET, 2.5 * self.seconds) if for_count else max(2 * _BUDGET, 1.5 * self.seconds)
+        return max(12 * _BUDGET, 2.5 * self.seconds) if for_count else max(2 * _BUDGET, self.seconds)
 
     def affordable(self, seconds_each: float, least: int, most: int, share: float = 1.0) -> int:
         """How many steps of that cost a `share` of the budget pays for, within limits."""
@@ -114,22 +114,13 @@ class Plan:
         elif run.thin:
             draws = int(np.clip(sweeps // run.thin, draws, Run.draws))
         tune = min(-(-tuning // min(thin, run.thin or thin)), Run.tune) if "tune" in run.planned else run.tune
-        return _within_limit(
-            replace(run, max_sweeps=None, draws=draws, tune=tune), run.thin or thin, run.max_sweeps
-        )
-
-
-def _within_limit(run: Run, thin: int, max_sweeps: int | None) -> tuple[int, int, int]:
-    """`draws`, `tune` and `thin`, with what the user left open cut to fit `max_sweeps`."""
-    if max_sweeps is None:
-        return run.draws, run.tune, thin
-    if run.draws + run.tune <= max_sweeps:
-        return run.draws, run.tune, min(thin, max_sweeps // (run.draws + run.tune))
-    lengths = {"draws": run.draws, "tune": run.tune}
-    planned = sum(lengths[name] for name in lengths.keys() & run.planned)
-    room = max_sweeps - (run.draws + run.tune - planned)
-    draws, tune = (n * room // planned if name in run.planned else n for name, n in lengths.items())
-    return max(draws, 1), tune, 1
+        thin, lengths = run.thin or thin, {"draws": draws, "tune": tune}
+        if (limit := run.max_sweeps) and draws + tune > limit:
+            planned = sum(n for name, n in lengths.items() if name in run.planned)
+            room = limit - (draws + tune - planned)
+            draws, tune = (n * room // planned if name in run.planned else n for name, n in lengths.items())
+        draws = max(draws, 1)
+        return draws, tune, min(thin, limit // (draws + tune)) if limit else thin
 
 
 def plan(spec: Specification, n_rows: int | None = None) -> Plan:

@@ -4,8 +4,7 @@ import pytest
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.diagnostics import count_shortfall, diagnose
-from bayesmix.posterior.pooling import cluster_shares, pool
-from bayesmix.posterior.relabelling import permuted, relabel
+from bayesmix.posterior.relabelling import cluster_shares, permuted, pool, relabel
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.priors import count_log_prior
 

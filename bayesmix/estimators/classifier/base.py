@@ -24,7 +24,7 @@ from bayesmix.estimators.classifier.fitted import DiscriminantResult, EstimatedC
 from bayesmix.estimators.classifier.likelihood import LEADERS
 from bayesmix.estimators.classifier.scores import Scores, least_cost
 from bayesmix.posterior import inference_data
-from bayesmix.posterior.pooling import pool
+from bayesmix.posterior.relabelling import pool
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.classes import class_codes, class_proportions, cost_matrix
 

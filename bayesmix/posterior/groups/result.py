@@ -17,7 +17,7 @@ from bayesmix.posterior.diagnostics import convergence_table, count_shortfall, c
 from bayesmix.posterior.groups import membership, profiles
 from bayesmix.posterior.groups.membership import NO_GROUP, Clusters
 from bayesmix.posterior.groups.merging import Trees
-from bayesmix.posterior.pooling import pool
+from bayesmix.posterior.relabelling import pool
 from bayesmix.posterior.result import mean_of
 
 _MOST_SHOWN = 6  # columns, counts or clusters in a summary

@@ -8,14 +8,11 @@ import numpy as np
 from bayesmix.core.arrays import Floats
 from bayesmix.core.covariance_types import DIAGONAL
 from bayesmix.core.draws import Draws
-from bayesmix.core.limits import check_stored
 from bayesmix.core.mixture import Mixtures
-from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
 from bayesmix.sampling.chains import joined, shares
 from bayesmix.sampling.gibbs.arrays import Model, Record
 from bayesmix.sampling.linalg import SINGULAR
-from bayesmix.spec.plan import TYPICAL_COUNT
 from bayesmix.spec.structures import Structure, types_of
 
 # Student's t is then Gaussian to seven digits, and its log Gamma functions still keep as many.
@@ -98,14 +95,4 @@ def _over_structures(draws: Draws, record: Record, structures: Sequence[Structur
         | ({"dof": dofs[record.structures]} if len(set(dofs)) > 1 else {}),
         sample_stats={"covariance_type": type_of[record.structures]},
         type_shares=shares(record.structure_visits) @ np.eye(len(types))[type_of],
-    )
-
-
-def check_room(model: Model, run: Run) -> None:
-    blocks, d, sizes = model.blocks, model.slots.mean.shape[1], model.slots.n_categories
-    width = min(blocks.first[1], 2 * TYPICAL_COUNT) if blocks.varies.tolist() == [True] else blocks.first[-1]
-    check_stored(
-        2.0 * run.chains * run.draws * width * (d * d + d + 2 + len(sizes) * sizes.max(initial=0)),
-        f"{run.chains} chains of {run.draws:,} draws in {d} dimensions",
-        "Lower draws or chains (thin= keeps the run as long), or use fewer features.",
     )

@@ -14,7 +14,7 @@ from bayesmix.data.blocks import subsample_positions
 from bayesmix.data.labels import class_means
 from bayesmix.sampling.chains import MOST_THIN, Advance, Chains, acceptance_rates, joined
 from bayesmix.sampling.gibbs.arrays import JUMPS, Model, Observations, Record, State, packed
-from bayesmix.sampling.gibbs.records import check_room, to_draws
+from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import build_models, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.starts import far_worse, starting_partition
 from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
@@ -103,7 +103,6 @@ class GibbsChains(Chains[Chain]):
         size, seconds = plan(spec, self._n_rows), self._seconds(schedule or schedule_of(standard))
         run = replace(run, chains=size.n_chains(run, seconds))
         super().__init__(start_chains(standard, run, schedule), run, size, seconds)
-        check_room(self.chains[0].model, self.run)
         self.units = standard.units
         self.log_jacobian = self.units.log_jacobian(spec.X if spec.cells is None else spec.cells.points)
 

@@ -1,5 +1,1 @@
 """Reversible jump for a mixture in one feature (Richardson & Green 1997, with their 1998 correction)."""
-
-from bayesmix.sampling.rjmcmc.sampler import sample_rjmcmc
-
-__all__ = ["sample_rjmcmc"]

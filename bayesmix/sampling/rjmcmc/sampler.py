@@ -4,7 +4,6 @@ import numpy as np
 
 from bayesmix.core.arrays import Floats
 from bayesmix.core.draws import Draws
-from bayesmix.core.limits import check_stored
 from bayesmix.core.run import Run
 from bayesmix.core.scaling import Scaling
 from bayesmix.sampling.chains import MOST_THIN, Chains, acceptance_rates, joined, shares
@@ -33,13 +32,12 @@ Chain = tuple[Univariate, JumpState, int, np.random.Generator]
 
 
 class JumpChains(Chains[Chain]):
+    """A sweep is one round of Gibbs steps, one split or combine, and one birth or death. Components go by their means."""
+
     name = "the reversible jump"
 
     def __init__(self, spec: Specification, run: Run) -> None:
         check_engine("rjmcmc", spec)
-        check_stored(
-            12.0 * run.chains * run.draws * spec.most_components, "The draws", "Lower draws or n_components."
-        )
         self.units = spec.standardised().units
         prior = spec.prior.finite().rescaled(self.units)
         model = model_of(spec, prior, self.units)
@@ -85,15 +83,6 @@ class JumpChains(Chains[Chain]):
     def draws(self) -> Draws:
         acceptance = acceptance_rates(JUMPS, [state.jumps for _, state, _, _ in self.chains])
         return _as_draws(joined(self.records), self.chains[0][0], self.units, acceptance)
-
-
-def sample_rjmcmc(spec: Specification, run: Run) -> Draws:
-    """Draw K and the parameters of a mixture in one feature, by the reversible jump of Richardson & Green 1997.
-
-    A sweep is one round of Gibbs steps, one split or combine, and one birth or death. `Draws.acceptance` has the
-    rates of those four after tuning. Components come in increasing order of their means.
-    """
-    return JumpChains(spec, run).first_run().draws()
 
 
 def model_of(spec: Specification, prior: PriorParameters, scaling: Scaling) -> Univariate:

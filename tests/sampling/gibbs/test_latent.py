@@ -8,7 +8,7 @@ import bayesmix as bm
 from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.data.sample import prepare
-from bayesmix.sampling import truncated
+from bayesmix.sampling import linalg
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import run_sweeps
 from bayesmix.sampling.schedule import Schedule
@@ -39,10 +39,10 @@ LIMIT = 3.9
 )
 def test_a_truncated_gaussian_has_its_mass_and_its_distribution(low, high):
     rng, law = np.random.default_rng(0), stats.truncnorm(low, high)
-    draws = [truncated.draw_between(low, high, rng) for _ in range(2000)]
+    draws = [linalg.draw_between(low, high, rng) for _ in range(2000)]
     assert stats.kstest(draws, law.cdf).pvalue > 1e-3
     log_mass = stats.norm.logpdf(draws[0]) - law.logpdf(draws[0])
-    assert truncated.log_mass(low, high) == pytest.approx(log_mass, abs=1e-3)
+    assert linalg.log_mass(low, high) == pytest.approx(log_mass, abs=1e-3)
 
 
 def recorded(measured, errors):

@@ -21,7 +21,8 @@ SOME_ROWS = np.random.default_rng(0).normal(size=(30, 3)) @ [[1, 0.5, 0], [0, 2,
 def test_type_and_count_together_match_the_exact_sum(case):
     prior = bm.ConjugatePrior(**case["prior"])
     fit = bm.BayesMixture(range(1, 5), "auto", prior=prior, n_components_prior="uniform", random_state=0)
-    types = fit.fit(case["X"]).covariance_type_posterior_
+    with pytest.warns(bm.DataWarning, match="largest number of components"):
+        types = fit.fit(case["X"]).covariance_type_posterior_
     exact = special.softmax([case["answers"][code.ljust(3, code[0])]["log_evidence"] for code in types.index])
     drawn = fit.idata_.sample_stats["covariance_type"].values, fit.idata_.posterior["n_components"].values - 1
     joint = np.zeros_like(exact)

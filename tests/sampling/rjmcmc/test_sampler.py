@@ -6,12 +6,16 @@ import pytest
 import bayesmix as bm
 from bayesmix.core.run import Run
 from bayesmix.data.sample import prepare
-from bayesmix.sampling.rjmcmc import sample_rjmcmc, sampler
+from bayesmix.sampling.rjmcmc import sampler
 from bayesmix.spec.resolver import specify
 from tests.reference import EXACT, RICHARDSON_GREEN, load
 
 TINY = EXACT[0]
 SHORT = Run(draws=100, tune=50, chains=2, thin=5)
+
+
+def sample_rjmcmc(spec, run):
+    return sampler.JumpChains(spec, run).first_run().draws()
 
 
 def problem_of(X, prior=None, kind="V", n_components="auto", counts="uniform", **options):
