@@ -8,10 +8,12 @@ import pandas as pd
 
 from bayesmix.core import arviz_compat
 from bayesmix.core.arrays import Floats, diagonal, evenly_spaced
+from bayesmix.core.draws import Draws
 from bayesmix.core.exceptions import Note
 from bayesmix.core.run import FEWEST_DRAWS, LEAST_ESS
 from bayesmix.core.summary import count_of, listing
 from bayesmix.posterior.result import NO_CLUSTER, Posterior
+from bayesmix.sampling.gibbs.starts import far_worse
 
 WORST_RHAT = 1.05
 _MOST_COLUMNS = 20  # judged of each cluster, since among hundreds some R-hat is high by chance
@@ -214,20 +216,26 @@ def _mixture_series(posterior: Posterior, columns: Sequence[str]) -> dict[str, F
     return series
 
 
-def stuck_chains(log_likelihood: Floats) -> tuple[tuple[int, ...], float]:
-    """The chains whose log-likelihood hardly overlaps the best chain's, and the widest gap."""
-    levels = np.median(log_likelihood, axis=1)
+def _stuck_chains(draws: Draws) -> tuple[tuple[int, ...], float]:
+    """The chains whose log-likelihood hardly overlaps the best chain's, and the widest gap.
+
+    A fuller model fits better whether or not it is more probable, so where K or the type varies that is allowed for.
+    """
+    levels = np.median(draws.log_likelihood, axis=1)
     gaps = levels.max() - levels
-    stuck = gaps > np.maximum(2.5 * log_likelihood.std(axis=1).min(), 2.0)
-    return tuple(np.flatnonzero(stuck).tolist()), float(gaps.max())
+    stuck = np.flatnonzero(gaps > np.maximum(2.5 * draws.log_likelihood.std(axis=1).min(), 2.0))
+    if len({*np.median(draws.n_clusters, axis=1)}) > 1 or draws.type_shares is not None:
+        stuck = np.intersect1d(stuck, far_worse(draws.log_likelihood, int(draws.counts[0, 0].sum())))
+    return tuple(stuck.tolist()), float(gaps.max())
 
 
-def _find_problem(table: pd.DataFrame, log_likelihood: Floats) -> tuple[tuple[int, ...], str]:
+def _find_problem(table: pd.DataFrame, draws: Draws) -> tuple[tuple[int, ...], str]:
     """The stuck chains and the doubt, if any, that a `convergence_table` raises."""
+    log_likelihood = draws.log_likelihood
     if log_likelihood.shape[1] < FEWEST_DRAWS:
         return (), f"{count_of(log_likelihood.shape[1], 'draw')} a chain are too few to judge by."
     r_hat, ess = table["r_hat"].fillna(1.0), table["ess_bulk"].fillna(np.inf)
-    stuck, gap = stuck_chains(log_likelihood) if r_hat["log_likelihood"] > WORST_RHAT else ((), 0.0)
+    stuck, gap = _stuck_chains(draws) if r_hat["log_likelihood"] > WORST_RHAT else ((), 0.0)
     if stuck:
         return stuck, (
             f"Stuck in a worse mode: chain {listing(stuck)} stayed up to {gap:.0f} below the best chain in "
@@ -271,7 +279,7 @@ def diagnose(posterior: Posterior, columns: Sequence[str], classes: Sequence[obj
         series["covariance_type"] = posterior.draws.sample_stats["covariance_type"] * 1.0
     series = {name: values.reshape(log_likelihood.shape) for name, values in series.items()}
     table = convergence_table({"log_likelihood": log_likelihood} | series)
-    stuck, problem = _find_problem(table, log_likelihood)
+    stuck, problem = _find_problem(table, posterior.draws)
     advice = "Raise draws." if too_few_draws(*log_likelihood.shape) else _RUN_LONGER
     suspects_count = posterior.fixed and table["r_hat"].max() > WORST_RHAT
     hint = (

@@ -61,6 +61,7 @@ def _advice(chains: "Chains[Any]", shortfall: float) -> str:
     doublings = math.ceil(min(1 + math.log2(max(shortfall, 2)), _MOST_ADVISED))
     if chains.run.thin is None:
         sweeps = chains.sweeps_after(doublings)
+        sweeps += -sweeps % 10 ** (len(str(sweeps)) - 2)  # up to two figures
         argument = f"max_sweeps={sweeps}"
     else:
         sweeps = chains.sweeps * 2**doublings

@@ -207,8 +207,10 @@ class TestReading:
         one = quick(1).fit(load("faithful")[0])
         ranking = az.compare({"one": one.compute_log_likelihood(), "two": faithful.compute_log_likelihood()})
         assert ranking.index[0] == "two"
-        pointwise = arviz_compat.group_of(faithful.idata_, "log_likelihood")["X"]
-        totals = arviz_compat.group_of(faithful.idata_, "sample_stats")["total_log_likelihood"]
+        # Of a table without ties, which the sampler would see spread over their step.
+        untied = quick(2).fit(B).compute_log_likelihood()
+        pointwise = arviz_compat.group_of(untied, "log_likelihood")["X"]
+        totals = arviz_compat.group_of(untied, "sample_stats")["total_log_likelihood"]
         np.testing.assert_allclose(pointwise.sum("row"), totals, rtol=1e-8)
 
     def test_predictive_checks(self, faithful):

@@ -90,9 +90,10 @@ def test_compare_does_not_run_on_for_k_alone(cut_short):
     result = bm.compare(GALAXY, covariance_type="V", max_sweeps=10**6, **SLOW)
     diagnosis = result.bayes.diagnostics_
     assert diagnosis.can_quote("groups") and diagnosis.can_quote("density") and not diagnosis.converged
-    assert not any(note.topic == "mixing" for note in result.notes)
+    assert [note.routine for note in result.notes if note.topic == "mixing"] == [True]
 
 
+@pytest.mark.filterwarnings("ignore:The best number of components")  # three, which is the true count
 def test_chains_that_disagree_on_the_groups_are_pooled():
     # With no split, and too little tuning for a restart, the chain that starts from one cluster stays there.
     with pytest.warns(bm.ConvergenceWarning, match="Stuck in a worse mode"), pytest.warns(bm.DataWarning):
@@ -178,4 +179,4 @@ def test_auto_makes_room_for_more_than_thirty_clusters():
 def test_compare_counts_many_clear_clusters(count):
     result = bm.compare(grid(count, 40)[0], random_state=0)
     assert result.em.n_components_ == result.n_clusters == result.groups.n_groups == count
-    assert result.groups.converged and not result.notes
+    assert result.groups.converged and all(note.routine for note in result.notes)

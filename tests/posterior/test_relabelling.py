@@ -126,11 +126,13 @@ def test_the_shortfall_of_a_count_is_that_of_a_markov_chain(stickiness):
     flips = np.random.default_rng(0).random((4, 2000)) < (1 - stickiness) / 2
     variance = 0.25 * (1 + stickiness) / (1 - stickiness) / flips.size
     # An ESS of 400 is itself good to about 15%.
-    assert count_shortfall(1 + flips.cumsum(axis=1) % 2) == pytest.approx(variance / 0.05**2, rel=0.45)
+    assert count_shortfall(np.eye(3)[1 + flips.cumsum(axis=1) % 2]) == pytest.approx(
+        variance / 0.05**2, rel=0.45
+    )
 
 
 def test_chains_that_each_keep_to_another_count_have_not_settled():
-    assert count_shortfall(np.repeat([[2], [2], [2], [5]], 100, axis=1)) > 10
+    assert 10 < count_shortfall(np.eye(6)[np.repeat([[2], [2], [2], [5]], 100, axis=1)]) < 100
 
 
 def test_too_few_draws_are_no_proof():

@@ -15,7 +15,7 @@ from bayesmix.core.run import Run
 from bayesmix.data.blocks import RowBlock, RowBlocks, subsample_positions
 from bayesmix.sampling.chains import concatenated
 from bayesmix.sampling.gibbs.arrays import Model, Observations, Record, SlotParameters
-from bayesmix.sampling.gibbs.sampler import Chain, GibbsChains
+from bayesmix.sampling.gibbs.sampler import GibbsChain, GibbsChains
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, new_state
 from bayesmix.sampling.gibbs.sweep import reallocate, run_sweeps
 from bayesmix.sampling.schedule import Schedule
@@ -81,14 +81,14 @@ class DaskChains(GibbsChains):
     def _seconds(self, schedule: Schedule, count: float | None = None) -> float:
         return _PASS_SECONDS + super()._seconds(Schedule())
 
-    def _warmed_up(self, chain: Chain) -> Chain:
+    def _warmed_up(self, chain: GibbsChain) -> GibbsChain:
         """The chain after finding a mode on its subsample, where jumps are cheap, and then without those rows."""
         model, rows, state, schedule, rng, _ = chain
         eager = schedule._replace(jump_period=min(schedule.jump_period, 1))
         run_sweeps(model, rows, state, eager, Run.tune, new_record(model, 0), rng)
         state.jumps[:] = 0
         no_rows = _unlabelled(self.layout.X, self.layout.most_components)
-        return Chain(build_model(self.layout, 0), no_rows, state, Schedule(), rng)
+        return GibbsChain(build_model(self.layout, 0), no_rows, state, Schedule(), rng)
 
     def _allocate(self) -> list[float]:
         """One pass over the rows. It renews each chain's statistics, and returns their log-likelihoods."""

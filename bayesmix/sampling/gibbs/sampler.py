@@ -33,7 +33,7 @@ _SPARE_CLUSTERS = 2
 _DITHER = 1e-6
 
 
-class Chain(NamedTuple):
+class GibbsChain(NamedTuple):
     model: Model
     rows: Observations
     state: State
@@ -44,7 +44,7 @@ class Chain(NamedTuple):
 
 def start_chains(
     spec: Specification, run: Run, schedule: Schedule | None = None, count: int | None = None
-) -> list[Chain]:
+) -> list[GibbsChain]:
     """Chains of a standardised specification: from its start, from `count` clusters, or else from starts far apart."""
     X = spec.X
     model, *others = build_models(spec, len(X))
@@ -61,11 +61,13 @@ def start_chains(
     for number, rng in enumerate(run.generators()):
         own = deepcopy(rows) if len(rows.empty) or len(rows.latent.order) else rows
         labels = starting_partition(spec, points, number, rng, count)[order]
-        chains.append(Chain(model, own, new_state(spec, model, own, labels), schedule, rng, tuple(others)))
+        chains.append(
+            GibbsChain(model, own, new_state(spec, model, own, labels), schedule, rng, tuple(others))
+        )
     return chains
 
 
-def _adapt(chain: Chain) -> None:
+def _adapt(chain: GibbsChain) -> None:
     """Fit the hyperparameters and the structure to a new chain's partition, which their first values could undo."""
     model, rows, state, _, rng, others = chain
     run_sweeps(
@@ -73,7 +75,7 @@ def _adapt(chain: Chain) -> None:
     )
 
 
-def _n_parameters(spec: Specification, chain: Chain) -> int:
+def _n_parameters(spec: Specification, chain: GibbsChain) -> int:
     count, covariance_type = (
         np.count_nonzero(chain.state.stats.counts),
         spec.alternatives[chain.state.structure[0]].covariance_type,
@@ -81,7 +83,7 @@ def _n_parameters(spec: Specification, chain: Chain) -> int:
     return int(count * (spec.n_features + 1) + covariance_type.n_parameters(count, spec.n_features))
 
 
-class GibbsChains(Chains[Chain]):
+class GibbsChains(Chains[GibbsChain]):
     """A classifier's `spec` needs a start: the class that each row begins in.
 
     `standard` is the standardised specification whose rows to sweep, if they are not those of `spec`.
@@ -124,7 +126,7 @@ class GibbsChains(Chains[Chain]):
         )
 
     @staticmethod
-    def advance(chain: Chain, n_draws: int, thin: int, tuning: bool) -> tuple[Chain, Record]:
+    def advance(chain: GibbsChain, n_draws: int, thin: int, tuning: bool) -> tuple[GibbsChain, Record]:
         model, rows, state, schedule, rng, others = chain
         if tuning and not model.blocks.varies.any():
             schedule = schedule._replace(jump_period=min(schedule.jump_period, _TUNING_JUMP_PERIOD))
