@@ -177,7 +177,7 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
     def summary(self) -> Summary:
         """The number of clusters, the clusters, the evidence, the prior, and every warning."""
         stream, model = result_of(self).stream, f"{count_of(self.n_components_, 'component')}, fixed"
-        counts, clusters = pd.DataFrame(), self._cluster_tables()[0]
+        counts, clusters = pd.DataFrame(), pd.DataFrame(self._cluster_tables()[0])
         if not stream.spec.fixed:
             shares = self.n_clusters_posterior_
             counts = shares[shares >= 0.005].round(3).to_frame()
@@ -198,7 +198,11 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
     def _model_of(self, X: Any, errors: Any, sample_weight: Any = None) -> tuple[Sample, Specification]:
         if errors is not None:
             raise ValueError("RecursiveMixture cannot take errors=. Use BayesMixture.")
-        options = reading_of(self) | {"sample_weight": sample_weight, "intervals": True, "min_rows": 1}
+        options: dict[str, Any] = reading_of(self) | {
+            "sample_weight": sample_weight,
+            "intervals": True,
+            "min_rows": 1,
+        }
         is_fixed = isinstance(self.n_components, int | np.integer) or self.weights is not None
         sample = prepare(X, given_prior=is_given(self.prior), fixed_count=is_fixed, **options)
         spec = specify(
@@ -217,9 +221,13 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
         n_particles = whole_number(self.n_particles, "n_particles", N_ISLANDS)
         if not isinstance(self.streaming, bool | np.bool_):
             raise ValueError(f"streaming={self.streaming!r} must be True or False.")
-        if not is_given(self.prior) and not isinstance(X, Sample):
+        sets_prior = not is_given(self.prior) and not isinstance(X, Sample)
+        if sets_prior and sample_weight is None:
+            # Before screening, to which every column of a few rows looks redundant.
             _check_first_batch(as_table(X, self.columns).values)
         (sample, spec), seed = self._model_of(X, None, sample_weight), resolve_seed(self.random_state)
+        if sets_prior and sample_weight is not None:
+            _check_first_batch(sample.rows.fitted_values)
         at_prior = RecursiveResult(
             schema=sample.schema,
             outliers=np.arange(0),
@@ -338,7 +346,8 @@ def _far_rows(result: RecursiveResult, sample: Sample) -> Floats:
 
 def _without_passed_limits(sample: Sample) -> dict[str, Recording]:
     """The recordings that have a limit which some row lies beyond, without it. Its ties become a pile."""
-    schema, found = sample.schema, {}
+    schema = sample.schema
+    found: dict[str, Recording] = {}
     for name, each in schema.recordings.items():
         column = sample.rows.fitted_values[:, schema.columns.index(name)]
         for end, side in (("floor", -1), ("ceiling", 1)):

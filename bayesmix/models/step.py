@@ -112,7 +112,8 @@ class MixtureStep(BlockedStep):
         self._read = _reader(model, observed, self._drawn, _PYTHON if self._is_alone else None)
         self._write = _writer(model, self._drawn)
         self._drawn = dict.fromkeys(self._drawn)
-        self._data, self._data_read = model.data_vars, []
+        self._data = model.data_vars
+        self._data_read: list[Any] = []
         self._sweep: OpenSweep | None = None
         self.reset_tuning()
 

@@ -151,7 +151,8 @@ class OpenSweep:
         drawn = np.empty(n, dtype=np.intp), np.empty((n, d))
         with announce_compile("the Gibbs sampler"):
             ends = np.ascontiguousarray(cells.low), np.ascontiguousarray(cells.high)
-            if draw_rows(new_box(d), ends, *(each.copy() for each in by_row), drawn, rng):
+            means, covariances, odds = (each.copy() for each in by_row)
+            if draw_rows(new_box(d), ends, means, covariances, odds, drawn, rng):
                 return drawn
         raise ValueError(
             "MixtureStep cannot draw the rounded or censored cells exactly, because a covariance is nearly singular. "

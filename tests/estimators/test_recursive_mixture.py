@@ -257,6 +257,13 @@ def test_weights_give_the_evidence_of_the_repeated_rows():
     assert fit.log_evidence_ == pytest.approx(repeated.value, abs=1e-3 + 4 * repeated.standard_error)
 
 
+def test_a_short_table_of_frequencies_can_be_the_first_batch():
+    table = pd.DataFrame({"score": [1, 2, 3, 4], "n": [5, 15, 15, 5]})
+    fit = mixture(1, n_particles=40).fit(table, sample_weight="n").partial_fit(table, sample_weight="n")
+    assert (fit.columns_, fit.n_samples_seen_) == (["score"], 80)
+    assert fit.means_.item() == pytest.approx(2.5, abs=0.1)
+
+
 def test_fractional_weights_are_refused_with_what_takes_them():
     X = two_groups(n_rows=40)[0]
     for fit in (mixture(2), mixture(2).fit(X)):

@@ -164,7 +164,9 @@ class MixtureRows:
     def _as_recorded(self, true: Floats, upstream: Floats) -> tuple[Floats, Floats]:
         """Simulated rows as they would be written down, and a gradient of zero."""
         columns = zip(self.recordings, true.T, self.origins, strict=True)
-        return np.column_stack([each.record(*column) for each, *column in columns]), np.zeros_like(true)
+        return np.column_stack(
+            [each.record(column, origin) for each, column, origin in columns]
+        ), np.zeros_like(true)
 
     def _draw_codes(self, probabilities: Tensor) -> Tensor:
         """A row of codes from each row of the probabilities of all categories."""

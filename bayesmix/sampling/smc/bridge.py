@@ -174,9 +174,9 @@ def _jackknifed(
 
     `shares` has each population's posterior probability of the K that was bridged, over its prior probability.
     """
-    value, variance = method(np.hstack(ratios))
+    value, variance = method(np.hstack(list(ratios)))
     without = [
-        method(np.hstack(np.delete(ratios, left, axis=0)))[0] - np.log(np.delete(shares, left).mean())
+        method(np.hstack([*ratios[:left], *ratios[left + 1 :]]))[0] - np.log(np.delete(shares, left).mean())
         for left in range(len(ratios))
     ]
     return value - math.log(shares.mean()), math.sqrt(max((len(ratios) - 1) * np.var(without), variance))

@@ -176,7 +176,11 @@ def new_rows(spec: Specification, rows: slice, odds: Floats) -> NewRows:
     cells = Cells.of(spec.observed[rows])
     ends = np.ascontiguousarray(np.stack([cells.low, cells.high], axis=1))
     return NewRows(
-        spec.X[rows].T.copy(), ends, ~cells.exact.all(axis=1), *spec.bounds(spec.labels[rows]), odds
+        spec.X[rows].T.copy(),
+        ends,
+        np.asarray(~cells.exact.all(axis=1)),
+        *spec.bounds(spec.labels[rows]),
+        odds,
     )
 
 

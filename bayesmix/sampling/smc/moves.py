@@ -91,7 +91,7 @@ def for_each(
 
 
 @by_reference
-class Chain(NamedTuple):
+class ChainSetup(NamedTuple):
     """What a chain needs besides the Gibbs sampler's own arrays."""
 
     opening: Ints  # the table of moves that draws the parameters from a particle's statistics
@@ -149,7 +149,7 @@ def _store(state: State, full: bool, order: Ints, particles: Particles, particle
 
 @step
 def _complete_rows(
-    chain: Chain, model: Model, rows: Observations, state: State, rng: np.random.Generator
+    chain: ChainSetup, model: Model, rows: Observations, state: State, rng: np.random.Generator
 ) -> None:
     """Draw the cells that are not points, given the parameters and each row's slot."""
     box, full, first = chain.box, model.slots.form == FULL, len(state.labels) - len(chain.ends)
@@ -169,7 +169,7 @@ def _complete_rows(
 
 @lean_kernel
 def _move_particles(
-    chain: Chain,
+    chain: ChainSetup,
     model: Model,
     rows: Observations,
     state: State,
@@ -214,7 +214,7 @@ def run_chains(
     opening = moves_of(model, build_rows(spec.X[:0], order[:0], order[:0], 0)[0], PARAMETERS_ONLY)
     tables = (move_table(each, model, rows, state, rng) for each in (opening, moves))
     ends = np.ascontiguousarray(np.stack([cells.low, cells.high], axis=1))
-    chain = Chain(next(tables), next(tables), schedule.thin, order, ends, np.zeros((d, d)), new_box(d))
+    chain = ChainSetup(next(tables), next(tables), schedule.thin, order, ends, np.zeros((d, d)), new_box(d))
     record = new_record(model, 0) if record is None else record
     stride = max(1, int(SECONDS_PER_CALL / schedule.thin / sweep_seconds(spec, len(order))))
     for first in range(0, len(starts), stride):

@@ -142,7 +142,7 @@ class Stream:
 
 def _log_scales(spec: Specification) -> Floats:
     """What standard units add to each row's log density. Only a point has a density that depends on its units."""
-    return Cells.of(spec.observed).exact @ np.log(spec.units.scale)
+    return np.dot(Cells.of(spec.observed).exact, np.log(spec.units.scale))
 
 
 def log_jacobian(spec: Specification) -> float:
