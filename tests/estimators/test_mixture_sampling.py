@@ -96,7 +96,7 @@ def test_compare_does_not_run_on_for_k_alone(cut_short):
 @pytest.mark.filterwarnings("ignore:The best number of components")  # three, which is the true count
 def test_chains_that_disagree_on_the_groups_are_pooled():
     # With no split, and too little tuning for a restart, the chain that starts from one cluster stays there.
-    with pytest.warns(bm.ConvergenceWarning, match="Stuck in a worse mode"), pytest.warns(bm.DataWarning):
+    with pytest.warns(bm.ConvergenceWarning, match="The chains disagree"), pytest.warns(bm.DataWarning):
         result = bm.compare(grid(3, 60, d=5)[0], covariance_type="VVV", tune=5, **NO_SPLITS)
     assert not result.groups.converged and result.groups.posterior[1] == pytest.approx(0.25, abs=0.05)
 
