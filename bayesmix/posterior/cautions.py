@@ -1,5 +1,6 @@
 """What a posterior says about its own model and data, as warnings for the user."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -90,7 +91,7 @@ def _idleness(posterior: Posterior, sample: Sample) -> list[str]:
 
 def cautions(posterior: Posterior, sample: Sample, n_rows: int) -> dict[str, Note]:
     """Each note under its topic, by which a stream knows what it has already said."""
-    found = {
+    found: dict[str, Sequence[str]] = {
         "few rows": _scarcity(posterior, n_rows, sample.training.shape[1]),
         "limit on K": _piling(posterior),
         "empty components": _emptiness(posterior, n_rows),

@@ -20,7 +20,7 @@ _TINY = 1e-300
 class SufficientStats(NamedTuple):
     """Each component's count of rows (K,), their mean (K, d), and their scatter about that mean (K, d, d)."""
 
-    counts: Floats
+    counts: np.ndarray
     means: Floats
     scatters: Floats
 
