@@ -9,7 +9,7 @@ import pandas as pd
 from bayesmix.analysis.resampling import METHODS, Resampler, failure_notes
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, diagonal
-from bayesmix.core.exceptions import ConvergenceWarning, Note, warn
+from bayesmix.core.exceptions import ConvergenceWarning, Note, listed, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summarised, Summary, count_of
@@ -77,7 +77,7 @@ class Bootstrap(Summarised):
             f"{count_of(len(self.replicates['weights']), 'replicate')}, with {100 * self.prob:g}% percentile "
             f"intervals.{failures}",
             self.table.query("parameter != 'covariances'"),
-            "\n".join(f"Warning: {note}" for note in self.notes),
+            listed(self.notes),
         )
 
 

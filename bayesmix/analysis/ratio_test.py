@@ -9,7 +9,7 @@ import pandas as pd
 from bayesmix.analysis.resampling import Resampler, failure_notes
 from bayesmix.core.arguments import candidate_counts, fraction, is_auto, whole_number
 from bayesmix.core.arrays import Floats
-from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, Note, warn
+from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, Note, listed, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summarised, Summary, count_of
 from bayesmix.estimators.base import fitted_to
@@ -40,7 +40,7 @@ class LikelihoodRatioTest(Summarised):
     replicates: dict[int, Floats]
     fits: dict[int, EMMixture]
     level: float
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     seed: int
 
     @property
@@ -67,7 +67,7 @@ class LikelihoodRatioTest(Summarised):
             f"Bootstrap likelihood ratio tests, under {code}",
             verdict,
             self.table,
-            "\n".join(f"Warning: {note}" for note in self.notes if not getattr(note, "routine", False)),
+            listed(self.notes),
         )
 
 
@@ -106,7 +106,7 @@ def likelihood_ratio_test(
         raise ValueError(f"covariance_type={covariance_type!r} must be one type, such as 'EEE' or 'VVV'.")
     counts = candidate_counts(n_components, range(1, EM_AUTO_MOST))
     n_replicates, level = whole_number(n_replicates, "n_replicates"), fraction(level, "level")
-    seed, notes, fits = resolve_seed(random_state), list[str](), dict[int, EMMixture]()
+    seed, notes, fits = resolve_seed(random_state), list[Note](), dict[int, EMMixture]()
     options |= {"random_state": seed, "n_jobs": n_jobs, "progress": progress}
 
     def report(note: str, category: type[BayesmixWarning]) -> None:

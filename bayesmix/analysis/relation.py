@@ -12,7 +12,7 @@ from scipy import special
 from bayesmix.analysis.three_step import Assignment, Classified, Estimates, membership_logits, outcome_means
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats
-from bayesmix.core.exceptions import DataWarning, Note, warn
+from bayesmix.core.exceptions import DataWarning, Note, listed, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Block, Summarised, Summary, count_of, listing
 from bayesmix.data.columns import codes_to_erase
@@ -71,7 +71,7 @@ class Relation(Summarised):
         blocks += [
             "Wald tests of no relation:",
             self.tests,
-            "\n".join(f"Warning: {note}" for note in self.notes if not note.routine),
+            listed(self.notes),
         ]
         return Summary(f"How other variables relate to the {unit}s", *blocks)
 

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any, Self
 
@@ -40,7 +40,7 @@ class Note(str):
 
 
 # Takes each doubt as it arises: `warn`, or a function of a caller that runs several fits and speaks for them all.
-Report = Callable[[str, type[BayesmixWarning]], None]
+Report = Callable[[Note, type[BayesmixWarning]], None]
 
 
 def warn(message: str, category: type[BayesmixWarning] = BayesmixWarning) -> None:
@@ -60,3 +60,8 @@ def record(note: Note, notes: list[Note] | None) -> None:
         warn(note, DataWarning)
     else:
         notes.append(note)
+
+
+def listed(notes: Iterable[Note]) -> str:
+    """For a summary: one on each line."""
+    return "\n".join(f"{'Note' if note.routine else 'Warning'}: {note}" for note in notes)

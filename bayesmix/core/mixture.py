@@ -21,6 +21,14 @@ from bayesmix.core.latent import latent_rows
 BLOCK_NUMBERS = 2**19
 _FARTHEST = 1e300
 _STUDENT_NODES = 7  # Gaussians that stand in for a Student component, within 1% out to four of its scales
+# Each parameter of a component, and its axes after those of the draw and the component.
+PARAMETER_DIMS = {
+    "weights": (),
+    "means": ("feature",),
+    "scales": ("feature", "feature_bis"),
+    "dof": (),
+    "probabilities": ("categorical", "level"),
+}
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,14 @@ class Mixtures:
     noise_box: Floats | None = None
     probabilities: Floats | None = None
 
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """The parameters that these mixtures have, by name."""
+        return {name: part for name in PARAMETER_DIMS if (part := getattr(self, name)) is not None}
+
     def take(self, draws: Any) -> Self:
         """Some of the mixtures, or with an index of two axes some of their components."""
-        parts = {name: getattr(self, name) for name in ("weights", "means", "scales", "dof", "probabilities")}
-        return replace(self, **{name: part[draws] for name, part in parts.items() if part is not None})
+        return replace(self, **{name: part[draws] for name, part in self.arrays.items()})
 
     def pooled(self, share: Floats | float = 1.0) -> Self:
         """The average as one long mixture without padding, each weight times `share` (S, K)."""

@@ -29,15 +29,12 @@ SAME_SCORE = 1e-6  # scores this close are one model under several names, and th
 
 @dataclass(frozen=True)
 class Estimate:
-    """One fitted model. It is `polished` if it was run to the full tolerance.
+    """One fitted model, as a single draw with no box for its noise. It is `polished` if it was run to the full tolerance.
 
     Of the `n_starts` that ran to a maximum, `n_starts_at_best` reached this one. Older files have neither.
     """
 
-    weights: Floats
-    means: Floats
-    covariances: Floats
-    noise_weight: float
+    mixtures: Mixtures
     log_likelihood: float
     n_parameters: int
     bic: float
@@ -47,14 +44,6 @@ class Estimate:
     polished: bool
     n_starts: int | None = None
     n_starts_at_best: int | None = None
-    probabilities: Floats | None = None
-
-    def mixtures(self, noise_box: Floats | None = None) -> Mixtures:
-        stacked = self.weights[None], self.means[None], self.covariances[None]
-        probabilities = None if self.probabilities is None else self.probabilities[None]
-        return Mixtures(
-            *stacked, noise_weight=self.noise_weight, noise_box=noise_box, probabilities=probabilities
-        )
 
 
 class Results(NamedTuple):
@@ -175,12 +164,12 @@ def _record(results: Results, training: Training, fits: Fits, types: Sequence[Co
         if not fits.sound[at]:
             results.reasons[count, codes[index]] = spurious.REASONS[Status(fits.status[at])]
             continue
-        parameters = take(fits.parameters, at)
+        own = take(fits.parameters, np.array([at]))
+        mixtures = Mixtures(
+            own.weights, own.means + training.origin, (own.covariances + own.covariances.mT) / 2
+        )
         results.estimates[count, codes[index]] = Estimate(
-            parameters.weights,
-            parameters.means + training.origin,
-            (parameters.covariances + parameters.covariances.mT) / 2,
-            float(parameters.noise),
+            replace(mixtures, noise_weight=float(own.noise[0]), probabilities=own.probabilities),
             float(fits.moments.log_likelihood[at]),
             int(sizes[at]),
             float(bic[at]),
@@ -188,7 +177,6 @@ def _record(results: Results, training: Training, fits: Fits, types: Sequence[Co
             int(fits.n_iter[at]),
             converged=bool(fits.status[at] == Status.CONVERGED),
             polished=bool(fits.polished[at]),
-            probabilities=parameters.probabilities,
             n_starts=int(fits.tally[at, 0]),
             n_starts_at_best=int(fits.tally[at, 1]),
         )

@@ -51,7 +51,7 @@ class ModelTable:
     smoothed: bool = False  # whether predictions allow for unseen categories, as those of older files did not
 
     def mixtures(self, model: Model) -> Mixtures:
-        return self.estimates[model].mixtures(self.noise_box)
+        return replace(self.estimates[model].mixtures, noise_box=self.noise_box)
 
     def predictive(self, model: Model) -> Mixtures:
         fit = self.mixtures(model)
@@ -316,9 +316,9 @@ def interchangeable(spec: Specification, objective: Objective, n_components: int
 
 def _ordered(estimate: Estimate, spec: Specification, objective: Objective) -> Estimate:
     """With the interchangeable components in the order of their first mean, or else largest first."""
-    order = np.arange(len(estimate.weights))
+    mixtures = estimate.mixtures
+    order = np.arange(mixtures.weights.size)
     codes = interchangeable(spec, objective, len(order))
-    keys = estimate.means[:, 0] if spec.n_features else -estimate.weights
+    keys = mixtures.means[0, :, 0] if spec.n_features else -mixtures.weights[0]
     order[np.argsort(codes, kind="stable")] = np.lexsort((keys, codes))
-    parts = {name: getattr(estimate, name) for name in ("weights", "means", "covariances", "probabilities")}
-    return replace(estimate, **{name: part[order] for name, part in parts.items() if part is not None})
+    return replace(estimate, mixtures=mixtures.take(np.s_[:, order]))

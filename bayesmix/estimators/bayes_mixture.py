@@ -12,7 +12,7 @@ from bayesmix.core.arguments import is_auto
 from bayesmix.core.arrays import Bools, Floats, Ints
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, Report, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, Report, listed, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
@@ -366,7 +366,7 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
             f"{count_of(n_chains, 'chain')} of {count_of(n_draws, 'draw')}. {self.diagnostics_}"
             + (f"\nMoves accepted: {rates}." if rates else ""),
             f"Prior: {'; '.join(priors)}",
-            "\n".join(f"Warning: {note}" for note in self.notes_),
+            listed(self.notes_),
         )
 
     def _run(self) -> Run:

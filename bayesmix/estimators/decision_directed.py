@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
-from bayesmix.core.exceptions import BayesmixWarning, DataWarning, Note, warn
+from bayesmix.core.exceptions import BayesmixWarning, DataWarning, Note, listed, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.core.summary import Summary, count_of, listing
@@ -236,7 +236,7 @@ class DecisionDirected(MixtureBase[DecisionResult]):
             account,
             self._schema.describe(),
             table.assign(rows=self.counts_.astype(int)),
-            "\n".join(f"Warning: {note}" for note in self.notes_),
+            listed(self.notes_),
         )
 
     def _check_options(self) -> None:

@@ -11,7 +11,7 @@ from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints, diagonal
 from bayesmix.core.cells import Cells, Observed
 from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, Report, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, Report, listed, warn
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import Seed, progress_bar, resolve_seed
 from bayesmix.core.summary import Summary, count_of
@@ -298,12 +298,12 @@ class EMMixture(MixtureBase[EMResult]):
         One over about 4 says that the two depend on each other within a class, which the model rules out.
         """
         result = result_of(self)
-        fitted, probabilities = _fitted_rows(result), result.estimate.probabilities
+        fitted, probabilities = _fitted_rows(result), result.mixtures.probabilities
         if fitted is None or probabilities is None or not (categories := Cells.of(fitted[0]).categories):
             raise ValueError("pair_residuals needs a fit with categorical= columns, whose rows it has kept.")
         masses = memberships(result.mixtures, fitted[0], fitted[2]) * fitted[1][:, None]
         names = list(result.schema.levels)
-        return pd.DataFrame(latent_classes.pair_residuals(probabilities, categories, masses), names, names)
+        return pd.DataFrame(latent_classes.pair_residuals(probabilities[0], categories, masses), names, names)
 
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap into groups: as many as the data suggest, or `n_groups`."""
@@ -328,7 +328,7 @@ class EMMixture(MixtureBase[EMResult]):
             self._schema.describe(),
             *self._cluster_tables(),
             *table.rivals(self._result.model, self._result.criterion),
-            "\n".join(f"Warning: {note}" for note in self.notes_),
+            listed(self.notes_),
         )
 
     def _check_options(self) -> None:
@@ -367,8 +367,8 @@ class EMMixture(MixtureBase[EMResult]):
         table = _with_shares(_of_whole_rows(table, sample, spec), sample)
         model = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
-        best = table.estimates[model]
-        doubts = sample.collapse_notes(diagonal(best.covariances), best.weights * table.total_weight)
+        best = table.mixtures(model)
+        doubts = sample.collapse_notes(diagonal(best.scales), best.weights * table.total_weight)
         doubts += latent_classes.identification_notes(spec, model[0])
         for note in data_notes + doubts:
             report(note, DataWarning)
@@ -399,7 +399,7 @@ class EMMixture(MixtureBase[EMResult]):
         estimate, table = result.estimate, result.table
         self.n_components_, self.covariance_type_ = result.model
         self.labels_, self.uncertainty_ = result.labels, result.uncertainty
-        self.noise_weight_, self.log_likelihood_ = estimate.noise_weight, estimate.log_likelihood
+        self.noise_weight_, self.log_likelihood_ = estimate.mixtures.noise_weight, estimate.log_likelihood
         self.bic_, self.icl_, self.n_parameters_ = estimate.bic, estimate.icl, estimate.n_parameters
         self.n_iter_, self.converged_ = estimate.n_iter, estimate.converged
         self.bic_table_, self.icl_table_ = table.scores("bic"), table.scores("icl")

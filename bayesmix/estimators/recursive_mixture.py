@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayesmix.core.arguments import is_auto, whole_number
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, listed, warn
 from bayesmix.core.run import Run
 from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of, listing
@@ -192,7 +192,7 @@ class RecursiveMixture(BayesianMixtureBase[RecursiveResult]):
             f"{'kept' if stream.keeps_rows else 'not kept'}; {count_of(stream.n_particles, 'particle')}. "
             f"Log evidence {self.log_evidence_:.2f} ± {self.log_evidence_error_:.2f}.",
             f"Prior: {self.prior_!r}",
-            "\n".join(f"Warning: {note}" for note in self.notes_),
+            listed(self.notes_),
         )
 
     def _model_of(self, X: Any, errors: Any, sample_weight: Any = None) -> tuple[Sample, Specification]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesmix.core.arrays import Ints
+from bayesmix.core.exceptions import Note
 from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample
 from bayesmix.data.schema import Rows, Schema
@@ -22,7 +23,7 @@ class Result:
     schema: Schema
     outliers: Ints
     classes: np.ndarray
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     seed: int
     kept: Rows | None = None
     subsample: Rows | None = None

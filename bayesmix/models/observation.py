@@ -15,6 +15,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile, zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -161,20 +162,28 @@ def split_cells(cells: Floats, sizes: Sequence[int]) -> tuple[Floats, Categories
 
 
 def _as_numbers(recordings: Sequence[Recording]) -> Floats:
-    """For each, a row of five numbers, one of its piles and one of its levels, padded with infinity."""
-    table = np.full(
-        (len(recordings), 3, max(len(each.piles + each.levels) for each in recordings) + 5), np.inf
-    )
-    for (numbers, piles, levels), each in zip(table, recordings, strict=True):
-        numbers[:5] = each.step, each.floor, each.ceiling, each.is_scale, each.pile_width
-        piles[: len(each.piles)], levels[: len(each.levels)] = each.piles, each.levels
-    return table
+    """A row for each: five numbers, its piles, and after a NaN any levels, padded with infinity."""
+    rows = [
+        (
+            each.step,
+            each.floor,
+            each.ceiling,
+            each.is_scale,
+            each.pile_width,
+            *each.piles,
+            np.nan,
+            *each.levels,
+        )
+        for each in recordings
+    ]
+    return np.array(list(zip_longest(*rows, fillvalue=np.inf)), float).T
 
 
 def recordings_from(table: Floats) -> list[Recording]:
     found = []
-    for (step, floor, ceiling, is_scale, width, *_), *lists in table.tolist():
-        piles, levels = (tuple(filter(np.isfinite, each)) for each in lists)
+    for step, floor, ceiling, is_scale, width, *rest in table.tolist():
+        piles = tuple(takewhile(np.isfinite, rest))
+        levels = tuple(filter(np.isfinite, rest[len(piles) :]))
         found.append(Recording(step, floor, ceiling, bool(is_scale), piles, width, levels=levels))
     return found
 

@@ -5,17 +5,16 @@ Reading removes what it reads, so that whatever is left over is known to come fr
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from bayesmix.core.exceptions import Note
-from bayesmix.core.mixture import Mixtures
+from bayesmix.core.mixture import PARAMETER_DIMS, Mixtures
 from bayesmix.storage.arguments import build_prior, from_json, prior_fields, to_json
 from bayesmix.storage.errors import UnstorableError, storing
 from bayesmix.storage.netcdf import Group
@@ -23,6 +22,7 @@ from bayesmix.storage.netcdf import Group
 ABSENT: Any = object()
 _Change = Callable[[Any], Any]
 _MATRIX = ("feature", "feature_bis")
+_WRITTEN_AS = {"scales": "covariances"}
 _PRIOR_DIMS = {
     "mean": ("feature",),
     **dict.fromkeys(("scale", "scale_mean", "mean_covariance"), _MATRIX),
@@ -231,42 +231,41 @@ class Several(Field):
 class ByModel(Field):
     """Records by (K, covariance type), as one group, since a search has over a hundred of them.
 
-    Arrays whose first dim is "component" are joined along it. Any other field has one entry a model.
+    The parameters of their `mixtures` are joined along "component". Any other field has one entry a model.
     """
 
-    def __init__(self, build: type, path: str | None = None, /, **fields: Array | Value) -> None:
-        self.record = Fields(build, **fields)
-        self.path = path
+    def __init__(self, build: type, path: str | None, names: Iterable[str]) -> None:
+        self.build, self.path, self.names = build, path, names
 
     def write(self, value: Any, place: Place, name: str) -> None:
-        place = place.at(name)
-        Array("model").write([count for count, _ in value], place, "n_components")
+        place, records = place.at(name), list(value.values())
         Value().write([code for _, code in value], place, "covariance_type")
-        columns = {key: [getattr(each, key) for each in value.values()] for key in self.record.parameters}
+        columns = {key: [getattr(each, key) for each in records] for key in self.names}
+        columns["n_components"] = [count for count, _ in value]
+        columns["noise_weight"] = [each.mixtures.noise_weight for each in records]
         for key, column in columns.items():
-            if all(item is None for item in column):
-                columns[key] = None  # type: ignore[assignment]
-            elif self._by_component(key):
-                columns[key] = np.concatenate(column)  # type: ignore[assignment]
-        self.record.write(SimpleNamespace(**columns), place, ".")
+            if None not in column:
+                Array("model").write(column, place, key)
+        for key in records[0].mixtures.arrays:
+            joined = np.concatenate([each.mixtures.arrays[key][0] for each in records])
+            Array("component", *PARAMETER_DIMS[key]).write(joined, place, _WRITTEN_AS.get(key, key))
 
     def read(self, place: Place, name: str) -> Any:
-        place = place.at(name)
-        counts = place.group.arrays.pop("n_components")
-        models = zip(counts.tolist(), place.group.values.pop("covariance_type"), strict=True)
-        columns = self.record.read_fields(place)
-        for key, column in columns.items():
-            if self._by_component(key):
-                columns[key] = np.split(column, np.cumsum(counts)[:-1])
-            elif isinstance(column, np.ndarray) and column.ndim == 1:
-                columns[key] = column.tolist()
-        return {
-            model: self.record.build(**{key: column[position] for key, column in columns.items()})
-            for position, model in enumerate(models)
+        group = place.at(name).group
+        counts, noise = group.arrays.pop("n_components"), group.arrays.pop("noise_weight").tolist()
+        parameters = {
+            key: np.split(group.arrays.pop(written)[None], np.cumsum(counts)[:-1], axis=1)
+            for key in PARAMETER_DIMS
+            if (written := _WRITTEN_AS.get(key, key)) in group.arrays
         }
-
-    def _by_component(self, key: str) -> bool:
-        return getattr(self.record.fields.get(key), "dims", ())[:1] == ("component",)
+        columns = {key: group.arrays.pop(key).tolist() for key in self.names if key in group.arrays}
+        return {
+            model: self.build(
+                Mixtures(**{key: parts[at] for key, parts in parameters.items()}, noise_weight=noise[at]),
+                **{key: column[at] for key, column in columns.items()},
+            )
+            for at, model in enumerate(zip(counts.tolist(), group.values.pop("covariance_type"), strict=True))
+        }
 
 
 class Relabelled(Field):

@@ -149,14 +149,14 @@ def test_the_groups_lead_and_the_types_are_explained(penguins):
 
 
 def test_one_skewed_group_takes_several_gaussians():
-    result = bm.compare(np.random.default_rng(0).gamma(2, size=800) - 1, range(1, 7), "VVV", **QUICK)
+    result = bm.compare(np.random.default_rng(0).gamma(2, size=800) - 1, "auto", "VVV", **QUICK)
     assert result.groups.n_groups == 1 < result.n_clusters
     assert f"the posterior most often {result.n_clusters}" in " ".join(str(result).split())
 
 
 def test_chains_too_short_to_judge_give_their_pooled_posterior_and_no_probability():
     with pytest.warns(bm.ConvergenceWarning) as caught:
-        result = bm.compare(two_groups()[0], range(1, 4), "VVV", draws=4, tune=0, random_state=0)
+        result = bm.compare(two_groups()[0], range(1, 10), "VVV", draws=4, tune=0, random_state=0)
     assert [str(each.message) for each in caught] == list(result.notes) and len(caught) == 1
     assert not result.groups.converged and result.groups.posterior.equals(result.bayes.groups().posterior)
     assert "probability" not in result.answer and "do not quote" in result.advice and fits_a_screen(result)

@@ -85,12 +85,18 @@ def test_each_row_counts_only_its_allowed_components(iris, codes, with_prior):
     allowed = allowed | (np.arange(150) % 3 == 0)[:, None]
     prior = bm.ConjugatePrior.from_data(X, 6) if with_prior else None
     fit = fit_pairs(X, allowed, EEE, codes, prior)
+    covariances = fit.mixtures.scales[0]
     densities = np.array(
-        [stats.multivariate_normal.pdf(X, *pair) for pair in zip(fit.means, fit.covariances, strict=True)]
+        [
+            stats.multivariate_normal.pdf(X, *pair)
+            for pair in zip(fit.mixtures.means[0], covariances, strict=True)
+        ]
     )
-    assert fit.log_likelihood == pytest.approx(np.log(fit.weights @ (densities * allowed.T)).sum())
-    np.testing.assert_allclose(fit.covariances[2], fit.covariances[3])
-    assert np.allclose(fit.covariances[1], fit.covariances[2]) == (not codes)
+    assert fit.log_likelihood == pytest.approx(
+        np.log(fit.mixtures.weights[0] @ (densities * allowed.T)).sum()
+    )
+    np.testing.assert_allclose(covariances[2], covariances[3])
+    assert np.allclose(covariances[1], covariances[2]) == (not codes)
 
 
 @pytest.mark.parametrize("code", ["VII", "EEI", "VVV"])
@@ -111,7 +117,7 @@ def test_under_a_prior_any_rows_give_a_fit(X, code):
         Cases(X, np.ones(len(X))), {3: objective}, [CovarianceType(code)], Options(1e-4, 30, thorough=False)
     )
     fit = results.estimates[3, code]
-    assert (fit.weights > 0).all() and np.isfinite(fit.mixtures().log_density(X)).all()
+    assert (fit.mixtures.weights > 0).all() and np.isfinite(fit.mixtures.log_density(X)).all()
 
 
 def test_of_rival_starts_the_leader_is_run_to_the_end():

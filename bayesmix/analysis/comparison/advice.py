@@ -9,6 +9,7 @@ from bayesmix.estimators.em_mixture import EMMixture
 from bayesmix.posterior.groups.result import (
     Groups,
     is_bayesian,
+    remarks,
     stated,
     was_asked,
 )
@@ -56,7 +57,7 @@ def on_the_count(probabilities: pd.Series, by_bic: int, converged: bool) -> str:
         so_far = f"allow {span} so far" if low < high else "have not settled"
         return f"Work with {found}, but do not quote a probability: the chains {so_far}."
     if low < high:
-        return f"Work with {found}, and report that the data allow {span}."
+        return f"Work with {found}, and report that the data allow {span}. n_groups= shows another level."
     if by_bic != count:
         return f"Report {found}, but plot the fit first, since BIC's differs."
     if count == 1:
@@ -69,6 +70,12 @@ def advice(groups: Groups, bayes: BayesMixture, by_bic: int) -> str:
         return "The count is yours, so say so when you report it."
     words = on_the_count(groups.posterior, by_bic, groups.converged)
     return words if groups.converged else f"{words} {bayes.diagnostics_.advice}".strip()
+
+
+def further_remarks(groups: Groups) -> list[str]:
+    """Without the other natural counts, if the advice gives a range."""
+    low, high = plausible_range(groups.posterior)
+    return remarks(groups, alternatives=low == high)
 
 
 def on_sensitivity(table: pd.DataFrame, n_clusters: int) -> str:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from bayesmix.analysis.evidence import Evidence, evidence_of
 from bayesmix.core import arviz_compat
-from bayesmix.core.exceptions import ConvergenceWarning, Report
+from bayesmix.core.exceptions import ConvergenceWarning, Note, Report
 from bayesmix.core.run import Run
 from bayesmix.core.summary import listing
 from bayesmix.data.sample import Sample
@@ -48,11 +48,11 @@ def leave_one_out(sample: Sample, fit: BayesMixture, counts: Iterable[int], repo
         if rows[count][2] > _WORST_PARETO_K or fixed.diagnostics_.stuck:
             doubtful.append(count)
     if doubtful:
-        report(
+        text = (
             f"PSIS-LOO is rough for {listing(doubtful)} components: single rows sway the fit (Pareto k above "
-            f"{_WORST_PARETO_K}), or a chain stuck. For a close call, cross-validate BayesMixture.score instead.",
-            ConvergenceWarning,
+            f"{_WORST_PARETO_K}), or a chain stuck. For a close call, cross-validate BayesMixture.score instead."
         )
+        report(Note("rough LOO", text, counts=doubtful), ConvergenceWarning)
     return pd.DataFrame.from_dict(rows, orient="index", columns=["elpd_loo", "elpd_loo_error", "pareto_k"])
 
 
@@ -76,5 +76,6 @@ def sensitivity(sample: Sample, fit: BayesMixture, report: Report) -> pd.DataFra
         other = _refit(sample, fit, prior=widened(fit.prior_, factor), **same)
         columns[f"{name}_prior"] = other.n_clusters_posterior_
         if not other.converged_:
-            report(f"Under the {name} prior: {other.diagnostics_.problems[0]}", ConvergenceWarning)
+            text = f"Under the {name} prior: {other.diagnostics_.problems[0]}"
+            report(Note("sensitivity", text), ConvergenceWarning)
     return pd.DataFrame(columns)

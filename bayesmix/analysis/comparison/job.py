@@ -11,7 +11,7 @@ from bayesmix.analysis.comparison import checks, tables
 from bayesmix.analysis.comparison.result import Comparison
 from bayesmix.core.arguments import candidate_counts, is_auto, whole_number
 from bayesmix.core.covariance_types import parse_types
-from bayesmix.core.exceptions import BayesmixWarning, DataWarning, warn
+from bayesmix.core.exceptions import BayesmixWarning, DataWarning, Note, warn
 from bayesmix.core.runtime import Seed, resolve_seed
 from bayesmix.data.categorical import offered
 from bayesmix.data.sample import prepare
@@ -110,7 +110,7 @@ def compare(
     seconds: dict[str, float] = {}
 
     # A doubt that several fits share is given once.
-    doubts: dict[str, type[BayesmixWarning]] = {}
+    doubts: dict[Note, type[BayesmixWarning]] = {}
     report = doubts.__setitem__
     with _timed(seconds, "bayes"):
         bayes = fitted_to(BayesMixture(counts, bayes_types, **options, **shared), sample, report)

@@ -18,9 +18,10 @@ from bayesmix.analysis.comparison.text import (
     models_as_text,
     on_the_gaussians,
     table_as_text,
+    title,
     type_key,
 )
-from bayesmix.core.exceptions import Note
+from bayesmix.core.exceptions import Note, listed
 from bayesmix.core.summary import Block, Summary
 from bayesmix.estimators.base import result_of
 from bayesmix.estimators.bayes_mixture import BayesMixture
@@ -31,7 +32,6 @@ from bayesmix.posterior.groups.result import (
     diagnosis,
     group_table,
     is_bayesian,
-    remarks,
 )
 
 _METHODS = {"bic": "EM and BIC", "bayes": "full Bayes", "checks": "further checks"}
@@ -123,7 +123,7 @@ class Comparison:
     def advice(self) -> str:
         sentences = [
             advice.advice(self.groups, self.bayes, self._n_groups_by_bic),
-            *remarks(self.groups),
+            *advice.further_remarks(self.groups),
             advice.on_sensitivity(self.table, self.n_clusters),
         ]
         return " ".join(filter(None, sentences))
@@ -145,13 +145,9 @@ class Comparison:
             f"BIC is 2 log L − ν log n: higher is better. The posterior is of occupied clusters{types}",
             models_as_text(self),
             f"Time: {times}.\n{diagnosis(self._sampled_groups)}\nOf the whole fit: {self.bayes.diagnostics_}",
-            "\n".join(
-                f"{'Note' if getattr(note, 'routine', False) else 'Warning'}: {note}"
-                for note in self.notes
-                if warnings or getattr(note, "routine", False)
-            ),
+            listed(note for note in self.notes if warnings or note.routine),
         ]
-        return Summary(f"How many groups are in these {len(self.index):,} rows?", *blocks)
+        return Summary(title(self), *blocks)
 
     def to_dict(self) -> dict[str, Any]:
         """All that `summary` says, as values that JSON can hold."""

@@ -94,14 +94,20 @@ def differences(result: "Comparison") -> str:
     )
 
 
+def title(result: "Comparison") -> str:
+    kept = result_of(result.bayes).kept
+    weighted = f", of {kept.counts.sum():,.0f} cases" if kept and kept.counts.max() > 1 else ""
+    return f"How many groups are in these {len(result.index):,} rows{weighted}?"
+
+
 def in_a_screen(
     result: "Comparison", next_steps: str = "bm.plot.groups(result), result.groups.labels, result.summary()"
 ) -> Summary:
     """The printed result. Any warnings have been raised already, so they are only counted."""
-    n_warnings = sum(not getattr(note, "routine", False) for note in result.notes)
+    n_warnings = sum(not note.routine for note in result.notes)
     reminder = f" See the {count_of(n_warnings, 'warning')} too." if n_warnings else ""
     return Summary(
-        f"How many groups are in these {len(result.index):,} rows?",
+        title(result),
         f"{result.answer}\n{on_the_gaussians(result)}",
         groups_in_brief(result.groups),
         f"{on_the_columns(result_of(result.bayes).schema)}\n{result.advice}\nNext: {next_steps}.{reminder}",
@@ -142,11 +148,14 @@ def groups_in_brief(groups: Groups) -> pd.DataFrame:
     means = pd.DataFrame(groups.means, columns=clusters_of(groups).schema.columns)
     for name in groups.importance.sort_values(ascending=False, kind="stable").index[:_MOST_COLUMNS]:
         if (shares := groups.category_probabilities.get(name)) is None:
-            heading, column = f"mean {name}", means[name]
+            decimals = max(2 - int(np.floor(np.log10(means[name].abs().max() or 1))), 0)
+            heading, column = f"mean {name}", means[name].map(f"{{:z,.{decimals}f}}".format)
         else:
             heading = name
             column = shares.idxmax(axis=1).map(_clipped) + shares.max(axis=1).map(" {:.0%}".format)
-        wider = pd.concat([table, column.reindex(table.index).rename(_clipped(heading))], axis=1)
+        wider = pd.concat(
+            [table, column.reindex(table.index, fill_value="").rename(_clipped(heading))], axis=1
+        )
         if max(map(len, Summary("", wider.rename_axis(columns="group")).splitlines())) > _WIDTH:
             break
         table = wider
@@ -154,5 +163,5 @@ def groups_in_brief(groups: Groups) -> pd.DataFrame:
 
 
 def _clipped(text: object) -> str:
-    words, most = " ".join(str(text).split()), _WIDTH // 3
+    words, most = " ".join(str(text).split()), _WIDTH // 4
     return words if len(words) <= most else f"{words[: most - 1]}…"

@@ -56,8 +56,8 @@ def write_report(
 def _contents(result: "Comparison") -> dict[str, Any]:
     bayes, groups = result.bayes, result.groups
     # A doubt about the chains' length is listed by its finding, since all of them share one remedy.
-    mixing = [note for note in result.notes if getattr(note, "topic", "") == "mixing"]
-    routine = [note for note in result.notes if getattr(note, "routine", False)]
+    mixing = [note for note in result.notes if note.topic == "mixing"]
+    routine = [note for note in result.notes if note.routine]
     return {
         "result": result,
         "groups": groups,

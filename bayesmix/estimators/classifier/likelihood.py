@@ -49,7 +49,7 @@ class ClassModel(NamedTuple):
 
     @property
     def classifier(self) -> ClassMixtures:
-        return ClassMixtures(self.estimate.mixtures(), np.repeat(np.arange(len(self.counts)), self.counts))
+        return ClassMixtures(self.estimate.mixtures, np.repeat(np.arange(len(self.counts)), self.counts))
 
     @property
     def single(self) -> bool:
@@ -57,7 +57,7 @@ class ClassModel(NamedTuple):
 
     def log_terms(self, spec: Specification) -> Floats:
         """log p(x, component) of each row, where its label allows the component."""
-        terms = self.estimate.mixtures().log_joint(spec.observed)
+        terms = self.estimate.mixtures.log_joint(spec.observed)
         return np.where(spec.labelled.allowed(self.classifier.class_of), terms, -np.inf)
 
     def again(
@@ -73,7 +73,7 @@ class ClassModel(NamedTuple):
         """For cross-validation."""
         if (model := self.again(spec, Options(_ROUGH_TOL, seed=seed))) is None:
             return None
-        lifted = latent_classes.predictive(model.estimate.mixtures(), len(spec.X))
+        lifted = latent_classes.predictive(model.estimate.mixtures, len(spec.X))
         return replace(model.classifier, mixtures=lifted)
 
 
@@ -124,7 +124,7 @@ def _within(
 def _start(spec: Specification, parts: list[Estimate | None]) -> Floats:
     """Responsibilities from each class's own mixture; None stands for one component."""
     blocks = [
-        np.ones((len(spec.X), 1)) if part is None else part.mixtures().log_joint(spec.observed)
+        np.ones((len(spec.X), 1)) if part is None else part.mixtures.log_joint(spec.observed)
         for part in parts
     ]
     return np.hstack(
@@ -149,7 +149,10 @@ def _layouts(counts: list[list[int]], own: list[Results]) -> list[list[int]]:
     ]
     bests = [_best(each) for each in own]
     layouts.append(
-        [len(best[1].weights) if best else asked[0] for best, asked in zip(bests, counts, strict=True)]
+        [
+            best[1].mixtures.weights.size if best else asked[0]
+            for best, asked in zip(bests, counts, strict=True)
+        ]
     )
     return [list(each) for each in dict.fromkeys(map(tuple, layouts))]
 
@@ -235,7 +238,10 @@ def _at_proportions(spec: Specification, model: ClassModel, options: Options, mo
 
     if not most_rounds:
         size -= len(model.counts) - 1
-        model = model._replace(estimate=replace(model.estimate, weights=rescaled(model.estimate.weights)))
+        mixtures = replace(
+            model.estimate.mixtures, weights=rescaled(model.estimate.mixtures.weights[0])[None]
+        )
+        model = model._replace(estimate=replace(model.estimate, mixtures=mixtures))
     for _ in range(most_rounds):
         start = special.softmax(model.log_terms(spec), axis=1)
         prior = _problem(spec, model.counts, start, [])[1].prior

@@ -64,7 +64,7 @@ def shared_by_em(
     for each in priors if is_open else ():
         objective = Objective(each, weights, masked=cases.allowed is not None)
         if found := fit_cases(cases, {count: objective}, [covariance_type], _ROUGH).estimates:
-            mixture = found[count, covariance_type.code].mixtures()
+            mixture = found[count, covariance_type.code].mixtures
             break
     return mixture.impute(cases.X)[0], special.softmax(_log_joint(cases, mixture), axis=1)
 

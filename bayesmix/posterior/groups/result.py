@@ -278,12 +278,12 @@ def _headline(groups: Groups) -> str:
     return f"{words}."
 
 
-def remarks(groups: Groups) -> list[str]:
+def remarks(groups: Groups, alternatives: bool = True) -> list[str]:
     """Sentences on the other natural counts and on the strays, if there are any."""
     best, found = groups.posterior.idxmax(), []
     if groups.n_groups != best:
         found.append(f"The data alone suggest {best}.")
-    if others := [str(count) for count in groups.alternatives if count != best]:
+    if others := [str(count) for count in groups.alternatives if alternatives and count != best]:
         counts = " or ".join(others)
         found.append(f"It is also natural to count {counts}: pass n_groups={others[-1]} to see that level.")
     if len(strays := groups.strays):

@@ -5,25 +5,11 @@ from bayesmix.em.table import ModelTable
 from bayesmix.estimators.em_mixture import EMMixture, EMResult
 from bayesmix.storage.estimator import Estimator
 from bayesmix.storage.fields import Array, ByModel, Fields, Notes, Value
-from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, LEVELS, MATRIX
+from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT
 
+_SCORES = ("log_likelihood", "n_parameters", "bic", "icl")
 _ESTIMATES = ByModel(
-    Estimate,
-    ".",
-    weights=Array("component"),
-    means=Array("component", "feature"),
-    covariances=Array("component", *MATRIX),
-    noise_weight=Array("model"),
-    log_likelihood=Array("model"),
-    n_parameters=Array("model"),
-    bic=Array("model"),
-    icl=Array("model"),
-    n_iter=Array("model"),
-    converged=Array("model"),
-    polished=Array("model"),
-    probabilities=Array("component", *LEVELS),
-    n_starts=Array("model"),
-    n_starts_at_best=Array("model"),
+    Estimate, ".", (*_SCORES, "n_iter", "converged", "polished", "n_starts", "n_starts_at_best")
 )
 _MODEL_TABLE = Fields(
     ModelTable,

@@ -4,7 +4,7 @@ import pandas as pd
 
 from bayesmix.core.categories import Categories
 from bayesmix.core.covariance_types import CovarianceType
-from bayesmix.core.mixture import Mixtures
+from bayesmix.core.mixture import PARAMETER_DIMS, Mixtures
 from bayesmix.core.scaling import Scaling
 from bayesmix.data.column_map import ColumnMap, Projection
 from bayesmix.data.recording import Recording
@@ -39,14 +39,10 @@ def mixtures(path: str) -> Fields:
     return Fields(
         Mixtures,
         path,
-        weights=Array("sample", "component"),
-        means=Array("sample", "component", "feature"),
-        scales=Array("sample", "component", *MATRIX),
-        dof=Array("sample", "component"),
+        **{name: Array("sample", "component", *dims) for name, dims in PARAMETER_DIMS.items()},
         independent=Value(),
         noise_weight=Value(),
         noise_box=Array("corner", "feature"),
-        probabilities=Array("sample", "component", *LEVELS),
     )
 
 
