@@ -1,20 +1,87 @@
-"""MixtureDiscriminant with its defaults: five labelled sets, Breiman's waveforms, and three labels a class.
+"""MixtureDiscriminant with its defaults, beside a random forest and shrinkage LDA, and with few labels.
 
-Run `python -m benchmarks.discriminant`, or name some of its parts: labelled, waveform, few_labels.
+`python -m benchmarks.discriminant [FOLDER] [--parts peers few_labels waveform] [--only NAME ...] [--em]`. Each CSV file
+has its classes in a column named `label` or `Class`. Without a folder it takes the labelled tables of the tests.
 """
 
-import sys
+import argparse
+import time
 import warnings
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
 import bayesmix as bm
 from bayesmix.core.arrays import Floats, Ints
-from bayesmix.estimators.classifier.scores import cross_validate
-from benchmarks.harness import cpu_seconds, print_table
-from tests.reference import LABELLED, MCLUST, load
+from benchmarks.harness import print_table
+from tests.reference import LABELLED, load
 
-PEERS = ("edda", "mclustda")
+PEERS = {
+    "forest": RandomForestClassifier(random_state=0),
+    "LDA": LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
+}
+
+
+def tables(folder: Path | None) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
+    if folder is None:
+        return {name: load(name) for name in LABELLED}
+    read = {
+        path.stem: pd.read_csv(path).rename(columns={"Class": "label"})
+        for path in sorted(folder.glob("*.csv"))
+    }
+    return {
+        name: (table.drop(columns="label"), table["label"].astype(str).to_numpy())
+        for name, table in read.items()
+        if "label" in table
+    }
+
+
+def held_out(model, X: pd.DataFrame, y: np.ndarray) -> tuple[float, float, float]:
+    """The error and log loss in three folds, and the mean CPU seconds of a fit."""
+    probabilities, seconds = np.zeros((len(y), len(set(y)))), 0.0
+    for rest, held in StratifiedKFold(3, shuffle=True, random_state=0).split(X, y):
+        start = time.process_time()
+        model.fit(X.iloc[rest], y[rest])
+        seconds += (time.process_time() - start) / 3
+        probabilities[held] = model.predict_proba(X.iloc[held])
+    return np.mean(np.unique(y)[probabilities.argmax(axis=1)] != y), log_loss(y, probabilities), seconds
+
+
+def beside_peers(X: pd.DataFrame, y: np.ndarray, **options) -> dict[str, float]:
+    error, loss, seconds = held_out(bm.MixtureDiscriminant(random_state=0, progress=False, **options), X, y)
+    figures = {"error": error, "log loss": loss}
+    for name, peer in PEERS.items():
+        scores = held_out(make_pipeline(SimpleImputer(strategy="median"), peer), X, y)
+        figures[f"{name} error"], figures[f"{name} log loss"] = scores[:2]
+    best = min(figures[f"{name} log loss"] for name in PEERS)
+    return figures | {"log loss less the better peer's": loss - best, "seconds": seconds}
+
+
+def with_few_labels(
+    X: pd.DataFrame, y: np.ndarray, n_labels: int = 10, seed: int = 0, **options
+) -> dict[str, float]:
+    """Scores on the unlabelled rows, of a fit that has them and of one that does not. At most half are labelled."""
+    rng, known = np.random.default_rng(seed), np.zeros(len(y), dtype=bool)
+    for label in np.unique(y):
+        members = rng.permutation(np.flatnonzero(y == label))
+        known[members[: min(n_labels, len(members) // 2)]] = True
+    model = bm.MixtureDiscriminant(random_state=seed, progress=False, **options)
+    alone = model.fit(X[known], y[known]).evaluate(X[~known], y[~known])
+    semi = model.fit(X, np.where(known, y, None)).evaluate(X[~known], y[~known])
+    return {
+        "unlabelled rows used": model.n_unlabelled_,
+        "error without them": alone.error,
+        "error": semi.error,
+        "log loss": semi.log_loss,
+        "log loss less that without them": semi.log_loss - alone.log_loss,
+    }
 
 
 def waveforms(n_rows: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
@@ -25,66 +92,33 @@ def waveforms(n_rows: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
     return blend * first + (1 - blend) * second + rng.standard_normal((n_rows, 21)), y
 
 
-def held_out_scores(name: str) -> tuple[float, float]:
-    X, y = load(name)
-    scores = cross_validate(bm.MixtureDiscriminant(), X, y, folds=np.arange(len(y)) % 5, random_state=0)
-    return scores.error, scores.log_loss
-
-
 def waveform_error(seed: int) -> float:
     rng = np.random.default_rng(seed)
     fit = bm.MixtureDiscriminant(random_state=seed, progress=False).fit(*waveforms(300, rng))
     return 1 - fit.score(*waveforms(5000, rng))
 
 
-def few_label_errors(name: str, seed: int) -> tuple[float, float]:
-    """The error on the unlabelled rows, of a fit that has them and of one that does not."""
-    (X, y), rng = load(name), np.random.default_rng(seed)
-    known = np.zeros(len(y), dtype=bool)
-    for label in np.unique(y):
-        known[rng.choice(np.flatnonzero(y == label), 3, replace=False)] = True
-    model = bm.MixtureDiscriminant(random_state=seed, progress=False)
-    with_rest = 1 - model.fit(X, np.where(known, y, None)).score(X[~known], y[~known])
-    return with_rest, 1 - model.fit(X[known], y[known]).score(X[~known], y[~known])
-
-
-def labelled() -> None:
-    figures = {
-        name: [
-            *held_out_scores(name),
-            *(MCLUST[name][peer][of] for peer in PEERS for of in ("error", "log_loss")),
-        ]
-        for name in LABELLED
-    }
-    figures["mean"] = means = np.mean(list(figures.values()), axis=0).tolist()
-    rows = [[name, *(f"{value:.4f}" for value in values)] for name, values in figures.items()]
-    rows.append(["target", f"≤ {min(means[2::2]) + 0.005:.4f}", f"< {min(means[3::2]):.4f}", *[""] * 4])
+def show(figures: dict[object, dict[str, float]]) -> None:
+    table = pd.DataFrame(figures).T
+    table = pd.concat([table, table.agg(["mean", "median", "max"])])
     print_table(
-        ["Data", *(f"{who} {of}" for who in ("bayesmix", *PEERS) for of in ("error", "log loss"))], rows
-    )
-    seconds = cpu_seconds(lambda: bm.MixtureDiscriminant(random_state=0, progress=False).fit(*load("iris")))
-    print_table(["Default fit", "CPU seconds", "Target"], [["iris", f"{seconds:.2f}", "≤ 2"]])
-
-
-def waveform() -> None:
-    errors = [waveform_error(seed) for seed in range(10)]
-    row = [f"{np.mean(errors):.4f}", f"{np.std(errors, ddof=1) / np.sqrt(10):.4f}", "≤ 0.17"]
-    print_table(["Waveform error", "Standard error", "Target"], [row])
-
-
-def few_labels() -> None:
-    means = {
-        name: np.mean([few_label_errors(name, seed) for seed in range(20)], axis=0)
-        for name in ("iris", "penguins_complete")
-    }
-    print_table(
-        ["Three labels a class", "Error with the unlabelled rows", "Target: below that without them"],
-        [[name, *(f"{error:.4f}" for error in errors)] for name, errors in means.items()],
+        ["Table", *table], ([name, *(f"{value:.3f}" for value in row)] for name, row in table.iterrows())
     )
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--parts", nargs="+", default=["peers", "few_labels", "waveform"])
+    parser.add_argument("--only", nargs="+")
+    parser.add_argument("--em", action="store_true")
+    asked = parser.parse_args()
     warnings.simplefilter("ignore", bm.BayesmixWarning)
-    parts = {part.__name__: part for part in (labelled, waveform, few_labels)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    chosen = {name: table for name, table in tables(asked.folder).items() if name in (asked.only or [name])}
+    bm.MixtureDiscriminant(progress=False).fit(*load("iris"))  # so that no table pays for the imports
+    for part, measure in (("peers", beside_peers), ("few_labels", with_few_labels)):
+        if part in asked.parts:
+            inference = "em" if asked.em else "bayes"
+            show({name: measure(*table, inference=inference) for name, table in chosen.items()})
+    if "waveform" in asked.parts:
+        show({f"waveforms {seed}": {"error": waveform_error(seed)} for seed in range(10)})
