@@ -54,12 +54,10 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
         self.category_probabilities_ = probability_tables(model.estimate.mixtures, result.schema.levels)
         self.n_iter_, self.converged_ = model.n_iter, model.converged
         self.n_unlabelled_ = int((result.kept.known[result.kept.fitted] == UNLABELLED).sum())
-        powers = (
-            None
-            if result.powers is None
-            else pd.Series(result.powers, ["row", *result.schema.modelled], name="power")
-        )
-        self.powers_ = None if powers is None else powers[np.append(True, powers.iloc[1:] > 0)]
+        self.powers_ = None
+        if result.powers is not None:
+            powers = pd.Series(result.powers, ["row", *result.schema.modelled], name="power")
+            self.powers_ = powers[powers > 0]
         return super()._adopt(result)
 
     @property
@@ -109,8 +107,7 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
 
     @property
     def component_classes_(self) -> np.ndarray:
-        class_of = self._model.estimate.class_of
-        return self.classes_[class_of]
+        return self.classes_[self._model.estimate.class_of]
 
     @property
     def weights_(self) -> Floats:
@@ -137,9 +134,7 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
     def _count_posterior(self, of: str) -> pd.DataFrame:
         posterior = self._sampled(f"n_{of}_posterior_").posterior
         shares = [posterior.shares(of, code).mean(axis=(0, 1)) for code in range(len(self.classes_))]
-        width = max(map(len, shares))
-        padded = np.array([np.pad(each, (0, width - len(each))) for each in shares])
-        table = pd.DataFrame(padded, pd.Index(self.classes_.tolist(), name="class"))
+        table = pd.DataFrame(map(list, shares), pd.Index(self.classes_.tolist(), name="class")).fillna(0.0)
         return table.iloc[:, 1:].rename_axis(columns=f"n_{of}")
 
     @property
@@ -154,7 +149,7 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
 
     @property
     def diagnostics_(self) -> pd.DataFrame:
-        """R-hat and bulk ESS of the log-likelihood, and of each class's proportion, clusters and mean."""
+        """R-hat and bulk ESS of the log-likelihood, and of each class's proportion, clusters and first few means."""
         return self._sampled("diagnostics_").diagnosis.table
 
     @property
@@ -315,15 +310,13 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
         )
 
     def _describe_tuning(self) -> str:
-        kept, lines = self._result.kept, []
+        lines, n_unlabelled = [], max(int((self._result.kept.known == UNLABELLED).sum()), self.n_unlabelled_)
         if self.powers_ is not None:
             powers = listing(f"{name} {power:.2f}" for name, power in self.powers_.items())
+            lines.append(f"Probabilities are calibrated by these powers on the likelihood: {powers}.")
+        if n_unlabelled:
             lines.append(
-                f"Probabilities are calibrated by cross-validated powers on the likelihood: {powers}."
-            )
-        if n_unlabelled := max(int((kept.known == UNLABELLED).sum()), self.n_unlabelled_):
-            lines.append(
-                f"The fit learned from {self.n_unlabelled_:,} of {count_of(n_unlabelled, 'unlabelled row')}."
+                f"It learned from {self.n_unlabelled_:,} of {count_of(n_unlabelled, 'unlabelled row')}."
             )
         return "\n".join(lines)
 

@@ -29,6 +29,7 @@ from bayesmix.spec.specification import Specification
 FOLDS = 5
 _NEVER_HELD = -1
 _CLEAR = 2.5  # standard errors
+_LEAST_POWER = 1 / 32  # of the whole row, so that no column is ever ignored
 # The log-likelihood that a column's own power must gain for each unit of it, so that most stay at 0.
 _PENALTY = 3.0
 # So many unlabelled rows, or as many as the labelled ones, steady a fit but seldom outvote its labels.
@@ -126,7 +127,7 @@ class Trial:
         """Of each scored row at the best power, by its position among those used."""
         if not len(rows := self._scored(candidate)):
             return pd.Series(dtype=float)
-        powers = np.geomspace(1, 1 / 32, 16)[:, None, None]
+        powers = np.geomspace(1, _LEAST_POWER, 16)[:, None, None]
         by_power = self._loss(powers * log_ratios(self.likelihoods[candidate, rows]), rows)[0]
         return pd.Series(by_power[by_power.sum(axis=1).argmin()], rows)
 
@@ -180,7 +181,7 @@ class Trial:
             losses, gradient = self._loss(np.tensordot(powers, parts, 1), rows)
             return losses.sum() + penalties @ powers, np.tensordot(parts, gradient, 2) + penalties
 
-        bounds = [(0, 1)] + [(0, None)] * d
+        bounds = [(_LEAST_POWER, 1)] + [(0, None)] * d
         return optimize.minimize(objective, np.eye(1 + d)[0] / 2, jac=True, bounds=bounds).x
 
 
