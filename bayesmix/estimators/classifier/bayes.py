@@ -27,7 +27,7 @@ from bayesmix.spec.specification import Specification
 from bayesmix.spec.structures import dof_ladder
 
 # Of the plan's budget, for cross-validation and again for the chosen model: labels settle most of a posterior.
-_SHARE = 0.125
+_SHARE = 0.1
 _WORST_ERROR = 0.1  # of a class probability at the worst rows, which lie between classes
 _MOST_JUDGED_MEANS = 20  # since among hundreds some R-hat is high by chance
 
