@@ -156,7 +156,7 @@ def test_one_skewed_group_takes_several_gaussians():
 
 def test_chains_too_short_to_judge_give_their_pooled_posterior_and_no_probability():
     with pytest.warns(bm.ConvergenceWarning) as caught:
-        result = bm.compare(two_groups()[0], range(1, 10), "VVV", draws=4, tune=0, random_state=0)
+        result = bm.compare(two_groups()[0], "auto", "VVV", draws=4, tune=0, random_state=0)
     assert [str(each.message) for each in caught] == list(result.notes) and len(caught) == 1
     assert not result.groups.converged and result.groups.posterior.equals(result.bayes.groups().posterior)
     assert "probability" not in result.answer and "do not quote" in result.advice and fits_a_screen(result)

@@ -180,7 +180,7 @@ def _starts(
         bests = [best for best in map(_best, own) if best]
         if len(bests) == len(own):
             counts, start = (
-                [len(each.weights) for _, each in bests],
+                [each.mixtures.weights.size for _, each in bests],
                 _start(spec, [each for _, each in bests]),
             )
             starts.append((counts, start, [code for code, _ in bests]))
