@@ -224,7 +224,7 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         return sample, self._specify(sample, blocks)
 
     def _fit_sample(self, sample: Sample, report: Report) -> Self:
-        """For `compare`, which reports the groups and the density, and so neither runs on nor warns for K alone."""
+        """For `compare`, which runs on only for the groups and the density, and warns only for the groups."""
         spec = self._specify(sample, None)
         sampler = self._choose_sampler(spec, None)
         return self._adopt(
@@ -282,7 +282,9 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         doubts += identification_notes(spec, max(posterior.n_clusters, 1 if spec.fixed else 2))
         for note in doubts:
             report(note, DataWarning)
-        problems = () if needed and all(map(diagnosis.can_quote, needed)) else diagnosis.problems
+        problems = diagnosis.problems
+        if needed and diagnosis.can_quote("groups"):
+            problems = tuple(Note(note.topic, note, **note.values, routine=True) for note in problems)
         for note in problems:
             report(note, ConvergenceWarning)
         likeliest = _most_probable_structure(spec, posterior.draws)
