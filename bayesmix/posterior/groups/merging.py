@@ -239,7 +239,8 @@ def _whitened(mixtures: Mixtures, points: Floats) -> tuple[Mixtures, Floats]:
     within = np.average(mixtures.scales, axis=(0, 1), weights=mixtures.weights)
     centre, unit = points.mean(axis=0), np.sqrt(diagonal(within))
     matrix = np.linalg.inv(np.linalg.cholesky(within / np.outer(unit, unit))) / unit
-    means, scales = (mixtures.means - centre) @ matrix.T, matrix @ mixtures.scales @ matrix.T
+    roots = matrix @ np.linalg.cholesky(mixtures.scales)
+    means, scales = (mixtures.means - centre) @ matrix.T, roots @ roots.mT
     # Rounding can take a cluster that lies in a plane past singular.
     scales += 1e-12 * diagonal(scales).sum(axis=-1)[..., None, None] * np.eye(len(unit))
     return replace(mixtures, means=means, scales=scales, noise_box=None), (points - centre) @ matrix.T
@@ -287,7 +288,7 @@ def _join(
         with np.errstate(divide="ignore"):
             depths = np.minimum(dips.peaks[sets].min(axis=0) - passes, np.log(MOST_CROSSING / crossing))
         each = np.maximum(depths, dips.floors) * np.sqrt(share * largest[sets].min(axis=0)) / 2
-        too_few, of_classes = small[sets].any(axis=0), classes[sets].all(axis=0)
+        too_few, of_classes = np.logical_or(*small[sets]), np.logical_and(*classes[sets])
         # Small clusters join first, by distance, and link others only if nothing else does. Classes join last.
         stages = np.select([np.equal(*sets[1]), of_classes, too_few, bridges], [4, 3, 0, 2], 1)
         best = draws, np.lexsort([dips.distances, -crossing * ~too_few, each * ~too_few, stages])[:, 0]
