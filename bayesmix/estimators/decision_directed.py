@@ -62,7 +62,7 @@ class DecisionResult(Result):
     accepted: Bools
     n_iter: int
     converged: bool
-    data_notes: tuple[str, ...]
+    data_notes: tuple[Note, ...]
     alarms: dict[str, str]
 
     @property

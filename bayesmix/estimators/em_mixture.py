@@ -46,7 +46,7 @@ class EMResult(Result):
     n_components: int
     covariance_type: str
     criterion: str
-    data_notes: tuple[str, ...]
+    data_notes: tuple[Note, ...]
     labels: Ints
     uncertainty: Floats
 
@@ -451,7 +451,10 @@ def _with_shares(table: ModelTable, sample: Sample) -> ModelTable:
     if sample.rows.copies is None:
         return table
     estimates = {
-        model: replace(each, weights=sample.rows.with_shares(table.mixtures(model), sample.schema).weights[0])
+        model: replace(
+            each,
+            mixtures=replace(sample.rows.with_shares(table.mixtures(model), sample.schema), noise_box=None),
+        )
         for model, each in table.estimates.items()
     }
     return replace(table, estimates=estimates)
