@@ -23,7 +23,7 @@ from bayesmix.data.labels import UNLABELLED
 from bayesmix.data.sample import Sample
 from bayesmix.data.schema import Rows
 from bayesmix.estimators.base import MixtureBase, result_of
-from bayesmix.estimators.grouping import groups_of_posterior
+from bayesmix.estimators.grouping import groups_of_fit
 from bayesmix.estimators.results import kept_rows
 from bayesmix.estimators.workflow import Replicator
 from bayesmix.posterior import inference_data, partitions
@@ -116,7 +116,7 @@ class BayesianMixtureBase(MixtureBase[_Result]):
 
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap, within each draw: into as many groups as the data suggest, or `n_groups`."""
-        return groups_of_posterior(self, n_groups)
+        return groups_of_fit(self, n_groups)
 
     def partition(self, *, random_state: Seed = 0) -> Ints:
         """The partition of the fitted table with the least expected variation of information.

@@ -26,7 +26,7 @@ from bayesmix.em.fitting import Estimate, Model, assign
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable, check_room, fit_table, memberships, weight_notes
 from bayesmix.estimators.base import MixtureBase, result_of
-from bayesmix.estimators.grouping import groups_of_estimate
+from bayesmix.estimators.grouping import groups_of_fit
 from bayesmix.estimators.results import Result, kept_rows
 from bayesmix.posterior.groups.merging import subsample
 from bayesmix.posterior.groups.result import Groups
@@ -307,7 +307,7 @@ class EMMixture(MixtureBase[EMResult]):
 
     def groups(self, n_groups: int | None = None) -> Groups:
         """Merge the clusters that overlap into groups: as many as the data suggest, or `n_groups`."""
-        return groups_of_estimate(self, result_of(self).table.total_weight, n_groups)
+        return groups_of_fit(self, n_groups)
 
     def summary(self) -> Summary:
         """The model in words, its scores, its clusters, the runners-up, and every warning."""

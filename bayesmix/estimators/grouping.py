@@ -5,44 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from bayesmix.core.mixture import Mixtures
 from bayesmix.estimators.base import result_of
 from bayesmix.posterior.groups.membership import Clusters
 from bayesmix.posterior.groups.merging import Trees, merge_draws
 from bayesmix.posterior.groups.result import Groups
-from bayesmix.posterior.result import Classifier, Posterior
 
 
-def groups_of_estimate(fit: Any, total_weight: float, n_groups: int | None) -> Groups:
-    """For one mixture, fitted to rows whose weights sum to `total_weight`."""
+def groups_of_fit(fit: Any, n_groups: int | None) -> Groups:
+    """For an EM fit, or one with a posterior."""
     result = result_of(fit)
-    mixtures, rows = result.mixtures, result.rows or result.subsample
-    trees = Trees.of(mixtures, mixtures.weights * total_weight, rows, result.schema, len(result.classes))
-    return Groups(_clusters(fit, mixtures, result.predictive, 0), trees, n_groups)
-
-
-def groups_of_posterior(fit: Any, n_groups: int | None) -> Groups:
-    result = result_of(fit)
-    posterior: Posterior = result.posterior
-    trees = merge_draws(posterior, result.kept or result.subsample, result.schema, len(result.classes))
-    clusters = _clusters(fit, posterior.estimate, posterior.classifier(), len(posterior.draws.counts))
-    return Groups(clusters, trees, n_groups)
-
-
-def _clusters(fit: Any, estimate: Mixtures, classifier: Classifier | Mixtures, n_chains: int) -> Clusters:
-    result = result_of(fit)
-    return Clusters(
+    schema, n_classes, posterior = result.schema, len(result.classes), getattr(result, "posterior", None)
+    if posterior is None:
+        sizes = result.mixtures.weights * result.table.total_weight
+        trees = Trees.of(result.mixtures, sizes, result.rows or result.subsample, schema, n_classes)
+    else:
+        trees = merge_draws(posterior, result.kept or result.subsample, schema, n_classes)
+    clusters = Clusters(
         fit=copy(fit),
-        schema=result.schema,
-        estimate=estimate,
-        classifier=classifier,
+        schema=schema,
+        estimate=posterior.estimate if posterior else result.mixtures,
+        classifier=posterior.classifier() if posterior else result.predictive,
         classes=result.classes,
         labels=fit.labels_,
         uncertainty=fit.uncertainty_,
         kept=result.kept,
         subsample=result.subsample,
         # Under a prior of the user's, outliers are pointed out but still fitted.
-        outliers=result.outliers if result.schema.fences else np.arange(0),
-        n_chains=n_chains,
+        outliers=result.outliers if schema.fences else np.arange(0),
+        n_chains=len(posterior.draws.counts) if posterior else 0,
         diagnosis=getattr(result, "diagnosis", None),
     )
+    return Groups(clusters, trees, n_groups)
