@@ -74,8 +74,8 @@ def _seconds(model: Specification) -> float:
     return seconds_per_sweep(model, len(model.X), schedule_of(model))
 
 
-def candidates(spec: Specification, may_be_single: bool, earlier: Candidate | None) -> list[Candidate]:
-    """Those that the priors suit, or those with the covariances of an `earlier` choice.
+def candidates(spec: Specification, may_be_single: bool) -> list[Candidate]:
+    """Those that the priors suit.
 
     Free covariances are tried loosely and tightly tied to their common scale. If each class `may_be_single`, that is
     tried too, and mixtures only where the plan can pay for a short run of them.
@@ -90,7 +90,6 @@ def candidates(spec: Specification, may_be_single: bool, earlier: Candidate | No
             refusals.append(refusal)
     if not listed:
         raise refusals[-1]
-    listed = [each for each in listed if earlier is None or each[:2] == earlier[:2]] or listed
     if not may_be_single or spec.most_components == len(spec.classes):
         return listed
     budget = _SHARE * plan(spec).seconds

@@ -274,7 +274,7 @@ class MixtureDiscriminant(DiscriminantBase):
         best, scored = None, self._calibrates or len(steps) > 1
         for count, n_errors in steps:
             try:
-                trial = self._trial(*(whole if count is None else read(count)), run, best, scored)
+                trial = self._trial(*(whole if count is None else read(count)), run, scored)
             except ValueError:  # so few rows support no model
                 if best is None and count == steps[-1][0]:
                     raise
@@ -285,9 +285,7 @@ class MixtureDiscriminant(DiscriminantBase):
         assert best is not None
         return best
 
-    def _trial(
-        self, sample: Sample, spec: Specification, run: Run, earlier: Trial | None, scored: bool
-    ) -> Trial:
+    def _trial(self, sample: Sample, spec: Specification, run: Run, scored: bool) -> Trial:
         may_be_single = self._is_tuned and is_auto(self.n_components) and self.n_components_prior is None
         if self.inference == "em":
             with progress_bar("EM", 1.0, self.progress) as advance:
@@ -297,7 +295,7 @@ class MixtureDiscriminant(DiscriminantBase):
         # Numba loads here, so that a fit by EM never pays for it.
         from bayesmix.estimators.classifier import bayes
 
-        listed = bayes.candidates(spec, may_be_single, earlier and earlier.candidates[earlier.best])
+        listed = bayes.candidates(spec, may_be_single)
         return Trial.run(sample, spec, listed, len(listed), run, scored=scored)
 
 
