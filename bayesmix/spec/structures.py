@@ -14,7 +14,7 @@ DEFAULT_TYPES = ("VVV", "EEE", "VVI", "EEI")
 # With covariances tied more tightly than by a `HierarchicalPrior` alone, the means can spread further for the same
 # prior predictive width, and each further cluster costs more. Chosen on the study: see docs/priors.md.
 _LOOSEST = 8.0
-_SHRINKAGE = {"shrinkage_shape": 2.0, "shrinkage_rate": 40.0}
+_SHRINKAGE: dict[str, Any] = {"shrinkage_shape": 2.0, "shrinkage_rate": 40.0}
 
 
 class Structure(NamedTuple):

@@ -259,7 +259,7 @@ class DiscriminantBase(ClassifierMixin, MixtureBase[DiscriminantResult]):
             pd.DataFrame(probabilities, columns=self.classes_), kept.known, self._cost(None), weights
         )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, errors: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, errors: Any = None) -> float:
         """The accuracy on the rows that `y` labels."""
         predicted = self.predict(X, errors=errors)
         warn_if_rows_reordered(X, sample_weight=sample_weight)

@@ -89,7 +89,8 @@ class Trial:
         cls, sample: Sample, spec: Specification, candidates: list[Any], count: int, run: Run, *, scored: bool
     ) -> Self:
         """Race the first `count`. The last one left runs the other folds only if it is to be `scored`."""
-        (used, folds), left = _folds(spec, run.seed), np.arange(count)
+        used, folds = _folds(spec, run.seed)
+        left: Ints = np.arange(count)
         likelihoods = np.full((count, len(folds), len(spec.classes)), np.nan)
         trial = cls(sample, spec, candidates, used, folds, [[] for _ in left], likelihoods)
         bar = progress_bar("Choosing a model", folds.max() + 1, count > 1 and run.progress)
@@ -170,7 +171,7 @@ class Trial:
         rows, d = self._scored(self.best), self.spec.n_features
         if not len(rows):
             return np.eye(1 + d)[0]
-        parts = np.zeros((1 + d, *self.likelihoods.shape[1:]))
+        parts: Floats = np.zeros((1 + d, *self.likelihoods.shape[1:]))
         parts[0] = self.likelihoods[self.best]
         for fold, fit in enumerate(self.fits[self.best]):
             if fit is not None and d:
@@ -194,6 +195,7 @@ def unlabelled_steps(rows: Labelled) -> list[tuple[int | None, float]]:
     """
     n_labelled = int(rows.sizes.sum())
     n_unlabelled, some = len(rows.X) - n_labelled, max(n_labelled, _SOME_UNLABELLED)
+    steps: list[tuple[int | None, float]]
     steps = [(some, -1.0), (None, _CLEAR)] if n_unlabelled > some else [(None, -1.0)]
     if rows.sizes.max() == 1:  # so that no label can be held out
         return steps[:1]

@@ -118,7 +118,7 @@ def _within(
         count: Objective.under(spec.stated_priors[code], count, spec.n_features) for count in counts
     }
     options = Options(_ROUGH_TOL, seed=seed, thorough=False)
-    return fit_cases(_cases(spec.take(spec.start == code)), objectives, types, options)
+    return fit_cases(_cases(spec.take(np.asarray(spec.start) == code)), objectives, types, options)
 
 
 def _start(spec: Specification, parts: list[Estimate | None]) -> Floats:
@@ -128,7 +128,7 @@ def _start(spec: Specification, parts: list[Estimate | None]) -> Floats:
         for part in parts
     ]
     return np.hstack(
-        [special.softmax(block, axis=1) * (spec.start == code)[:, None] for code, block in enumerate(blocks)]
+        [special.softmax(block, axis=1) * np.c_[spec.start == code] for code, block in enumerate(blocks)]
     )
 
 
@@ -161,7 +161,8 @@ def _starts(
     spec: Specification, own: list[Results], seed: int, reasons: list[str]
 ) -> list[tuple[list[int], Floats, list[str]]]:
     """The `counts`, `start` and `own_types` of each model to try. The `reasons` against any other are added to."""
-    starts, labels = [], spec.classes.tolist()
+    starts: list[tuple[list[int], Floats, list[str]]] = []
+    labels = spec.classes.tolist()
     for layout in _layouts(spec.counts, own) if "all" in spec.sharings else ():
         parts: list[Estimate | None] = []
         for code, count in enumerate(layout):
@@ -234,7 +235,7 @@ def _at_proportions(spec: Specification, model: ClassModel, options: Options, mo
     class_of, size, cases = model.classifier.class_of, model.estimate.n_parameters, _cases(spec)
 
     def rescaled(masses: Floats) -> Floats:
-        return masses * (spec.proportions / np.bincount(class_of, masses))[class_of]
+        return masses * (np.asarray(spec.proportions) / np.bincount(class_of, masses))[class_of]
 
     if not most_rounds:
         size -= len(model.counts) - 1
