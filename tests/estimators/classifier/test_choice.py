@@ -66,12 +66,11 @@ def few(y, n_labelled):
 def test_unlabelled_rows_that_mislead_are_not_used():
     """The rows fall into two clumps, and the classes cut across them."""
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((600, 2))
+    X = rng.standard_normal((600, 2)) + [0, 12] * rng.integers(2, size=(600, 1))
     y = (X[:, 0] > 0) * 1.0
-    X[:, 1] += np.where(np.arange(600) < 30, 0, 12 * rng.integers(2, size=600))
-    alone, tuned, forced = fit(X[:30], y[:30]), fit(X, few(y, 30)), fit(X, few(y, 30), 1, max_unlabelled=None)
-    new = rng.standard_normal((500, 2))
-    losses = [each.evaluate(new, (new[:, 0] > 0) * 1.0).log_loss for each in (alone, tuned, forced)]
+    alone, tuned = fit(X[:30], y[:30], 1), fit(X, few(y, 30), 1)
+    forced = fit(X, few(y, 30), 1, inference="em", max_unlabelled=None)
+    losses = [each.evaluate(X[30:], y[30:]).log_loss for each in (alone, tuned, forced)]
     assert forced.n_unlabelled_ == 570 > tuned.n_unlabelled_ and losses[1] < losses[0] + 0.1 < losses[2]
 
 
