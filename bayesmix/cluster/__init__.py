@@ -19,11 +19,10 @@ from bayesmix.cluster.criteria import (
     within_total,
 )
 from bayesmix.cluster.divisive import LindeBuzoGray
-from bayesmix.cluster.hierarchy import Agglomerative, gaps
+from bayesmix.cluster.hierarchy import Agglomerative, SpanningTree, gaps
 from bayesmix.cluster.iterative import IterativeOptimizer
 from bayesmix.cluster.measures import MAX_PAIRWISE_ROWS, cosine_similarity, dissimilarities
 from bayesmix.cluster.rows import normalize
-from bayesmix.cluster.spanning_tree import SpanningTree
 
 __all__ = [
     "CRITERIA",

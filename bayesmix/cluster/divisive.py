@@ -3,6 +3,7 @@
 Linde, Buzo & Gray (1980), An algorithm for vector quantizer design, IEEE Transactions on Communications 28.
 """
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -55,6 +56,7 @@ def _split_hierarchy(points: Floats, labels: Ints, parents: list[int], next_gain
     return linkage_from_edges(np.concatenate(edges), np.sqrt(2 * np.maximum.accumulate(costs)))
 
 
+@dataclass(eq=False, repr=False)
 class LindeBuzoGray(CentreClusterer):
     """Start from one cluster; split one, refine all by batch k-means, and repeat. Nothing in it is random.
 
@@ -82,20 +84,12 @@ class LindeBuzoGray(CentreClusterer):
         Its gaps, for 2 to `n_clusters` clusters.
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        tol: float = 1e-8,
-        normalize: str | None = None,
-        columns: Names = None,
-        progress: bool | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.tol = tol
-        self.normalize = normalize
-        self.columns = columns
-        self.progress = progress
+    n_clusters: int = 2
+    _: KW_ONLY
+    tol: float = 1e-8
+    normalize: str | None = None
+    columns: Names = None
+    progress: bool | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Split until there are `n_clusters`."""

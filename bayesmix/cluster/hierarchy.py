@@ -1,5 +1,6 @@
-"""Hierarchies as SciPy linkage matrices: building one by merging or from edges, its gaps, and cutting it."""
+"""Hierarchies as SciPy linkage matrices: building one by merging or from a spanning tree, its gaps, and cutting it."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import parse_type
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.core.limits import check_stored
+from bayesmix.core.runtime import progress_bar
 from bayesmix.data.table import Table
 
 _SCIPY_NAMES = {"nearest": "single", "farthest": "complete", "mean": "centroid"}
@@ -54,7 +56,7 @@ def gaps(linkage: ArrayLike) -> pd.Series:
     return pd.Series(widths, pd.RangeIndex(2, len(widths) + 2, name="n_clusters"), name="gap")
 
 
-def check_cut(n_clusters: object, threshold: float | None, n_rows: int) -> None:
+def _check_cut(n_clusters: object, threshold: float | None, n_rows: int) -> None:
     if n_clusters is not None and not is_auto(n_clusters):
         cluster_count(n_clusters, n_rows)
         if threshold is not None:
@@ -65,7 +67,7 @@ def check_cut(n_clusters: object, threshold: float | None, n_rows: int) -> None:
 
 def _cut(linkage: Floats, n_clusters: object, threshold: float | None) -> Ints:
     n_rows, widths = len(linkage) + 1, gaps(linkage)
-    check_cut(n_clusters, threshold, n_rows)
+    _check_cut(n_clusters, threshold, n_rows)
     if threshold is not None:
         count = n_rows - int((_levels(linkage) <= threshold).sum())
     elif n_clusters is None or is_auto(n_clusters):
@@ -113,6 +115,7 @@ def _scipy_linkage(measure: Measure, method: str) -> Floats:
     return hierarchy.linkage(measure.condensed(), method) if len(measure.points) > 1 else np.empty((0, 4))
 
 
+@dataclass(eq=False, repr=False)
 class Agglomerative(HierarchyClusterer):
     """Start from single rows, and merge the two closest clusters until one is left.
 
@@ -140,26 +143,15 @@ class Agglomerative(HierarchyClusterer):
     labels_, n_clusters_, linkage_, gaps_
     """
 
-    def __init__(
-        self,
-        n_clusters: int | str | None = "auto",
-        *,
-        linkage: str = "ward",
-        threshold: float | None = None,
-        metric: Metric = "euclidean",
-        p: float | None = None,
-        normalize: str | None = None,
-        covariance_type: str = "VVV",
-        columns: Names = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.linkage = linkage
-        self.threshold = threshold
-        self.metric = metric
-        self.p = p
-        self.normalize = normalize
-        self.covariance_type = covariance_type
-        self.columns = columns
+    n_clusters: int | str | None = "auto"
+    _: KW_ONLY
+    linkage: str = "ward"
+    threshold: float | None = None
+    metric: Metric = "euclidean"
+    p: float | None = None
+    normalize: str | None = None
+    covariance_type: str = "VVV"
+    columns: Names = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the hierarchy and cut it."""
@@ -169,7 +161,7 @@ class Agglomerative(HierarchyClusterer):
                 f"linkage={self.linkage!r} must be nearest, farthest, average, mean, ward or likelihood."
             )
         table = self._read(X, y)
-        check_cut(self.n_clusters, self.threshold, len(table.values))
+        _check_cut(self.n_clusters, self.threshold, len(table.values))
         alternative = "SpanningTree" if method == "single" else "IterativeOptimizer or LindeBuzoGray"
         check_pairwise_size(len(table.values), "Agglomerative clustering", alternative)
         self._adopt_hierarchy(table, self._merge(Measure(table, self.metric, self.p, self.normalize), method))
@@ -192,3 +184,71 @@ class Agglomerative(HierarchyClusterer):
         if n_rows <= _IN_PROCESS_ROWS:
             return _scipy_linkage(measure, method)
         return Parallel(n_jobs=2)([delayed(_scipy_linkage)(measure, method)])[0]
+
+
+def _prim(measure: Measure, progress: bool | None) -> tuple[Ints, Floats]:
+    """The edges and their lengths. The tree grows from the last point, and those outside it are kept in front.
+
+    Its memory is linear in the rows. SciPy's works on a matrix of all pairs, and takes a distance of zero for no edge.
+    """
+    points, n_edges = measure.points.copy(), len(measure.points) - 1
+    rows, anchors, lengths = np.arange(len(points)), np.zeros(n_edges, np.intp), np.full(n_edges, np.inf)
+    with progress_bar("Spanning tree", n_edges * (n_edges + 1) / 2, progress) as advance:
+        for count in range(n_edges, 0, -1):
+            distances = measure.between(points[count, None], points[:count])[0]
+            closer = (distances < lengths[:count]).nonzero()[0]
+            lengths[closer], anchors[closer] = distances[closer], rows[count]
+            nearest, last = int(lengths[:count].argmin()), count - 1
+            points[[nearest, last]] = points[[last, nearest]]
+            for array in (rows, anchors, lengths):
+                array[nearest], array[last] = array[last], array[nearest]
+            advance(count)
+    return np.column_stack([anchors, rows[:-1]]), lengths
+
+
+@dataclass(eq=False, repr=False)
+class SpanningTree(HierarchyClusterer):
+    """Join the rows by the shortest tree, and cut its longest edges. The clusters are those of single linkage.
+
+    Prim (1957), Shortest connection networks and some generalizations, Bell System Technical Journal 36.
+    Gower & Ross (1969), Minimum spanning trees and single linkage cluster analysis, Applied Statistics 18.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto"
+        One more than the number of edges to cut. "auto" cuts at `threshold`, or without one at the widest gap.
+    threshold : float, optional
+        Cut every edge longer than this.
+    metric, p, normalize
+        As in `dissimilarities`.
+    columns : names, optional
+        Use these, even if they look like IDs or years.
+    progress : bool, optional
+
+    Attributes
+    ----------
+    edges_ : (n − 1, 2)
+        The positions of the two rows that each edge joins, shortest edge first. The last `n_clusters_` − 1 are cut.
+    edge_lengths_ : (n − 1,)
+    labels_, n_clusters_, linkage_, gaps_
+    """
+
+    n_clusters: int | str | None = "auto"
+    _: KW_ONLY
+    threshold: float | None = None
+    metric: Metric = "euclidean"
+    p: float | None = None
+    normalize: str | None = None
+    columns: Names = None
+    progress: bool | None = None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the tree and cut it."""
+        table = self._read(X, y)
+        _check_cut(self.n_clusters, self.threshold, len(table.values))
+        edges, lengths = _prim(Measure(table, self.metric, self.p, self.normalize), self.progress)
+        order = np.argsort(lengths, kind="stable")
+        edges, lengths = np.sort(edges[order], axis=1), lengths[order]
+        self._adopt_hierarchy(table, linkage_from_edges(edges, lengths))
+        self.edges_, self.edge_lengths_ = edges, lengths
+        return self

@@ -4,7 +4,7 @@ Most rows lie deep inside a cluster. Between sweeps of all the rows, the search 
 that came closest to moving, many times over. It ends only on a full sweep with no move.
 """
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -142,6 +142,7 @@ def draw_start(points: Floats, n_clusters: int, seed: int, number: int) -> Ints:
     return assign(points, seed_centres(points, n_clusters, rng, trials=trials))[0]
 
 
+@dataclass(eq=False, repr=False)
 class IterativeOptimizer(CentreClusterer):
     """Move one row at a time to the cluster where it most improves a criterion, until no move does.
 
@@ -176,30 +177,17 @@ class IterativeOptimizer(CentreClusterer):
     converged_ : bool
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 2,
-        *,
-        criterion: str | Criterion = "squared_error",
-        algorithm: str = "single",
-        n_init: int | str = "auto",
-        max_iter: int = 1000,
-        normalize: str | None = None,
-        columns: Names = None,
-        random_state: Seed = None,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.criterion = criterion
-        self.algorithm = algorithm
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.normalize = normalize
-        self.columns = columns
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progress = progress
+    n_clusters: int = 2
+    _: KW_ONLY
+    criterion: str | Criterion = "squared_error"
+    algorithm: str = "single"
+    n_init: int | str = "auto"
+    max_iter: int = 1000
+    normalize: str | None = None
+    columns: Names = None
+    random_state: Seed = None
+    n_jobs: int | None = None
+    progress: bool | None = None
 
     def fit(self, X: Any, y: Any = None, *, start: Any = None) -> Self:
         """Cluster the rows. `start` is a partition or a fitted clusterer, and then the only start."""

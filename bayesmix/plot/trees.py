@@ -9,9 +9,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.patches import Patch
 from scipy.cluster import hierarchy
 
-from bayesmix.cluster.base import Clusterer
 from bayesmix.cluster.divisive import LindeBuzoGray
-from bayesmix.cluster.spanning_tree import SpanningTree
+from bayesmix.cluster.hierarchy import HierarchyClusterer, SpanningTree
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.summary import count_of
@@ -132,9 +131,9 @@ def dendrogram(
     leaves : int
         With more rows than this only the last merges are drawn, and a leaf shows its number of rows in brackets.
     """
-    needs = "a hierarchy: Agglomerative, SpanningTree or LindeBuzoGray"
-    if not hasattr(fit_of(fit, Clusterer, needs), "linkage_"):
-        raise TypeError(f"This plot needs {needs}, not {type(fit).__name__}.")
+    fit_of(
+        fit, HierarchyClusterer | LindeBuzoGray, "a hierarchy: Agglomerative, SpanningTree or LindeBuzoGray"
+    )
     linkage, n_rows = fit.linkage_, len(fit.labels_)
     row_names = list(range(n_rows) if names is None else names)
     if len(row_names) != n_rows or n_rows < 2:

@@ -4,7 +4,7 @@
 |---|---|
 | `layout/` | Where each field of each result lies |
 | `fields`, `estimator` | The ways to place a field, and what every estimator has |
-| `arguments` | Arguments, labels and notes as JSON |
+| `arguments` | Arguments, labels and notes as JSON, and the errors for what cannot be written or read |
 | `netcdf` | A tree of groups as bytes, with checksums |
 | `format_1` | The first format, converted to that tree. Format 2 is format 3 less some fields. |
 """
@@ -25,7 +25,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmix._version import __version__
 from bayesmix.core.atomic import atomic_path
 from bayesmix.storage import format_1, layout, netcdf
-from bayesmix.storage.errors import NewerFileError, UnstorableError
+from bayesmix.storage.arguments import NewerFileError, UnstorableError
 
 __all__ = ["load", "save"]
 
@@ -44,7 +44,7 @@ def save(fit: Any, path: str | os.PathLike[str]) -> None:
     """
     if isinstance(fit, str | os.PathLike):
         raise TypeError("save takes the fit first and the path second.")
-    if not layout.can_save(fit):
+    if type(fit) not in layout.saved(type(fit).__name__):
         raise TypeError(
             f"save takes a mixture, classifier or comparison of bayesmix's own, not a {type(fit).__name__}."
         )

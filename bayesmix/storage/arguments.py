@@ -1,4 +1,4 @@
-"""Small values as JSON: arguments, priors, notes, class labels and row labels.
+"""Small values as JSON: arguments, priors, notes, class labels and row labels; and the errors for what has no form.
 
 What JSON has stands for itself. Anything else is an object with one key, as in {"$range": [1, 10, 1]}.
 """
@@ -7,7 +7,8 @@ import datetime as dt
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -21,12 +22,42 @@ from scipy import stats
 from bayesmix.core.exceptions import Note
 from bayesmix.core.summary import Summary
 from bayesmix.spec.priors import ConjugatePrior, HierarchicalPrior, IndependentPrior
-from bayesmix.storage.errors import UnstorableError, check_known
 
 PRIORS = {prior.__name__: prior for prior in (ConjugatePrior, HierarchicalPrior, IndependentPrior)}
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 _NUMPY_DTYPE = re.compile(r"\|O|[<>|][biufcmMSU]\d+(\[\w+\])?")
 _PANDAS_DTYPE = re.compile(r"U?Int\d+|Float\d+|boolean|string|str|period\[[\w-]+\]|\w+\[pyarrow\]")
+
+
+class UnstorableError(TypeError):
+    """A value that a file has no place for. `trail` gathers the attributes that lead to it."""
+
+    def __init__(self, what: str, *trail: str) -> None:
+        super().__init__(what)
+        self.trail = list(trail)
+
+
+class NewerFileError(LookupError):
+    """A file names something that this version does not have."""
+
+
+def check_known(found: Iterable[str], known: Collection[str]) -> None:
+    """To pass over what a later version added could change the model without a word."""
+    for name in found:
+        if name not in known:
+            raise NewerFileError(name)
+
+
+@contextmanager
+def storing(attribute: str) -> Iterator[None]:
+    """Name the attribute in any error from storing it."""
+    try:
+        yield
+    except UnstorableError as error:
+        error.trail.insert(0, attribute)
+        raise
+    except RecursionError:
+        raise UnstorableError("a value that contains itself", attribute) from None
 
 
 def to_json(value: Any) -> Any:
@@ -83,10 +114,6 @@ def _array_parts(array: np.ndarray) -> list[Any]:
 
 def _array(dtype: str, shape: list[int], cells: list[Any]) -> np.ndarray:
     return np.fromiter(cells, numpy_dtype(dtype), len(cells)).reshape(shape)
-
-
-def _scalar(dtype: str, cell: Any) -> Any:
-    return _array(dtype, [], [cell])[()]
 
 
 def _scalar_parts(scalar: np.generic) -> list[Any]:
@@ -197,7 +224,7 @@ class Form(NamedTuple):
 # The first match wins, so a subclass comes before its base.
 FORMS = {
     # Numbers and collections
-    "scalar": Form(np.generic, _scalar_parts, _scalar),
+    "scalar": Form(np.generic, _scalar_parts, lambda dtype, cell: _array(dtype, [], [cell])[()]),
     "masked": Form(np.ma.MaskedArray, lambda a: [a.data, np.ma.getmaskarray(a)], np.ma.MaskedArray),
     "array": Form(np.ndarray, _array_parts, _array),
     "float": Form(float, lambda number: [float.__repr__(number)], float),

@@ -11,8 +11,7 @@ from bayesmix.data.categorical import category_names
 from bayesmix.data.schema import Schema
 from bayesmix.estimators.base import restored, result_of
 from bayesmix.spec.priors.base import DIMS
-from bayesmix.storage.arguments import from_json, to_json
-from bayesmix.storage.errors import check_known, storing
+from bayesmix.storage.arguments import check_known, from_json, storing, to_json
 from bayesmix.storage.fields import Field, Fields, Place
 from bayesmix.storage.netcdf import Group
 

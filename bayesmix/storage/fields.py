@@ -15,8 +15,7 @@ import numpy as np
 
 from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import PARAMETER_DIMS, Mixtures
-from bayesmix.storage.arguments import build_prior, from_json, prior_fields, to_json
-from bayesmix.storage.errors import UnstorableError, storing
+from bayesmix.storage.arguments import UnstorableError, build_prior, from_json, prior_fields, storing, to_json
 from bayesmix.storage.netcdf import Group
 
 ABSENT: Any = object()
@@ -43,6 +42,8 @@ class Place:
 
 class Field:
     """`path` is where the field goes. By default that is its own name, in its record's group."""
+
+    path: str | None = None
 
     def __init__(self, path: str | None = None) -> None:
         self.path = path
@@ -163,13 +164,11 @@ class Fields(Field):
                     raise UnstorableError("a field that is missing from bayesmix/storage/layout/")
 
     def read(self, place: Place, name: str) -> Any:
-        found = self.read_fields(place.at(name))
+        place = place.at(name)
+        found = {key: field.read(*field.locate(place, key)) for key, field in self.fields.items()}
+        found = {key: value for key, value in found.items() if value is not ABSENT and key in self.parameters}
         required = [key for key, parameter in self.parameters.items() if parameter.default is parameter.empty]
         return self.build(**dict.fromkeys(required) | found) if found else ABSENT
-
-    def read_fields(self, place: Place) -> dict[str, Any]:
-        found = {key: field.read(*field.locate(place, key)) for key, field in self.fields.items()}
-        return {key: value for key, value in found.items() if value is not ABSENT and key in self.parameters}
 
 
 class Either(Field):
@@ -177,7 +176,6 @@ class Either(Field):
 
     def __init__(self, *records: Fields) -> None:
         self.records = records
-        self.path = None
 
     def write(self, value: Any, place: Place, name: str) -> None:
         record = next(record for record in self.records if type(value) is record.build)
@@ -194,9 +192,8 @@ class Either(Field):
 class ByName(Field):
     """A dict of records, as a list of its keys and a group for each."""
 
-    def __init__(self, item: Fields, path: str | None = None) -> None:
+    def __init__(self, item: Fields) -> None:
         self.item = item
-        self.path = path
 
     def write(self, value: Any, place: Place, name: str) -> None:
         if value:

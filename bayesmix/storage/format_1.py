@@ -22,10 +22,17 @@ from bayesmix.core.draws import Draws
 from bayesmix.core.exceptions import DataWarning, warn
 from bayesmix.posterior.diagnostics import diagnose
 from bayesmix.posterior.result import Posterior
-from bayesmix.storage.arguments import FORMS, PRIORS, build_prior, numpy_dtype, to_json
-from bayesmix.storage.errors import UnstorableError, check_known
+from bayesmix.storage.arguments import (
+    FORMS,
+    PRIORS,
+    UnstorableError,
+    build_prior,
+    check_known,
+    numpy_dtype,
+    to_json,
+)
 from bayesmix.storage.fields import Place, PriorGroup
-from bayesmix.storage.layout.bayes_mixture import DIAGNOSIS, POSTERIOR
+from bayesmix.storage.layout.results import DIAGNOSIS, POSTERIOR
 from bayesmix.storage.netcdf import Group, read_array
 
 _ARGUMENTS = """chains class_concentration class_prior columns cost covariance_type criterion draws inference max_drift
@@ -219,12 +226,6 @@ def _bayes_mixture(fit: _Object, tree: Group) -> None:
         _put_rows(tree, **fit["_kept"].fields)
 
 
-def _draws(draws: _Object, tree: Group) -> None:
-    _put(tree.at("draws"), **draws.without("hyperparameters", "sample_stats"))
-    _put(tree.at("draws/hyperparameters"), **draws["hyperparameters"])
-    _put(tree.at("draws/sample_stats"), **draws["sample_stats"])
-
-
 def _put_clusters(tree: Group, shape: tuple[int, ...], **parameters: np.ndarray) -> None:
     _put(tree.at("posterior"), **{name: a.reshape(*shape, *a.shape[1:]) for name, a in parameters.items()})
 
@@ -236,7 +237,9 @@ def _posterior(posterior: _Object, tree: Group) -> None:
     slots = np.full((n_draws, n_clusters), -1)
     fixed = np.isfinite(posterior["log_count_prior"]).sum() == 1
     slots[fixed | ((draws["counts"] > 0).sum(axis=-1).ravel() == n_clusters)] = posterior["slots"]
-    _draws(draws, tree)
+    _put(tree.at("draws"), **draws.without("hyperparameters", "sample_stats"))
+    _put(tree.at("draws/hyperparameters"), **draws["hyperparameters"])
+    _put(tree.at("draws/sample_stats"), **draws["sample_stats"])
     _put_clusters(
         tree,
         draws["log_likelihood"].shape,

@@ -12,7 +12,7 @@ from sklearn.mixture import GaussianMixture
 
 import bayesmix as bm
 from bayesmix.storage import layout, netcdf
-from bayesmix.storage.layout.bayes_mixture import POSTERIOR
+from bayesmix.storage.layout.results import POSTERIOR
 from tests.storage.make_version_1 import FITS, NEW_ROWS, ROWS, answers, make
 from tests.storage.sameness import assert_same
 

@@ -1,4 +1,4 @@
-"""`RecursiveMixture`."""
+"""`RecursiveMixture`. It is apart, so that reading another fit does not import Numba."""
 
 from bayesmix.core.cells import Cells
 from bayesmix.estimators.recursive_mixture import RecursiveMixture
@@ -8,7 +8,7 @@ from bayesmix.sampling.smc.particles import Particles
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Arrays, Fields, Items, Notes, Several, Value
+from bayesmix.storage.fields import Array, Arrays, Field, Fields, Items, Notes, Several, Value
 from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX, MODEL, mixtures
 
 _PARTICLES = Fields(
@@ -73,6 +73,4 @@ RESULT = Fields(
     log_change=Value(),
     far_rows=Array("far_row", "column"),
 )
-
-
-SAVED = {RecursiveMixture: Estimator(RecursiveMixture, RESULT)}
+SAVED: dict[type, Field] = {RecursiveMixture: Estimator(RecursiveMixture, RESULT)}

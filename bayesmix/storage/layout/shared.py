@@ -1,4 +1,4 @@
-"""The parts that several estimators' results have, and a prior that is saved alone."""
+"""The parts that several estimators' results have."""
 
 import pandas as pd
 
@@ -10,8 +10,7 @@ from bayesmix.data.column_map import ColumnMap, Projection
 from bayesmix.data.recording import Recording
 from bayesmix.data.schema import Rows, Schema
 from bayesmix.spec.specification import Marks, Specification
-from bayesmix.storage.arguments import PRIORS, to_json
-from bayesmix.storage.errors import UnstorableError
+from bayesmix.storage.arguments import UnstorableError, to_json
 from bayesmix.storage.fields import (
     ABSENT,
     Array,
@@ -107,7 +106,6 @@ EVERY_RESULT: dict[str, Field] = {
     ),
 }
 PRIOR = PriorGroup("/fitted_prior")
-SAVED = dict.fromkeys(PRIORS.values(), PRIOR)
 KEPT = Fields(
     Rows,
     "/rows",
