@@ -1,22 +1,157 @@
-"""Standard errors and intervals for a fit by EM."""
+"""The bootstrap of an `EMMixture`: replicates of its table, the fits to them, and their standard errors."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
-from bayesmix.analysis.resampling import METHODS, Resampler, failure_notes
 from bayesmix.core.arguments import fraction, whole_number
 from bayesmix.core.arrays import Floats, diagonal
+from bayesmix.core.categories import EMPTY
+from bayesmix.core.cells import Cells
+from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.exceptions import ConvergenceWarning, Note, listed, warn
 from bayesmix.core.mixture import Mixtures
-from bayesmix.core.runtime import Seed, resolve_seed
+from bayesmix.core.runtime import Seed, progress_bar, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summarised, Summary, count_of
 from bayesmix.data.categorical import category_names, side_by_side
-from bayesmix.data.schema import Schema
+from bayesmix.data.sample import Sample
+from bayesmix.data.schema import Rows, Schema
+from bayesmix.em.batch import join, take
+from bayesmix.em.cases import Cases
+from bayesmix.em.expectation import batch_size
+from bayesmix.em.refitting import Refitter
+from bayesmix.em.table import interchangeable
 from bayesmix.estimators.base import result_of
-from bayesmix.estimators.em_mixture import EMMixture
+from bayesmix.estimators.em_mixture import EMMixture, EMResult
+from bayesmix.posterior.relabelling import choose_anchors, matched_to
+from bayesmix.spec.resolver import specify
+from bayesmix.spec.specification import Marks, Specification
+
+METHODS = ("nonparametric", "parametric", "weighted")
+_FEW_FAILURES = 0.05  # of the replicates; losing more may bias what the rest say
+_Found = TypeVar("_Found")
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Replicates are read as the fitted table was. Nothing is screened again."""
+
+    result: EMResult
+    rows: Rows
+    spec: Specification
+    refitter: Refitter
+    seed: int
+    n_jobs: int | None
+    progress: bool | None
+
+    @classmethod
+    def of(
+        cls, fit: EMMixture, seed: int, n_jobs: int | None, progress: bool | None, *, larger: bool = False
+    ) -> Self:
+        """With `larger`, ready for one more component too."""
+        result = result_of(fit)
+        if (kept := result.rows) is None:
+            raise ValueError(
+                "This fit keeps no rows to resample: it is of a Dask array, or was saved by an earlier version. "
+                "Fit it again, to rows in memory."
+            )
+        sample = Sample(result.schema, kept, kept.points(result.schema))
+        counts = range(result.n_components, result.n_components + 1 + larger)
+        options: dict[str, Any] = {"inference": "em", "weights": fit.weights, "noise": fit.noise}
+        spec = specify(sample, counts, result.covariance_type, fit.prior, **options)
+        spec = replace(spec, marks=Marks(kept.weights, kept.known if (kept.known >= 0).any() else None))
+        refitter = Refitter.of(spec, CovarianceType(result.covariance_type), result.mixtures)
+        return cls(result, kept, spec, refitter, seed, n_jobs, progress)
+
+    def mixtures(self, n_replicates: int, method: str) -> Mixtures:
+        """The fits that did not fail, with their components in the order of the original's."""
+        if method == "parametric" and any(each is not None for each in self.spec.marks):
+            raise ValueError(
+                "method='parametric' cannot simulate labels, or fractional or large weights. Use another method."
+            )
+        fits = join(self._in_batches("Bootstrap", n_replicates, _estimates, method))
+        if fits.sound.sum() < 2:
+            raise ValueError(
+                f"The model could be fitted to only {fits.sound.sum()} of {n_replicates} replicates. Use fewer "
+                "components, a simpler covariance_type, or prior='auto'."
+            )
+        found, original = self.refitter.as_mixtures(take(fits.parameters, fits.sound)), self.result.mixtures
+        count = self.result.n_components
+        codes = interchangeable(self.spec, self.refitter.training.objective_of(count), count)
+        if method != "parametric":
+            found = self.rows.with_shares(found, self.result.schema)
+        return matched_to(original, found, choose_anchors(self.spec.anchor_rows, original), codes)
+
+    def ratio_statistics(self, n_replicates: int, observed: float) -> Floats:
+        """On tables simulated from the fit, where it did not fail."""
+        count = self.result.n_components
+        found = np.concatenate(
+            self._in_batches(f"{count} against {count + 1}", n_replicates, _statistics, observed)
+        )
+        return found[~np.isnan(found)]
+
+    def tables(self, method: str, size: int, rng: np.random.Generator) -> list[Cases]:
+        cases = self.refitter.cases
+        if method != "parametric":
+            return [self._reweighted(cases, method, rng) for _ in range(size)]
+        n_rows = len(cases.X)
+        drawn = Cells.of(self.result.mixtures.simulate(size * n_rows, rng))
+        return [self._recorded(cases, drawn[at * n_rows : (at + 1) * n_rows], rng) for at in range(size)]
+
+    @staticmethod
+    def _reweighted(cases: Cases, method: str, rng: np.random.Generator) -> Cases:
+        # Whole weights count rows, each of which is drawn alone. Others, as in a survey, stay with their row.
+        counts = cases.weights if (cases.weights % 1 == 0).all() else np.ones(len(cases.X))
+        total = round(counts.sum())
+        drawn = rng.gamma(counts) if method == "weighted" else rng.multinomial(total, counts / total)
+        return cases._replace(weights=drawn * (total / drawn.sum()) * (cases.weights / counts))
+
+    def _recorded(self, cases: Cases, drawn: Cells, rng: np.random.Generator) -> Cases:
+        """The `drawn` rows, with the empty cells, errors, rounding and limits of the fitted rows."""
+        schema, like = self.result.schema, self.rows.take(self.rows.fitted)
+        if (own := cases.categories) is not None and drawn.categories is not None:
+            codes = np.where(own.codes == EMPTY, EMPTY, drawn.categories.codes)
+            cases = cases._replace(categories=replace(own, codes=codes))
+        values = drawn.values
+        values[np.isnan(cases.X)] = np.nan
+        if cases.cells is None:
+            return cases._replace(X=values)
+        recorded = Rows(schema.recorded(values.copy(), rng, like), errors=like.errors)
+        return cases._replace(X=values, cells=Cells.of(recorded.observed(schema)))
+
+    def _in_batches(self, title: str, total: int, job: Callable[..., _Found], option: Any) -> list[_Found]:
+        size = batch_size(self.refitter.cases)
+        with progress_bar(title, total, self.progress) as advance, single_threaded_blas():
+
+            def calls() -> Iterator[Any]:
+                for first in range(0, total, size):
+                    rng = np.random.default_rng([self.seed, self.result.n_components, first])
+                    yield delayed(job)(self, min(size, total - first), option, rng)
+                    advance(min(size, total - first))
+
+            return list(Parallel(self.n_jobs)(calls()))
+
+
+def _estimates(resampler: Resampler, size: int, method: str, rng: np.random.Generator) -> Any:
+    return resampler.refitter.estimates(resampler.tables(method, size, rng))
+
+
+def _statistics(resampler: Resampler, size: int, observed: float, rng: np.random.Generator) -> Floats:
+    tables = resampler.tables("parametric", size, rng)
+    return resampler.refitter.ratio_statistics(tables, observed, rng)
+
+
+def failure_notes(n_fitted: int, n_replicates: int, n_components: int) -> list[Note]:
+    text = (
+        f"With {count_of(n_components, 'component')}, one collapsed or emptied in {n_replicates - n_fitted} of "
+        f"{n_replicates} replicates. They are left out, so the uncertainty may be understated. Use fewer components, "
+        "a simpler covariance_type, or prior='auto'."
+    )
+    return [Note("lost replicates", text)] if n_fitted < (1 - _FEW_FAILURES) * n_replicates else []
 
 
 @dataclass(frozen=True, eq=False, repr=False)

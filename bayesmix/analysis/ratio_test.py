@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmix.analysis.resampling import Resampler, failure_notes
+from bayesmix.analysis.bootstrap import Resampler, failure_notes
 from bayesmix.core.arguments import candidate_counts, fraction, is_auto, whole_number
 from bayesmix.core.arrays import Floats
 from bayesmix.core.exceptions import BayesmixWarning, ConvergenceWarning, DataWarning, Note, listed, warn

@@ -14,12 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from bayesmix.analysis.resampling import Resampler, failure_notes
+from bayesmix.analysis.bootstrap import Resampler, failure_notes
 from bayesmix.core.arrays import Bools, Floats, Ints, evenly_spaced
 from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import listing
-from bayesmix.data.categorical import decode
 from bayesmix.data.rows import read_weights, row_keys
 from bayesmix.data.schema import Rows
 from bayesmix.data.table import as_frame, for_rows
@@ -66,9 +65,7 @@ class Classified:
         weights = read_weights(for_rows(sample_weight, X, as_frame(X)[0], "sample_weight"), rows.index)
         rows = replace(rows, weights=weights).without(rows.empty | schema.outliers(rows.values))
         rows = rows if kept is None else _as_fitted(rows, kept)
-        frame = pd.DataFrame(rows.values, columns=schema.columns)
-        frame = frame if rows.categories is None else frame.join(decode(rows.categories, schema.levels))
-        errors = rows.errors
+        frame, errors = schema.as_input(rows), rows.errors
         if errors is not None and errors.ndim == 2:
             errors = dict(zip(schema.columns, np.sqrt(errors.T), strict=True))
         count = fit.n_components_ if groups is None else groups.n_groups

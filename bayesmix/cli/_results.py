@@ -13,7 +13,7 @@ from bayesmix.analysis.comparison.advice import advised_groups
 from bayesmix.analysis.comparison.result import Comparison
 from bayesmix.analysis.comparison.text import in_a_screen
 from bayesmix.cli._files import Input
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, Note, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
 from bayesmix.core.summary import Block, Summary, count_of, listing
 from bayesmix.estimators.base import NOISE, MixtureBase, result_of
 from bayesmix.estimators.classifier.estimator import MixtureDiscriminant
@@ -119,7 +119,7 @@ def show_predictions(table: pd.DataFrame, source: Input, *, written: bool) -> No
 
 
 def _warnings(fit: Any) -> list[str]:
-    return [note for note in fit.notes_ if not (isinstance(note, Note) and note.routine)]
+    return [note for note in fit.notes_ if not note.routine]
 
 
 def summary_of(fit: Any, details: bool = False, further: Iterable[Block] = ()) -> Summary:

@@ -192,7 +192,9 @@ class IterativeOptimizer(CentreClusterer):
     def fit(self, X: Any, y: Any = None, *, start: Any = None) -> Self:
         """Cluster the rows. `start` is a partition or a fitted clusterer, and then the only start."""
         warn_if_rows_reordered(X, start=start)
-        name = self._criterion_name()
+        name = self.criterion.name if isinstance(self.criterion, Criterion) else self.criterion
+        if not isinstance(name, str) or name not in _SEARCHES:
+            raise ValueError(f"criterion={name!r} must be one of {', '.join(_SEARCHES)}.")
         objective, whitened = _SEARCHES[name]
         table = self._read(X, y)
         n_clusters = cluster_count(self.n_clusters, len(table.values))
@@ -215,12 +217,6 @@ class IterativeOptimizer(CentreClusterer):
         self.criterion_, self.history_ = value, _as_criterion(np.array(best.history), name, to_points)
         self.n_iter_, self.converged_ = len(best.history) - 1, best.converged
         return self
-
-    def _criterion_name(self) -> str:
-        name = self.criterion.name if isinstance(self.criterion, Criterion) else self.criterion
-        if not isinstance(name, str) or name not in _SEARCHES:
-            raise ValueError(f"criterion={name!r} must be one of {', '.join(_SEARCHES)}.")
-        return name
 
     def _best_descent(self, points: Floats, n_clusters: int, objective: str, start: Ints | None) -> Descent:
         if self.algorithm not in ("single", "hybrid"):

@@ -100,13 +100,13 @@ def encode(frame: pd.DataFrame, levels: Levels, notes: list[Note] | None = None)
     return Categories(np.column_stack(columns), np.array([len(known) for known in levels.values()]))
 
 
-def decode(categories: Categories, levels: Levels, index: pd.Index | None = None) -> pd.DataFrame:
+def decode(categories: Categories, levels: Levels) -> pd.DataFrame:
     """The cells as a table, with None for an empty one."""
     cells = {
         name: np.array([*known, None], dtype=object)[codes]
         for (name, known), codes in zip(levels.items(), categories.codes.T, strict=True)
     }
-    return pd.DataFrame(cells, index).infer_objects()
+    return pd.DataFrame(cells).infer_objects()
 
 
 def probability_tables(estimate: Mixtures, levels: Levels, of: str = "component") -> dict[str, pd.DataFrame]:

@@ -99,10 +99,6 @@ def widened(fences: Floats, X: Floats) -> Floats:
     return np.where(((fences[0] > X) | (fences[1] < X)).any(axis=0), needed, fences)
 
 
-def gross_outliers(X: Floats) -> Ints:
-    return np.flatnonzero(beyond(X, find_fences(X)))
-
-
 def row_keys(X: Any) -> np.ndarray:
     """A hash of each row."""
     return pd.util.hash_pandas_object(

@@ -289,9 +289,9 @@ def read_labelled(X: Any, y: Any, **options: Any) -> tuple[Sample, np.ndarray, I
     return sample, classes, codes
 
 
-def measurements(X: Any, notes: list[Note] | None = None, categorical: Any = None) -> Table:
+def measurements(X: Any, notes: list[Note] | None = None) -> Table:
     """The numeric columns of `X` less its IDs, years, errors and known classes, as a fit chooses them."""
-    return screening.without_bookkeeping(as_table(X, None, categorical), [] if notes is None else notes)
+    return screening.without_bookkeeping(as_table(X), [] if notes is None else notes)
 
 
 def _check_enough_rows(n_rows: int, min_rows: int) -> None:

@@ -13,7 +13,7 @@ from bayesmix.core.cells import Cells, Observed, with_categories
 from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import listing
-from bayesmix.data.categorical import encode
+from bayesmix.data.categorical import decode, encode
 from bayesmix.data.column_map import ColumnMap
 from bayesmix.data.columns import codes_to_erase
 from bayesmix.data.errors import read_errors
@@ -113,6 +113,13 @@ class Schema:
             categories=encode(table.categorical, self.levels, notes),
             index=table.index,
         )
+
+    def as_input(self, rows: "Rows") -> pd.DataFrame:
+        """Rows in the used columns, as a table like the one that was fitted."""
+        table = pd.DataFrame(rows.values, columns=list(self.columns))
+        if rows.categories is not None:
+            table = table.join(decode(rows.categories, self.levels))
+        return table.reindex(columns=list(self.input_columns))
 
     def with_fences(self, fences: Floats) -> "Schema":
         """From an array (2, d)."""

@@ -19,7 +19,7 @@ from bayesmix.estimators.classifier.base import DiscriminantBase
 from bayesmix.estimators.classifier.scores import Scores
 from bayesmix.plot import canvas, marks
 from bayesmix.plot.canvas import GREY, INK, Entries, Target, key, label, panel
-from bayesmix.plot.view import View, as_input, fit_of, own_rows, schema_of, view_of
+from bayesmix.plot.view import View, fit_of, own_rows, schema_of, view_of
 from bayesmix.spec.classes import class_codes, cost_matrix
 
 _SURE = 0.9
@@ -69,7 +69,7 @@ def _probabilities(view: View, positions: list[int], points: Floats) -> tuple[Fl
     """For rows that have only these columns, and the look of each class."""
     rows = np.full((len(points), len(view.columns)), np.nan)
     rows[:, positions] = points
-    probabilities = view.fit.predict_proba(as_input(view.schema, Rows(rows)))
+    probabilities = view.fit.predict_proba(view.schema.as_input(Rows(rows)))
     return probabilities, [at if at in view.names else NOISE for at in range(probabilities.shape[1])]
 
 
@@ -177,7 +177,7 @@ def _predicted(fit: Any, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, Floats, st
     if not (known := (codes != UNLABELLED) & (weights > 0)).any():
         raise ValueError("y has no labelled row.")
     table = pd.DataFrame(
-        fit.predict_proba(as_input(schema_of(fit), kept) if X is None else X), columns=fit.classes_
+        fit.predict_proba(schema_of(fit).as_input(kept) if X is None else X), columns=fit.classes_
     )
     return table[known], codes[known], weights[known], "training row" if X is None else "row"
 

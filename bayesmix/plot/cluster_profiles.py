@@ -11,7 +11,7 @@ from bayesmix.core.arrays import Floats, diagonal
 from bayesmix.estimators.base import Columns
 from bayesmix.plot import canvas
 from bayesmix.plot.canvas import ACCENT, GREY, PALE, Target, key, label, panel
-from bayesmix.plot.view import FEW_LEVELS, View, as_input, groups_of, positions_of, view_of
+from bayesmix.plot.view import FEW_LEVELS, View, groups_of, positions_of, view_of
 from bayesmix.posterior.groups.profiles import moments_of_rows
 from bayesmix.posterior.groups.result import Groups
 
@@ -122,7 +122,7 @@ def _recorded_moments(view: View) -> tuple[Floats, Floats]:
         return view.fit.means, np.sqrt(diagonal(view.fit.covariances))
     means, variances = _pooled(view)
     if len(view.shown) and (view.schema.column_map or view.schema.recordings):
-        memberships = view.fit.predict_proba(as_input(view.schema, view.drawn))[:, : len(means)]
+        memberships = view.fit.predict_proba(view.schema.as_input(view.drawn))[:, : len(means)]
         weights = 1 if view.drawn.weights is None else view.drawn.weights[:, None]
         means, covariances = moments_of_rows(view.drawn.values, memberships * weights)
         return means, np.sqrt(diagonal(covariances))

@@ -17,7 +17,7 @@ from bayesmix.estimators.base import MixtureBase, result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
 from bayesmix.plot import canvas
 from bayesmix.plot.canvas import ACCENT, GREY, INK, PALE, Entries, Target, Targets, key, label, panel
-from bayesmix.plot.view import View, fit_of, view_of
+from bayesmix.plot.view import fit_of, view_of
 from bayesmix.posterior import partitions
 
 _NEEDS = "a Bayesian mixture or a Comparison"
@@ -98,13 +98,10 @@ def prior_posterior(fit: Any, column: str | int | None = None, *, ax: Targets = 
     if not posterior.fixed:
         _components(axes[-1], bayes)
     # To the right of the first row, unless the panel there has a legend of its own.
-    _key(axes[2 if count == 3 and learns_weights else 1], view, alike, outside=count != 3 or learns_weights)
-    return axes
-
-
-def _key(ax: Axes, view: View, alike: bool, *, outside: bool) -> None:
+    beside, outside = axes[2 if count == 3 and learns_weights else 1], count != 3 or learns_weights
     prior = Patch(**_PRIOR) if alike else Patch(facecolor="none", edgecolor=GREY, linestyle="--")
-    canvas.add_legend(ax, [("prior", prior), *canvas.cluster_keys(view.names, "-")], outside=outside)
+    canvas.add_legend(beside, [("prior", prior), *canvas.cluster_keys(view.names, "-")], outside=outside)
+    return axes
 
 
 def _quantities(draws: Mixtures) -> dict[str, Floats]:

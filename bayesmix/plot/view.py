@@ -19,8 +19,7 @@ from bayesmix.cluster.base import Clusterer, clusterer_schema
 from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.summary import count_of, listing
-from bayesmix.data.categorical import decode
-from bayesmix.data.rows import gross_outliers
+from bayesmix.data.rows import beyond, find_fences
 from bayesmix.data.schema import Rows, Schema
 from bayesmix.estimators.base import NOISE, Columns, MixtureBase, result_of
 from bayesmix.estimators.classifier.base import DiscriminantBase
@@ -304,14 +303,6 @@ def schema_of(fit: Any) -> Schema:
     return clusterer_schema(fit) if isinstance(fit, Clusterer) else result_of(fit).schema
 
 
-def as_input(schema: Schema, rows: Rows) -> pd.DataFrame:
-    """Rows in the used columns, as a table like the one that was fitted."""
-    table = pd.DataFrame(rows.values, columns=list(schema.columns))
-    if rows.categories is not None:
-        table = table.join(decode(rows.categories, schema.levels))
-    return table.reindex(columns=list(schema.input_columns))
-
-
 def view_of(
     source: Any,
     X: Any = None,
@@ -328,7 +319,8 @@ def view_of(
     if numeric:
         need_numeric(schema.columns)
     rows, own = _rows(source.bayes if isinstance(source, Compared) else fit, X, needs_rows)
-    far = gross_outliers(schema.column_map.logs(rows.values)) if len(rows.values) > 2 else np.arange(0)
+    logs = schema.column_map.logs(rows.values)
+    far = np.flatnonzero(beyond(logs, find_fences(logs)))
     counted = np.arange(len(rows.values)) if rows.weights is None else np.flatnonzero(rows.weights)
     near = np.setdiff1d(counted, far)
     shown = near if len(near) <= most else np.sort(np.random.default_rng(0).choice(near, most, replace=False))
@@ -377,7 +369,7 @@ def _assignments(fit: Any, rows: Rows, shown: Ints, *, own: bool) -> tuple[Ints,
         return fit.labels[shown], fit.uncertainty[shown]
     if own and len(getattr(fit, "uncertainty_", ())) == n_rows:
         return fit.labels_[shown], fit.uncertainty_[shown]
-    table = as_input(schema_of(fit), rows.take(shown))
+    table = schema_of(fit).as_input(rows.take(shown))
     probabilities = fit.predict_proba(table)
     if not isinstance(fit, DiscriminantBase):
         return fit.predict(table), 1 - probabilities.max(axis=1)

@@ -20,11 +20,12 @@ from bayesmix.storage.netcdf import Group
 
 ABSENT: Any = object()
 _Change = Callable[[Any], Any]
-_MATRIX = ("feature", "feature_bis")
+_SCALARS = [each for kind in (bool, int, float, str) for each in (kind, kind | None)]
+MATRIX = ("feature", "feature_bis")
 _WRITTEN_AS = {"scales": "covariances"}
 _PRIOR_DIMS = {
     "mean": ("feature",),
-    **dict.fromkeys(("scale", "scale_mean", "mean_covariance"), _MATRIX),
+    **dict.fromkeys(("scale", "scale_mean", "mean_covariance"), MATRIX),
     **dict.fromkeys(("shrinkage", "dof", "concentration"), ()),
 }
 
@@ -113,20 +114,14 @@ class Array(Field):
         return place.group.arrays.pop(name, ABSENT)
 
 
+@dataclass
 class Arrays(Field):
     """A dict of arrays, as a group. Each has the `leading` dims, perhaps the `optional` one, and its `trailing` ones."""
 
-    def __init__(
-        self,
-        *leading: str,
-        optional: str | None = None,
-        trailing: Mapping[str, tuple[str, ...]],
-        path: str | None = None,
-    ) -> None:
-        self.optional = optional
-        self.leading = leading
-        self.trailing = trailing
-        self.path = path
+    leading: tuple[str, ...]
+    trailing: Mapping[str, tuple[str, ...]]
+    optional: str | None = None
+    path: str | None = None
 
     def write(self, value: Any, place: Place, name: str) -> None:
         group = place.at(name).group
@@ -141,15 +136,17 @@ class Arrays(Field):
 class Fields(Field):
     """A dataclass or a NamedTuple, as a group. With the path "." it shares the group of the record that holds it.
 
-    A field that a file lacks takes its default, or None if it has none. One that is not listed must have
-    its default. One that is listed, but that the record no longer has, is read from old files and dropped.
+    A field that is annotated as one number, truth value or text is a `Value` unless it is listed. Any other that
+    is not listed must have its default. One that a file lacks takes its default, or None if it has none. One that
+    is listed, but that the record no longer has, is read from old files and dropped.
     """
 
     def __init__(self, build: type, path: str | None = None, /, **fields: Field) -> None:
         self.build = build
         self.path = path
-        self.fields = fields
         self.parameters = inspect.signature(build).parameters
+        scalars = [key for key, each in self.parameters.items() if each.annotation in _SCALARS]
+        self.fields = dict.fromkeys(scalars, Value()) | fields
 
     def write(self, value: Any, place: Place, name: str) -> None:
         place = place.at(name)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import bayesmix as bm
-from bayesmix.analysis.resampling import Resampler
+from bayesmix.analysis.bootstrap import Resampler
 from bayesmix.core.mixture import Mixtures
 from bayesmix.posterior.relabelling import matched_to, permuted
 

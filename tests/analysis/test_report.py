@@ -14,7 +14,7 @@ import pytest
 from scipy import stats
 
 import bayesmix as bm
-from bayesmix.analysis.report import page as page_module
+from bayesmix.analysis import report as page_module
 from bayesmix.analysis.report import recipe, tables, write_report
 from bayesmix.core.exceptions import Note
 from bayesmix.posterior.diagnostics import mixing_note

@@ -10,7 +10,7 @@ from bayesmix.estimators.base import result_of
 from bayesmix.plot.cluster_profiles import between_shares
 from bayesmix.plot.marks import DOUBTFUL
 from bayesmix.plot.posterior import prior_draws
-from bayesmix.plot.view import as_input, group_names, groups_of, own_rows, view_of
+from bayesmix.plot.view import group_names, groups_of, own_rows, view_of
 from bayesmix.posterior.groups.result import Groups, category_blocks, clusters_of, is_bayesian, weight_draws
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def uncertain_rows(result: "Comparison") -> pd.DataFrame:
     # A row with no measurement is uncertain for a dull reason, so it goes last.
     order = np.lexsort([-groups.uncertainty[doubtful], np.isnan(kept.values[doubtful]).all(axis=1)])
     rows = kept.take(doubtful[order[:_MOST_ROWS]])
-    given = as_input(clusters_of(groups).schema, rows)
+    given = clusters_of(groups).schema.as_input(rows)
     probabilities = groups.predict_proba(given, errors=rows.errors)
     ranks = np.argsort(-probabilities, axis=1, kind="stable")
     choices = {

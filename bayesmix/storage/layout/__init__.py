@@ -1,7 +1,7 @@
 """Where each field of each result lies in a file.
 
-In these modules the keywords are the records' fields, and a new field is one line. A file knows a field by the same
-name, or by its path if it has one. That must never change: give a renamed field its old name as its path.
+In these modules the keywords are the records' fields, less those that hold one number or text. A file knows a field by
+its name, or its path if it has one. That must never change: give a renamed field its old name as its path.
 """
 
 from typing import Any

@@ -8,8 +8,8 @@ from bayesmix.sampling.smc.particles import Particles
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.spec.priors.base import DIMS
 from bayesmix.storage.estimator import Estimator
-from bayesmix.storage.fields import Array, Arrays, Field, Fields, Items, Notes, Several, Value
-from bayesmix.storage.layout.shared import EVERY_RESULT, KEPT, MATRIX, MODEL, mixtures
+from bayesmix.storage.fields import MATRIX, Array, Arrays, Field, Fields, Items, Notes, Several, Value
+from bayesmix.storage.layout.results import EVERY_RESULT, KEPT, MODEL, mixtures
 
 _PARTICLES = Fields(
     Particles,
@@ -26,32 +26,20 @@ _PARTICLES = Fields(
 _ISLAND = Fields(
     Island,
     particles=_PARTICLES,
-    size=Value(),
-    n_rows=Value(),
-    n_named=Value(),
-    moved_at=Value(),
-    variance=Value(),
-    least_share=Value(),
     met_ties=Value(),  # only in earlier files
 )
 _STREAM = Fields(
     Stream,
     "/stream",
     spec=MODEL,
-    keeps_rows=Value(),
-    seed=Value(),
     islands=Several(_ISLAND, "island"),
     values=Array("feature", "row"),
     labels=Array("row"),
     named=Array("named_component"),
-    n_updates=Value(),
-    log_jacobian=Value(),
     # Only earlier files have these three.
     version=Value(),
     started_with=Value(),
     restart_cost=Value(),
-    error=Value(),
-    tolerance=Value(),
     cells=Fields(Cells, **dict.fromkeys(("values", "low", "high"), Array("row", "feature"))),
 )
 RESULT = Fields(
@@ -61,16 +49,14 @@ RESULT = Fields(
     kept=KEPT,
     grid=Array("feature"),
     history=Arrays(
-        "update", trailing=DIMS | {f"{name}_sd": dims for name, dims in DIMS.items()}, path="/history"
+        ("update",), trailing=DIMS | {f"{name}_sd": dims for name, dims in DIMS.items()}, path="/history"
     ),
     reference=mixtures("/stream/reference"),
     surprise=Array("latest_row"),
     data_notes=Notes(),
     latest_labels=Array("latest_row"),
     latest_uncertainty=Array("latest_row"),
-    degenerate=Value(),
     warned=Items(),
-    log_change=Value(),
     far_rows=Array("far_row", "column"),
 )
 SAVED: dict[type, Field] = {RecursiveMixture: Estimator(RecursiveMixture, RESULT)}

@@ -1,11 +1,19 @@
-"""The results of all but `RecursiveMixture`, and the table of what can be saved."""
+"""The parts that results share, the results of all but `RecursiveMixture`, and the table of what can be saved."""
+
+import pandas as pd
 
 from bayesmix.analysis.comparison.result import Comparison
 from bayesmix.analysis.evidence import BayesFactor, Evidence
+from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells
 from bayesmix.core.class_mixtures import ClassMixtures
 from bayesmix.core.covariance_types import CovarianceType
 from bayesmix.core.draws import Draws
+from bayesmix.core.mixture import PARAMETER_DIMS, Mixtures
+from bayesmix.core.scaling import Scaling
+from bayesmix.data.column_map import ColumnMap, Projection
+from bayesmix.data.recording import Recording
+from bayesmix.data.schema import Rows, Schema
 from bayesmix.em.decision_monitoring import DecisionHistory, DecisionTotals
 from bayesmix.em.fitting import Estimate
 from bayesmix.em.table import ModelTable
@@ -18,33 +26,126 @@ from bayesmix.posterior.diagnostics import Diagnosis
 from bayesmix.posterior.result import Posterior
 from bayesmix.spec.gaussian import SufficientStats
 from bayesmix.spec.priors.base import DIMS
+from bayesmix.spec.specification import Marks, Specification
 from bayesmix.spec.structures import Structure
-from bayesmix.storage.arguments import PRIORS
+from bayesmix.storage.arguments import PRIORS, UnstorableError, to_json
 from bayesmix.storage.estimator import Estimator
 from bayesmix.storage.fields import (
+    ABSENT,
+    MATRIX,
     Array,
     Arrays,
     ByModel,
+    ByName,
+    Constant,
     Converted,
     Either,
     Field,
     Fields,
     Items,
     Notes,
+    Only,
     PriorGroup,
     Relabelled,
     Value,
 )
-from bayesmix.storage.layout.shared import (
-    EVERY_RESULT,
-    KEPT,
-    LEVELS,
-    MATRIX,
-    MODEL,
-    PRIOR,
-    categories,
-    mixtures,
+
+LEVELS = ("categorical", "level")
+
+
+def categories(rows: str) -> Fields:
+    return Fields(Categories, codes=Array(rows, "categorical"), sizes=Array("categorical"))
+
+
+def mixtures(path: str) -> Fields:
+    return Fields(
+        Mixtures,
+        path,
+        **{name: Array("sample", "component", *dims) for name, dims in PARAMETER_DIMS.items()},
+        noise_box=Array("corner", "feature"),
+    )
+
+
+def _storable_index(index: pd.Index) -> pd.Index:
+    """Labels of a type that no file can hold are written as text."""
+    if index.equals(pd.RangeIndex(len(index))):
+        return ABSENT
+    try:
+        to_json(index)
+    except UnstorableError:
+        return index.map(str)
+    return index
+
+
+_RECORDING = Fields(
+    Recording,
+    piles=Items(),
+    codes=Items(),
+    levels=Items(),
 )
+_PROJECTION = Fields(
+    Projection,
+    centre=Array("column"),
+    scale=Array("column"),
+    axes=Array("axis", "column"),
+    variances=Array("axis"),
+)
+_SCHEMA = Fields(
+    Schema,
+    "/schema",
+    input_columns=Items(),
+    columns=Items(),
+    left_out=Value(),
+    levels=Value(),
+    rounding=Value(),
+    recordings=ByName(_RECORDING),
+    column_map=Fields(ColumnMap, log_floors=Value(), projection=_PROJECTION),
+    ranges=Value(),
+    fences=Value(),
+)
+EVERY_RESULT: dict[str, Field] = {
+    "schema": _SCHEMA,
+    "outliers": Array("outlier", path="/schema/outliers"),
+    "classes": Value(),
+    "notes": Notes(),
+    "subsample": Fields(
+        Rows,
+        "/subsample",
+        values=Array("sampled_row", "feature", path="X"),
+        known=Array("sampled_row", path="labels"),
+        fitted=Array("sampled_row"),
+        index=Converted(Array("sampled_row"), pd.Index.to_numpy, pd.Index),
+    ),
+}
+PRIOR = PriorGroup("/fitted_prior")
+KEPT = Fields(
+    Rows,
+    "/rows",
+    values=Array("input_row", "feature", path="X"),
+    known=Array("input_row", path="labels"),
+    fitted=Array("fitted_row"),
+    errors=Array("input_row", *MATRIX),
+    categories=categories("input_row"),
+    weights=Array("input_row"),
+    copies=Array("input_row"),
+    index=Converted(Value(), _storable_index, lambda index: index),
+)
+
+# A stream's specification, which has no rows.
+MODEL = Fields(
+    Specification,
+    "/stream/model",
+    X=Array("no_row", "feature"),
+    fitted=Array("no_row"),
+    marks=Constant(Marks()),
+    covariance_types=Only(Fields(CovarianceType, ".", code=Value("covariance_type"))),
+    stated_priors=Only(PRIOR),
+    log_count_priors=Only(Array("count", path="log_count_prior")),
+    classes=Value(),
+    weights=Array("component"),
+    scaling=Fields(Scaling, ".", centre=Array("feature"), scale=Array("feature")),
+)
+
 
 _SCORES = ("log_likelihood", "n_parameters", "bic", "icl")
 _ESTIMATES = ByModel(
@@ -58,19 +159,11 @@ _MODEL_TABLE = Fields(
     estimates=_ESTIMATES,
     reasons=Value(),
     noise_box=Array("corner", "feature"),
-    at_mode=Value(),
-    n_rows=Value(),
-    n_features=Value(),
-    total_weight=Value(),
-    smoothed=Value(),
 )
 _EM_RESULT = Fields(
     EMResult,
     **EVERY_RESULT,
     table=_MODEL_TABLE,
-    n_components=Value(),
-    covariance_type=Value(),
-    criterion=Value(),
     data_notes=Notes(),
     kept=KEPT,
     labels=Array("input_row"),
@@ -86,11 +179,11 @@ _DRAWS = Fields(
     covariances=Array(*_DRAW, "component", *MATRIX),
     counts=Array(*_DRAW, "component"),
     log_likelihood=Array(*_DRAW),
-    hyperparameters=Arrays(*_DRAW, optional="family", trailing=DIMS),
+    hyperparameters=Arrays(_DRAW, optional="family", trailing=DIMS),
     component_shares=Array(*_DRAW, "count"),
     cluster_shares=Array(*_DRAW, "count"),
     type_shares=Array(*_DRAW, "type"),
-    sample_stats=Arrays(*_DRAW, trailing={}),
+    sample_stats=Arrays(_DRAW, trailing={}),
     acceptance=Value(),
     probabilities=Array(*_DRAW, "component", *LEVELS),
 )
@@ -117,12 +210,9 @@ DIAGNOSIS = Fields(
     Diagnosis,
     "/diagnosis",
     table=Value(),
-    switched=Value(),
     stuck=Items(),
     problems=Notes(),
     settled=Value(),
-    sweeps=Value(),
-    advice=Value(),
 )
 _BAYES_RESULT = Fields(
     BayesResult,
@@ -130,14 +220,12 @@ _BAYES_RESULT = Fields(
     posterior=POSTERIOR,
     diagnosis=DIAGNOSIS,
     prior=PRIOR,
-    covariance_type=Value(),
     covariance_types=Items(),
     structures=Converted(
         Value(),
         lambda structures: [[each.covariance_type.code, *each[1:]] for each in structures],
         lambda stored: tuple(Structure(CovarianceType(code), *rest) for code, *rest in stored),
     ),
-    sampler=Value(),
     kept=KEPT,
     labels=Array("input_row"),
     uncertainty=Array("input_row"),
@@ -145,7 +233,6 @@ _BAYES_RESULT = Fields(
 
 _EVERY_CLASS_MODEL: dict[str, Field] = {
     "covariance_types": Items(),
-    "sharing": Value(),
     "prior": PRIOR,
     "table": Value(),
 }
@@ -154,11 +241,6 @@ _ESTIMATED_CLASSES = Fields(
     "/estimated_classes",
     **_EVERY_CLASS_MODEL,
     predictive=Fields(ClassMixtures, "/predictive", mixtures=mixtures("."), class_of=Array("component")),
-    log_likelihood=Value(),
-    n_parameters=Value(),
-    bic=Value(),
-    n_iter=Value(),
-    converged=Value(),
 )
 _SAMPLED_CLASSES = Fields(
     SampledClasses,
@@ -167,7 +249,6 @@ _SAMPLED_CLASSES = Fields(
     posterior=POSTERIOR,
     families=Items(),
     diagnosis=DIAGNOSIS,
-    monte_carlo_error=Value(),
 )
 _DISCRIMINANT_RESULT = Fields(
     DiscriminantResult,
@@ -193,8 +274,6 @@ _TOTALS = Fields(
     DecisionTotals,
     "/stream",
     version=Value(),  # only in earlier files
-    n_decided=Value(),
-    expected_errors=Value(),
     won=Array("component"),
     expected_since_win=Array("component"),
 )
@@ -216,11 +295,8 @@ _DECISION_RESULT = Fields(
     stats=_statistics("/stream/statistics"),
     baseline=_statistics("/stream/baseline"),
     history=_HISTORY,
-    n_rows=Value(),
     labels=Array("latest_row"),
     accepted=Array("latest_row"),
-    n_iter=Value(),
-    converged=Value(),
     data_notes=Notes(),
     alarms=Value(),
 )
@@ -245,14 +321,7 @@ def _evidence(path: str) -> Fields:
     return Fields(
         Evidence,
         path,
-        value=Value(),
-        standard_error=Value(),
-        n_components=Value(),
-        covariance_type=Value(),
-        method=Value(),
         prior=PriorGroup("fitted_prior"),
-        n_rows=Value(),
-        fingerprint=Value(),
     )
 
 
