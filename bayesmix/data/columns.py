@@ -1,4 +1,4 @@
-"""Numbers that are not measurements: IDs, years, errors, counts of cases, redundant columns and codes for missing."""
+"""Numbers that are not measurements: IDs, dates, errors, counts of cases, redundant columns and codes for missing."""
 
 import math
 import re
@@ -87,6 +87,25 @@ def bookkeeping_reason(name: str, column: Floats) -> str | None:
     return None
 
 
+def date_columns(columns: Mapping[str, Floats], reasons: Mapping[str, str]) -> dict[str, str]:
+    """Each month and day that spell a date. Longer names, such as visit_day, need a visit_year among `reasons`."""
+    by_words, found = {frozenset(_words(name)): name for name in columns}, {}
+    for stem in (words - {"month"} for words in by_words if "month" in words):
+        month, day, year = (by_words.get(stem | {part}, "") for part in ("month", "day", "year"))
+        if (
+            day
+            and (not stem or year in reasons)
+            and _within(columns[month], 12)
+            and _within(columns[day], 31)
+        ):
+            found |= dict.fromkeys((month, day), "it is part of a date")
+    return found
+
+
+def _within(column: Floats, last: int) -> bool:
+    return bool(np.isin(column[~np.isnan(column)], range(1, last + 1)).all())
+
+
 def suspicion(column: Floats, name: str = "") -> str | None:
     """What a column that is kept may be, other than a measurement."""
     values, words = _whole_numbers(column), _words(name)
@@ -96,7 +115,7 @@ def suspicion(column: Floats, name: str = "") -> str | None:
         return "row numbers or IDs"
     if _named_as_years(words, values) or (_is_recent(values) and "per" not in words):
         return "calendar years"
-    if words in (["month"], ["day"]) and values.min() >= 1 and values.max() <= 31:
+    if words in (["month"], ["day"]) and _within(values, 31):
         return "part of a date"
     return None
 

@@ -16,6 +16,7 @@ from bayesmix.core.exceptions import Note
 from bayesmix.core.summary import count_of, listing
 from bayesmix.data.columns import (
     bookkeeping_reason,
+    date_columns,
     error_columns,
     frequency_column,
     redundant_columns,
@@ -46,9 +47,10 @@ def without_arguments(table: Table, weights: Floats | None, errors: Any) -> Tabl
 def without_bookkeeping(
     table: Table, notes: list[Note], weighted: bool = False, has_errors: bool = False
 ) -> Table:
-    """Less its IDs, years and errors. Without names to go by, or as the only columns, they stay, with a note."""
+    """Less its IDs, dates and errors. Without names to go by, or as the only columns, they stay, with a note."""
     columns = table.by_name()
     reasons = {name: why for name, column in columns.items() if (why := bookkeeping_reason(name, column))}
+    reasons |= date_columns(columns, reasons)
     # Beside a column of counts, 10, 11, 12 are bins, though 0, 1, 2 and 1, 2, 3 still number the rows.
     bins = {name: each for name, each in columns.items() if name not in reasons or each[0] > 1}
     if not weighted and (counts := frequency_column(bins)):

@@ -243,6 +243,25 @@ def test_an_error_column_is_left_out_and_the_advice_works():
     assert (fit.columns_, fit.n_components_) == (["age"], 1)
 
 
+def test_the_parts_of_a_date_are_left_out_unless_they_are_chosen():
+    table = bm.read_table(CASES / "month_and_day.csv")
+    fit = by_em(range(1, 5), "VVV").fit(table)
+    assert (fit.columns_, fit.groups().n_groups) == (["length"], 2)
+    assert read(table.add_prefix("visit_")).schema.columns == ("visit_length",)
+    chosen = ["month", "day", "length"]
+    with pytest.warns(bm.ConvergenceWarning, match="the largest tried"):  # six dates, with two sizes in each
+        fit = bm.EMMixture(range(1, 5), columns=chosen, random_state=0).fit(table)
+    assert fit.columns_ == chosen and np.isfinite(fit.groups().means).all()
+
+
+def test_a_month_or_a_day_that_may_be_a_measurement_stays():
+    table = bm.read_table(CASES / "month_and_day.csv").drop(columns="year")
+    alone = read(table.drop(columns="day"))
+    assert alone.schema.columns == ("month", "length") and "suspect column" in topics(alone)
+    for other in (table.add_prefix("drinks_"), table.eval("month = month + 12")):
+        assert read(other).schema.columns == tuple(other)
+
+
 @pytest.mark.parametrize("shift", [0, 0.5])
 def test_a_histogram_is_named_and_the_advice_works(shift):
     table = bm.read_table(CASES / "length_frequency.csv").eval(f"length = length + {shift}")
