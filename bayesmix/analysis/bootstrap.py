@@ -73,7 +73,7 @@ class Resampler:
             raise ValueError(
                 "method='parametric' cannot simulate labels, or fractional or large weights. Use another method."
             )
-        fits = join(self._in_batches("Bootstrap", n_replicates, _estimates, method))
+        fits = join(self._in_batches("Bootstrap", n_replicates, self._estimates, method))
         if fits.sound.sum() < 2:
             raise ValueError(
                 f"The model could be fitted to only {fits.sound.sum()} of {n_replicates} replicates. Use fewer "
@@ -90,7 +90,7 @@ class Resampler:
         """On tables simulated from the fit, where it did not fail."""
         count = self.result.n_components
         found = np.concatenate(
-            self._in_batches(f"{count} against {count + 1}", n_replicates, _statistics, observed)
+            self._in_batches(f"{count} against {count + 1}", n_replicates, self._statistics, observed)
         )
         return found[~np.isnan(found)]
 
@@ -130,19 +130,16 @@ class Resampler:
             def calls() -> Iterator[Any]:
                 for first in range(0, total, size):
                     rng = np.random.default_rng([self.seed, self.result.n_components, first])
-                    yield delayed(job)(self, min(size, total - first), option, rng)
+                    yield delayed(job)(min(size, total - first), option, rng)
                     advance(min(size, total - first))
 
             return list(Parallel(self.n_jobs)(calls()))
 
+    def _estimates(self, size: int, method: str, rng: np.random.Generator) -> Any:
+        return self.refitter.estimates(self.tables(method, size, rng))
 
-def _estimates(resampler: Resampler, size: int, method: str, rng: np.random.Generator) -> Any:
-    return resampler.refitter.estimates(resampler.tables(method, size, rng))
-
-
-def _statistics(resampler: Resampler, size: int, observed: float, rng: np.random.Generator) -> Floats:
-    tables = resampler.tables("parametric", size, rng)
-    return resampler.refitter.ratio_statistics(tables, observed, rng)
+    def _statistics(self, size: int, observed: float, rng: np.random.Generator) -> Floats:
+        return self.refitter.ratio_statistics(self.tables("parametric", size, rng), observed, rng)
 
 
 def failure_notes(n_fitted: int, n_replicates: int, n_components: int) -> list[Note]:

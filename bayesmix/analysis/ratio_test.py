@@ -109,7 +109,7 @@ def likelihood_ratio_test(
     seed, notes, fits = resolve_seed(random_state), list[Note](), dict[int, EMMixture]()
     options |= {"random_state": seed, "n_jobs": n_jobs, "progress": progress}
 
-    def report(note: str, category: type[BayesmixWarning]) -> None:
+    def report(note: Note, category: type[BayesmixWarning]) -> None:
         if note not in notes:
             notes.append(note)
             warn(note, category)

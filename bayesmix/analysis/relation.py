@@ -229,11 +229,7 @@ def _read_variables(given: Any, X: Any, argument: str, rows: Classified, notes: 
 
 def _as_numbers(name: str, column: pd.Series, notes: list[Note] | None) -> pd.DataFrame:
     """With `notes` to report them in, codes for missing are read as in a fit."""
-    if types.is_object_dtype(column) and types.infer_dtype(column) in (
-        "integer",
-        "floating",
-        "mixed-integer-float",
-    ):
+    if types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float"):
         column = pd.to_numeric(column)
     if types.is_numeric_dtype(column):
         values = column.to_numpy(float, na_value=np.nan)

@@ -89,7 +89,7 @@ def bookkeeping_reason(name: str, column: Floats) -> str | None:
 
 def date_columns(columns: Mapping[str, Floats], reasons: Mapping[str, str]) -> dict[str, str]:
     """Each month and day that spell a date. Longer names, such as visit_day, need a visit_year among `reasons`."""
-    by_words, found = {frozenset(_words(name)): name for name in columns}, {}
+    by_words, found = {frozenset(_words(name)): name for name in columns}, dict[str, str]()
     for stem in (words - {"month"} for words in by_words if "month" in words):
         month, day, year = (by_words.get(stem | {part}, "") for part in ("month", "day", "year"))
         if (

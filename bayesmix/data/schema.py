@@ -311,10 +311,6 @@ class Rows:
         codes = {} if self.categories is None else {"categories": self.categories.codes[self.fitted]}
         return {"X": schema.column_map.points(self.fitted_values), **codes}
 
-    def holds(self, X: Any, schema: Schema) -> bool:
-        """Whether `X` is the table that was fitted, row by row, in the columns that were used."""
-        return np.array_equal(schema.rows(X, notes=[]).records, self.records, equal_nan=True)
-
     def positions_of(self, other: "Rows") -> Ints | None:
         """Where each of `other` is among these rows, by its index and its cells; None unless that is clear for all."""
         indexed = row_names(other.index) is not None and other.index.isin(self.index).all()

@@ -348,7 +348,7 @@ def _rows(fit: Any, X: Any, needed: bool) -> tuple[Rows, bool]:
     """With whether they are the fit's own, which have its weights and labels."""
     schema, name = schema_of(fit), type(fit).__name__
     kept = None if isinstance(fit, Clusterer) else own_rows(fit)
-    if kept is not None and (X is None or kept.holds(X, schema)):
+    if kept and (X is None or np.array_equal(schema.rows(X, notes=[]).records, kept.records, equal_nan=True)):
         return kept, True
     if X is not None:
         return schema.rows(X, None, name), False

@@ -247,7 +247,7 @@ class ByModel(Field):
     def read(self, place: Place, name: str) -> Any:
         group = place.at(name).group
         counts, noise = group.arrays.pop("n_components"), group.arrays.pop("noise_weight").tolist()
-        parameters = {
+        parameters: dict[str, Any] = {
             key: np.split(group.arrays.pop(written)[None], np.cumsum(counts)[:-1], axis=1)
             for key in PARAMETER_DIMS
             if (written := _WRITTEN_AS.get(key, key)) in group.arrays

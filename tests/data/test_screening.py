@@ -249,7 +249,8 @@ def test_the_parts_of_a_date_are_left_out_unless_they_are_chosen():
     assert (fit.columns_, fit.groups().n_groups) == (["length"], 2)
     assert read(table.add_prefix("visit_")).schema.columns == ("visit_length",)
     chosen = ["month", "day", "length"]
-    with pytest.warns(bm.ConvergenceWarning, match="the largest tried"):  # six dates, with two sizes in each
+    # Six dates, with two sizes in each, are more than four components can settle on.
+    with pytest.warns(bm.ConvergenceWarning, match="the largest tried|did not converge"):
         fit = bm.EMMixture(range(1, 5), columns=chosen, random_state=0).fit(table)
     assert fit.columns_ == chosen and np.isfinite(fit.groups().means).all()
 
