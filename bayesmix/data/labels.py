@@ -72,7 +72,7 @@ def _as_objects(labels: Any) -> np.ndarray:
 
 def encode_labels(labels: Any, n_rows: int, name: str = "labels") -> tuple[np.ndarray, Ints]:
     """The sorted classes, and each row's position among them; `UNLABELLED` for None or NaN."""
-    values = _as_objects(labels)
+    values = labels if type(labels) is np.ndarray and labels.dtype.kind in "iu" else _as_objects(labels)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} has shape {values.shape}, but X has {n_rows} rows. Give one label a row.")
     values = values.ravel()

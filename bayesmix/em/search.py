@@ -22,6 +22,7 @@ from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.covariance_types import ALL_TYPES
 from bayesmix.em.batch import SHARED, Fits, ParameterBatch, Status, join, take
+from bayesmix.em.expectation import PackedRows
 from bayesmix.em.loop import PATIENCE, USUAL_STEPS, Stopping, Target, climb, evaluate
 from bayesmix.em.multistart import (
     NESTS,
@@ -104,7 +105,8 @@ class ModelSearch:
         all_lead = bool(options.n_init) or n_models == 1 or (options.compared and is_short)
         # To ask for all the cores is to ask for speed, which workers give only to a long search.
         work = min(self.plan.seconds, a_step * USUAL_STEPS) + a_step * USUAL_STEPS * options.n_init
-        self._in_parallel = self.training.in_memory and ((options.n_jobs or 0) >= 0 or work > _WORTH_WORKERS)
+        wants_workers = (options.n_jobs or 0) >= 0 or work > _WORTH_WORKERS
+        self._in_parallel = wants_workers and isinstance(self.training.rows, PackedRows)
         self._add(counts, options.advance)
         while counts := self._wider(counts[-1], criterion, most):
             self._add(counts, lambda share: None)
@@ -131,6 +133,8 @@ class ModelSearch:
         arguments: Mapping[int, tuple[Any, ...]],
         advance: Callable[[float], None] = lambda share: None,
     ) -> dict[int, Fits]:
+        """The `arguments` may go to other processes, so they leave out `options`, whose `advance` does not pickle."""
+
         def calls() -> Iterator[Any]:
             for count, each in arguments.items():
                 yield delayed(job)(*each)
@@ -151,7 +155,8 @@ class ModelSearch:
         steps = plan.affordable(max(map(len, wanted.values()), default=1) * a_step, 3, USUAL_STEPS, 1 / 4)
         starting = {count: _starting_types(training, types, n_types) for count, types in wanted.items()}
         needed = {count - 1: types for count, types in starting.items() if count - 1 not in (0, *self._rough)}
-        first = {count: (training, count, types, options) for count, types in (needed | starting).items()}
+        short = options.seed, options.loose(SHORT_STEPS)
+        first = {count: (training, count, types, *short) for count, types in (needed | starting).items()}
         self._rough |= self._each(_first_starts, first)
         second = {
             count: (training, self._rough[count], self._rough.get(count - 1), types, options.loose(steps))
@@ -229,9 +234,8 @@ class ModelSearch:
         self.fits |= self._each(_more_starts, arguments)
 
     def _add_random_starts(self, n_starts: int, *counts: int) -> None:
-        arguments = {
-            key: (self.training, self.fits[key], n_starts, self.options) for key in counts if key > 1
-        }
+        shared = n_starts, self.options.seed, self.options.stopping(self.training.inexact)
+        arguments = {key: (self.training, self.fits[key], *shared) for key in counts if key > 1}
         self.fits |= self._each(_random_starts, arguments)
 
     def _restart_limit(self, chosen: TypesByCount) -> Stopping:
@@ -260,10 +264,16 @@ class ModelSearch:
         self.fits = polish(self.targets, self.fits, stopping, seconds, self._each)
 
     def _restart_with_unequal_weights(self) -> None:
-        """Short runs cannot rank the maxima on a plateau, so these restarts run to the end."""
+        """Short runs cannot rank the maxima on a plateau, so these restarts run to the end.
+
+        A fit that `max_iter` has stopped is at no maximum, and gets none.
+        """
         for count, types in self._leaders(1).items():
             best, target = _of_types(self.fits[count], types), self.targets[count]
-            if shares := self.training.starter.unequal(take(best.parameters, 0), target.objective):
+            has_ended = best.status[0] == Status.CONVERGED or best.n_iter[0] < self.options.max_iter
+            if has_ended and (
+                shares := self.training.starter.unequal(take(best.parameters, 0), target.objective)
+            ):
                 steps = self.plan.affordable(len(shares) * target.costs(types, count)[0], 1, MAX_ITER, 1 / 2)
                 stopping = self.options.stopping(self.training.inexact)._replace(max_steps=steps)
                 restarted = climb(target, _started(self.training, shares, types, target), stopping)
@@ -297,10 +307,10 @@ def _started(training: Training, shares: list[Floats], types: Ints, target: Targ
     return starts_from(target, training.starter.moments(shares, target.objective), types)
 
 
-def _first_starts(training: Training, count: int, types: Ints, options: Options) -> Fits:
-    target, rng = training.points_target(count), np.random.default_rng([options.seed, count])
+def _first_starts(training: Training, count: int, types: Ints, seed: int, stopping: Stopping) -> Fits:
+    target, rng = training.points_target(count), np.random.default_rng([seed, count])
     shares = training.starter.random(count, 1 if count == 1 else training.n_starts(2), rng, target.objective)
-    return climb(target, _started(training, shares, types, target), options.loose(SHORT_STEPS))
+    return climb(target, _started(training, shares, types, target), stopping)
 
 
 def _every_type(
@@ -365,12 +375,12 @@ def _more_starts(
     return _from_shares(training, fits, shares, types, stopping)
 
 
-def _random_starts(training: Training, fits: Fits, n_starts: int, options: Options) -> Fits:
+def _random_starts(training: Training, fits: Fits, n_starts: int, seed: int, stopping: Stopping) -> Fits:
     """Every start runs to the end on all rows, so that the tally says how hard the maximum is to find."""
     starter, count = training.starter, fits.n_components
-    target, rng = training.target(count), np.random.default_rng([options.seed, 1, count])
+    target, rng = training.target(count), np.random.default_rng([seed, 1, count])
     for first in range(0, n_starts, _MOST_COMPARED):
         shares = starter.random(count, min(_MOST_COMPARED, n_starts - first), rng, target.objective)
         starts = _started(training, shares, fits.types, target)
-        fits = best_of(fits, climb(target, starts, options.stopping(training.inexact)))
+        fits = best_of(fits, climb(target, starts, stopping))
     return fits

@@ -218,8 +218,7 @@ def _counts_for_em(n_components: Any, n_classes: int, start: Ints | None) -> lis
 def _partition(start: Any, n_rows: int, noise: bool) -> Ints:
     """With a noise component, the label −1 stands for it."""
     codes = encode_partition(start, n_rows)
-    clutter = np.asarray(getattr(start, "labels_", start), dtype=object).ravel() == -1
-    if noise and clutter.any():
+    if noise and (clutter := np.asarray(getattr(start, "labels_", start), dtype=object).ravel() == -1).any():
         if clutter.all():
             raise ValueError("start puts every row in the noise. Give it at least one cluster.")
         codes[~clutter], codes[clutter] = np.unique(codes[~clutter], return_inverse=True)[1], -1

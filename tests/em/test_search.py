@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -72,6 +73,26 @@ def test_it_does_not_stop_on_a_plateau(seed):
 
     from_the_truth = optimize.minimize(deviance, [2.2, 0, 2, 0, 0])
     assert fit(x, 2, "V").log_likelihood_ > -from_the_truth.fun - 0.01
+
+
+def test_a_fit_that_max_iter_stopped_is_not_restarted_with_unequal_weights(monkeypatch):
+    restarts = []
+    monkeypatch.setattr("bayesmix.em.starts.Starter.unequal", lambda *given: restarts.append(given))
+    x = np.random.default_rng(0).normal(size=500) + np.arange(500) % 2 * 2
+    with pytest.warns(bm.ConvergenceWarning, match="Raise max_iter"):
+        bm.EMMixture(2, "V", tol=0, max_iter=7, random_state=0).fit(x)
+    assert not restarts
+    bm.EMMixture(2, "V", random_state=0).fit(x)
+    assert len(restarts) == 1
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_the_search_runs_on_a_backend_that_uses_plain_pickle():
+    X = np.random.default_rng(0).normal(size=(100, 2)) + np.arange(100)[:, None] % 2 * 5
+    model = bm.EMMixture([1, 2, 3], "EII", n_init=1, random_state=0)
+    alone = model.fit(X).bic_table_
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert model.set_params(n_jobs=2, progress=True).fit(X).bic_table_.equals(alone)
 
 
 def test_a_small_far_group_is_found_among_many_rows():
