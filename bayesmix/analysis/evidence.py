@@ -110,14 +110,14 @@ class BayesFactor:
 
 def _fingerprint(sample: Sample, spec: Specification) -> str:
     """Of the rows as they were given, and of which cells count by a probability in place of a density."""
-    rows = np.nan_to_num(sample.rows.values[sample.rows.fitted], nan=np.inf) + 0.0
+    schema, values = sample.schema, sample.rows.fitted_values
+    rows = np.nan_to_num(values, nan=np.inf) + 0.0
     columns = np.argsort(
         [hashlib.sha256(np.sort(column).tobytes()).hexdigest() for column in rows.T], kind="stable"
     )
     table = np.column_stack([rows[:, columns], spec.labels])
     digest = hashlib.sha256(table[np.lexsort(table.T)].tobytes())
-    digest.update(repr((table.shape, sorted(sample.schema.rounding.values()))).encode())
-    schema, values = sample.schema, sample.rows.values[sample.rows.fitted]
+    digest.update(repr((table.shape, sorted(schema.rounding.values()))).encode())
     cells = Cells.of(replace(schema.column_map, projection=None).apply(schema.cells(values))[0])
     digest.update(
         (cells.exact == np.isnan(values))[:, columns].sum(axis=0).tobytes() * (not cells.plain.all())

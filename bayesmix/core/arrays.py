@@ -39,6 +39,11 @@ def evenly_spaced(total: int, most: int) -> Ints:
     return np.linspace(0, total - 1, min(total, most)).round().astype(np.intp)
 
 
+def slices(total: int, size: int) -> list[slice]:
+    """Consecutive ones that cover `range(total)`, each of `size` entries or at least one."""
+    return [slice(start, start + max(size, 1)) for start in range(0, total, max(size, 1))]
+
+
 def missing_patterns(X: Floats) -> list[tuple[Ints, Ints]]:
     """The rows of `X` grouped by which cells they have, as (rows, observed columns) pairs."""
     observed = ~np.isnan(X)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from bayesmix.core.arrays import Floats, Ints, diagonal
+from bayesmix.core.arrays import Floats, Ints, diagonal, slices
 from bayesmix.core.cells import Cells, Layout
 from bayesmix.core.truncated import LOG_TWO_PI, Box, in_box, in_interval
 
@@ -60,17 +60,12 @@ def latent_rows(cells: Cells, means: Floats, covariances: Floats) -> Iterator[tu
     precisions = None if cells.errors is not None else inverse_and_log_det(covariances)
     for layout in cells.layouts:
         numbers = max(d, layout.patterns.shape[1] ** 2) if precisions else d * d
-        for block in _slices(len(layout.rows), min(_BLOCK_PAIRS, _BLOCK_NUMBERS // numbers) // n_gaussians):
+        for block in slices(len(layout.rows), min(_BLOCK_PAIRS, _BLOCK_NUMBERS // numbers) // n_gaussians):
             part = _part_of(layout, block)
             if precisions:
-                yield part.rows, _without_errors(cells, part, means, *precisions)
+                yield part.rows, _without_errors(cells, part, means[:, :, None], *precisions)
             else:
-                yield part.rows, _with_errors(cells, part, means, covariances)
-
-
-def _slices(total: int, size: int) -> list[slice]:
-    size = max(size, 1)
-    return [slice(start, start + size) for start in range(0, total, size)]
+                yield part.rows, _with_errors(cells, part, means[:, :, None], covariances)
 
 
 def _part_of(layout: Layout, block: slice) -> Layout:
@@ -144,15 +139,15 @@ def _independent(cells: Cells, means: Floats, variances: Floats) -> Iterator[tup
             logs.sum(axis=1), offsets, lambda weights: within @ weights[:, :, None] * identity, lambda: within
         )
 
-    for block in _slices(len(cells), _BLOCK_NUMBERS // 16 // means.size):
+    for block in slices(len(cells), _BLOCK_NUMBERS // 16 // means.size):
         yield np.arange(*block.indices(len(cells))), on_block(block)
 
 
 def _exact_offsets(cells: Cells, rows: Ints, means: Floats) -> Floats:
-    """(M, d, n), with 0 for the other cells."""
+    """(M, d, n), with 0 for the other cells. From here on `means` are (M, d, 1), or (M, d, n) to differ by row."""
     low = cells.low[rows].T
     exact = low == cells.high[rows].T
-    return (np.where(exact, low, 0.0) - means[:, :, None]) * exact
+    return (np.where(exact, low, 0.0) - means) * exact
 
 
 def _complete(
@@ -168,7 +163,7 @@ def _complete(
     expected = -np.einsum("ijmn,jmn->imn", given, own_pulls)
     distances = np.einsum("mjn,mjn->mn", offsets, pulls) + np.einsum("imn,imn->mn", expected, own_pulls)
     log_density = -0.5 * (distances + log_det + (means.shape[1] - len(columns)) * LOG_TWO_PI)
-    centres = means[:, columns].swapaxes(0, 1)
+    centres = np.broadcast_to(means, offsets.shape)[:, columns, rows].swapaxes(0, 1)
     low, high = (ends[part.rows, columns][:, None] - centres for ends in (cells.low, cells.high))
     box = in_box(expected, given, low, high)
     offsets[:, columns, rows] = box.mean.swapaxes(0, 1)
@@ -209,12 +204,10 @@ def _without_errors(cells: Cells, part: Layout, means: Floats, precisions: Float
     return Latent(log_density, offsets, uncertainty, variances)
 
 
-@np.errstate(all="ignore")
-def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats) -> Latent:
-    """Complete the row as it was measured, with its errors, and regress the true row on that."""
-    errors = cells[part.rows].error_covariances
-    assert errors is not None
-    precisions, log_det = inverse_and_log_det(covariances[:, None] + errors)
+def under_own_gaussians(
+    cells: Cells, part: Layout, means: Floats, precisions: Floats, log_det: Floats
+) -> tuple[Floats, Floats, Callable[[], Floats]]:
+    """For `precisions` (M, n, d, d): log probabilities, E[Σ⁻¹(x − μ)] (M, d, n), and a function to Cov[x] (M, n, d, d)."""
     columns, rows = part.patterns[part.pattern_of], np.arange(len(part.rows))[:, None, None]
     inexact = (slice(None), rows, columns[:, :, None], columns[:, None, :])
     given, lost = inverse_and_log_det(precisions[inexact])
@@ -224,19 +217,30 @@ def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats)
         cells, part, means, offsets, pulls, given.transpose(2, 3, 0, 1), log_det + lost
     )
 
+    def spread() -> Floats:
+        found = np.zeros(precisions.shape)
+        found[inexact] = given - np.einsum("kimn,kjmn,kmn->mnij", box.columns, box.columns, box.shrinkages)
+        return found
+
+    return log_density, np.einsum("mnij,mjn->min", precisions, offsets), spread
+
+
+@np.errstate(all="ignore")
+def _with_errors(cells: Cells, part: Layout, means: Floats, covariances: Floats) -> Latent:
+    """Complete the row as it was measured, with its errors, and regress the true row on that."""
+    errors = cells[part.rows].error_covariances
+    assert errors is not None
+    precisions, log_det = inverse_and_log_det(covariances[:, None] + errors)
+    log_density, pulls, spread = under_own_gaussians(cells, part, means, precisions, log_det)
+
     @np.errstate(all="ignore")
     def by_row() -> Floats:
         # Σ(Σ + E)⁻¹E is Σ − Σ(Σ + E)⁻¹Σ, with no digits lost to small errors.
         gains = covariances[:, None] @ precisions
-        if not columns.size:
-            return gains @ errors
-        measured = np.zeros_like(precisions)
-        measured[inexact] = given - np.einsum("kimn,kjmn,kmn->mnij", box.columns, box.columns, box.shrinkages)
-        return gains @ (errors + measured @ gains.mT)
+        return gains @ (errors + spread() @ gains.mT if part.patterns.size else errors)
 
     def uncertainty(weights: Floats) -> Floats:
         total = np.einsum("mn,mnij->mij", weights, by_row())
         return (total + total.mT) / 2
 
-    true_offsets = covariances @ np.einsum("mnij,mjn->min", precisions, offsets)
-    return Latent(log_density, true_offsets, uncertainty, lambda: diagonal(by_row()).mT)
+    return Latent(log_density, covariances @ pulls, uncertainty, lambda: diagonal(by_row()).mT)

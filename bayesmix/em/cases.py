@@ -1,6 +1,6 @@
 """Weighted rows in the user's units, and the summaries of them that EM starts from."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,19 +45,6 @@ class Cases(NamedTuple):
             categories,
         )
         return cases if cases.weights.all() else cases.take(cases.weights > 0)
-
-    @classmethod
-    def joined(cls, parts: list[Self]) -> "Cases":
-        """Of rows without errors or categories."""
-        arrays = [
-            None if each[0] is None else np.concatenate(each)
-            for each in zip(*(part[:4] for part in parts), strict=True)
-        ]
-        cells = [part.cells for part in parts if part.cells is not None]
-        bounds = (
-            np.concatenate([getattr(each, name) for each in cells]) for name in ("values", "low", "high")
-        )
-        return cls(*arrays, Cells(*bounds) if cells else None)  # type: ignore[arg-type, call-arg]
 
     def take(self, rows: Ints | Bools) -> "Cases":
         return Cases(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
@@ -110,16 +97,11 @@ class Cases(NamedTuple):
         stats = SufficientStats(np.zeros((1, count)), np.zeros((1, count, d)), np.zeros((1, count, d, d)))
         for k, shares in enumerate(self.start.T):
             if len(rows := np.flatnonzero(shares)):
-                X, weights = self.X[rows] - origin, self.weights[rows] * shares[rows]
-                stats.counts[0, k], stats.means[0, k], empty = (
-                    weights.sum(),
-                    Cases(X, weights).middle(),
-                    np.isnan(X),
-                )
-                residuals = np.where(empty, 0, X - stats.means[0, k])
-                stats.scatters[0, k] = residuals.T * weights @ residuals + np.diag(
-                    weights @ empty * variances
-                )
+                X, weights = self.X.take(rows, axis=0) - origin, self.weights[rows] * shares[rows]
+                stats.counts[0, k], stats.means[0, k] = weights.sum(), Cases(X, weights).middle()
+                X -= stats.means[0, k]
+                X[empty := np.isnan(X)] = 0.0
+                stats.scatters[0, k] = X.T * weights @ X + np.diag(weights @ empty * variances)
         category_counts = self.categories and starting_counts(
             self.categories, self.start.T[None] * self.weights
         )

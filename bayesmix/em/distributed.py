@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.cells import Cells, joined
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
 from bayesmix.data.blocks import SUBSAMPLE_ROWS, RowBlock, RowBlocks
 from bayesmix.data.recording import Recordings, observe
-from bayesmix.em.batch import Moments, ParameterBatch
+from bayesmix.em.batch import Moments, ParameterBatch, join
 from bayesmix.em.cases import Cases, bounding_box
 from bayesmix.em.expectation import PackedRows
 from bayesmix.em.fitting import assign
@@ -30,7 +31,10 @@ class RemoteRows:
         self._blocks, self._count = blocks.with_beside(*spec.marks), spec.most_components
         if spec.marks.labels is not None and len(spec.marks.labels) > SUBSAMPLE_ROWS:
             # The subsample may have missed every label of a class.
-            subsample = Cases.joined([subsample, *self.total(_some_labelled)])
+            parts = [subsample, *self.total(_some_labelled)]
+            known = joined([part.X if part.cells is None else part.cells for part in parts])
+            cells = known if isinstance(known, Cells) else None
+            subsample = join([part._replace(cells=None) for part in parts])._replace(cells=cells)
         self.pool = subsample.distinct()
         self._origin = self.pool.middle()
         n_rows, total_weight = self.total(_size)

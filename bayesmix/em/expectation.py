@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayesmix.core.arrays import Bools, Floats, Ints, diagonal
+from bayesmix.core.arrays import Bools, Floats, Ints, diagonal, slices
 from bayesmix.core.scaling import Scaling
 from bayesmix.em import row_blocks
 from bayesmix.em.batch import Moments, ParameterBatch, join, take
@@ -28,11 +28,8 @@ _MOST_REPLICATES = 500  # in one batch
 class RowSource(Protocol):
     """Rows that can run an E-step, wherever they are held."""
 
-    @property
-    def n_rows(self) -> int: ...
-
-    @property
-    def total_weight(self) -> float: ...
+    n_rows: int
+    total_weight: float
 
     def expect(self, parameters: ParameterBatch, objective: Objective) -> Moments: ...
 
@@ -68,15 +65,20 @@ class PackedRows:
 
     def expect(self, parameters: ParameterBatch, objective: Objective, tables: Ints | None = None) -> Moments:
         """Sufficient statistics and log-likelihood under each fit, on its own one of the `tables` if there are any."""
+
+        def on_inexact(_: bool, fits: Any) -> Moments:
+            some = take(parameters, fits)
+            return reduce(add, (row_blocks.latent(block, some, objective) for block in self._inexact))
+
         parts = [row_blocks.centred(block, parameters, objective, tables) for block in self._with_gaps]
         if self._complete:
             cancellation = np.vecdot(parameters.means**2, diagonal(parameters.precisions)).max(axis=1)
             on_complete = partial(self._on_complete, parameters, objective, tables)
             parts.append(_in_two_parts(cancellation > _MOST_CANCELLATION, on_complete))
-        for block in self._inexact:
+        if self._inexact:
             # Diagonal covariances have a much quicker form, but only in a batch of their own.
             correlated = np.count_nonzero(np.triu(parameters.covariances, 1), axis=(1, 2, 3)) > 0
-            parts.append(_in_two_parts(correlated, partial(_on_inexact, block, parameters, objective)))
+            parts.append(_in_two_parts(correlated, on_inexact))
         return reduce(add, parts)
 
     def _on_complete(
@@ -105,12 +107,6 @@ class PackedRows:
         return (row_blocks.expand(block.values, diagonal, room) for block in self._complete)
 
 
-def _on_inexact(
-    block: Block, parameters: ParameterBatch, objective: Objective, _: bool, fits: Any
-) -> Moments:
-    return row_blocks.latent(block, take(parameters, fits), objective)
-
-
 def _in_two_parts(which: Bools, expect: Callable[[bool, Any], Moments]) -> Moments:
     """`expect(True, fits)` for the fits that `which` picks and `expect(False, fits)` for the rest, in their order."""
     if which.all() or not which.any():
@@ -124,7 +120,7 @@ def _cut(missing: Bools) -> list[Ints | slice]:
     """The rows of each block. A block's rows lack equally many cells."""
     size = _BLOCK_ROWS + CACHE_FLOATS // row_blocks.n_terms(missing.shape[1])
     if not missing.any():
-        return [slice(start, start + size) for start in range(0, len(missing), size)]
+        return [*slices(len(missing), size)]
     n_missing = missing.sum(axis=1)
     blocks: list[Ints | slice] = []
     for count in np.unique(n_missing):
@@ -163,7 +159,7 @@ def _inexact_blocks(cases: Cases, origin: Floats) -> list[Block]:
     return blocks
 
 
-@dataclass(frozen=True)
+@dataclass
 class Replicates:
     """Tables with the same empty cells and labels. Each fit of a batch has its own, whose position is in `tables`.
 

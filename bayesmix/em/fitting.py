@@ -21,7 +21,7 @@ from bayesmix.em.loop import climb
 from bayesmix.em.maximisation import Objective, n_parameters
 from bayesmix.em.multistart import SHORT_STEPS, polish, race, starts_from
 from bayesmix.em.search import MAX_ITER, ModelSearch, Options
-from bayesmix.em.training import ObjectiveOf, Training
+from bayesmix.em.training import Training
 
 Model = tuple[int, str]  # K, and a type's code
 SAME_SCORE = 1e-6  # scores this close are one model under several names, and the first name wins
@@ -71,7 +71,7 @@ def fit_models(
         return _indices(types, refused(count))
 
     if all(each.form != FULL or each.code in refused(count) for each in types for count in counts):
-        training = replace(training, objective_of=partial(_diagonal, training.objective_of))
+        training = replace(training, diagonal=True)
     fits: dict[int, Fits] = {}
     with single_threaded_blas():
         if training.start is not None and len(tried := wanted(counts[0])):
@@ -92,11 +92,6 @@ def fit_models(
 
 def _indices(types: Sequence[CovarianceType], refused: Mapping[str, str]) -> Ints:
     return np.array(sorted(type_index(each) for each in types if each.code not in refused), dtype=int)
-
-
-def _diagonal(objective_of: ObjectiveOf, count: int) -> Objective:
-    objective = objective_of(count)
-    return objective._replace(diagonal=not objective.class_types)
 
 
 def fit_cases(
@@ -164,12 +159,10 @@ def _record(results: Results, training: Training, fits: Fits, types: Sequence[Co
         if not fits.sound[at]:
             results.reasons[count, codes[index]] = spurious.REASONS[Status(fits.status[at])]
             continue
-        own = take(fits.parameters, np.array([at]))
-        mixtures = Mixtures(
-            own.weights, own.means + training.origin, (own.covariances + own.covariances.mT) / 2
-        )
+        own = take(fits.parameters, [at])
+        gaussians = own.weights, own.means + training.origin, (own.covariances + own.covariances.mT) / 2
         results.estimates[count, codes[index]] = Estimate(
-            replace(mixtures, noise_weight=float(own.noise[0]), probabilities=own.probabilities),
+            Mixtures(*gaussians, noise_weight=float(own.noise[0]), probabilities=own.probabilities),
             float(fits.moments.log_likelihood[at]),
             int(sizes[at]),
             float(bic[at]),

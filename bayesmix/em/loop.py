@@ -75,10 +75,6 @@ class _Pace(NamedTuple):
     small_gains: Ints
     best: Fits | None = None  # kept once a fit may dip
 
-    def of(self, which: Bools) -> "_Pace":
-        best = self.best and take(self.best, which)
-        return _Pace(self.position[which], self.longest_stride[which], self.small_gains[which], best)
-
 
 @np.errstate(all="ignore")
 def evaluate(target: Target, types: Ints, parameters: ParameterBatch) -> Fits:
@@ -89,10 +85,6 @@ def evaluate(target: Target, types: Ints, parameters: ParameterBatch) -> Fits:
 @np.errstate(all="ignore")
 def climb(target: Target, fits: Fits, stopping: Stopping) -> Fits:
     """Run EM until each fit converges, fails or runs out of steps. The fits keep their order."""
-    return spurious.screen(_iterate(target, fits, stopping), target.objective, target.rows_per_weight)
-
-
-def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
     # A start with too few rows in a component may yet recover, but a singular one cannot.
     fits = fits._replace(status=np.where(fits.status == Status.SINGULAR, fits.status, Status.UNFINISHED))
     pace = _Pace(np.arange(fits.size), np.full(fits.size, _STRIDE_GROWTH), np.zeros(fits.size, dtype=int))
@@ -104,8 +96,9 @@ def _iterate(target: Target, fits: Fits, stopping: Stopping) -> Fits:
             retired.append(take(_better(fits, pace.best), done))
             positions.append(pace.position[done])
             if done.all():
-                return take(join(retired), np.argsort(np.concatenate(positions)))
-            fits, pace, target = take(fits, ~done), pace.of(~done), target.of(~done)
+                ends = take(join(retired), np.argsort(np.concatenate(positions)))
+                return spurious.screen(ends, target.objective, target.rows_per_weight)
+            fits, pace, target = take(fits, ~done), take(pace, ~done), target.of(~done)
         if min(steps_left, stopping.max_iter - fits.n_iter.max()) >= 3:
             fits, pace = _cycle(target, fits, pace, stopping)
             steps_left -= 3

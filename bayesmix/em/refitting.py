@@ -19,6 +19,7 @@ from bayesmix.em.multistart import SAME_MAXIMUM, from_short_runs, starts_from
 from bayesmix.em.search import MAX_ITER
 from bayesmix.em.table import training_of
 from bayesmix.em.training import Training
+from bayesmix.spec.categorical import n_parameters
 from bayesmix.spec.specification import Specification
 
 # The gain of log-likelihood in a cycle at which an estimate is done. Moving one standard error costs a half.
@@ -48,12 +49,6 @@ class Refitter:
     def n_components(self) -> int:
         return self.estimate.weights.shape[1]
 
-    @property
-    def _n_locations(self) -> int:
-        """A component's means and free probabilities."""
-        categories = self.cases.categories
-        return self.cases.X.shape[1] + (0 if categories is None else int((categories.sizes - 1).sum()))
-
     def estimates(self, tables: Sequence[Cases]) -> Fits:
         """The maximum that EM reaches on each table from the original estimate."""
         return self._from_estimate(Replicates.of(tables, self.training.origin), _FOR_ESTIMATES)
@@ -80,11 +75,13 @@ class Refitter:
             best = self._best_alternative(alternative.of(which), starts)
             return 2 * np.maximum(best - null.moments.log_likelihood[which], 0)
 
+        places = alternative.objective.places
         found, sound = np.full(len(tables), np.nan), np.flatnonzero(null.sound)
         if len(sound):
             shared = self._starts(self.cases, take(self.estimate, 0), rng, thorough=False)
             found[sound] = statistics(sound, [shared] * len(sound))
-            reach = max(np.quantile(found[sound], 0.95), 2 * self._n_locations + 4)
+            n_locations = self.training.n_features + (0 if places is None else n_parameters(places))
+            reach = max(np.quantile(found[sound], 0.95), 2 * n_locations + 4)
             if near := np.flatnonzero((found < observed) & (found + reach > observed)).tolist():
                 own = [self._starts(tables[at], take(null.parameters, at), rng, thorough=True) for at in near]
                 found[near] = np.maximum(found[near], statistics(np.array(near), own))

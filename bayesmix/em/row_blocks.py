@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from bayesmix.core.arrays import Bools, Floats, Ints
+from bayesmix.core.arrays import Bools, Floats, Ints, slices
 from bayesmix.core.categories import Categories
 from bayesmix.core.cells import Cells
 from bayesmix.core.latent import inverse_and_log_det, latent_rows
@@ -135,11 +135,6 @@ def _no_totals(parameters: ParameterBatch) -> Floats:
     return np.zeros((len(parameters.weights), 3 + n_counts))
 
 
-def _fit_slices(n_fits: int, floats_per_fit: int, room: int = CACHE_FLOATS) -> list[slice]:
-    step = max(1, room // max(floats_per_fit, 1))
-    return [slice(start, start + step) for start in range(0, n_fits, step)]
-
-
 def _log_heights(parameters: ParameterBatch) -> Floats:
     """log wₖ N(μₖ | μₖ, Σₖ)."""
     return np.log(parameters.weights) - (parameters.log_dets + parameters.means.shape[-1] * LOG_TWO_PI) / 2
@@ -188,7 +183,7 @@ def expanded(
     for block, stack in blocks:
         size, n_rows = stack.shape[-2:]
         # Reading a large Φ once for many fits matters more than keeping their densities in cache.
-        for fits in _fit_slices(len(factors), n_components * n_rows, max(CACHE_FLOATS, size * n_rows)):
+        for fits in slices(len(factors), max(CACHE_FLOATS, size * n_rows) // (n_components * n_rows)):
             terms = stack if tables is None else _of(stack, tables[fits])
             flat = factors[fits].reshape(*terms.shape[:-2], -1, size)
             height = flat.shape[-2]
@@ -208,7 +203,7 @@ def expanded(
 
 def centred(block: Block, parameters: ParameterBatch, objective: Objective, tables: Ints | None) -> Moments:
     n_fits, n_components, d = parameters.means.shape
-    batches = _fit_slices(n_fits, n_components * d * block.weights.shape[-1])
+    batches = slices(n_fits, CACHE_FLOATS // max(n_components * d * block.weights.shape[-1], 1))
     return join(
         [_centred(block.of_tables(tables, fits), take(parameters, fits), objective) for fits in batches]
     )

@@ -133,7 +133,10 @@ class Starter:
         masses = np.array([self._arranged(shares, objective) for shares in starts]) * self._weights
         counts = masses.sum(axis=2)
         means = masses @ self._filled.T / (masses @ self._observed.T + 1e-300)
-        scatters = np.array([self._scatters(*each) for each in zip(masses, means, strict=True)])
+        residuals = ((self._filled - each[..., None]) * self._observed for each in means)
+        scatters = np.array(
+            [each * own[:, None] @ each.mT for own, each in zip(masses, residuals, strict=True)]
+        )
         average = scatters.sum(axis=1, keepdims=True) / counts.sum(axis=1)[:, None, None, None]
         average = average * (1 + 0.01 * np.eye(means.shape[2])) + np.diag(1e-20 * self._scales**2)
         total, row = self._weights.sum(), min(1.0, self._weights.mean())
@@ -141,10 +144,6 @@ class Starter:
         noise *= objective.noise_widths is not None
         category_counts = self.categories and starting_counts(self.categories, masses)
         return Moments.of(counts + row, means, scatters + row * average, noise, category_counts)
-
-    def _scatters(self, masses: Floats, means: Floats) -> Floats:
-        residuals = (self._filled - means[..., None]) * self._observed
-        return (residuals * masses[:, None]) @ residuals.mT
 
     def _arranged(self, shares: Floats, objective: Objective) -> Floats:
         """Give each cluster the component whose labels, known weight or prior suit it best."""

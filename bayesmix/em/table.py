@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -58,16 +59,12 @@ class ModelTable:
         return latent_classes.predictive(fit, self.total_weight) if self.smoothed else fit
 
     def scores(self, criterion: str) -> pd.DataFrame:
-        return self._frame({key: getattr(each, criterion) for key, each in self.estimates.items()}, np.nan)
-
-    def why_empty(self) -> pd.DataFrame:
-        return self._frame(self.reasons, "")
+        return self.frame(self._scored(criterion), np.nan)
 
     def indices(self, rows: tuple[Observed, Floats, Ints] | None, lower_is_better: bool) -> pd.DataFrame:
         """See `EMMixture.fit_table`. `rows` are the fitted ones, with their weights and any known components."""
-        models = [(count, code) for count in self.counts for code in self.covariance_types]
         sign, found = -1 if lower_is_better else 1, {}
-        for model in filter(self.estimates.__contains__, models):
+        for model in self._scored("bic"):
             each, mixtures = self.estimates[model], self.mixtures(model)
             twice, size = 2 * each.log_likelihood, each.n_parameters
             certain = model[0] == 1 and self.noise_box is None
@@ -104,8 +101,8 @@ class ModelTable:
                 f"The search covered n_components {listing(self.counts, 20)} and covariance_type "
                 f"{listing(self.covariance_types, 14)}. Fit again for any other."
             )
-        models = [(int(count), code) for count in counts for code in codes]
-        scores = self._scored(models, criterion)
+        models = list(product(counts, codes))
+        scores = {model: score for model, score in self._scored(criterion).items() if model in models}
         if not scores:
             reason = Counter(self.reasons[model] for model in models).most_common(1)[0][0]
             what = (
@@ -152,9 +149,7 @@ class ModelTable:
 
     def rivals(self, model: Model, criterion: str) -> list[Block]:
         """The best other models and their gaps to `model`, and how many models are empty."""
-        scores = self._scored(
-            [(count, code) for count in self.counts for code in self.covariance_types], criterion
-        )
+        scores = self._scored(criterion)
         own, name = scores.pop(model), criterion.upper()
         blocks: list[Block] = []
         if others := sorted(scores, key=lambda other: -scores[other])[:_RUNNERS_UP]:
@@ -172,12 +167,12 @@ class ModelTable:
             blocks.append(f"No fit for {len(self.reasons)} of {total} models; reasons_ says why.")
         return blocks
 
-    def _scored(self, models: list[Model], criterion: str) -> dict[Model, float]:
-        return {
-            model: getattr(self.estimates[model], criterion) for model in models if model in self.estimates
-        }
+    def _scored(self, criterion: str) -> dict[Model, float]:
+        """The models that have a fit, in the table's order."""
+        models = filter(self.estimates.__contains__, product(self.counts, self.covariance_types))
+        return {model: getattr(self.estimates[model], criterion) for model in models}
 
-    def _frame(self, values: dict[Model, Any], default: Any) -> pd.DataFrame:
+    def frame(self, values: dict[Model, Any], default: Any) -> pd.DataFrame:
         return pd.DataFrame(
             [[values.get((count, code), default) for code in self.covariance_types] for count in self.counts],
             pd.Index(self.counts, name="n_components"),

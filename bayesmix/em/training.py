@@ -42,6 +42,7 @@ class Training:
     inexact: bool
     objective_of: ObjectiveOf
     start: Moments | None = None
+    diagonal: bool = False  # as in `Objective`
 
     @classmethod
     def of(cls, cases: Cases, objective_of: ObjectiveOf, *, noise: bool = False, seed: int = 0) -> Self:
@@ -81,10 +82,6 @@ class Training:
     def n_features(self) -> int:
         return len(self.origin)
 
-    @property
-    def in_memory(self) -> bool:
-        return isinstance(self.rows, PackedRows)
-
     def n_starts(self, usual: int) -> int:
         """How many starts a model gets, or keeps after short runs, which rank the maxima of latent classes poorly."""
         return usual if self.n_features else LATENT_CLASS_STARTS
@@ -106,6 +103,7 @@ class Training:
         centred = objective._replace(
             prior=objective.prior and replace(objective.prior, mean=objective.prior.mean - self.origin),
             noise_widths=None if self.noise_box is None else np.ptp(self.noise_box, axis=0),
+            diagonal=self.diagonal and not objective.class_types,
             places=None if categories is None else categories.places,
         )
         least_variances = FEW_DIGITS**2 * self.variances + np.spacing(self.origin) ** 2

@@ -19,7 +19,7 @@ from bayesmix.core.runtime import Seed, resolve_seed, single_threaded_blas
 from bayesmix.core.summary import Summary, count_of, listing
 from bayesmix.data.blocks import RowBlocks
 from bayesmix.data.categorical import probability_tables
-from bayesmix.data.labels import UNLABELLED, known_labels, warn_if_rows_reordered
+from bayesmix.data.labels import known_labels, warn_if_rows_reordered
 from bayesmix.data.sample import Sample
 from bayesmix.data.schema import Rows
 from bayesmix.em.latent_classes import identification_notes
@@ -411,6 +411,4 @@ def _assign(
         labels, uncertainty = zip(*blocks.collect(posterior.classifier(most_draws=10).assign), strict=True)
         return np.concatenate(labels), np.concatenate(uncertainty)
     assert kept is not None
-    most_probable, doubt = posterior.classifier().assign(sample.observed)
-    labelled = kept.known != UNLABELLED
-    return np.where(labelled, kept.known, most_probable), np.where(labelled, 0.0, doubt)
+    return posterior.classifier().assign(sample.observed, kept.known)

@@ -66,10 +66,6 @@ class DecisionResult(Result):
     alarms: dict[str, str]
 
     @property
-    def prior(self) -> Prior:
-        return self.spec.stated_priors[0]
-
-    @property
     def mixtures(self) -> Mixtures:
         return trained(self.spec, self.stats)
 
@@ -198,7 +194,7 @@ class DecisionDirected(MixtureBase[DecisionResult]):
         return self._adopt(self._learn(result, points, usable, codes, None))
 
     def _adopt(self, result: DecisionResult) -> Self:
-        self.n_components_, self.prior_ = result.spec.most_components, result.prior
+        self.n_components_, self.prior_ = result.spec.most_components, result.spec.stated_priors[0]
         self.covariance_type_ = result.spec.covariance_type.code
         self.counts_, self.drift_ = result.stats.counts, result.history.drift[-1]
         self.labels_, self.accepted_ = result.labels, result.accepted

@@ -22,7 +22,7 @@ from bayesmix.data.sample import Sample
 from bayesmix.data.schema import Rows
 from bayesmix.em import latent_classes
 from bayesmix.em.distributed import assign_on_workers
-from bayesmix.em.fitting import Estimate, Model, assign
+from bayesmix.em.fitting import Model, assign
 from bayesmix.em.search import MAX_ITER, TOL, Options, check_stopping
 from bayesmix.em.table import ModelTable, check_room, fit_table, memberships, weight_notes
 from bayesmix.estimators.base import MixtureBase, result_of
@@ -53,10 +53,6 @@ class EMResult(Result):
     @property
     def model(self) -> Model:
         return self.n_components, self.covariance_type
-
-    @property
-    def estimate(self) -> Estimate:
-        return self.table.estimates[self.model]
 
     @property
     def mixtures(self) -> Mixtures:
@@ -342,11 +338,9 @@ class EMMixture(MixtureBase[EMResult]):
     def _engine(self) -> dict[str, bool]:
         return {"intervals": True, "given_prior": isinstance(self.prior, ConjugatePrior)}
 
-    def _specify(self, sample: Sample, n_rows: int | None = None, **by_row: Any) -> Specification:
+    def _specify(self, sample: Sample, **by_row: Any) -> Specification:
         model = self.n_components, self.covariance_type, self.prior
-        spec = specify(
-            sample, *model, inference="em", weights=self.weights, noise=self.noise, n_rows=n_rows, **by_row
-        )
+        spec = specify(sample, *model, inference="em", weights=self.weights, noise=self.noise, **by_row)
         check_room(spec)
         return spec
 
@@ -364,7 +358,7 @@ class EMMixture(MixtureBase[EMResult]):
             options = Options(self.tol, self.max_iter, seed, self.n_jobs, advance=advance)
             options = options._replace(compared=not is_auto(self.n_components), n_init=self.n_init)
             table = fit_table(spec, blocks, options, criterion if widen else None)
-        table = _with_shares(_of_whole_rows(table, sample, spec), sample)
+        table = _of_whole_rows(table, sample, spec)
         model = table.best(criterion)
         data_notes, fit_notes = table.data_notes(), table.notes(model, chosen=not inflated)
         best = table.mixtures(model)
@@ -396,7 +390,7 @@ class EMMixture(MixtureBase[EMResult]):
         )
 
     def _adopt(self, result: EMResult) -> Self:
-        estimate, table = result.estimate, result.table
+        estimate, table = result.table.estimates[result.model], result.table
         self.n_components_, self.covariance_type_ = result.model
         self.labels_, self.uncertainty_ = result.labels, result.uncertainty
         self.noise_weight_, self.log_likelihood_ = estimate.mixtures.noise_weight, estimate.log_likelihood
@@ -404,7 +398,7 @@ class EMMixture(MixtureBase[EMResult]):
         self.n_iter_, self.converged_ = estimate.n_iter, estimate.converged
         self.bic_table_, self.icl_table_ = table.scores("bic"), table.scores("icl")
         self.category_probabilities_ = probability_tables(result.mixtures, result.schema.levels)
-        self.reasons_ = table.why_empty()
+        self.reasons_ = table.frame(table.reasons, "")
         return super()._adopt(result)
 
     @property
@@ -425,35 +419,24 @@ def _fitted_rows(result: EMResult) -> tuple[Observed, Floats, Ints] | None:
 
 
 def _of_whole_rows(table: ModelTable, sample: Sample, spec: Specification) -> ModelTable:
-    """With the scores of the table's own columns, so that fits under different column maps can be compared."""
-    schema, weights = sample.schema, spec.marks.weights
-    if not schema.column_map:
-        return table
-    change = (sample.rows.mapped(schema)[1] * (1 if weights is None else weights))[sample.rows.fitted].sum()
+    """With weights that count the copies which were fitted once, and the scores of the table's own columns.
+
+    Fits under different column maps can then be compared.
+    """
+    rows, schema, weights, change = sample.rows, sample.schema, spec.marks.weights, 0.0
+    if schema.column_map:
+        change = float((rows.mapped(schema)[1] * (1 if weights is None else weights))[rows.fitted].sum())
     d, r = len(schema.columns), len(schema.modelled)
     added = (d * (d + 3) - r * (r + 3)) // 2  # the other directions, and their Gaussian
     gain = float(2 * change - added * np.log(table.total_weight))
     estimates = {
         model: replace(
             each,
-            log_likelihood=each.log_likelihood + float(change),
+            mixtures=replace(rows.with_shares(table.mixtures(model), schema), noise_box=None),
+            log_likelihood=each.log_likelihood + change,
             n_parameters=each.n_parameters + added,
             bic=each.bic + gain,
             icl=each.icl + gain,
-        )
-        for model, each in table.estimates.items()
-    }
-    return replace(table, estimates=estimates)
-
-
-def _with_shares(table: ModelTable, sample: Sample) -> ModelTable:
-    """With weights that count the copies which were fitted once."""
-    if sample.rows.copies is None:
-        return table
-    estimates = {
-        model: replace(
-            each,
-            mixtures=replace(sample.rows.with_shares(table.mixtures(model), sample.schema), noise_box=None),
         )
         for model, each in table.estimates.items()
     }

@@ -23,7 +23,7 @@ from bayesmix.data.schema import Rows, Schema, row_names
 from bayesmix.data.table import as_rows, as_table
 from bayesmix.estimators.base import reading_of, result_of
 from bayesmix.estimators.bayesian import BayesianMixtureBase
-from bayesmix.estimators.recursive_result import RecursiveResult, assign, posterior_of, with_history
+from bayesmix.estimators.recursive_result import RecursiveResult, posterior_of, with_history
 from bayesmix.posterior.cautions import cautions
 from bayesmix.posterior.result import Posterior
 from bayesmix.sampling.smc.draws import conjugate_posteriors
@@ -395,7 +395,7 @@ def _with_rows(result: RecursiveResult, sample: Sample, posterior: Posterior) ->
     """With the batch's rows, or if streaming only their labels."""
     old, rows, result = result.kept, sample.rows, replace(result, far_rows=_far_rows(result, sample))
     if old is None:
-        labels, uncertainty = assign(posterior, rows, result.schema)
+        labels, uncertainty = posterior.classifier().assign(rows.observed(result.schema), rows.known)
         return replace(result, latest_labels=labels, latest_uncertainty=uncertainty, outliers=sample.outliers)
     kept = Rows(
         np.vstack([old.values, rows.values]),
@@ -414,8 +414,9 @@ def _with_doubts(result: RecursiveResult, posterior: Posterior, cautious: bool) 
         rows = posterior.anchors[: stream.n_rows]
         sample = Sample(result.schema, Rows(rows), rows)
         doubts += [Note(*each) for each in cautions(posterior, sample, stream.n_rows).items()]
+    survivors = min(island.least_share * island.size for island in stream.islands)
     # Without the rows, what a collapse has lost is lost for good.
-    collapsed = not stream.keeps_rows and (result.degenerate or stream.fewest_survivors < _FEWEST_SURVIVORS)
+    collapsed = not stream.keeps_rows and (result.degenerate or survivors < _FEWEST_SURVIVORS)
     if degenerate := collapsed or not error <= TOO_NOISY:
         doubts.append(_degeneracy_note(error, stream.keeps_rows))
     new = [note for note in doubts if note.topic not in result.warned]

@@ -10,8 +10,6 @@ from bayesmix.core.arrays import Floats, Ints
 from bayesmix.core.exceptions import Note
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.runtime import single_threaded_blas
-from bayesmix.data.labels import UNLABELLED
-from bayesmix.data.schema import Rows, Schema
 from bayesmix.estimators.results import Result
 from bayesmix.posterior.relabelling import choose_anchors
 from bayesmix.posterior.result import Posterior
@@ -80,7 +78,7 @@ class RecursiveResult(Result):
     def assignments(self) -> tuple[Ints, Floats]:
         """Each row's cluster and its uncertainty: of all rows so far, or if streaming of the latest batch."""
         if self.kept is not None:
-            return assign(self.posterior, self.kept, self.schema)
+            return self.posterior.classifier().assign(self.kept.observed(self.schema), self.kept.known)
         assert self.latest_labels is not None and self.latest_uncertainty is not None
         return self.latest_labels, self.latest_uncertainty
 
@@ -104,12 +102,6 @@ def posterior_of(result: RecursiveResult, n_draws: int, *, with_rows: bool) -> P
         draws = replace(draws, log_likelihood=draws.gaussians.log_density_by_draw(anchors).sum(axis=1)[None])
     model, inexact = (spec.log_count_priors, spec.exchangeable(stream.named)), stream.cells is not None
     return Posterior.of(draws, *model, [anchors], stream.n_rows, result.reference, inexact=inexact)
-
-
-def assign(posterior: Posterior, rows: Rows, schema: Schema) -> tuple[Ints, Floats]:
-    most_probable, doubt = posterior.classifier().assign(rows.observed(schema))
-    labelled = rows.known != UNLABELLED
-    return np.where(labelled, rows.known, most_probable), np.where(labelled, 0.0, doubt)
 
 
 def with_history(result: RecursiveResult, posterior: Posterior) -> RecursiveResult:

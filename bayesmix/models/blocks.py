@@ -229,22 +229,7 @@ def mixture(
         With `weights`, `means` and `covariances` in the user's units, `scale` and `shrinkage` where the prior
         leaves them unknown, any `category_probabilities`, and the observed `X`.
     """
-    blocks = Blocks(
-        X,
-        n_components,
-        covariance_type,
-        prior=prior,
-        labels=labels,
-        unlabelled=unlabelled,
-        weights=weights,
-        start=start,
-        columns=columns,
-        screen=screen,
-        rounding=rounding,
-        censoring=censoring,
-        errors=errors,
-        categorical=categorical,
-    )
+    blocks = Blocks(**locals())  # the same arguments
     with blocks.model() as model:
         shares, covariances = blocks.weights(), blocks.covariances()
         blocks.observe(shares, blocks.means(covariances), covariances)

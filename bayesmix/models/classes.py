@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 
 from bayesmix.core.arrays import Bools, Ints
 from bayesmix.core.covariance_types import parse_type
-from bayesmix.data.labels import UNLABELLED, known_labels
+from bayesmix.data.labels import known_labels
 from bayesmix.data.sample import read_labelled
 from bayesmix.em.cases import Cases
 from bayesmix.models.observation import TableModel, fitted_rows, noted, observe_rows
@@ -89,7 +89,7 @@ def discriminant(
             "class_proportions", np.asarray(spec.class_concentration), "class", spec.proportions
         )
         weights = shares[spec.class_of] * _weights(spec)
-        given = MixtureInputs(weights, *_components(spec, families), _allowed(spec.labels, spec.class_of))
+        given = MixtureInputs(weights, *_components(spec, families), spec.labelled.allowed(spec.class_of))
         observe_rows(rows, schema, spec.covariance_type.form, given, spec.exchangeable())
     return model
 
@@ -125,11 +125,6 @@ def _weights(spec: Specification) -> Tensor:
     return pm.Deterministic("weights", pt.concatenate(each), dims="component")
 
 
-def _allowed(labels: Ints, class_of: Ints) -> Bools:
-    """The components that each row may be in, (n, K)."""
-    return (labels[:, None] == UNLABELLED) | (labels[:, None] == class_of)
-
-
 def _variables(spec: Specification, family: Ints) -> ComponentVariables:
     """A family's variables, started from a fit of each class. Unlabelled rows help if it has every class."""
     class_of, covariance_type = np.repeat(family, spec.widths[family]), spec.covariance_type
@@ -143,7 +138,7 @@ def _variables(spec: Specification, family: Ints) -> ComponentVariables:
         )[1]
     prior = reduce(PriorParameters.followed_by, [spec.priors[code] for code in family])
     owners = class_of if covariance_type.shared and spec.sharing == "class" else None
-    cases = Cases(X, np.ones(len(X)), _allowed(labels, class_of), start)
+    cases = Cases(X, np.ones(len(X)), spec.labelled.take(used).allowed(class_of), start)
     return ComponentVariables.of(cases, prior, covariance_type, owners=owners)
 
 

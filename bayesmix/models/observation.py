@@ -16,6 +16,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile, zip_longest
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +37,8 @@ from bayesmix.models.dependence import tells_components_apart
 from bayesmix.models.symbolic.algebra import Tensor
 from bayesmix.models.symbolic.likelihood import PARAMETERS, MixtureInputs, MixtureRows, parameters_of
 from bayesmix.spec.priors.base import DIMS
+
+_SCALARS = ("step", "floor", "ceiling", "is_scale", "pile_width")  # of a `Recording`
 
 
 def read(X: Any, given_prior: bool, **options: Any) -> Sample:
@@ -162,20 +165,8 @@ def split_cells(cells: Floats, sizes: Sequence[int]) -> tuple[Floats, Categories
 
 
 def _as_numbers(recordings: Sequence[Recording]) -> Floats:
-    """A row for each: five numbers, its piles, and after a NaN any levels, padded with infinity."""
-    rows = [
-        (
-            each.step,
-            each.floor,
-            each.ceiling,
-            each.is_scale,
-            each.pile_width,
-            *each.piles,
-            np.nan,
-            *each.levels,
-        )
-        for each in recordings
-    ]
+    """A row for each: its `_SCALARS`, its piles, and any levels, parted and padded by infinity. `pm.Data` refuses NaN."""
+    rows = [(*attrgetter(*_SCALARS)(each), *each.piles, np.inf, *each.levels) for each in recordings]
     return np.array(list(zip_longest(*rows, fillvalue=np.inf)), float).T
 
 

@@ -13,10 +13,11 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmix.core.arguments import whole_number
-from bayesmix.core.arrays import Floats, Ints
-from bayesmix.data.labels import UNLABELLED, encode_labels, in_class_order, known_labels
+from bayesmix.core.arrays import Floats
+from bayesmix.data.labels import known_labels
 from bayesmix.data.sample import prepare_batch
 from bayesmix.em.cases import Cases
+from bayesmix.em.decision_directed import label_codes
 from bayesmix.models.observation import TableModel, fitted_rows, noted, observe_rows
 from bayesmix.models.symbolic import distributions
 from bayesmix.models.symbolic.algebra import Tensor
@@ -56,7 +57,9 @@ def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200, err
         raise ValueError("X_new has no row with a measurement that the fit would use.")
     terms = [term.for_type(prior.covariance_type) for term in prior.terms]
     rows, components = fitted_rows(sample), np.arange(len(terms[0].dof))
-    known = _components_of_labels(prior.classes, labels, len(sample.rows.values))[fitted]
+    if labels is not None and not len(prior.classes):
+        raise ValueError("labels needs a fit whose components stand for classes. Fit it with labels too.")
+    known = label_codes(labels, len(sample.rows.values), prior.classes, len(components))[fitted]
     cases = Cases.of(sample.training, Marks(labels=known if known.max() >= 0 else None), len(components))
     variables = ComponentVariables.of(cases, _average(terms), prior.covariance_type, prior.weights)
     with TableModel.of(rows, prior.schema, component=components.tolist()) as model:
@@ -64,14 +67,6 @@ def updated(fit: Any, X_new: Any, *, labels: Any = None, n_terms: int = 200, err
         # The old rows tell all components apart.
         observe_rows(rows, prior.schema, variables.form, given, components)
     return model
-
-
-def _components_of_labels(classes: np.ndarray, labels: Any, n_rows: int) -> Ints:
-    if labels is None:
-        return np.full(n_rows, UNLABELLED)
-    if not len(classes):
-        raise ValueError("labels needs a fit whose components stand for classes. Fit it with labels too.")
-    return in_class_order(*encode_labels(labels, n_rows), tuple(classes.tolist()))[1]
 
 
 def _average(terms: list[PriorParameters]) -> PriorParameters:

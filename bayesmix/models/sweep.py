@@ -5,7 +5,6 @@ A parameter that is not drawn is pinned at its present value. Means that differ 
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_record, n
 from bayesmix.sampling.gibbs.sweep import Move, move_table, moves_of, repeat_sweeps
 from bayesmix.sampling.schedule import Schedule, schedule_of, seconds_per_sweep
 from bayesmix.sampling.smc.boxes import draw_rows, new_box
-from bayesmix.spec.parameters import STIFFNESS, PriorParameters
+from bayesmix.spec.parameters import STIFFNESS
 from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
@@ -48,15 +47,6 @@ class Given(NamedTuple):
     scale: Floats
 
 
-class _Stated(NamedTuple):
-    """Stands for a `Prior`."""
-
-    stated: PriorParameters
-
-    def parameters(self, n_components: int, n_features: int) -> PriorParameters:
-        return self.stated
-
-
 def _with_pins(spec: Specification, drawn: Collection[str]) -> Specification:
     prior, count, covariance_type = spec.prior, spec.most_components, spec.covariance_type
     prior = replace(
@@ -72,9 +62,7 @@ def _with_pins(spec: Specification, drawn: Collection[str]) -> Specification:
             "VVV" if covariance_type.form == FULL else "VVI", spec.n_features, conjugate=True
         )
     weights = None if "weights" in drawn else np.full(count, 1 / count)
-    return replace(
-        spec, stated_priors=(_Stated(prior),), covariance_types=(covariance_type,), weights=weights
-    )
+    return replace(spec, stated_priors=(prior,), covariance_types=(covariance_type,), weights=weights)
 
 
 class OpenSweep:
@@ -118,25 +106,27 @@ class OpenSweep:
         schedule = schedule._replace(thin=plan(spec).affordable(seconds, 1, MOST_THIN))
         # What is set from outside may tell components apart.
         self.schedule = schedule._replace(n_swaps=1) if schedule.jump_period else schedule
+        self.moves = {
+            "whole sweep": moves_of(self.model, self.rows, self.schedule),
+            "parameters": moves_of(self.model, self.rows, Schedule(allocates=False)),
+            "filling": [Move(allocate_latent if len(self.rows.latent.order) else allocate_incomplete)],
+        }
+        self.tables: dict[str, Ints] = {}
         self.record, self.n_ahead = new_record(self.model, n_ahead), n_ahead
         rows, columns = np.indices((d, d))
         self.mirror = ..., np.maximum(rows, columns), np.minimum(rows, columns)
 
-    def _table(self, moves: list[Move]) -> Ints:
-        with announce_compile("the Gibbs sampler"):
-            return move_table(moves, self.model, self.rows, self.state, np.random.default_rng(0))
-
-    @cached_property
-    def _whole_sweep(self) -> Ints:
-        return self._table(moves_of(self.model, self.rows, self.schedule))
-
-    @cached_property
-    def _parameters_only(self) -> Ints:
-        return self._table(moves_of(self.model, self.rows, Schedule(allocates=False)))
-
-    @cached_property
-    def _filling(self) -> Ints:
-        return self._table([Move(allocate_latent if len(self.rows.latent.order) else allocate_incomplete)])
+    def _run(
+        self, name: str, rows: Observations, rng: np.random.Generator, n_draws: int = 1, thin: int = 1
+    ) -> None:
+        """Sweeps of the `moves` of that name, which are compiled when they are first needed."""
+        if name not in self.tables:
+            with announce_compile("the Gibbs sampler"):
+                arguments = self.model, self.rows, self.state, np.random.default_rng(0)
+                self.tables[name] = move_table(self.moves[name], *arguments)
+        repeat_sweeps(
+            self.tables[name], (self.model,), rows, self.state, rng, n_draws * thin, thin, self.record
+        )
 
     def _allocate(self, given: Given, rng: np.random.Generator) -> tuple[Ints, Floats | None]:
         """An exact draw of each row's component, and of what was measured in its intervals."""
@@ -214,19 +204,15 @@ class OpenSweep:
 
     def draws(self, given: Given, rng: np.random.Generator) -> list[dict[str, Any]]:
         """The next values of each parameter: one, or up to `n_ahead` in their order."""
-
-        def run(table: Ints, rows: Observations, n_draws: int = 1, thin: int = 1) -> None:
-            repeat_sweeps(table, (self.model,), rows, self.state, rng, n_draws * thin, thin, self.record)
-
         is_free = self._load(given, rng)
         if len(self.rows.empty) or len(self.rows.latent.order):
-            run(self._filling, self.held)
+            self._run("filling", self.held, rng)
         if is_free:
             # Moves that have a period then come at their usual rate.
             self.state.clock[0] = rng.integers(2**31)
-            run(self._whole_sweep, self.rows, self.n_ahead, self.schedule.thin)
+            self._run("whole sweep", self.rows, rng, self.n_ahead, self.schedule.thin)
         else:
-            run(self._parameters_only, self.held)
+            self._run("parameters", self.held, rng)
         recorded = {name: np.array(self._recorded(name), order="C") for name in self.drawn}
         return [
             {name: each[at, ...] for name, each in recorded.items()}

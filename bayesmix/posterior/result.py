@@ -62,10 +62,11 @@ class Classifier:
         """log ∫ p(x, cluster | θ) p(θ | D) dθ, (n, clusters)."""
         return np.column_stack([part.log_density_by_draw(rows)[0] for part in self.parts])
 
-    def assign(self, rows: Observed) -> tuple[Ints, Floats]:
-        """Each row's most probable cluster, and the probability of the others."""
+    def assign(self, rows: Observed, known: Ints | int = -1) -> tuple[Ints, Floats]:
+        """Each row's most probable cluster, and the probability of the others. `known` ones stand."""
         probabilities = special.softmax(self.log_joint(rows), axis=1)
-        return probabilities.argmax(axis=1), 1 - probabilities.max(axis=1)
+        doubt = np.where(known < 0, 1 - probabilities.max(axis=1), 0.0)
+        return np.where(known < 0, probabilities.argmax(axis=1), known), doubt
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,6 +70,10 @@ class PriorParameters:
     def differs_by_component(self) -> bool:
         return bool(exchangeable(*self.traits).any())
 
+    def parameters(self, n_components: int, n_features: int) -> Self:
+        """So that these can stand for a `Prior`."""
+        return self
+
     def take(self, components: slice) -> Self:
         traits = {name: getattr(self, name) for name in _TRAITS}
         return replace(self, **{name: each[components] for name, each in traits.items() if each is not None})

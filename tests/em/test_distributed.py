@@ -59,7 +59,7 @@ def test_labels_outside_the_subsample_still_name_the_components():
 def test_a_cluster_gives_the_in_memory_fit(client):
     X = two_groups(n_rows=120_000)[0]
     X[:, 0] -= 3 * (np.arange(len(X)) % 2)
-    assert_same_fit(*fit_both(X, {"n_components": 2, "covariance_type": "VVV"}))
+    assert_same_fit(*fit_both(X, {"n_components": 2, "covariance_type": "VVV", "tol": 1e-5}))
 
 
 def test_candidates_run_on_a_cluster_through_joblib(client):

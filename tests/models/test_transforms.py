@@ -33,14 +33,20 @@ def check(transform, shape, unknown, *inputs):
 @pytest.mark.parametrize("form", ENTRIES)
 def test_covariances(form):
     layout, (rows, columns) = Unknowns.of(CENTRES, PINNED, np.array([0, 1, 2, 2])), ENTRIES[form]
-    transform = transforms.covariance_transform(CENTRES, ROWS, layout, form)
+    transform = transforms.covariance_transform(CENTRES, ROWS, layout, form, inverse=True)
     check(transform, (2, len(rows)), lambda stack: stack[[0, 2]][:, rows, columns])
 
 
 @pytest.mark.parametrize("form", ENTRIES)
 def test_scale(form):
     check(
-        transforms.Scale(CENTRES[0], 7.0, form),
+        transforms.covariance_transform(
+            CENTRES[:1],
+            np.array([7.0]),
+            Unknowns(np.arange(1), np.zeros(0), np.array(0)),
+            form,
+            inverse=False,
+        ),
         (1, len(ENTRIES[form][0])),
         lambda matrix: matrix[ENTRIES[form]],
     )

@@ -1,7 +1,5 @@
 """Batched Gaussian algebra on PyTensor graphs. Diagonal and spherical covariances are never factorised."""
 
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
@@ -111,35 +109,17 @@ def _mixture_rows(
     return [log_sum_exp(terms, 1), terms]
 
 
-def _first_axis_of_second(first: Any, second: Any, *others: Any) -> list[Any]:
-    return [second[:1]]
-
-
-def shape_of_first(first: Any, *others: Any) -> list[Any]:
-    return [first]
-
-
-def _shape_of_second(first: Any, second: Any, *others: Any) -> list[Any]:
-    return [second]
-
-
-def _one_more_for_each_size(white: Any, centres: Any, spreads: Any, sizes: Any) -> list[Any]:
-    return [(centres[0], centres[1] + sizes[0])]
-
-
-def _rows_and_components(values: Any, weights: Any, *others: Any) -> list[Any]:
-    return [values[:1], (values[0], weights[1])]
-
-
-_fused_log_kernel = Fused("log_kernel", _log_kernel, _first_axis_of_second, 2)
+_fused_log_kernel = Fused("log_kernel", _log_kernel, lambda spreads, matrices, powers: [matrices[:1]], 2)
 # RTTᵀRᵀ for each of the lower `roots` R. `entries` lists T by rows: log Tᵢᵢ, and Tᵢⱼ / (Tᵢᵢ Tⱼⱼ) ** stretch.
-from_triangles = Fused("from_triangles", _from_triangles, _shape_of_second, 1)
+from_triangles = Fused("from_triangles", _from_triangles, lambda entries, roots, stretch: [roots], 1)
 # Simplices of the given `sizes`, side by side, from the log ratio of each entry to its simplex's last.
-from_ratios = Fused("from_ratios", _from_ratios, _one_more_for_each_size, 1)
+from_ratios = Fused(
+    "from_ratios", _from_ratios, lambda _, free, __, sizes: [(free[0], free[1] + sizes[0])], 1
+)
 # Each of the `white` (K, d) vectors times the root of its own covariance.
-coloured = Fused("coloured", _coloured, shape_of_first, 2)
+coloured = Fused("coloured", _coloured, lambda white, covariances: [white], 2)
 # As `MixtureRows.log_terms`, where every argument has an axis for the row.
-mixture_rows = Fused("mixture_rows", _mixture_rows, _rows_and_components, 4)
+mixture_rows = Fused("mixture_rows", _mixture_rows, lambda x, weights, *_: [x[:1], (x[0], weights[1])], 4)
 
 
 def log_kernel(spreads: Tensor, matrices: Tensor, powers: Tensor) -> Tensor:

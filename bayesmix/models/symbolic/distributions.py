@@ -7,7 +7,7 @@ of alternatives, and the log density then does too.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -35,6 +35,7 @@ class Unknowns:
     free : the component that stands for each unknown value
     known : the pinned values
     source : (K,) each component's position among the unknown values followed by the pinned ones
+        It is the scalar 0 for a lone value, which is in no stack.
     """
 
     free: Ints
@@ -52,10 +53,12 @@ class Unknowns:
 
     @property
     def _all_free(self) -> bool:
-        return np.array_equal(self.free, np.arange(len(self.source)))
+        return np.array_equal(self.source, np.arange(len(self.free)))
 
     def select(self, stack: Tensor, axis: int = 0) -> Tensor:
         """The unknown entries along a component axis."""
+        if not self.source.ndim:
+            return stack[None]
         return stack if self._all_free else pt.take(stack, self.free, axis=axis % stack.ndim)
 
     def expand(self, unknown: Tensor, known: Floats | None = None) -> Tensor:
@@ -64,20 +67,12 @@ class Unknowns:
             return unknown
         if len(self.known):
             unknown = pt.concatenate([unknown, self.known if known is None else known])
-        return unknown[self.source]
-
-
-class Distribution(Protocol):
-    @property
-    def log_density(self) -> Any: ...
-
-    @property
-    def draw(self) -> Any: ...
+        return unknown[self.source[()]]
 
 
 def register(
     name: str,
-    distribution: Distribution,
+    distribution: "Distribution",
     parameters: Sequence[Tensor],
     start: Floats,
     transform: Any,
@@ -234,7 +229,7 @@ class Dirichlet:
 class MixtureOf:
     """A mixture of one distribution under alternative values of its first `n_varying` parameters."""
 
-    distribution: Distribution
+    distribution: "Distribution"
     n_varying: int
 
     def log_density(self, value: Tensor, log_probabilities: Tensor, *parameters: Tensor) -> Tensor:
@@ -249,3 +244,6 @@ class MixtureOf:
         """The log probability of each alternative once `value` is known."""
         joint = log_probabilities + self.distribution.log_density(value, *map(pt.as_tensor, parameters))
         return joint - log_sum_exp(joint, 0)
+
+
+Distribution = Wishart | InverseWishart | Normal | Dirichlet | MixtureOf

@@ -9,11 +9,10 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 
 from bayesmix.core import arrays
-from bayesmix.core.arrays import Floats, Ints, outer
+from bayesmix.core.arrays import Floats, outer
 from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import FULL
-from bayesmix.core.latent import inverse_and_log_det
-from bayesmix.core.truncated import in_box
+from bayesmix.core.latent import inverse_and_log_det, under_own_gaussians
 from bayesmix.data.recording import Recording, observe
 from bayesmix.models.symbolic.algebra import (
     Roots,
@@ -22,7 +21,6 @@ from bayesmix.models.symbolic.algebra import (
     log_or_minus_infinity,
     log_sum_exp,
     mixture_rows,
-    shape_of_first,
 )
 from bayesmix.models.symbolic.distributions import Dirichlet
 from bayesmix.models.symbolic.fused import Fused
@@ -159,7 +157,7 @@ class MixtureRows:
             own = covariances[chosen] if covariances.ndim == 3 else covariances[rows, chosen]
             (offsets,) = coloured(noise, own + errors)
         true = offsets + (means[chosen] if means.ndim == 2 else means[rows, chosen])
-        return Fused(self._as_recorded, None, shape_of_first, 1)(true)[0] if self.recordings else true
+        return Fused(self._as_recorded, None, lambda shape: [shape], 1)(true)[0] if self.recordings else true
 
     def _as_recorded(self, true: Floats, upstream: Floats) -> tuple[Floats, Floats]:
         """Simulated rows as they would be written down, and a gradient of zero."""
@@ -196,41 +194,22 @@ class MixtureRows:
 def _by_component(cells: Cells, means: Floats, covariances: Floats) -> tuple[Floats, Floats, Floats]:
     """Each row's log probability under each component (n, K), and its gradients by the mean and the covariance.
 
-    It is as in `core.latent`, but each row may have parameters of its own. A gradient is the expected gradient of
-    the completed row's log density (Fisher's identity).
+    Each row may have parameters of its own. A gradient is the expected gradient of the completed row's log density
+    (Fisher's identity).
     """
     (n, d), count = cells.shape, means.shape[1]
     logs, by_mean, by_covariance = np.empty((n, count)), np.empty((n, count, d)), np.empty((n, count, d, d))
     precisions, log_dets = inverse_and_log_det(covariances)
     for layout in cells.layouts:
-        rows, inexact = layout.rows, layout.patterns[layout.pattern_of]
         centres, precision, log_det = (
-            np.broadcast_to(each, (n, *each.shape[1:]))[rows] for each in (means, precisions, log_dets)
+            np.broadcast_to(each, (n, *each.shape[1:]))[layout.rows].swapaxes(0, 1)
+            for each in (means, precisions, log_dets)
         )
-        logs[rows], pull, pulled_spread = _completed(cells[rows], inexact, centres, precision, log_det)
-        by_mean[rows], by_covariance[rows] = pull, (outer(pull) + pulled_spread - precision) / 2
+        own_logs, pulls, spread = under_own_gaussians(cells, layout, centres.mT, precision, log_det)
+        slopes = (outer(pulls.mT) + precision @ spread() @ precision - precision) / 2
+        for whole, part in ((logs, own_logs), (by_mean, pulls.mT), (by_covariance, slopes)):
+            whole[layout.rows] = part.swapaxes(0, 1)
     return logs, by_mean, by_covariance
-
-
-def _completed(
-    cells: Cells, inexact: Ints, means: Floats, precision: Floats, log_det: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """For rows with u `inexact` (m, u) cells each: the log probability, and the mean and covariance of Σ⁻¹(x − μ)."""
-    offsets = np.where(cells.exact[:, None], cells.low[:, None] - means, 0.0)
-    pull = np.einsum("mkij,mkj->mki", precision, offsets)
-    columns = np.take_along_axis(precision, inexact[:, None, None], axis=3)
-    given, lost = inverse_and_log_det(np.take_along_axis(columns, inexact[:, None, :, None], axis=2))
-    own_pull, centres = (np.take_along_axis(each, inexact[:, None], axis=2) for each in (pull, means))
-    expected = -np.einsum("mkij,mkj->mki", given, own_pull)
-    distances = (offsets * pull).sum(axis=2) + (expected * own_pull).sum(axis=2)
-    low, high = (
-        np.take_along_axis(ends, inexact, axis=1)[:, None] - centres for ends in (cells.low, cells.high)
-    )
-    box = in_box(expected.T, given.T, low.T, high.T)
-    spread = given - np.einsum("sikm,sjkm->mkij", box.columns * box.shrinkages[:, None], box.columns)
-    n_exact = means.shape[2] - inexact.shape[1]
-    logs = box.log_probability.T - (distances + log_det + lost + n_exact * np.log(2 * np.pi)) / 2
-    return logs, pull + np.einsum("mkij,jkm->mki", columns, box.mean), columns @ spread @ columns.mT
 
 
 def parameters_of(variable: Tensor) -> list[Tensor]:

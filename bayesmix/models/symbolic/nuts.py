@@ -12,7 +12,7 @@ import pymc as pm
 from joblib import Parallel, delayed, effective_n_jobs
 from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
 
-from bayesmix.core.arrays import Bools, Floats, Ints, log_sum_exp
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.draws import Draws
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
@@ -54,7 +54,7 @@ def sample_nuts(spec: Specification, run: Run) -> Draws:
             for finished in Parallel(len(shares))(jobs):
                 traces += finished
                 report(len(finished) * n_steps)
-    trace = {name: np.stack([each[name] for each in traces]) for name in traces[0]}
+    trace = _stacked(traces)
     statistics = {name: trace[name] for name in _STATISTICS.values() if name in trace}
     return Draws(
         trace["weights"],
@@ -86,11 +86,6 @@ def _run_chains(
     return traces
 
 
-def _allowed(spec: Specification) -> Bools:
-    """The components that each row may be in, (n, K)."""
-    return (spec.labels[:, None] < 0) | (spec.labels[:, None] == np.arange(spec.most_components))
-
-
 class _NutsChains:
     """A model's compiled functions, which hold nothing from one chain to the next."""
 
@@ -100,14 +95,9 @@ class _NutsChains:
         sizes = {"component": spec.most_components, "row": n, "feature": d, "feature_bis": d}
         with pm.Model(coords={dim: range(size) for dim, size in sizes.items()}) as model:
             weights, covariances = variables.weights(spec.weights), variables.covariances()
-            parameters = (
-                weights,
-                variables.means(covariances),
-                covariances,
-                _allowed(spec),
-                np.zeros((1, d, d)),
-            )
-            MixtureRows(variables.form).observe(spec.X, MixtureInputs(*parameters))
+            means, allowed = variables.means(covariances), spec.labelled.allowed(np.arange(len(prior.dof)))
+            given = MixtureInputs(weights, means, covariances, allowed, np.zeros((1, d, d)))
+            MixtureRows(variables.form).observe(spec.X, given)
         self.model, self.spreads = model, {}
         if prior.shrinkage_shape is not None:
             # The one variable that keeps PyMC's own transform, and so is not whitened.
@@ -173,7 +163,7 @@ def _stacked(records: list[dict[str, Any]]) -> _Trace:
 def _allocate(spec: Specification, mixtures: Mixtures, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """For each draw, the counts (S, K) of a sampled allocation, and the log likelihood (S,)."""
     n_draws, count = mixtures.weights.shape
-    allowed = _allowed(spec)
+    allowed = spec.labelled.allowed(np.arange(count))
     counts, log_likelihood = np.zeros((n_draws, count), dtype=np.intp), np.zeros(n_draws)
     for rows, terms in mixtures.log_terms(spec.X):
         terms = np.where(allowed[rows].T, terms, -np.inf)

@@ -89,17 +89,13 @@ class Triangles(_Whitened):
         self.on_diagonal = self.rows == self.columns
         self.spread = 1 / np.sqrt(dof[layout.free, None] * (1 + self.on_diagonal))
 
-    def _stretch(self, log_pivots: Tensor) -> Tensor:
-        return pt.exp(log_pivots[:, :, None] + log_pivots[:, None, :]) if self.inverse else 1.0
-
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         lower = pt.linalg.solve_triangular(
             self.roots, pt.linalg.cholesky(self.layout.select(value)), lower=True, b_ndim=2
         )
         log_pivots = pt.log(diagonal(lower))
-        square = pt.switch(
-            np.eye(self.d, dtype=bool), log_pivots[:, :, None], lower / self._stretch(log_pivots)
-        )
+        stretch = pt.exp(log_pivots[:, :, None] + log_pivots[:, None, :]) if self.inverse else 1.0
+        square = pt.switch(np.eye(self.d, dtype=bool), log_pivots[:, :, None], lower / stretch)
         return square[:, self.rows, self.columns] / self.spread
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
@@ -112,25 +108,10 @@ class Triangles(_Whitened):
         return (value * (self.spread * powers)).sum() + constant + np.log(self.spread).sum()
 
 
-def covariance_transform(centres: Floats, dof: Floats, layout: Unknowns, form: int) -> Transform:
-    return Triangles(centres, dof, layout, True) if form == FULL else Variances(centres, dof, layout, form)
-
-
-class Scale(_Whitened):
-    """One matrix with a Wishart-like posterior, as a stack of one."""
-
-    def __init__(self, centre: Floats, dof: float, form: int) -> None:
-        stack = centre[None], np.array([dof]), Unknowns.of(centre[None], np.array([False]))
-        self.stack = Triangles(*stack, False) if form == FULL else Variances(*stack, form)
-
-    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self.stack.forward(value[None])
-
-    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self.stack.backward(value)[0]
-
-    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self.stack.log_jac_det(value)
+def covariance_transform(
+    centres: Floats, dof: Floats, layout: Unknowns, form: int, inverse: bool
+) -> Transform:
+    return Triangles(centres, dof, layout, inverse) if form == FULL else Variances(centres, dof, layout, form)
 
 
 class Means(_Whitened):

@@ -146,7 +146,7 @@ class ComponentVariables:
         if not len(layout.free):
             return constant(name, layout.known, dims)
         centres = self._centres
-        transform = transforms.covariance_transform(centres, self.fit.dof, layout, self.form)
+        transform = transforms.covariance_transform(centres, self.fit.dof, layout, self.form, inverse=True)
         return distributions.register(name, distribution, parameters, centres, transform, dims)
 
     def means_under(self, distribution: distributions.Distribution, parameters: list[Tensor]) -> Tensor:
@@ -159,11 +159,15 @@ class ComponentVariables:
 
     def _scale(self) -> Tensor:
         prior, form, centre = self.prior, self.form, self.hyperparameters.scale[0]
+        dof, lone = (
+            initial_fit.scale_dof(prior, form, self.owners),
+            Unknowns(np.arange(1), np.zeros(0), np.array(0)),
+        )
         return distributions.register(
             f"{self.prefix}scale",
             distributions.Wishart(form, self._d),
             [np.float64(prior.scale_dof), prior.scale[0]],
             centre,
-            transforms.Scale(centre, initial_fit.scale_dof(prior, form, self.owners), form),
+            transforms.covariance_transform(centre[None], np.array([dof]), lone, form, inverse=False),
             _MATRIX,
         )

@@ -11,19 +11,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import optimize, special
 
-from bayesmix.core.arrays import Floats, log_sum_exp
+from bayesmix.core.arrays import Floats, log_sum_exp, slices
 from bayesmix.core.compiled import lean_kernel, step
 from bayesmix.core.mixture import Mixtures
 from bayesmix.core.run import Run
-from bayesmix.data.labels import UNLABELLED
 from bayesmix.sampling.smc.densities import coefficients, conditionals, draw_mixtures, log_prior, statistics
 from bayesmix.sampling.smc.moves import for_each
 from bayesmix.sampling.smc.particles import (
     Particles,
     effective_size,
     joined,
-    log_total,
-    normalised,
     packed,
     resampled,
     take,
@@ -101,7 +98,7 @@ def log_sum_of_permanents(terms: Floats, bounds: Floats, matrix: Floats, sums: F
 
 def _log_likelihood(spec: Specification, mixtures: Mixtures) -> Floats:
     total = np.zeros(len(mixtures.weights))
-    barred = (spec.labels != UNLABELLED) & (spec.labels != np.arange(spec.most_components)[:, None])
+    barred = ~spec.labelled.allowed(np.arange(spec.most_components)).T
     for rows, terms in mixtures.log_terms(spec.observed):
         terms[:, barred[:, rows]] = -np.inf
         total += log_sum_exp(terms, 1).sum(axis=1)
@@ -113,9 +110,7 @@ def _log_proposal(spec: Specification, partitions: Floats, mixtures: Mixtures) -
     features, codes = statistics(spec, mixtures), spec.exchangeable(spec.labels)
     (n_terms, count, width), result = partitions.shape, np.empty(len(features))
     scratch = np.zeros(n_terms), np.zeros((count, count)), np.zeros(2**count)
-    stride = max(1, _BLOCK_NUMBERS // (n_terms * count**2))
-    for first in range(0, len(features), stride):
-        part = slice(first, first + stride)
+    for part in slices(len(features), _BLOCK_NUMBERS // (n_terms * count**2)):
         terms = features[part].reshape(-1, width) @ partitions.reshape(-1, width).T
         terms = terms.reshape(-1, count, n_terms, count)
         if codes.any():
@@ -164,7 +159,7 @@ def _importance_sampled(ratios: Floats) -> tuple[float, float]:
     """The same as `solve`, from the proposal's end alone. The variance is infinite unless the weights are even."""
     worth, n_draws = float(effective_size(ratios[1])), ratios.shape[1]
     variance = 1 / worth - 1 / n_draws if worth > _LEAST_EVEN_SHARE * n_draws else np.inf
-    return log_total(ratios[1]) - float(np.log(n_draws)), variance
+    return float(log_sum_exp(ratios[1], 0) - np.log(n_draws)), variance
 
 
 def _jackknifed(
@@ -195,7 +190,9 @@ def bridged_evidence(
     The error is infinite if no K that can be bridged suits every population.
     """
     table = count_given_clusters(spec, len(spec.labels), n_named)
-    chances = [normalised(p.log_weights)[:, None] * table[(p.counts > 0).sum(axis=1)] for p in populations]
+    chances = [
+        special.softmax(p.log_weights)[:, None] * table[(p.counts > 0).sum(axis=1)] for p in populations
+    ]
     shares = np.array([chance.sum(axis=0) for chance in chances])[:, : MOST_COMPONENTS + 1]
     count, kept = int(shares.min(axis=0).argmax()), []
     if shares[:, count].min() < 0.01:

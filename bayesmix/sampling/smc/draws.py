@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesmix.core.arrays import Ints
 from bayesmix.core.draws import Draws
@@ -11,14 +12,14 @@ from bayesmix.sampling.gibbs.records import to_draws
 from bayesmix.sampling.gibbs.setup import new_record
 from bayesmix.sampling.smc.densities import conjugate_update
 from bayesmix.sampling.smc.moves import PARAMETERS_ONLY, model_for, run_chains
-from bayesmix.sampling.smc.particles import Particles, blank, normalised, systematic, take, with_width
+from bayesmix.sampling.smc.particles import Particles, blank, systematic, take, with_width
 from bayesmix.sampling.smc.partition_prior import count_given_clusters
 from bayesmix.sampling.smc.stream import Stream
 from bayesmix.spec.parameters import PriorParameters
 
 
 def _chosen(stream: Stream, particles: Particles, n_draws: int) -> Ints:
-    return systematic(normalised(particles.log_weights), n_draws, stream.generator("resampling"))
+    return systematic(softmax(particles.log_weights), n_draws, stream.generator("resampling"))
 
 
 def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
@@ -42,7 +43,7 @@ def draws_of(stream: Stream, n_draws: int, *, with_rows: bool) -> Draws:
     if spec.fixed:
         return draws
     clusters = np.bincount(
-        (particles.counts > 0).sum(axis=1), normalised(particles.log_weights), spec.most_components + 1
+        (particles.counts > 0).sum(axis=1), softmax(particles.log_weights), spec.most_components + 1
     )
     components = clusters @ count_given_clusters(spec, stream.n_rows, stream.n_named)
     return replace(

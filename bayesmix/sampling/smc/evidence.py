@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmix.core.arrays import Bools, diagonal
+from bayesmix.core.cells import Cells
 from bayesmix.core.covariance_types import SPHERICAL
 from bayesmix.core.limits import check_stored
 from bayesmix.core.run import Run
@@ -22,7 +23,6 @@ from bayesmix.sampling.smc.filter import (
 from bayesmix.sampling.smc.moves import for_each, model_for, run_chains, schedule_for, sweep_seconds
 from bayesmix.sampling.smc.particles import Particles, blank, take, trimmed, typical_width
 from bayesmix.sampling.smc.partition_prior import check_named
-from bayesmix.sampling.smc.stream import log_jacobian
 from bayesmix.spec.plan import plan
 from bayesmix.spec.specification import Specification
 
@@ -141,4 +141,4 @@ def estimate_evidence(
         filtered, filter_met_ties = _by_filter(spec, effort, run)
         used, value, error = (used, value, error) if error <= filtered[1] else ("smc", *filtered)
         met_ties |= filter_met_ties
-    return used, value + log_jacobian(spec), error, met_ties
+    return used, value + Cells.of(spec.observed).log_jacobian(spec.units), error, met_ties

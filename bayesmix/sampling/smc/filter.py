@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.cells import Cells
 from bayesmix.sampling.gibbs.setup import build_model, build_rows, new_state
 from bayesmix.sampling.linalg import ROWS_AT_A_TIME
@@ -27,9 +28,7 @@ from bayesmix.sampling.smc.particles import (
     effective_size,
     is_complete,
     is_discrete,
-    log_total,
     moved_to_slot,
-    normalised,
     systematic,
     take,
     trimmed,
@@ -81,7 +80,7 @@ class Island:
 
     @property
     def log_evidence(self) -> float:
-        return log_total(self.particles.log_weights)
+        return float(log_sum_exp(self.particles.log_weights, 0))
 
 
 def filtered_evidence(islands: Sequence[Island]) -> tuple[float, float]:
@@ -89,8 +88,8 @@ def filtered_evidence(islands: Sequence[Island]) -> tuple[float, float]:
     values, count = np.array([island.log_evidence for island in islands]), len(islands)
     known = np.mean([island.variance for island in islands]) / count
     # Once one island outweighs the rest, their average is no better than that one alone.
-    spread = values.var(ddof=1) * (normalised(values) ** 2).sum()
-    return float(log_total(values) - np.log(count)), float(np.sqrt(max(spread, known)))
+    spread = values.var(ddof=1) * (softmax(values) ** 2).sum()
+    return float(log_sum_exp(values, 0) - np.log(count)), float(np.sqrt(max(spread, known)))
 
 
 def disagreement(islands: Sequence[Island]) -> float:
@@ -99,7 +98,7 @@ def disagreement(islands: Sequence[Island]) -> float:
     moments = []
     for island in islands:
         sizes = -np.sort(-island.particles.counts)[:, :width]
-        moments.append(normalised(island.particles.log_weights) @ np.stack([sizes, sizes**2]))
+        moments.append(softmax(island.particles.log_weights) @ np.stack([sizes, sizes**2]))
     means, squares = np.stack(moments, axis=1)
     # A difference of less than a row is none.
     variances = np.maximum(squares.mean(axis=0) - means.mean(axis=0) ** 2, 1.0)
@@ -126,7 +125,7 @@ def _rejuvenated(
     A chain gives up to `longest` particles, `n_sweeps` apart. Usual moves are short, since they are frequent.
     """
     source, size = island.particles, island.size
-    n_kept, weights = source.labels.shape[1], normalised(source.log_weights)
+    n_kept, weights = source.labels.shape[1], softmax(source.log_weights)
     was_listed, spec = len(weights) < size or _is_listed(island, spec), spec.take(np.arange(n_kept))
     if n_kept:
         length = next(length for length in range(longest, 0, -1) if size % length == 0)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import delayed
 
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, slices
 from bayesmix.core.cells import Cells
 from bayesmix.core.compiled import announce_compile, by_reference, lean_kernel, step
 from bayesmix.core.covariance_types import FULL
@@ -216,8 +216,6 @@ def run_chains(
     ends = np.ascontiguousarray(np.stack([cells.low, cells.high], axis=1))
     chain = ChainSetup(next(tables), next(tables), schedule.thin, order, ends, np.zeros((d, d)), new_box(d))
     record = new_record(model, 0) if record is None else record
-    stride = max(1, int(SECONDS_PER_CALL / schedule.thin / sweep_seconds(spec, len(order))))
-    for first in range(0, len(starts), stride):
-        part = slice(first, first + stride)
+    for part in slices(len(starts), int(SECONDS_PER_CALL / schedule.thin / sweep_seconds(spec, len(order)))):
         results = Particles._make(each[part] for each in out), Record._make(each[part] for each in record)
         _move_particles(chain, model, rows, state, source, starts[part], *results, rng)

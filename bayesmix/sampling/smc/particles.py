@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
-from bayesmix.core.arrays import Floats, Ints
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp
 from bayesmix.core.compiled import by_reference
 from bayesmix.sampling.gibbs.arrays import Model
 from bayesmix.spec.specification import Specification
@@ -105,20 +106,9 @@ def moved_to_slot(particles: Particles, slots: Ints, home: int) -> Particles:
     return particles._replace(**fields)
 
 
-def log_total(log_weights: Floats) -> float:
-    peak = log_weights.max()
-    return float(peak + np.log(np.exp(log_weights - peak).sum()))
-
-
-def normalised(log_weights: Floats) -> Floats:
-    """Weights that sum to 1 along the first axis."""
-    weights = np.exp(log_weights - log_weights.max(axis=0))
-    return weights / weights.sum(axis=0)
-
-
 def effective_size(log_weights: Floats) -> Floats:
     """How many equally weighted particles these are worth, along the first axis (Kong, Liu & Wong 1994)."""
-    return 1 / (normalised(log_weights) ** 2).sum(axis=0)
+    return 1 / (softmax(log_weights, axis=0) ** 2).sum(axis=0)
 
 
 def systematic(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
@@ -129,7 +119,7 @@ def systematic(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
 
 def resampled(particles: Particles, count: int, rng: np.random.Generator) -> Particles:
     """So many, with equal weights."""
-    chosen = systematic(normalised(particles.log_weights), count, rng)
+    chosen = systematic(softmax(particles.log_weights), count, rng)
     return take(particles, chosen)._replace(log_weights=np.zeros(count))
 
 
@@ -138,7 +128,7 @@ def without_copies(log_weights: Floats, most: int, rng: np.random.Generator) -> 
 
     Those above a threshold keep their weight, and the rest compete for the places that are left.
     """
-    weights = normalised(log_weights)
+    weights = softmax(log_weights)
     alive = np.flatnonzero(weights > 1e-100)
     if len(alive) <= most:
         return alive, log_weights[alive]
@@ -147,4 +137,4 @@ def without_copies(log_weights: Floats, most: int, rng: np.random.Generator) -> 
     threshold = thresholds[np.argmax(falling[:most] <= thresholds)]
     heavy, light = alive[weights[alive] > threshold], alive[weights[alive] <= threshold]
     kept = np.sort(np.concatenate([heavy, light[systematic(weights[light], most - len(heavy), rng)]]))
-    return kept, np.log(np.maximum(weights[kept], threshold)) + log_total(log_weights)
+    return kept, np.log(np.maximum(weights[kept], threshold)) + log_sum_exp(log_weights, 0)

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesmix.core.arrays import Floats, Ints, log_sum_exp
+from bayesmix.core.arrays import Floats, Ints, log_sum_exp, slices
 from bayesmix.core.cells import Cells
 from bayesmix.core.cells import joined as joined_rows
 from bayesmix.core.compiled import announce_compile
@@ -127,11 +127,6 @@ class Stream:
         value, error = filtered_evidence(self.islands)
         return float(value + self.log_jacobian), float(np.hypot(error, self.error))
 
-    @property
-    def fewest_survivors(self) -> float:
-        """The lowest effective sample size of any island during the last update."""
-        return min(island.least_share * island.size for island in self.islands)
-
     def generator(self, purpose: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.n_updates, _PURPOSES.index(purpose) + 1])
 
@@ -145,11 +140,6 @@ def _log_scales(spec: Specification) -> Floats:
     return np.dot(Cells.of(spec.observed).exact, np.log(spec.units.scale))
 
 
-def log_jacobian(spec: Specification) -> float:
-    """What puts the log evidence of standardised rows in the user's units."""
-    return -float(_log_scales(spec).sum())
-
-
 def log_predictive(stream: Stream, batch: Specification) -> Floats:
     """log p(x | the stream's rows) for each of the `standardised` rows, in the user's units."""
     particles, rng, n_rows = stream.pooled(), stream.generator("scoring"), len(batch.X)
@@ -159,8 +149,7 @@ def log_predictive(stream: Stream, batch: Specification) -> Floats:
     unlabelled = replace(batch.with_rows(batch.X), cells=batch.cells)
     workspace, step = workspace_for(batch), rows_at_a_time(batch, len(log_weights))
     odds, result = prior_odds(batch, np.array([stream.n_rows]), stream.n_named), np.empty(n_rows)
-    for first in range(0, n_rows, step):
-        part = slice(first, first + step)
+    for part in slices(n_rows, step):
         rows = new_rows(unlabelled, part, odds.repeat(len(result[part]), axis=0))
         with announce_compile("sequential Monte Carlo"):
             densities = weigh(workspace, particles, rows, False, rng).log_densities
@@ -254,7 +243,7 @@ def updated(stream: Stream, batch: Specification, run: Run) -> Stream:
         stream,
         named=named,
         n_updates=stream.n_updates + 1,
-        log_jacobian=stream.log_jacobian + log_jacobian(batch),
+        log_jacobian=stream.log_jacobian - float(_log_scales(batch).sum()),
     )
     rng = stream.generator("updating")
     batch = in_balanced_order(batch, stream.n_named, rng)
