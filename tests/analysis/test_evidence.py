@@ -119,7 +119,7 @@ def test_bayes_factor():
 
 def test_a_noisy_estimate_warns():
     with pytest.warns(bm.ConvergenceWarning, match="too noisy"):
-        quick(load("wine")[0], 3, method="smc", effort=0.01)
+        quick(load("wine")[0][::3], 3, method="smc", effort=0.01, rounding=None)
 
 
 @pytest.mark.parametrize("options", [{"method": "harmonic"}, {"effort": 0}, {"covariance_type": "VEV"}])

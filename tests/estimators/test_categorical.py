@@ -155,7 +155,9 @@ def test_several_types_are_compared_without_an_evidence():
 @pytest.mark.parametrize("options", [{"inference": "em", "prior": "auto"}, SHORT])
 def test_one_component_a_class_is_naive_bayes(options):
     X, y = latent_classes(300)
-    fit = bm.MixtureDiscriminant(1, categorical=list(X), class_prior="uniform", **options).fit(X, y)
+    fit = bm.MixtureDiscriminant(
+        1, categorical=list(X), class_prior="uniform", calibrate=False, **options
+    ).fit(X, y)
     theirs = CategoricalNB(fit_prior=False).fit(X - 1, y).predict_proba(X - 1)
     assert abs(fit.predict_proba(X) - theirs).mean() < (1e-9 if "prior" in options else 0.005)
     assert not fit.classify(X)["novel"].any() and "q2=3" in fit.summary()
