@@ -152,7 +152,7 @@ def _as_recorded(mixtures: Mixtures, schema: Schema) -> Mixtures:
     The rows say nothing of the density within a step or past a limit, so a valley there would be the prior's.
     """
     means, scales = mixtures.means.copy(), mixtures.scales.copy()
-    normal = special.ndtri(np.arange(0.05, 1, 0.1))
+    normal = special.ndtri((np.arange(50) + 0.5) / 50)
     for name, each in () if schema.column_map.projection else schema.recordings.items():
         at = schema.columns.index(name)
         own, spreads = schema.column_map.of_columns([at]), np.sqrt(scales[..., at, at, None]) + 1e-150
@@ -161,14 +161,20 @@ def _as_recorded(mixtures: Mixtures, schema: Schema) -> Mixtures:
         cells = each.record(own.without_logs(nodes[..., None]), schema.ranges.get(name, (0.0,))[0])
         bounds = replace(each, floor=-np.inf, ceiling=np.inf).bounds(cells.clip(each.step) if own else cells)
         low, high = (_open_ended(own.logs(end)[..., 0], each, bool(own)) for end in bounds)
-        nodes = _open_ended(nodes, each, bool(own))
+        # Any spread fits a column of two values, so there only the chance of each value counts.
+        nodes = _open_ended(own.logs(cells)[..., 0] if _is_binary(each) else nodes, each, bool(own))
         factors = (nodes / spreads).std(axis=-1, keepdims=True) / normal.std()
         means[..., at] = nodes.mean(axis=-1)
         scales[..., at, :] *= factors
         scales[..., :, at] *= factors
-        # Rounding adds a twelfth of the squared step, and spreading the ties another.
-        scales[..., at, at] += ((high - low) ** 2).mean(axis=-1) / 6 + spreads[..., 0] ** 2 / 1e4
+        # Spreading the ties adds a twelfth of the squared step, and rounding another unless it is done above.
+        added = ((high - low) ** 2).mean(axis=-1) / (12 if _is_binary(each) else 6)
+        scales[..., at, at] += added + spreads[..., 0] ** 2 / 1e4
     return replace(mixtures, means=means, scales=scales)
+
+
+def _is_binary(each: Recording) -> bool:
+    return each.is_scale and each.ceiling - each.floor < 1.5 * each.step
 
 
 def _open_ended(values: Floats, each: Recording, logged: bool) -> Floats:
@@ -196,6 +202,8 @@ def _distinct_points(rows: Rows | None, schema: Schema, mixture: Mixtures) -> tu
         at = schema.columns.index(name)
         # A pile at a limit stays there, though its rows are no copies of one another.
         piled = points[:, at] + (with_tails[:, at] - points[:, at]) * (1 if each.step else 1e-3)
+        if _is_binary(each):  # ties lean towards the neighbouring value, which here would fill the valley
+            piled = some.values[:, at] + each.step * (rng.random(len(points)) - 0.5)
         points[:, at] = _open_ended(piled, each, at in schema.column_map.log_floors)
     if some.errors is not None or np.isnan(points).any():
         cells = Cells.of(some.observed(schema))

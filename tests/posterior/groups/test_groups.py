@@ -6,12 +6,16 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 from scipy.cluster import hierarchy
 from sklearn.datasets import make_moons
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 
 import bayesmix as bm
+from bayesmix.core.mixture import Mixtures
+from bayesmix.estimators.base import result_of
+from bayesmix.posterior.groups.merging import Trees
 
 # The chains are far too short for the many clusters of these groups to settle.
 pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
@@ -121,6 +125,17 @@ def test_curved_groups_however_the_rows_are_given(read, options):
 def test_one_gaussian_cut_to_ratings_is_one_group(estimator, n_columns):
     latent = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 800)[:, :n_columns]
     assert estimator.fit(np.digitize(latent, [-0.6, 0, 0.6]) + 1).groups().n_groups == 1
+
+
+@pytest.mark.parametrize("spread", [0.1, 1.0])
+def test_two_classes_on_yes_or_no_columns_are_two_whatever_their_latent_spread(spread):
+    """Only each class's chance of a yes can be seen, and any spread can give it."""
+    rng, chances = np.random.default_rng(0), np.array([0.15, 0.8])
+    X = (rng.random((600, 6)) < chances[np.arange(600) % 2, None]) * 1
+    result = result_of(bm.EMMixture(2, "EII", random_state=0).fit(X))
+    means = np.tile(0.5 + spread * special.ndtri(chances)[:, None], (1, 1, 6))
+    latent = Mixtures(np.full((1, 2), 0.5), means, np.tile(spread**2 * np.eye(6), (1, 2, 1, 1)))
+    assert Trees.of(latent, 600 * latent.weights, result.kept, result.schema).shares[0, 2] > 0.9
 
 
 def test_unrelated_columns_change_nothing_and_have_no_importance():
