@@ -355,7 +355,7 @@ class BayesMixture(BayesianMixtureBase[BayesResult]):
         priors = [
             repr(self.prior_)
             if self.columns_
-            else f"Dirichlet({np.squeeze(result_of(self).prior.concentration)}) weights"
+            else f"Dirichlet({np.squeeze(vars(self.prior_)['concentration'])}) weights"
         ]
         priors += ["uniform category probabilities"] * bool(self.categories_)
         rates = ", ".join(f"{move} {rate:.1%}" for move, rate in self.acceptance_.items())

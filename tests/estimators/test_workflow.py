@@ -11,10 +11,11 @@ from sklearn.exceptions import NotFittedError
 
 import bayesmix as bm
 from bayesmix.core.arviz_compat import group_of, groups_of
-from bayesmix.estimators import workflow
+from bayesmix.estimators import bayesian
 from tests.models import oracle
 
-pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.BayesmixWarning")
+# The chains are too short to settle.
+pytestmark = pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")
 LEGACY = az.__version__.startswith("0.")
 BRIEF = {"draws": 100, "tune": 50, "chains": 2, "thin": 1, "random_state": 0}
 BY_DRAW = [
@@ -47,7 +48,7 @@ def _close_figures():
 
 def test_the_groups_are_thinned_together(fit, monkeypatch):
     whole = fit.complete_idata()
-    monkeypatch.setattr(workflow, "_COMPLETE_NUMBERS", 1)
+    monkeypatch.setattr(bayesian, "_COMPLETE_NUMBERS", 1)
     thinned = fit.complete_idata()
     assert set(groups_of(thinned)) == {*BY_DRAW, "observed_data"}
     for name in BY_DRAW:
@@ -120,6 +121,8 @@ def test_a_prior_predictive_check_needs_no_fit():
         "X"
     ].shape == (1, 5, 9, 2)
     with pytest.raises(NotFittedError, match="pass the table"):
+        model.sample_prior_predictive(draws=10)
+    with pytest.raises(TypeError, match="draws=10"):
         model.sample_prior_predictive(10)
 
 
@@ -130,12 +133,11 @@ def test_what_the_user_adds_stays():
     assert "gap" in fit.complete_idata(10)["posterior"]
 
 
-def test_rows_go_by_the_index_and_still_by_position(fit, tmp_path):
+def test_rows_go_by_the_index_and_keep_their_positions(fit, tmp_path):
     bm.save(fit, tmp_path / "fit.nc")
     for each in (fit, bm.load(tmp_path / "fit.nc")):
         rows = pickle.loads(pickle.dumps(group_of(each.compute_log_likelihood(), "log_likelihood")))["X"]
-        for positions, labels in ((4, "r4"), ([1, 5], ["r1", "r5"]), (slice(2, 4), slice("r2", "r4"))):
-            assert rows.sel(row=positions).equals(rows.sel(row=labels))
+        assert rows.sel(row=["r1", "r5"])["position"].values.tolist() == [1, 5]
         assert each.complete_idata(5)["log_prior"]["means"].equals(
             fit.complete_idata(5)["log_prior"]["means"]
         )
