@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -104,6 +105,13 @@ def test_imports_run_down_the_layers():
 def test_no_modules_import_one_another_in_a_cycle():
     graph = {module_of(file): imported_modules(file, nodes_that_run) for file in TREES}
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef)
+    )
+    assert not [name for name, count in names.items() if count > 1]
 
 
 def test_no_package_reads_the_private_attributes_of_another():

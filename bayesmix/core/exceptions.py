@@ -2,9 +2,13 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, Self
+
+_SILENCED = ContextVar("silenced", default=False)
 
 
 class BayesmixWarning(UserWarning):
@@ -45,13 +49,23 @@ Report = Callable[[Note, type[BayesmixWarning]], None]
 
 def warn(message: str, category: type[BayesmixWarning] = BayesmixWarning) -> None:
     """Warn from the first line outside the package, which is the one that a user can change. A routine note is silent."""
-    if isinstance(message, Note) and message.routine:
+    if _SILENCED.get() or (isinstance(message, Note) and message.routine):
         return
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("bayesmix."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Raise none of our warnings in this thread. Python's own filters are shared by all threads."""
+    token = _SILENCED.set(True)
+    try:
+        yield
+    finally:
+        _SILENCED.reset(token)
 
 
 def record(note: Note, notes: list[Note] | None) -> None:

@@ -1,6 +1,5 @@
 """How good a classifier's predictions are, on given rows or by cross-validation."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +10,7 @@ from sklearn.base import clone
 
 from bayesmix.core.arguments import whole_number
 from bayesmix.core.arrays import Bools, Floats, Ints
-from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, warn
+from bayesmix.core.exceptions import ConvergenceWarning, DataWarning, silenced, warn
 from bayesmix.core.runtime import Seed, in_parallel, progress_bar, resolve_seed
 from bayesmix.core.summary import Block, count_of, listing
 from bayesmix.data.errors import errors_of_rows
@@ -185,10 +184,8 @@ def _fold(
     weights: Floats | None,
     held: Bools,
 ) -> tuple[Floats, bool]:
-    with warnings.catch_warnings():
-        # Notes on the data would repeat for each fold, and the caller reports on convergence.
-        warnings.simplefilter("ignore", DataWarning)
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    # Notes on the data would repeat for each fold, and the caller reports on convergence.
+    with silenced():
         fit = clone(model).fit(
             frame[~held],
             labels[~held],
