@@ -155,10 +155,13 @@ def polish(
     """
     costs, margin = _costs(targets, fits), _MARGIN if np.isfinite(seconds) else np.inf
     fits = {key: with_nested(targets[key], batch) for key, batch in fits.items()}
+    # Near a singular covariance, rounding can take a fit downhill from a nested type's, which it would take over again.
+    last_starts = {key: np.full(batch.size, -np.inf) for key, batch in fits.items()}
     while True:  # each turn polishes a fit, or is the last
         ranking = {}
         for key, (by_bic, by_icl) in shortfalls(targets, fits).items():
             due = fits[key].sound & ~fits[key].polished & ((by_bic <= margin) | (by_icl == 0))
+            due &= fits[key].heights > last_starts[key]
             ranking[key] = np.where(due, np.minimum(by_bic, by_icl), np.inf)
         chosen, cost = affordable(ranking, costs, seconds / _STEPS_AHEAD)
         if not chosen or seconds <= 0:
@@ -168,6 +171,7 @@ def polish(
         for key, batch in done.items():
             seconds -= costs[key] @ np.maximum(batch.n_iter - fits[key].n_iter, chosen[key])
             ended = chosen[key] & ((batch.status != Status.UNFINISHED) | (batch.n_iter >= stopping.max_iter))
+            last_starts[key][ended] = fits[key].heights[ended]
             fits[key] = with_nested(targets[key], batch._replace(polished=batch.polished | ended))
 
 

@@ -85,7 +85,9 @@ def test_model_probabilities_match_the_exact_sums():
         "random_state": 0,
     }
     codes = ["EII", "VVI", "VVV"]
-    result = bm.compare(case["X"], range(1, 5), codes, evidence=True, **options)
+    with pytest.warns(bm.DataWarning, match="largest number of components"):
+        result = bm.compare(case["X"], range(1, 5), codes, evidence=True, draws=8000, thin=8, **options)
+    assert result.models["mc_error"].max() < 0.01 / 3
     log_evidence = np.array([case["answers"][code]["log_evidence"] for code in codes])
     sampled = result.models["posterior_probability"].unstack().loc[codes]
     np.testing.assert_allclose(sampled, special.softmax(log_evidence), atol=0.01)
