@@ -23,7 +23,7 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(times)
 
 
-def run_r(script: str, **matrices: ArrayLike) -> list[str]:
+def run_r(script: str, timeout: float | None = None, **matrices: ArrayLike) -> list[str]:
     """Run R code with each keyword bound to a matrix, and return the words that it prints.
 
     In the script, `cpu(expression)` is the CPU time of an expression in seconds.
@@ -41,7 +41,7 @@ def run_r(script: str, **matrices: ArrayLike) -> list[str]:
             )
         Path(folder, "script.R").write_text("\n".join([*lines, script]))
         done = subprocess.run(
-            [rscript, "script.R"], cwd=folder, stdout=subprocess.PIPE, text=True, check=True
+            [rscript, "script.R"], cwd=folder, stdout=subprocess.PIPE, text=True, check=True, timeout=timeout
         )
     return done.stdout.split()
 

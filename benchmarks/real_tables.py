@@ -7,8 +7,10 @@ classes in a column named `label`. Without a folder it takes the labelled tables
 import argparse
 import multiprocessing
 import resource
+import subprocess
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +22,8 @@ from benchmarks.harness import print_table, run_r
 
 # mclust is stopped after a minute, and that table is left out of both totals.
 SEARCH = """
-suppressMessages(library(mclust)); set.seed(1); setTimeLimit(cpu=60)
-seconds <- cpu(fit <- try(Mclust(X, verbose=FALSE), silent=TRUE)); setTimeLimit()
+suppressMessages(library(mclust)); set.seed(1)
+seconds <- cpu(fit <- try(Mclust(X, verbose=FALSE), silent=TRUE))
 if (!inherits(fit, "try-error")) cat(seconds, fit$classification)
 """
 
@@ -44,7 +46,9 @@ def measured(name, table, options):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         seconds, megabytes, labels, settled = pool.apply(ours, (X, options.print))
     numbers = X.select_dtypes("number")
-    words = [] if options.no_mclust else run_r(SEARCH, X=numbers.fillna(numbers.median()))
+    words = []
+    with suppress(subprocess.TimeoutExpired):
+        words = [] if options.no_mclust else run_r(SEARCH, 60, X=numbers.fillna(numbers.median()))
     return {
         "table": name,
         "size": "{:,} × {}".format(*X.shape),
