@@ -43,7 +43,9 @@ def ten_batches():
             errors = []
             for seed in range(5):
                 keys = np.random.default_rng(seed).random(len(X)) if order == "shuffled" else classes
-                fit = bm.RecursiveMixture(count, prior=prior, random_state=seed)
+                fit = bm.RecursiveMixture(
+                    count, prior=prior, rounding=None, censoring=None, random_state=seed
+                )
                 for rows in np.array_split(X[np.argsort(keys, kind="stable")], 10):
                     fit.partial_fit(rows)
                 errors.append([*gaps(fit, batch), abs(fit.log_evidence_ - evidence)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from bayesmix.spec.classes import (
     of_each_class,
     sharing_options,
 )
-from bayesmix.spec.priors import ConjugatePrior, count_log_prior, resolve_prior
+from bayesmix.spec.priors import ConjugatePrior, count_log_prior, is_given, resolve_prior
 from bayesmix.spec.specification import Marks, Specification
 from bayesmix.spec.structures import Structure, default_structures, listed_structures
 
@@ -63,6 +64,8 @@ def specify(
     """
     by_em, d = inference == "em", sample.training.shape[1]
     structures: tuple[Structure, ...] = ()
+    # A model that the user has stated in full gets the posterior of the very numbers that were given.
+    as_given = by_em or (is_given(prior) and isinstance(n_components, Integral))
     if inference == "averaging":
         structures = _structures(covariance_type, prior, sample)
         covariance_type, prior = structures[0].covariance_type.code, structures[0].prior
@@ -71,7 +74,7 @@ def specify(
         raise ValueError(
             "noise=True is uniform on numeric columns, and cannot go with categorical=. Leave one out."
         )
-    bare = _rows_only(sample, types, prior, by_em)
+    bare = _rows_only(sample, types, prior, as_given)
     n_rows = len(sample.rows.values) if n_rows is None else n_rows
     prior = _prior_for_em(prior, sample) if by_em else resolve_prior(prior, sample)
     if weights is not None:
@@ -157,11 +160,11 @@ def specify_classes(
     )
 
 
-def _rows_only(sample: Sample, types: list[CovarianceType], prior: Any, by_em: bool) -> Specification:
+def _rows_only(sample: Sample, types: list[CovarianceType], prior: Any, as_given: bool) -> Specification:
     """EM rejects a component on tied values, and a fixed scale cannot narrow onto them. Otherwise ties are spread."""
     rows = sample.rows
     X, cells = (
-        (sample.training, sample.cells) if by_em or isinstance(prior, ConjugatePrior) else sample.spread
+        (sample.training, sample.cells) if as_given or isinstance(prior, ConjugatePrior) else sample.spread
     )
     categories = None if rows.categories is None else rows.categories[rows.fitted]
     return Specification(X, rows.fitted, Marks(), tuple(types), (), (), cells=cells, categories=categories)

@@ -395,3 +395,11 @@ def test_intervals_cover_over_data_sets_drawn_from_the_prior(missing):
         actual = functionals(truth.isel(draw=number))
         covered.append((low <= actual) & (actual <= high))
     assert np.abs(np.mean(covered, axis=0) - 0.9).max() < 3 * np.sqrt(0.9 * 0.1 / 200)
+
+
+@pytest.mark.filterwarnings("ignore::bayesmix.ConvergenceWarning")  # the chains are short
+def test_a_stated_prior_and_count_get_the_posterior_of_the_numbers_as_given():
+    X = bm.datasets.load("iris").iloc[:, :4]
+    options = {"prior": bm.HierarchicalPrior.from_data(X), "draws": 20, "tune": 20, "random_state": 0}
+    found, exact = (bm.BayesMixture(2, "VVV", rounding=how, **options).fit(X) for how in ("auto", None))
+    np.testing.assert_array_equal(found.means_, exact.means_)
