@@ -207,7 +207,9 @@ def log_terms(model: pm.Model, observed: Tensor) -> list[Tensor]:
 
 def mixture_in(model: pm.Model, name: str | None = None) -> Tensor:
     """The model's observed mixture, or the one of that name."""
-    found = [each for each in model.observed_RVs if hasattr(each.tag, "rows") and name in (None, each.name)]
+    # After predictive sampling, PyMC 5 can list an observed variable more than once.
+    observed = dict.fromkeys(model.observed_RVs)
+    found = [each for each in observed if hasattr(each.tag, "rows") and name in (None, each.name)]
     if len(found) != 1:
         raise ValueError(
             f"The model has {len(found)} mixtures{'' if name is None else f' called {name!r}'}. "

@@ -187,7 +187,8 @@ def test_one_cluster_of_one_feature_leaves_no_state_behind(tmp_path):
 @pytest.mark.slow
 def test_several_types_and_every_check(table, tmp_path):
     checks = {"evidence": True, "loo": True, "sensitivity": True}
-    result = bm.compare(table[1:], [1, 2], ["EEE", "VVV"], **checks, **QUICK, random_state=0)
+    with pytest.warns(bm.DataWarning, match="largest number of components"):
+        result = bm.compare(table[1:], [1, 2], ["EEE", "VVV"], **checks, **QUICK, random_state=0)
     result.to_html(tmp_path / "page.html")
     text = Page(tmp_path / "page.html").text
     for words in ("The leading models", "log evidence", "LOO", "wider prior", "loo=True", "['EEE', 'VVV']"):

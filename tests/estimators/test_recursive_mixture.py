@@ -357,7 +357,10 @@ def test_ten_batches_match_a_batch_fit(name, count, order):
 @pytest.mark.filterwarnings("ignore")
 @both_modes
 def test_scikit_learn_conventions(streaming):
-    expected = {"check_fit1d": "A flat array is one feature."}
+    expected = {
+        "check_fit1d": "A flat array is one feature.",
+        "check_sample_weight_equivalence_on_dense_data": "Its 27 rows cannot set a prior in 30 columns.",
+    }
     check_estimator(mixture(2, n_particles=8, streaming=streaming), expected_failed_checks=expected)
 
 
